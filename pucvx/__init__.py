@@ -1,0 +1,64 @@
+"""Certified convex positive-unlabeled learning under prior shift and asymmetric costs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used: SciPy, CVXPY and scikit-learn take seconds to load.
+_HOMES = {
+    "_task.errors": (
+        "InfeasibleError",
+        "InputError",
+        "PucvxError",
+        "PucvxWarning",
+        "SolveError",
+        "UnboundedError",
+    ),
+    "_task.scenario": ("Scenario",),
+    "_task.data": ("PUData",),
+    "_task.bases": ("GaussianBasis",),
+    "_task.losses": ("Loss",),
+    "_program.report": ("KKTReport",),
+    "_solvers.protocol": ("QP", "Solver"),
+    "_modeling.builders": ("ratio_problem", "risk_problem"),
+    "_modeling.problem": ("Problem",),
+    "_modeling.predictor": ("Predictor",),
+    "_modeling.solution": ("Solution",),
+}
+_SUBMODULES = ("theory",)
+
+if TYPE_CHECKING:
+    from . import theory as theory
+    from ._modeling.builders import ratio_problem as ratio_problem
+    from ._modeling.builders import risk_problem as risk_problem
+    from ._modeling.predictor import Predictor as Predictor
+    from ._modeling.problem import Problem as Problem
+    from ._modeling.solution import Solution as Solution
+    from ._program.report import KKTReport as KKTReport
+    from ._solvers.protocol import QP as QP
+    from ._solvers.protocol import Solver as Solver
+    from ._task.bases import GaussianBasis as GaussianBasis
+    from ._task.data import PUData as PUData
+    from ._task.errors import InfeasibleError as InfeasibleError
+    from ._task.errors import InputError as InputError
+    from ._task.errors import PucvxError as PucvxError
+    from ._task.errors import PucvxWarning as PucvxWarning
+    from ._task.errors import SolveError as SolveError
+    from ._task.errors import UnboundedError as UnboundedError
+    from ._task.losses import Loss as Loss
+    from ._task.scenario import Scenario as Scenario
+else:
+    __all__ = sorted([*_SUBMODULES, *(name for names in _HOMES.values() for name in names)])
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return importlib.import_module(f".{name}", __name__)
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,140 @@
+"""The linear map from parameters to the scores of all rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._task.arrays import Array, Matrix, RowVector, stack_rows
+from .._task.bases import MAX_CENTERS
+from .sample import DaskSample, Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Samples stacked into one matrix ``A``, so that the scores are ``z = A·θ``.
+
+    The parameters ``θ`` are the coefficients, followed by the intercept if there is one.
+    A design is `wide` when a features × features matrix must not be formed for it.
+    """
+
+    samples: tuple[Sample, ...]
+    has_intercept: bool
+    wide: bool
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample], has_intercept: bool) -> "Design":
+        """Stack samples, and judge whether they are wide."""
+        n_rows, n_features = sum(s.n_rows for s in samples), samples[0].n_features
+        limit = 1000 if any(s.is_sparse for s in samples) else MAX_CENTERS
+        return cls(tuple(samples), has_intercept, n_features > max(256, min(n_rows, limit)))
+
+    @cached_property
+    def n_features(self) -> int:
+        """The number of coefficients."""
+        return self.samples[0].n_features
+
+    @cached_property
+    def size(self) -> int:
+        """The number of parameters."""
+        return self.n_features + self.has_intercept
+
+    @cached_property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return sum(sample.n_rows for sample in self.samples)
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether row vectors are NumPy arrays rather than Dask arrays."""
+        return not isinstance(self.samples[0], DaskSample)
+
+    def only(self, kept: Iterable[Any]) -> "Design":
+        """Return the design of the samples for which `kept` is true."""
+        pairs = zip(self.samples, kept, strict=True)
+        return replace(self, samples=tuple(sample for sample, keep in pairs if keep))
+
+    def split(self, theta: Array) -> tuple[Array, Any]:
+        """Return the coefficients and the intercept."""
+        return theta[: self.n_features], theta[-1] if self.has_intercept else 0.0
+
+    def scores(self, theta: Array) -> RowVector:
+        """Return ``A·θ``."""
+        return _join([sample.scores(*self.split(theta)) for sample in self.samples])
+
+    def adjoint(self, values: RowVector) -> Array:
+        """Return ``Aᵀ·values``."""
+        return _add(sample.adjoint(values[rows]) for sample, rows in self._parts)[: self.size]
+
+    def gram(self, weights: RowVector) -> Array:
+        """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
+        gram = _add(sample.gram(weights[rows]) for sample, rows in self._parts)
+        return gram[: self.size, : self.size]
+
+    def squares(self, weights: RowVector) -> Array:
+        """Return the diagonal of `gram`, without the rest."""
+        return _add(sample.squares(weights[rows]) for sample, rows in self._parts)[: self.size]
+
+    def row_weights(self, shares: Iterable[float]) -> RowVector:
+        """Return each row's weight when the samples have the given total weights."""
+        return _join([share * s.weights for share, s in zip(shares, self.samples, strict=True)])
+
+    def mean(self, shares: Iterable[float]) -> Array:
+        """Return the sum of the samples' mean rows, each times its share."""
+        return self._mix("mean", shares)[: self.size]
+
+    def mean_squares(self, shares: Iterable[float]) -> Array:
+        """Return the sum of the samples' mean squared rows, each times its share."""
+        return self._mix("mean_squares", shares)[: self.size]
+
+    def second_moments(self, shares: Iterable[float]) -> Array:
+        """Return the sum of the samples' second moments, each times its share."""
+        return self._mix("second_moments", shares)[: self.size, : self.size]
+
+    def take(self, mask: Array) -> "Design":
+        """Return the design of the rows where `mask` is true."""
+        parts = ((sample, np.flatnonzero(mask[rows])) for sample, rows in self._parts)
+        taken = (Sample(s.rows[index], s.weights[index], s.basis) for s, index in parts)
+        return replace(self, samples=tuple(taken))
+
+    def matrix(self) -> Matrix:
+        """Return ``A`` itself; sparse if the features are."""
+        features = stack_rows([sample.features() for sample in self.samples])
+        ones = np.ones((self.n_rows, int(self.has_intercept)))
+        if sparse.issparse(features):
+            return sparse.hstack([features, sparse.csr_array(ones)], format="csr")
+        return np.hstack([features, ones])
+
+    def keep(self, values: RowVector) -> RowVector:
+        """Return a row vector that is computed once, however often it is used."""
+        return values if self.in_memory else values.persist()
+
+    @cached_property
+    def _parts(self) -> list[tuple[Sample, slice]]:
+        edges = pairwise(accumulate((sample.n_rows for sample in self.samples), initial=0))
+        return [(sample, slice(*edge)) for sample, edge in zip(self.samples, edges, strict=True)]
+
+    def _mix(self, statistic: str, shares: Iterable[float]) -> Array:
+        # A sample with no share is skipped: its statistic may cost a pass over the data.
+        pairs = [(share, s) for share, s in zip(shares, self.samples, strict=True) if share]
+        return _add(share * getattr(s, statistic) for share, s in pairs or [(0, self.samples[0])])
+
+
+def dot(left: RowVector, right: RowVector) -> float:
+    """Return the inner product of two row vectors."""
+    if isinstance(left, np.ndarray):
+        return float(left @ right)
+    return float((left * right).sum())
+
+
+def _join(parts: list[RowVector]) -> RowVector:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _add(terms: Iterable[Array]) -> Array:
+    first, *rest = terms
+    return sum(rest, first)

@@ -1,0 +1,175 @@
+"""The weighted feature rows of one sample, and every pass that is made over them."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._task.arrays import Array, Matrix, RowVector, is_dask, row_blocks, stack_rows, to_dense
+from .._task.feature_maps import FeatureMap, LinearMap
+
+#: Features with more entries than this (512 MB) are recomputed by blocks in every pass.
+STORED_ENTRIES = 2**26
+
+
+class Sample:
+    """The matrix ``A = [Φ 1]`` of one sample, whose row weights sum to one.
+
+    With a `basis`, `rows` are inputs and Φ is computed block by block; without, they are Φ.
+    """
+
+    def __init__(self, rows: Matrix, weights: RowVector, basis: FeatureMap | None = None) -> None:
+        self.rows, self.weights, self.basis = rows, weights, basis
+        self.n_rows: int = rows.shape[0]
+        self.n_features: int = rows.shape[1] if basis is None else basis.size
+        self.is_sparse: bool = basis is None and sparse.issparse(rows)
+
+    def scores(self, coef: Array, intercept: Any) -> RowVector:
+        """Return ``Φ·coef + intercept``."""
+        return np.concatenate([features @ coef for _, features in self._blocks()]) + intercept
+
+    def adjoint(self, values: RowVector) -> Array:
+        """Return ``Aᵀ·values``."""
+        if self.basis is None:
+            total = self._transposed @ values
+        else:
+            total = sum(features.T @ values[block] for block, features in self._blocks())
+        return np.concatenate([total, values.sum(axis=0, keepdims=True)])
+
+    def gram(self, weights: RowVector) -> Array:
+        """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
+        gram = np.zeros((self.n_features + 1,) * 2)
+        for block, features in self._blocks(small=True):
+            _add_gram(gram, features, weights[block])
+        gram[-1, :-1] = gram[:-1, -1]
+        return gram
+
+    def squares(self, weights: RowVector) -> Array:
+        """Return the diagonal of `gram`, without the rest."""
+        total = np.zeros(self.n_features)
+        for block, features in self._blocks(small=True):
+            total += (features.power(2) if self.is_sparse else features**2).T @ weights[block]
+        return np.append(total, weights.sum())
+
+    def minimum(self) -> float:
+        """Return the smallest entry of Φ."""
+        return min(float(features.min()) for _, features in self._blocks())
+
+    def features(self, index: Any = slice(None)) -> Matrix:
+        """Return the chosen rows of Φ."""
+        rows = self.rows if isinstance(index, slice) and index == slice(None) else self.rows[index]
+        return rows if self.basis is None else self.basis.transform(rows)
+
+    @cached_property
+    def second_moments(self) -> Array:
+        """The weighted mean of the rows' outer products."""
+        return self.gram(self.weights)
+
+    @cached_property
+    def mean(self) -> Array:
+        """The weighted mean row."""
+        if "second_moments" in vars(self):
+            return self.second_moments[-1]
+        return self.adjoint(self.weights)
+
+    @cached_property
+    def mean_squares(self) -> Array:
+        """The weighted mean square of each column."""
+        if "second_moments" in vars(self):
+            return self.second_moments.diagonal()
+        return self.squares(self.weights)
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self.rows.T  # for a sparse matrix, making this view costs as much as using it
+
+    def _blocks(self, *, small: bool = False) -> Iterator[tuple[slice, Matrix]]:
+        """Yield Φ in pieces: whole if it is stored, unless temporaries must stay `small`."""
+        if self.is_sparse or (self.basis is None and not small):
+            yield slice(None), self.rows
+        else:
+            for block in row_blocks(self.n_rows, self.n_features):
+                yield block, self.features(block)
+
+
+class DaskSample(Sample):
+    """A sample cut into Dask chunks: each pass runs `Sample`'s code on every chunk."""
+
+    def scores(self, coef: Array, intercept: Any) -> RowVector:
+        """Return ``Φ·coef + intercept``, held by the workers."""
+        basis = self.basis
+
+        def score(chunk: Array) -> Array:
+            return Sample(chunk, None, basis).scores(coef, intercept)
+
+        return self.rows.map_blocks(score, drop_axis=1, meta=np.empty(0)).persist()
+
+    def adjoint(self, values: RowVector) -> Array:
+        """Return ``Aᵀ·values``."""
+        return self._sum_over_chunks(Sample.adjoint, values)
+
+    def gram(self, weights: RowVector) -> Array:
+        """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
+        return self._sum_over_chunks(Sample.gram, weights)
+
+    def squares(self, weights: RowVector) -> Array:
+        """Return the diagonal of `gram`, without the rest."""
+        return self._sum_over_chunks(Sample.squares, weights)
+
+    def minimum(self) -> float:
+        """Return the smallest entry of Φ."""
+        basis = self.basis
+
+        def least(chunk: Array) -> Array:
+            return np.full((1, 1), Sample(chunk, None, basis).minimum())
+
+        return float(self.rows.map_blocks(least, chunks=(1, 1), meta=np.empty((0, 0))).min())
+
+    def _sum_over_chunks(self, method: Callable[..., Array], vector: RowVector) -> Array:
+        import dask.array as da
+
+        basis = self.basis
+
+        def partial_sum(chunk: Array, values: Array) -> Array:
+            return method(Sample(chunk, None, basis), values).reshape(1, -1)
+
+        side = self.n_features + 1
+        shape = (side, side) if method is Sample.gram else (side,)
+        partial_sums = da.blockwise(
+            *(partial_sum, "ij", self.rows, "ij", vector.rechunk((self.rows.chunks[0],)), "i"),
+            adjust_chunks={"i": 1, "j": int(np.prod(shape))},
+            meta=np.empty((0, 0)),
+        )
+        return partial_sums.sum(axis=0).compute().reshape(shape)
+
+
+def make_sample(X: Matrix, weights: RowVector, basis: FeatureMap) -> Sample:
+    """Return the sample of the features of `X`, stored if they fit."""
+    if isinstance(basis, LinearMap):
+        return (DaskSample if is_dask(X) else Sample)(X, weights)
+    if is_dask(X):
+        return DaskSample(X, weights, basis)
+    if sparse.issparse(basis.transform(X[:1])):
+        return Sample(basis.transform(X), weights)
+    if X.shape[0] * basis.size > STORED_ENTRIES:
+        return Sample(X, weights, basis)
+    blocks = [basis.transform(X[block]) for block in row_blocks(X.shape[0], basis.size)]
+    return Sample(blocks[0] if len(blocks) == 1 else stack_rows(blocks), weights)
+
+
+def _add_gram(gram: Array, features: Matrix, weights: Array) -> None:
+    """Add one block's terms to the upper part of a bordered Gram matrix."""
+    if not weights.all():  # near a kinked optimum, most rows drop out here
+        kept = np.flatnonzero(weights)
+        features, weights = features[kept], weights[kept]
+    if weights.size == 0:
+        return
+    gram[:-1, -1] += features.T @ weights
+    gram[-1, -1] += weights.sum()
+    if weights.min() == weights.max():
+        gram[:-1, :-1] += weights[0] * to_dense(features.T @ features)
+    else:
+        scaled = features * np.sqrt(weights)[:, None]
+        gram[:-1, :-1] += to_dense(scaled.T @ scaled)

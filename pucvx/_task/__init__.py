@@ -1,0 +1,1 @@
+"""What is to be learned: scenarios, data, losses and bases. No optimisation here."""

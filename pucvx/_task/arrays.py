@@ -1,0 +1,77 @@
+"""Operations on rows that work alike for dense, sparse and Dask matrices."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+#: A NumPy array, a CSR array or a Dask array.
+Matrix: TypeAlias = Any
+#: One number a row: a NumPy array, or a Dask array when the rows are.
+RowVector: TypeAlias = Any
+
+#: Entries in a row block: 4 MB, so that a block stays in cache between two uses.
+BLOCK_ENTRIES = 2**19
+
+
+def is_dask(X: Any) -> bool:
+    """Tell whether `X` is a Dask collection, without importing Dask."""
+    return hasattr(X, "__dask_graph__")
+
+
+def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Yield slices that cut a matrix with `width` columns into blocks of rows."""
+    height = max(BLOCK_ENTRIES // max(width, 1), 512)
+    for start in range(0, n_rows, height):
+        yield slice(start, min(start + height, n_rows))
+
+
+def map_rows(function: Callable[[Matrix], Array], X: Matrix, width: int) -> RowVector:
+    """Give each row of `X` a number, a block at a time; lazily if `X` is a Dask array."""
+    if is_dask(X):
+        return X.map_blocks(
+            lambda chunk: map_rows(function, chunk, width),
+            drop_axis=1,
+            meta=np.empty(0),
+        )
+    result = np.empty(X.shape[0])
+    for block in row_blocks(X.shape[0], width):
+        result[block] = function(X[block])
+    return result
+
+
+def stack_rows(parts: Sequence[Matrix]) -> Matrix:
+    """Put in-memory matrices on top of each other; the result is sparse if any part is."""
+    if any(sparse.issparse(part) for part in parts):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.concatenate(parts)
+
+
+def take_rows(X: Matrix, index: Array) -> Matrix:
+    """Return a few rows of `X`, in memory."""
+    return X[index].compute() if is_dask(X) else X[index]
+
+
+def to_dense(X: Matrix) -> Array:
+    """Return a small product of matrices as a NumPy array."""
+    return X.toarray() if sparse.issparse(X) else np.asarray(X)
+
+
+def squared_norms(X: Matrix) -> Array:
+    """Return the squared length of each row."""
+    return X.power(2).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+
+
+def read_only(values: Any) -> Array:
+    """Return a view of `values` that cannot be written to."""
+    view = np.asarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
+def gigabytes(n_entries: float) -> str:
+    """Describe the size of so many float64 numbers."""
+    return f"{8 * n_entries / 1e9:,.1f} GB"

@@ -1,0 +1,152 @@
+"""The bases that users choose from, and fitting them to data."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, Matrix, gigabytes, is_dask, read_only, stack_rows, take_rows
+from .checks import check_count, check_flag, check_positive, check_random_state
+from .data import PUData, refuse_dask
+from .errors import InputError
+from .feature_maps import FeatureMap, GaussianMap, LinearMap, TransformerMap
+from .tables import check_columns, check_matrix
+
+#: A solve holds a few matrices of this many rows and columns, 800 MB each.
+MAX_CENTERS = 10_000
+#: Rows among which the median distance is taken.
+_MEDIAN_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianBasis:
+    r"""The features $\phi_j(x) = \exp(-\|x - c_j\|^2 / (2\,\text{width}^2))$.
+
+    Parameters
+    ----------
+    width : float or "median"
+        The width of each bump. "median" is the median distance between distinct rows, taken
+        over 200 rows drawn at random.
+    n_centers : int or None
+        How many rows of the two samples to draw as centres. None takes every row.
+    centers : array-like, optional
+        The centres themselves, in place of a draw.
+    whiten : bool
+        Multiply by the inverse square root of the centres' kernel matrix, so that the
+        penalty $\|w\|^2$ is the RKHS norm. Directions that are numerically null are dropped.
+    random_state : int or None
+        Seeds the draws.
+
+    Examples
+    --------
+    >>> GaussianBasis(0.5, n_centers=50).width
+    0.5
+    """
+
+    width: float | str = "median"
+    _: KW_ONLY
+    n_centers: int | None = 200
+    centers: Any = None
+    whiten: bool = False
+    random_state: Any = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.width, str):
+            check_positive("width", self.width)
+        elif self.width != "median":
+            raise InputError(f"width must be a positive number or 'median', got {self.width!r}.")
+        if self.n_centers is not None:
+            check_count("n_centers", self.n_centers)
+        if self.centers is not None:
+            refuse_dask("centers", self.centers)
+            vars(self)["centers"] = check_matrix("centers", self.centers).copy()
+        check_flag("whiten", self.whiten)
+
+
+def fit_basis(basis: Any, data: PUData) -> FeatureMap:
+    """Fit whatever a `basis` argument holds to the rows of both samples."""
+    if isinstance(basis, str) and basis in ("linear", "gaussian"):
+        return LinearMap(data.n_features) if basis == "linear" else fit_basis(GaussianBasis(), data)
+    if isinstance(basis, GaussianBasis):
+        return _fit_gaussian(basis, data)
+    if not isinstance(basis, type) and hasattr(basis, "fit") and hasattr(basis, "transform"):
+        return _fit_transformer(basis, data)
+    raise InputError(
+        "basis must be 'linear', 'gaussian', a GaussianBasis or a scikit-learn transformer; "
+        f"got {basis!r}."
+    )
+
+
+def draw_rows(data: PUData, count: int | None, rng: np.random.Generator) -> Matrix:
+    """Draw up to `count` rows of the data, each at most once and none that has no weight."""
+    samples = _distinct_samples(data)
+    pools: list[Any] = [
+        range(X.shape[0]) if is_dask(X) else np.flatnonzero(weight) for X, weight in samples
+    ]
+    starts = np.cumsum([0, *map(len, pools)])
+    size = starts[-1] if count is None else min(count, starts[-1])
+    _check_center_count(size)
+    chosen = np.sort(rng.choice(starts[-1], size, replace=False))
+    parts = []
+    for (X, _), pool, start in zip(samples, pools, starts, strict=False):
+        index = chosen[(start <= chosen) & (chosen < start + len(pool))] - start
+        parts.append(take_rows(X, index if is_dask(X) else pool[index]))
+    return stack_rows(parts)
+
+
+def median_distance(rows: Matrix) -> float:
+    """Return the median distance between rows that differ, or 1 if none do."""
+    distances = GaussianMap(rows, 1.0).squared_distances(rows)
+    distances = distances[distances > 1e-12 * distances.max()]
+    return float(np.sqrt(np.median(distances))) if distances.size else 1.0
+
+
+def whitened(bumps: GaussianMap) -> GaussianMap:
+    """Return features whose inner products approximate the Gaussian kernel (Nyström)."""
+    values, vectors = np.linalg.eigh(bumps.transform(bumps.centers))
+    keep = values > 1e-10 * values[-1]
+    return replace(bumps, whitener=read_only(vectors[:, keep] / np.sqrt(values[keep])))
+
+
+def _distinct_samples(data: PUData) -> list[tuple[Matrix, Array]]:
+    samples = [(data.positive, data.positive_weight), (data.unlabeled, data.unlabeled_weight)]
+    return samples if data.marked is None else samples[1:]
+
+
+def _check_center_count(count: int) -> None:
+    if count > MAX_CENTERS:
+        raise InputError(
+            f"A Gaussian basis with {count:,} centres needs matrices of {gigabytes(count**2)} "
+            f"each. Set n_centers to at most {MAX_CENTERS:,}; a few hundred usually do."
+        )
+
+
+def _fit_gaussian(basis: GaussianBasis, data: PUData) -> GaussianMap:
+    rng = check_random_state(basis.random_state)
+    if basis.centers is None:
+        centers = draw_rows(data, basis.n_centers, rng)
+    else:
+        centers = check_columns("centers", basis.centers, data.n_features, None, "the data")
+        _check_center_count(centers.shape[0])
+    width = basis.width
+    if isinstance(width, str):
+        width = median_distance(draw_rows(data, _MEDIAN_ROWS, rng))
+    bumps = GaussianMap(centers, float(width))
+    return whitened(bumps) if basis.whiten else bumps
+
+
+def _fit_transformer(transformer: Any, data: PUData) -> TransformerMap:
+    from sklearn.base import clone
+
+    refuse_dask("A scikit-learn transformer as basis", data.positive)
+    rows = stack_rows([X for X, _ in _distinct_samples(data)])
+    first = rows[:1].copy()
+    try:
+        fitted = clone(transformer, safe=False)
+        fitted.fit(rows)
+        return TransformerMap(fitted, np.shape(fitted.transform(first))[1])
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"basis: {type(transformer).__name__} could not be fitted to the rows alone, "
+            f"without labels: {error}"
+        ) from error

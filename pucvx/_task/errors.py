@@ -1,0 +1,56 @@
+"""The exceptions and the warning that pucvx raises."""
+
+import importlib
+from types import ModuleType
+from typing import Any
+
+
+class PucvxError(Exception):
+    """Base of every error that pucvx raises."""
+
+
+class InputError(PucvxError, ValueError):
+    """An argument cannot be used. The message names it, the cause and the remedy."""
+
+
+class SolveError(PucvxError):
+    """A solve ended without a certified answer.
+
+    Attributes
+    ----------
+    solution : Solution or None
+        The uncertified point with its KKT report, if the solver got as far as a point.
+    """
+
+    def __init__(self, message: str, solution: Any = None) -> None:
+        super().__init__(message)
+        self.solution = solution
+
+
+class UnboundedError(SolveError):
+    """The objective has no lower bound."""
+
+
+class InfeasibleError(SolveError):
+    """No point meets all the constraints."""
+
+
+class MissingExtraError(PucvxError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class PucvxWarning(UserWarning):
+    """A result was computed, but there is a reason to distrust it."""
+
+
+def install_command(extra: str) -> str:
+    """Return the advice for installing one of the package's extras."""
+    return f'run pip install ".[{extra}]" in your clone of pucvx'
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(f"This needs {module}: {install_command(extra)}.") from error

@@ -1,0 +1,52 @@
+"""Reading which rows a label vector marks as known positives."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array
+from .errors import InputError
+
+_TWO_VALUES = "Use one value for the known positives and one for every other row."
+
+
+def label_values(y: Any) -> tuple[Array, Array]:
+    """Return `y` as a vector, and its distinct values in sorted order."""
+    labels = np.asarray(y)
+    if labels.ndim != 1:
+        raise InputError(f"y must be 1-D, one label a row, but has shape {labels.shape}.")
+    try:
+        classes = np.unique(labels)
+        missing = bool((classes != classes).any())
+    except TypeError:
+        missing = True
+    if missing:
+        raise InputError(f"y has missing values (NaN) or mixes types. {_TWO_VALUES}")
+    return labels, classes
+
+
+def are_numbers(classes: Array) -> bool:
+    """Tell whether the labels have an order that means something."""
+    return all(isinstance(value, Real) for value in classes.tolist())
+
+
+def positive_label(classes: Array, pos_label: Any) -> Any:
+    """Return the one of two `classes` that marks the known positives."""
+    values = classes.tolist()
+    if len(values) != 2:
+        count = "one class" if len(values) == 1 else f"{len(values)} classes"
+        raise InputError(
+            f"Only binary classification is supported: y must have two values, but has {count} "
+            f"({', '.join(map(repr, values[:5]))}{', ...' * (len(values) > 5)}). {_TWO_VALUES}"
+        )
+    if pos_label is None:
+        if not are_numbers(classes):
+            raise InputError(
+                f"y has the labels {values}, and either could mark the known positives. "
+                "Name the one that does with pos_label."
+            )
+        return values[1]
+    if pos_label not in values:
+        raise InputError(f"pos_label={pos_label!r} is not in y. Choose one of {values}.")
+    return pos_label

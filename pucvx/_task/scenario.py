@@ -1,0 +1,107 @@
+"""Class priors and error costs, and the maps between them."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .checks import check_positive, check_share
+from .errors import InputError
+
+
+@dataclass(frozen=True, init=False)
+class Scenario:
+    r"""The class priors at training and test time, and the cost of each error.
+
+    The target is the risk
+
+    $$R(g) = c_{fn}\,\pi'\,E_P[g \le 0] + c_{fp}\,(1-\pi')\,E_N[g > 0].$$
+
+    Parameters
+    ----------
+    train_prior : float
+        The share of positives in the unlabeled sample, $\pi$.
+    test_prior : float, optional
+        The share of positives at test time, $\pi'$. None means no shift.
+    cost_fn, cost_fp : float
+        The cost of a missed positive and of a false alarm.
+
+    Examples
+    --------
+    >>> scenario = Scenario(0.7, 0.3)
+    >>> round(scenario.threshold * 58, 9)
+    49.0
+    >>> round(scenario.as_asymmetric().as_shift().test_prior, 9)
+    0.3
+    """
+
+    train_prior: float
+    test_prior: float
+    cost_fn: float
+    cost_fp: float
+
+    def __init__(
+        self,
+        train_prior: float,
+        test_prior: float | None = None,
+        *,
+        cost_fn: float = 1.0,
+        cost_fp: float = 1.0,
+    ) -> None:
+        vars(self).update(
+            train_prior=check_share("train_prior", train_prior),
+            test_prior=check_share("test_prior", train_prior if test_prior is None else test_prior),
+            cost_fn=check_positive("cost_fn", cost_fn),
+            cost_fp=check_positive("cost_fp", cost_fp),
+        )
+        if not 0 < self.threshold < 1:
+            raise InputError(
+                f"{self} is so lopsided that one error counts for nothing in floating point. "
+                "Bring cost_fn and cost_fp closer together."
+            )
+
+    @classmethod
+    def asymmetric(cls, train_prior: float, alpha: float) -> "Scenario":
+        """Return the scenario with no shift, `cost_fp = alpha` and `cost_fn = 1 - alpha`.
+
+        A larger `alpha` flags fewer points.
+        """
+        alpha = check_share("alpha", alpha)
+        return cls(train_prior, cost_fn=1 - alpha, cost_fp=alpha)
+
+    @property
+    def threshold(self) -> float:
+        """The training posterior $t$ above which the Bayes classifier flags a point."""
+        a, c, _ = risk_weights(self)
+        return c / (a + c)
+
+    def as_asymmetric(self) -> "Scenario":
+        """Return the scenario without shift that has the same Bayes classifier."""
+        return Scenario.asymmetric(self.train_prior, self.threshold)
+
+    def as_shift(self) -> "Scenario":
+        """Return the scenario with unit costs that has the same Bayes classifier."""
+        positive = self.cost_fn * self.test_prior
+        negative = self.cost_fp * (1 - self.test_prior)
+        return Scenario(self.train_prior, positive / (positive + negative))
+
+
+class RiskWeights(NamedTuple):
+    """The numbers for which the risk is ``E_P[a·ℓ(g) − c·ℓ(−g)] + d·E_U[ℓ(−g)]``."""
+
+    a: float
+    c: float
+    d: float
+
+    @property
+    def k(self) -> float:
+        """The amount to move from `c` to `a` so that the surrogate risk is convex."""
+        return max(0.0, (self.c - self.a) / 2)
+
+
+def risk_weights(scenario: Scenario) -> RiskWeights:
+    """Return the three numbers that carry a scenario."""
+    a = scenario.cost_fn * scenario.test_prior
+    d = scenario.cost_fp * (1 - scenario.test_prior) / (1 - scenario.train_prior)
+    c = scenario.train_prior * d
+    # Rounding must not decide on which side of convexity a balanced scenario falls.
+    return RiskWeights(a, a if math.isclose(a, c, rel_tol=1e-13) else c, d)
