@@ -1,0 +1,1 @@
+"""Problems, their solutions, and the classifiers that those are. No tuning."""

@@ -1,0 +1,206 @@
+"""The two builders, which write the mathematics of a scenario as a program."""
+
+from typing import Any
+
+import numpy as np
+
+from .._program.design import Design
+from .._program.program import Program, Risk, ScoreBound
+from .._program.sample import make_sample
+from .._task.arrays import Array
+from .._task.bases import fit_basis
+from .._task.checks import check_choice, check_flag, check_positive, check_type
+from .._task.data import PUData, check_prior, refuse_dask
+from .._task.errors import InputError
+from .._task.feature_maps import FeatureMap, GaussianMap
+from .._task.losses import LOSSES, DoubleHinge, Logistic, Loss, Squared, resolve_loss
+from .._task.scenario import Scenario, risk_weights
+from .links import Link, RatioLink, RiskLink
+from .predictor import Inputs
+from .problem import Problem
+
+
+def risk_problem(
+    data: PUData,
+    scenario: Scenario,
+    *,
+    loss: str | Loss = "double_hinge",
+    basis: Any = "linear",
+    lam: float = 1e-3,
+    l1: float = 0.0,
+    fit_intercept: bool = True,
+    formulation: str = "convex",
+    clamp_risk: bool = False,
+) -> Problem:
+    r"""Build the problem of minimising a PU estimate of the scenario's risk.
+
+    For $g(x) = w \cdot \phi(x) + b$, the objective is
+    $R(g) + \tfrac{\text{lam}}{2}\|w\|^2 + \text{l1}\,\|w\|_1$, with
+
+    $$R(g) = E_P[(a+k)\,\ell(g) - (c-k)\,\ell(-g)] + d\,E_U[\ell(-g)],$$
+
+    where $a = c_{fn}\pi'$, $d = c_{fp}(1-\pi')/(1-\pi)$ and $c = \pi d$.
+
+    Parameters
+    ----------
+    data : PUData
+        The two samples.
+    scenario : Scenario
+        The priors and costs.
+    loss : {"double_hinge", "squared", "logistic"} or Loss
+        The surrogate $\ell$. The squared and logistic losses also give probabilities.
+    basis : {"linear", "gaussian"}, GaussianBasis or scikit-learn transformer
+        The features $\phi$. A transformer is cloned, and fitted to the rows of both samples.
+    lam, l1 : float
+        The weights of the penalties. The intercept is not penalised.
+    fit_intercept : bool
+        If False, $b = 0$.
+    formulation : {"convex", "literal"}
+        "convex" takes $k = \max(0, (c-a)/2)$, and is convex in every scenario. "literal" is the
+        paper's risk, $k = 0$, which is not convex when $a < c$.
+    clamp_risk : bool
+        Clamp the estimated risk on negatives at zero, which curbs overfitting.
+
+    Examples
+    --------
+    >>> import pucvx
+    >>> data = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+    >>> solution = pucvx.risk_problem(data, pucvx.Scenario(0.4, 0.3), lam=0.1).solve()
+    >>> solution.status, solution.predict([[3.0], [-3.0]])
+    ('optimal', array([ 1, -1]))
+    """
+    _check_task(data, scenario)
+    loss = resolve_loss(loss)
+    lam, l1 = check_positive("lam", lam, or_zero=True), check_positive("l1", l1, or_zero=True)
+    a, c, d = weights = risk_weights(scenario)
+    k = weights.k
+    concave = check_choice("formulation", formulation, ("convex", "literal")) == "literal" and k > 0
+    if check_flag("clamp_risk", clamp_risk) and concave:
+        raise InputError(
+            "clamp_risk needs a convex risk, and the literal one is not convex when the "
+            "scenario's threshold is above 1/2. Use formulation='convex'."
+        )
+    if concave or clamp_risk or not isinstance(loss, Squared | Logistic):
+        refuse_dask("This loss, formulation or clamp_risk", data.positive)
+    basis, design = _featurize(data, basis, fit_intercept)
+
+    def risk(on_positives: float, against_positives: float, on_unlabeled: float) -> Risk:
+        """Write E_P[p·ℓ(g) + q·ℓ(−g)] + u·E_U[ℓ(−g)] with ℓ(−g) = ℓ(g) + g."""
+        share = on_positives + against_positives
+        shares = np.array([share if abs(share) > 1e-13 * a + 1e-15 * c else 0.0, on_unlabeled])
+        return _risk(design, loss, shares, np.array([against_positives, on_unlabeled]))
+
+    def program(*risks: Risk, unit: float) -> Program:
+        return Program(design, loss, risks, unit, lam, l1).without_idle_samples()
+
+    # The unit is the risk of the better constant classifier.
+    clamp = [risk(a + k, k, 0.0)] if clamp_risk else []
+    convex = program(risk(a + k, k - c, d), *clamp, unit=min(a, d - c) + k)
+    parts = (scenario, basis, Inputs(data.n_features, data.feature_names))
+    if concave:
+        literal = program(risk(a, -c, d), unit=min(a, d - c) + k)
+        reason = "the literal risk gives none when it is not convex. Use formulation='convex'."
+        return Problem(literal, *parts, reason, convex)
+    return Problem(convex, *parts, _risk_link(loss, scenario))
+
+
+def ratio_problem(
+    data: PUData,
+    scenario: Scenario,
+    *,
+    direction: str = "p/u",
+    basis: Any = "gaussian",
+    lam: float = 1e-3,
+    fit_intercept: bool = True,
+    constraint: str = "nonnegative",
+) -> Problem:
+    r"""Build the problem of fitting the density ratio by least squares (uLSIF).
+
+    For $r(x) = w \cdot \phi(x) + b$ and the direction p/u, the objective is
+
+    $$\tfrac12 E_U[r^2] - E_P[r] + \tfrac{\text{lam}}{2}\|w\|^2,$$
+
+    and the classifier flags where $\pi r > t$. For u/p, the two samples change places, and it
+    flags where $r < \pi / t$.
+
+    Parameters
+    ----------
+    data, scenario, basis, lam, fit_intercept
+        As for `risk_problem`.
+    direction : {"p/u", "u/p"}
+        The ratio to fit. p/u is bounded by $1/\pi$, and so the easier one.
+    constraint : {"nonnegative", "bounded", "unconstrained"}
+        "nonnegative" requires $w \ge 0$ and $b \ge 0$, and a basis without negative values.
+        "bounded" holds $r$ to its true range at every training row, and needs the intercept.
+
+    Examples
+    --------
+    >>> import pucvx
+    >>> data = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+    >>> solution = pucvx.ratio_problem(data, pucvx.Scenario(0.4), lam=0.1).solve()
+    >>> solution.status, bool(solution.coef.min() >= 0)
+    ('optimal', True)
+    """
+    _check_task(data, scenario)
+    forward = check_choice("direction", direction, ("p/u", "u/p")) == "p/u"
+    check_choice("constraint", constraint, ("nonnegative", "bounded", "unconstrained"))
+    lam, prior = check_positive("lam", lam, or_zero=True), scenario.train_prior
+    bounds: tuple[ScoreBound, ...] = ()
+    if constraint == "bounded":
+        refuse_dask("constraint='bounded'", data.positive)
+        if not fit_intercept:
+            raise InputError("constraint='bounded' can be infeasible without fit_intercept=True.")
+        bounds = (ScoreBound("lower", 1.0, 0.0 if forward else prior),)
+        bounds += (ScoreBound("upper", -1.0, 1 / prior),) * forward
+    basis, design = _featurize(data, basis, fit_intercept)
+    if constraint == "nonnegative":
+        _check_nonnegative(basis, design)
+    # With the squared loss, r²/2 = 2·ℓ(r) + r − 1/2.
+    denominator = np.array([0.0, 1.0] if forward else [1.0, 0.0])
+    loss = LOSSES["squared"]
+    risk = _risk(design, loss, 2 * denominator, 2 * denominator - 1, -0.5)
+    program = Program(design, loss, (risk,), 0.5, lam, 0.0, constraint == "nonnegative", bounds)
+    inputs = Inputs(data.n_features, data.feature_names)
+    link = RatioLink(direction, prior)
+    return Problem(program.without_idle_samples(), scenario, basis, inputs, link)
+
+
+def _check_task(data: PUData, scenario: Scenario) -> None:
+    check_type("data", data, PUData)
+    check_type("scenario", scenario, Scenario)
+    check_prior(data, scenario.train_prior)
+
+
+def _featurize(data: PUData, basis: Any, fit_intercept: bool) -> tuple[FeatureMap, Design]:
+    has_intercept = check_flag("fit_intercept", fit_intercept)
+    fitted = fit_basis(basis, data)
+    positive = make_sample(data.positive, data.positive_weight, fitted)
+    unlabeled = make_sample(data.unlabeled, data.unlabeled_weight, fitted)
+    design = Design.of([positive, unlabeled], has_intercept)
+    if design.wide:
+        refuse_dask("A basis with more features than rows", data.positive)
+    return fitted, design
+
+
+def _risk(design: Design, loss: Loss, shares: Array, slopes: Array, constant: float = 0.0) -> Risk:
+    """Return the risk with these weights on each sample's mean loss and mean score."""
+    if isinstance(loss, Squared) and not design.wide:
+        design.second_moments(shares)  # needed anyway, and then the mean costs no further pass
+    return Risk(shares, design.mean(slopes), constant)
+
+
+def _risk_link(loss: Loss, scenario: Scenario) -> Link | str:
+    if isinstance(loss, Squared | Logistic):
+        return RiskLink("squared" if isinstance(loss, Squared) else "logistic", scenario)
+    name = "the double hinge" if isinstance(loss, DoubleHinge) else type(loss).__name__
+    return f"{name} gives none. Use loss='logistic' or 'squared', or ratio_problem."
+
+
+def _check_nonnegative(basis: FeatureMap, design: Design) -> None:
+    if isinstance(basis, GaussianMap) and basis.whitener is None:
+        return
+    if (least := min(sample.minimum() for sample in design.samples)) < 0:
+        raise InputError(
+            f"constraint='nonnegative' needs a basis without negative values, but this one "
+            f"reaches {least:.3g}. Use an unwhitened Gaussian basis, or another constraint."
+        )

@@ -1,0 +1,88 @@
+"""Running a solver on a problem, and turning what comes back into a solution or an error."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from .._program.program import Point, Program
+from .._solvers.convex_concave import convex_concave
+from .._solvers.dispatch import choose_method
+from .._solvers.method import Method, Result, solve_convex
+from .._task.checks import check_positive
+from .._task.errors import InputError, SolveError, UnboundedError
+from .._task.losses import Squared
+from .solution import Solution
+
+if TYPE_CHECKING:
+    from .problem import Problem
+
+
+class Path:
+    """Solves one problem for one `lam` after another, each starting from the last."""
+
+    def __init__(self, problem: "Problem", solver: Any, tol: float, options: Any) -> None:
+        if options is not None and not isinstance(options, Mapping):
+            raise InputError(f"options must be a dict of solver settings, got {options!r}.")
+        self._clock = time.perf_counter()
+        self._problem, self._tol, self._options = problem, check_positive("tol", tol), options or {}
+        self._program, self._form = problem._with_terms()
+        self._method: Method = choose_method(solver, self._program)
+        self._start: Point | None = None
+
+    def solve(self, lam: float, check: bool = True) -> Solution:
+        """Return the solution for `lam`."""
+        program = self._program if lam == self._program.lam else replace(self._program, lam=lam)
+        result = self._convex(program) if program.is_convex else self._descend(program)
+        verdict = "optimal" if program.is_convex else "stationary"
+        solution = self._solution(result, verdict if result.kkt.ok else "inaccurate")
+        if check and not result.kkt.ok:
+            raise SolveError(self._complaint(result, lam), solution)
+        return solution
+
+    def _convex(self, program: Program) -> Result:
+        result = solve_convex(self._method, program, self._tol, self._options, self._start)
+        if result.kkt.ok:
+            self._start = result.candidate.point
+        return result
+
+    def _descend(self, program: Program) -> Result:
+        if isinstance(program.loss, Squared) and program.block is None:
+            raise UnboundedError(
+                f"The literal squared risk is unbounded at lam={program.lam:g}: its Hessian has "
+                "a negative eigenvalue. Raise lam, or use formulation='convex'."
+            )
+        assert self._problem._warm_up is not None
+        first = self._convex(replace(self._problem._warm_up, lam=program.lam, block=program.block))
+        if not first.kkt.ok:
+            return replace(first, objective=program.value(first.candidate.point))
+        return convex_concave(self._method, program, first, self._tol, self._options)
+
+    def _solution(self, result: Result, status: str) -> Solution:
+        problem, point = self._problem, result.candidate.point
+        coef, intercept = self._program.design.split(point.theta)
+        prices, variables = problem._terms.read(self._form, point) if self._form else ((), None)
+        started, self._clock = self._clock, time.perf_counter()
+        return Solution(
+            *(coef, float(intercept), problem._scenario, problem._basis),
+            *(problem._inputs, problem._link),
+            objective=float(result.objective),
+            status=status,
+            kkt=result.kkt,
+            solver=self._method.name,
+            iterations=result.candidate.iterations,
+            solve_time=self._clock - started,
+            history=result.history,
+            _duals=point.duals,
+            _shadow_prices=prices,
+            _variables=variables,
+        )
+
+    def _complaint(self, result: Result, lam: float) -> str:
+        limited = "limit" in result.candidate.remark or "max_iter" in result.candidate.remark
+        first = "Raise options['max_iter'], raise" if limited else "Raise"
+        return (
+            f"The {self._method.name} solver {result.candidate.remark or 'stopped'}, and its "
+            f"answer at lam={lam:g} is inaccurate. {first} lam, loosen tol or try another solver; "
+            f"check=False returns the point as it is.\n{result.kkt}"
+        )

@@ -1,0 +1,218 @@
+"""An unsolved problem, and all that can be done with one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._program.certificate import certify
+from .._program.program import Point, Program
+from .._program.report import KKTReport
+from .._solvers.convex_concave import majorant
+from .._solvers.dispatch import completed, dual_shapes
+from .._solvers.protocol import QP
+from .._task.checks import check_number, check_positive
+from .._task.data import refuse_dask
+from .._task.errors import InputError
+from .._task.feature_maps import FeatureMap
+from .._task.scenario import Scenario
+from .._task.tables import as_numbers
+from .links import Link
+from .path import Path
+from .predictor import Inputs
+from .solution import Solution
+
+if TYPE_CHECKING:
+    from .._solvers.conic_form import ConicForm
+    from .terms import Terms
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """An unsolved, immutable problem, as built by `risk_problem` or `ratio_problem`.
+
+    Examples
+    --------
+    >>> import pucvx
+    >>> data = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+    >>> problem = pucvx.risk_problem(data, pucvx.Scenario(0.4), loss="squared")
+    >>> solution = problem.subject_to(problem.coef <= 0.25).solve()
+    >>> solution.status, solution.coef.round(4)
+    ('optimal', array([0.25]))
+    """
+
+    _program: Program
+    _scenario: Scenario
+    _basis: FeatureMap
+    _inputs: Inputs
+    _link: Link | str
+    #: For the literal risk, the convex formulation whose solution its descent starts from.
+    _warm_up: Program | None = None
+    #: Holds the CVXPY side once it exists, so that CVXPY is imported only when it is used.
+    _lazy: dict[str, "Terms"] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        program = self._program
+        return f"Problem({program.design.n_features} coefficients, lam={program.lam:g})"
+
+    @property
+    def coef(self) -> Any:
+        """The CVXPY variable $w$. Solving gives it no value: read `Solution.coef`."""
+        return self._terms.coef
+
+    @property
+    def intercept(self) -> Any:
+        """The CVXPY variable $b$, or the constant 0 if there is no intercept."""
+        return self._terms.intercept
+
+    def output(self, X: Any) -> Any:
+        r"""Return the CVXPY expression $\phi(X) w + b$, with one entry for each row of `X`."""
+        refuse_dask("output", X)
+        return self._basis.transform(self._inputs.check(X)).copy() @ self.coef + self.intercept
+
+    def subject_to(self, *constraints: Any) -> "Problem":
+        """Return a new problem on the same variables, with more DCP constraints."""
+        return replace(self, _lazy={"terms": self._terms.subject_to(constraints)})
+
+    def penalized(self, expression: Any) -> "Problem":
+        """Return a new problem on the same variables, with a convex scalar in the objective."""
+        return replace(self, _lazy={"terms": self._terms.penalized(expression)})
+
+    def solve(
+        self,
+        solver: Any = "auto",
+        *,
+        tol: float = 1e-6,
+        options: Mapping[str, Any] | None = None,
+        check: bool = True,
+    ) -> Solution:
+        """Solve the problem and certify the answer.
+
+        Parameters
+        ----------
+        solver : str or Solver
+            "native", the name of an installed CVXPY solver in any letter case, or a `Solver`.
+            "auto" is native where that applies, else Clarabel.
+        tol : float
+            The bound on each relative KKT residual.
+        options : dict, optional
+            Passed to the solver. "max_iter" is understood for every solver that we configure.
+        check : bool
+            If False, return an inaccurate solution instead of raising.
+
+        Raises
+        ------
+        SolveError
+            If the certificate fails; `UnboundedError` or `InfeasibleError` if there is no optimum.
+        """
+        lams = [self._program.lam]
+        return self.solve_path(lams, solver, tol=tol, options=options, check=check)[0]
+
+    def solve_path(
+        self,
+        lams: Iterable[float],
+        solver: Any = "auto",
+        *,
+        tol: float = 1e-6,
+        options: Mapping[str, Any] | None = None,
+        check: bool = True,
+    ) -> list[Solution]:
+        """Solve for each `lam` in `lams`, sharing work; the solutions come in the order given.
+
+        The other parameters are those of `solve`.
+        """
+        if not np.iterable(lams):
+            raise InputError(f"lams must be a sequence of numbers, got {lams!r}.")
+        values = [check_positive("Each of lams", lam, or_zero=True) for lam in lams]
+        path = Path(self, solver, tol, options)
+        solved = {lam: path.solve(lam, check) for lam in sorted(set(values), reverse=True)}
+        return [solved[lam] for lam in values]
+
+    def value(self, coef: Any, intercept: float = 0.0) -> float:
+        """Return the objective at any point, whether or not it meets the constraints."""
+        point = self._point(coef, intercept)
+        terms = self._lazy.get("terms")
+        penalty = terms.penalty_at(*self._program.design.split(point.theta)) if terms else 0.0
+        return self._program.value(point) + penalty
+
+    def certify(
+        self,
+        coef: Any,
+        intercept: float = 0.0,
+        duals: Mapping[str, Any] | None = None,
+        *,
+        tol: float = 1e-6,
+    ) -> KKTReport:
+        """Return the KKT report of any point.
+
+        `duals` has the form of `Solution.duals`; the best multipliers are found for any that
+        are left out, which may take a solve. For a non-convex problem, the report is that of
+        the convex subproblem taken at the point.
+        """
+        tol, point = check_positive("tol", tol), self._point(coef, intercept)
+        program, _ = self._with_terms()
+        if not program.is_convex:
+            program = majorant(program, point.theta)
+        point = replace(point, duals=_check_duals(program, duals))
+        return certify(program, completed(program, point, tol), tol)[1]
+
+    def to_cvxpy(self) -> Any:
+        """Return a `cvxpy.Problem` in `coef` and `intercept`. Solving that gives no certificate."""
+        return self._terms.to_cvxpy(_convex("to_cvxpy", self._program))
+
+    def to_qp(self) -> QP:
+        """Return the problem's matrices as a `QP`, if it is one."""
+        from .._solvers.plugin import QuadraticForm
+
+        return QuadraticForm(_convex("to_qp", self._with_terms()[0])).qp
+
+    @property
+    def _terms(self) -> "Terms":
+        from .terms import CVXPY_LOCK, Terms
+
+        with CVXPY_LOCK:
+            if "terms" not in self._lazy:
+                self._lazy["terms"] = Terms.empty(self._program.design)
+        return self._lazy["terms"]
+
+    def _with_terms(self) -> tuple[Program, "ConicForm | None"]:
+        if not (terms := self._lazy.get("terms")):
+            return self._program, None
+        form = terms.conic_form()
+        return replace(self._program, block=form.block), form
+
+    def _point(self, coef: Any, intercept: float) -> Point:
+        design = self._program.design
+        coef, intercept = as_numbers("coef", coef), check_number("intercept", intercept)
+        if coef.shape != (design.n_features,) or not np.isfinite(coef).all():
+            raise InputError(
+                f"coef must be {design.n_features} finite numbers, one for each feature of the "
+                f"basis; got shape {coef.shape}."
+            )
+        if intercept and not design.has_intercept:
+            raise InputError("intercept must be 0, as the problem has fit_intercept=False.")
+        return Point(np.append(coef, intercept)[: design.size])
+
+
+def _convex(what: str, program: Program) -> Program:
+    if not program.is_convex:
+        raise InputError(
+            f"{what} needs a convex problem, and the literal risk is not convex when the "
+            "scenario's threshold is above 1/2. Use formulation='convex', or call solve()."
+        )
+    return program
+
+
+def _check_duals(program: Program, duals: Mapping[str, Any] | None) -> dict[str, Any]:
+    shapes = {"loss": (program.design.n_rows,)} | dual_shapes(program)
+    if duals is not None and not isinstance(duals, Mapping):
+        raise InputError(f"duals must be a dict like Solution.duals, with keys in {list(shapes)}.")
+    given = {name: as_numbers(f"duals[{name!r}]", values) for name, values in (duals or {}).items()}
+    for name, values in given.items():
+        if values.shape != shapes.get(name):
+            raise InputError(
+                f"duals[{name!r}] with shape {values.shape} does not belong to this problem, "
+                f"whose multipliers have the shapes {shapes}."
+            )
+    return given

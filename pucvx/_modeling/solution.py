@@ -1,0 +1,73 @@
+"""A predictor together with the evidence that it is optimal."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._program.report import KKTReport
+from .._task.arrays import Array
+from .predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Predictor):
+    """The answer to a `Problem`: a `Predictor` with its certificate. Immutable and picklable.
+
+    Attributes
+    ----------
+    objective : float
+        The objective at `coef` and `intercept`, recomputed from the data.
+    status : {"optimal", "stationary", "inaccurate"}
+        The certificate's verdict. "stationary" is the most that a non-convex problem gets.
+    kkt : KKTReport
+        The residuals behind that verdict.
+    solver : str
+        The solver's name, in lower case unless it is a user's own.
+    iterations : int
+        The solver's iterations, over all attempts and subproblems.
+    solve_time : float
+        Seconds spent, the certificate included.
+    history : tuple of float
+        The objective after each round of the convex-concave procedure; otherwise empty.
+    """
+
+    objective: float
+    status: str
+    kkt: KKTReport
+    solver: str
+    iterations: int
+    solve_time: float
+    history: tuple[float, ...]
+    _duals: dict[str, Array]
+    _shadow_prices: tuple[Any, ...] = ()
+    _variables: dict[str, Array] | None = None
+
+    @property
+    def duals(self) -> dict[str, Array]:
+        """A copy of the multipliers by name, in the form that `Problem.certify` takes."""
+        return {name: np.array(values) for name, values in self._duals.items()}
+
+    @property
+    def shadow_prices(self) -> tuple[Any, ...]:
+        """The dual of each constraint given to `Problem.subject_to`, in order.
+
+        For an inequality it is non-negative: the rate at which the objective falls as the
+        constraint is loosened.
+        """
+        return tuple(np.array(price)[()] for price in self._shadow_prices)
+
+    @property
+    def variables(self) -> dict[str, Array]:
+        """The values of the user's own CVXPY variables, by name."""
+        return {name: np.array(values)[()] for name, values in (self._variables or {}).items()}
+
+    def __repr__(self) -> str:
+        return f"Solution({self.status}, objective={self.objective:.8g}, solver={self.solver!r})"
+
+    def __str__(self) -> str:
+        return (
+            f"{self.status}: objective {self.objective:.8g}\n"
+            f"{self.solver} solver, {self.iterations} iteration{'s' * (self.iterations != 1)}, "
+            f"{self.solve_time:.3g} s\n{self.kkt}"
+        )

@@ -1,0 +1,141 @@
+"""A problem's public CVXPY variables, and the terms that a user writes in them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from .._program.design import Design
+from .._program.program import Point, Program
+from .._solvers.conic_form import ConicForm
+from .._solvers.cvxpy_model import CVXPY_LOCK, Model
+from .._task.arrays import Array
+from .._task.errors import InputError
+
+
+class _ProblemVariable(cp.Variable):
+    """A variable that belongs to some problem, as opposed to one that a user made."""
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The variables, which are never given values, and the terms added so far."""
+
+    coef: Any
+    intercept: Any
+    constraints: tuple[Any, ...] = ()
+    penalties: tuple[Any, ...] = ()
+
+    @classmethod
+    def empty(cls, design: Design) -> "Terms":
+        """Return fresh variables and no terms."""
+        intercept = _ProblemVariable(name="intercept") if design.has_intercept else cp.Constant(0.0)
+        return cls(_ProblemVariable(design.n_features, name="coef"), intercept)
+
+    def __bool__(self) -> bool:
+        return bool(self.constraints or self.penalties)
+
+    def subject_to(self, constraints: tuple[Any, ...]) -> "Terms":
+        """Return these terms and more constraints; a list of them counts as its items."""
+        flat = [
+            c for item in constraints for c in (item if isinstance(item, list | tuple) else [item])
+        ]
+        for constraint in flat:
+            if not isinstance(constraint, cp.constraints.constraint.Constraint):
+                raise InputError(
+                    "subject_to takes CVXPY constraints, such as problem.coef >= 0; "
+                    f"got {constraint!r:.80}."
+                )
+            self._check("Constraint", constraint, constraint.is_dcp())
+        return replace(self, constraints=(*self.constraints, *flat))
+
+    def penalized(self, penalty: Any) -> "Terms":
+        """Return these terms and one more penalty."""
+        if not isinstance(penalty, cp.Expression) or not penalty.is_scalar():
+            raise InputError(
+                f"penalized takes a scalar CVXPY expression; got {penalty!r:.80}. "
+                "Reduce a vector with cp.sum."
+            )
+        self._check("Penalty", penalty, penalty.is_convex() and penalty.is_real())
+        return replace(self, penalties=(*self.penalties, cp.sum(penalty)))
+
+    def conic_form(self) -> ConicForm:
+        """Return the terms as a cone block, with each parameter at its present value."""
+        for term in (*self.constraints, *self.penalties):
+            _check_values(term)
+        with CVXPY_LOCK:
+            return ConicForm(sum(self.penalties), self.constraints, self._parameters())
+
+    def read(self, form: ConicForm, point: Point) -> tuple[tuple[Any, ...], dict[str, Array]]:
+        """Return the constraints' shadow prices, and the values of the user's own variables."""
+        if "cones" not in point.duals:
+            return (), {}
+        values, duals = form.read(np.append(point.theta, point.auxiliary), point.duals["cones"])
+        prices = tuple(_shaped(duals.get(c.id, np.nan), c.shape) for c in self.constraints)
+        own = {v.id: v for t in (*self.constraints, *self.penalties) for v in self._own(t)}
+        return prices, {v.name(): _shaped(values[v.id], v.shape) for v in own.values()}
+
+    def penalty_at(self, coef: Array, intercept: float) -> float:
+        """Return the penalties at a point, at the best values of the user's own variables."""
+        with CVXPY_LOCK:
+            fixed = {id(self.coef): cp.Constant(coef), id(self.intercept): cp.Constant(intercept)}
+            total = sum((term.tree_copy(fixed) for term in self.penalties), cp.Constant(0.0))
+            if not total.variables():
+                return float(total.value)
+            linked = [c.tree_copy(fixed) for c in self.constraints if self._own(c)]
+            problem = cp.Problem(cp.Minimize(total), linked)
+            data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
+            return float(chain.invert(chain.solve_via_data(problem, data), inverse).opt_val)
+
+    def to_cvxpy(self, program: Program) -> Any:
+        """Return a program without a block, plus these terms, as a problem in our variables."""
+        with CVXPY_LOCK:
+            theta = cp.hstack([cp.vec(variable, order="C") for variable in self._parameters()])
+            model = Model(program, theta, np.ones(program.design.size))
+            objective = cp.Minimize(sum(self.penalties, model.objective))
+            return cp.Problem(objective, [*model.constraints, *self.constraints])
+
+    def _parameters(self) -> list[Any]:
+        return [self.coef, *self.intercept.variables()]
+
+    def _own(self, term: Any) -> list[Any]:
+        return [v for v in term.variables() if v is not self.coef and v is not self.intercept]
+
+    def _check(self, kind: str, term: Any, is_convex: bool) -> None:
+        for variable in self._own(term):
+            if isinstance(variable, _ProblemVariable):
+                raise InputError(
+                    f"{kind} {_short(term)} uses {variable.name()} of another problem. "
+                    "Write it with this problem's .coef, .intercept and .output."
+                )
+            if variable.attributes["integer"] or variable.attributes["boolean"]:
+                raise InputError(
+                    f"{kind} {_short(term)} uses the integer variable {variable.name()}, so no "
+                    "KKT certificate exists. Relax it to a continuous one, or use to_cvxpy()."
+                )
+        if not is_convex or isinstance(term, cp.FiniteSet):
+            raise InputError(
+                f"{kind} {_short(term)} is not convex by the DCP rules. A penalty must be convex, "
+                "and a constraint convex <= concave or affine == affine."
+            )
+
+
+def _short(term: Any) -> str:
+    text = " ".join(str(term).split())
+    return repr(text if len(text) <= 120 else f"{text[:70]} ... {text[-45:]}")
+
+
+def _check_values(term: Any) -> None:
+    for leaf in (*term.parameters(), *term.constants()):
+        value = leaf.value.data if hasattr(leaf.value, "nnz") else leaf.value
+        if value is None or not np.isfinite(value).all():
+            raise InputError(
+                f"The term {_short(term)} has a NaN, an infinity or a parameter without a value. "
+                "Give it finite numbers; leave out a bound that is infinite."
+            )
+
+
+def _shaped(values: Any, shape: tuple[int, ...]) -> Array:
+    values = np.asarray(values, dtype=float)
+    return values.reshape(shape, order="F") if values.size == np.prod(shape) else values

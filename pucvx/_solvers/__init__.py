@@ -1,0 +1,1 @@
+"""Methods that propose points for a program. No priors, no bases."""

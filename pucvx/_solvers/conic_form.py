@@ -1,0 +1,53 @@
+"""Turning a CVXPY problem into a cone block, and its answer back, without touching variables."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from .._program.cones import Cone, ConeBlock
+from .._task.arrays import Array
+
+
+class ConicForm:
+    """The cone block of a minimisation, with the entries of the `leading` variables first.
+
+    The form is SCS's, which has every cone that CVXPY needs and infers no variable bounds.
+    """
+
+    def __init__(self, objective: Any, constraints: Sequence[Any], leading: Sequence[Any]) -> None:
+        # The zero terms keep a variable that nothing else mentions; SCS also needs one row.
+        anchor = sum(0 * cp.sum(variable) for variable in leading)
+        problem = cp.Problem(cp.Minimize(objective + anchor), [*constraints, anchor <= 1])
+        data, self._chain, self._inverse = problem.get_problem_data(cp.SCS, ignore_dpp=True)
+        columns, size = data[cp.settings.PARAM_PROB].var_id_to_col, len(data["c"])
+        first = np.concatenate([columns[v.id] + np.arange(v.size) for v in leading])
+        self._order = order = np.append(first, np.setdiff1d(np.arange(size), first))
+        P = sparse.csr_array(data.get("P", (size, size)))[order][:, order]
+        constant = float(self._inverse[-1][cp.settings.OFFSET])
+        G = sparse.csr_array(data["A"])[:, order]
+        self.block = ConeBlock(P, data["c"][order], constant, G, data["b"], _cones(data["dims"]))
+
+    def read(self, x: Array, y: Array) -> tuple[dict[int, Any], dict[int, Any]]:
+        """Return the values of the variables and the duals of the constraints, by id."""
+        info = {"status_val": 1, "pobj": 0.0, "solve_time": 0, "setup_time": 0, "iter": 0}
+        answer = {"x": x[np.argsort(self._order)], "y": np.asarray(y), "info": info}
+        solution = self._chain.invert(answer, self._inverse)
+        return solution.primal_vars, solution.dual_vars
+
+
+def _cones(dims: Any) -> tuple[Cone, ...]:
+    runs = [("zero", 1, dims.zero, 0.0), ("nonneg", 1, dims.nonneg, 0.0)]
+    runs += [("soc", size, len(list(run)), 0.0) for size, run in groupby(dims.soc)]
+    runs += [("psd", side * (side + 1) // 2, 1, 0.0) for side in dims.psd]
+    runs += [("exp", 3, dims.exp, 0.0)]
+    runs += [("power", 3, len(list(run)), exponent) for exponent, run in groupby(dims.p3d)]
+    cones, start = [], 0
+    for kind, dimension, count, exponent in runs:
+        if count:
+            cones.append(Cone(kind, start, dimension, count, exponent))
+            start += dimension * count
+    return tuple(cones)

@@ -1,0 +1,61 @@
+"""The convex-concave procedure, for a risk in which one sample's loss has a negative weight."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._program.certificate import certify
+from .._program.design import dot
+from .._program.program import Point, Program, Risk
+from .._task.arrays import Array
+from .method import Method, Result, solve_convex
+
+_MAX_ROUNDS = 2000
+
+
+def majorant(program: Program, theta: Array) -> Program:
+    """Return the convex program in which the concave term is its tangent at `theta`."""
+    (risk,) = program.risks
+    concave = risk.shares < 0
+    design = program.design.only(concave)
+    weights, z = design.row_weights(risk.shares[concave]), design.scores(theta)
+    gradient = design.adjoint(weights * program.loss.derivative(z))
+    constant = dot(weights, program.loss.value(z)) - gradient @ theta
+    tangent = Risk(np.maximum(risk.shares, 0), risk.linear + gradient, risk.constant + constant)
+    return replace(program, risks=(tangent,)).without_idle_samples()
+
+
+def convex_concave(
+    method: Method, program: Program, first: Result, tol: float, options: Mapping[str, Any]
+) -> Result:
+    """Descend from the point of `first` to one that minimises its own majorant.
+
+    Any tangent gives a majorant, so it is taken ahead of the point while that keeps lowering
+    the objective. This cuts the hundreds of rounds that a smooth loss needs to dozens.
+    """
+    point, iterations = first.candidate.point, first.candidate.iterations
+    history, previous, streak = [program.value(point)], point.theta, 0
+    start: Point | None = None  # the first solution's multipliers may be for other rows
+    for _ in range(_MAX_ROUNDS):
+        ahead = point.theta + streak / (streak + 3) * (point.theta - previous)
+        result = solve_convex(method, majorant(program, ahead), tol, options, start)
+        start, iterations = result.candidate.point, iterations + result.candidate.iterations
+        if not result.kkt.ok:
+            return replace(result, objective=program.value(start), history=tuple(history))
+        if (value := program.value(start)) < history[-1]:
+            previous, point, streak = point.theta, start, streak + 1
+            history.append(value)
+        elif streak:
+            streak = 0
+            continue
+        else:  # no descent is left: the point solves its majorant as well as `start` does
+            point, streak = replace(point, duals=start.duals), -1
+        _, kkt = certify(majorant(program, point.theta), point, tol)
+        if streak < 0 and not kkt.ok:
+            point, kkt = start, result.kkt
+        if kkt.ok:
+            break
+    candidate = replace(result.candidate, point=point, iterations=iterations)
+    return Result(candidate, program.value(point), kkt, tuple(history))
