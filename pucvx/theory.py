@@ -1,0 +1,255 @@
+"""Populations whose Bayes classifier and risks are known, for checking theory against optima.
+
+A classifier here is anything with a `decision_function`, or a function from rows to scores.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import integrate, special, stats
+
+from ._task.arrays import Array, read_only, to_dense
+from ._task.checks import check_choice, check_count, check_random_state, check_share, check_type
+from ._task.data import PUData
+from ._task.errors import InputError
+from ._task.losses import DoubleHinge, Loss, Squared, resolve_loss
+from ._task.scenario import Scenario, risk_weights
+from ._task.tables import as_numbers, check_columns, check_matrix, check_weights
+
+__all__ = ["FinitePopulation", "GaussianPopulation", "Population"]
+
+
+class Population(ABC):
+    """A distribution of positives and one of negatives. The priors are not part of it."""
+
+    def posterior(self, X: Any, prior: float) -> Array:
+        """Return the probability that each row is positive, when that class has share `prior`."""
+        return special.expit(self._log_odds(X) + special.logit(check_share("prior", prior)))
+
+    def density_ratio(self, X: Any, train_prior: float) -> Array:
+        """Return pos(x)/unl(x) for each row."""
+        return self.posterior(X, train_prior) / train_prior
+
+    def bayes_classifier(self, scenario: Scenario) -> Callable[[Any], Array]:
+        """Return the function from rows to scores that is positive where flagging costs less."""
+        check_type("scenario", scenario, Scenario)
+        offset = special.logit(scenario.as_shift().test_prior)
+        return lambda X: self._log_odds(X) + offset
+
+    def bayes_risk(self, scenario: Scenario) -> float:
+        """Return the least 0-1 risk that any classifier has."""
+        return self.risk(self.bayes_classifier(scenario), scenario)
+
+    def risk(self, classifier: Any, scenario: Scenario) -> float:
+        r"""Return $c_{fn}\pi' P(g \le 0 \mid +) + c_{fp}(1-\pi') P(g > 0 \mid -)$."""
+        check_type("scenario", scenario, Scenario)
+        a, c, d = risk_weights(scenario)
+        positives, negatives = self._scores(getattr(classifier, "decision_function", classifier))
+        return a * (1 - positives.flagged()) + (d - c) * negatives.flagged()
+
+    def surrogate_risk(
+        self,
+        classifier: Any,
+        scenario: Scenario,
+        *,
+        loss: str | Loss = "double_hinge",
+        formulation: str = "convex",
+    ) -> float:
+        """Return the population value of the risk that `pucvx.risk_problem` estimates."""
+        check_type("scenario", scenario, Scenario)
+        a, c, d = weights = risk_weights(scenario)
+        convex = check_choice("formulation", formulation, ("convex", "literal")) == "convex"
+        k, loss = weights.k * convex, resolve_loss(loss)
+        positives, negatives = self._scores(getattr(classifier, "decision_function", classifier))
+        return (
+            (a + k) * positives.mean_loss(loss, 1)
+            + k * positives.mean_loss(loss, -1)
+            + (d - c) * negatives.mean_loss(loss, -1)
+        )
+
+    def sample(
+        self, n_positive: int, n_unlabeled: int, train_prior: float, *, random_state: Any = None
+    ) -> PUData:
+        """Draw independent positive and unlabeled samples."""
+        rng = check_random_state(random_state)
+        positive = self._draw(np.ones(check_count("n_positive", n_positive), dtype=bool), rng)
+        unlabeled, _ = self.sample_labeled(n_unlabeled, train_prior, random_state=rng)
+        return PUData(positive, unlabeled)
+
+    def sample_labeled(
+        self, n_rows: int, prior: float, *, random_state: Any = None
+    ) -> tuple[Array, Array]:
+        """Draw rows and their labels, +1 with probability `prior` and otherwise -1."""
+        rng = check_random_state(random_state)
+        positive = rng.random(check_count("n_rows", n_rows)) < check_share("prior", prior)
+        return self._draw(positive, rng), np.where(positive, 1, -1)
+
+    @abstractmethod
+    def _log_odds(self, X: Any) -> Array:
+        """Return log(pos(x)/neg(x))."""
+
+    @abstractmethod
+    def _draw(self, positive: Array, rng: np.random.Generator) -> Array:
+        """Draw one row for each class indicator."""
+
+    @abstractmethod
+    def _scores(self, score: Callable[[Array], Array]) -> list["_DiscreteScores | _NormalScores"]:
+        """Return the law of the score among positives and among negatives."""
+
+
+class FinitePopulation(Population):
+    """Two distributions on finitely many points. All its risks are exact.
+
+    Parameters
+    ----------
+    positive, negative : array-like
+        Each class's mass at each point; normalised to sum to one.
+    points : array-like, optional
+        One distinct row a point. By default the rows of the identity matrix, on which a linear
+        model can be any function.
+
+    Examples
+    --------
+    >>> import pucvx
+    >>> population = FinitePopulation([0.6, 0.3, 0.1], [0.1, 0.3, 0.6])
+    >>> scenario = pucvx.Scenario(0.7, 0.3)
+    >>> solution = pucvx.risk_problem(population.data(0.7), scenario, lam=0).solve()
+    >>> round(population.risk(solution, scenario), 9), round(population.bayes_risk(scenario), 9)
+    (0.19, 0.19)
+    """
+
+    def __init__(self, positive: Any, negative: Any, points: Any = None) -> None:
+        size = as_numbers("positive", positive).size
+        rows = check_matrix("points", np.eye(size) if points is None else points)
+        self.points = read_only(to_dense(rows).copy())
+        self.positive = check_weights("positive", positive, len(self.points))
+        self.negative = check_weights("negative", negative, len(self.points))
+        self._index = {tuple(point): i for i, point in enumerate(self.points)}
+        if len(self._index) < len(self.points) or not (self.positive + self.negative).all():
+            raise InputError("points must be distinct and have mass. Merge or drop the others.")
+
+    def data(self, train_prior: float) -> PUData:
+        """Return the whole population as weighted samples, so that optima on it are exact."""
+        prior = check_share("train_prior", train_prior)
+        mixture = prior * self.positive + (1 - prior) * self.negative
+        return PUData(
+            self.points, self.points, positive_weight=self.positive, unlabeled_weight=mixture
+        )
+
+    def _log_odds(self, X: Any) -> Array:
+        rows = to_dense(check_columns("X", X, self.points.shape[1], None, "the population"))
+        index = [self._index.get(tuple(row), -1) for row in rows]
+        if -1 in index:
+            raise InputError(f"Row {index.index(-1)} of X is not one of the population's points.")
+        with np.errstate(divide="ignore"):
+            return np.log(self.positive[index]) - np.log(self.negative[index])
+
+    def _draw(self, positive: Array, rng: np.random.Generator) -> Array:
+        draws = [rng.choice(len(p), len(positive), p=p) for p in (self.positive, self.negative)]
+        return self.points[np.where(positive, *draws)]
+
+    def _scores(self, score: Callable[[Array], Array]) -> list["_DiscreteScores | _NormalScores"]:
+        values = np.asarray(score(self.points), dtype=float)
+        return [_DiscreteScores(values, mass) for mass in (self.positive, self.negative)]
+
+
+class GaussianPopulation(Population):
+    """Two normal classes with one covariance, so that the Bayes boundary is a hyperplane.
+
+    The risks of a classifier with affine scores are in closed form, or for a loss that has
+    none, a one-dimensional integral. Those of any other are sums over 65,536 Sobol points,
+    good to about three decimals.
+
+    Parameters
+    ----------
+    positive_mean, negative_mean : float or array-like
+        The class means.
+    covariance : float or array-like
+        A positive definite matrix, or a multiple of the identity.
+
+    Examples
+    --------
+    >>> import pucvx
+    >>> round(GaussianPopulation(1, -1).bayes_risk(pucvx.Scenario(0.7, 0.3)), 3)
+    0.139
+    """
+
+    def __init__(self, positive_mean: Any, negative_mean: Any, covariance: Any = 1.0) -> None:
+        first = check_matrix("positive_mean", np.reshape(positive_mean, (1, -1)))
+        size = first.shape[1]
+        other = np.reshape(negative_mean, (1, -1))
+        second = check_columns("negative_mean", other, size, None, "positive_mean")
+        self.positive_mean, self.negative_mean = read_only(np.vstack([first, second]))
+        matrix = as_numbers("covariance", covariance)
+        self.covariance = matrix = read_only(matrix * (np.eye(size) if matrix.ndim == 0 else 1))
+        symmetric = matrix.shape == (size, size) and np.allclose(matrix, matrix.T)
+        if not (symmetric and np.linalg.eigvalsh(matrix)[0] > 0):
+            raise InputError(
+                f"covariance must be a positive number or a {size} x {size} symmetric positive "
+                "definite matrix."
+            )
+        self._root = np.linalg.cholesky(matrix)
+
+    def _log_odds(self, X: Any) -> Array:
+        rows = check_columns("X", X, len(self._root), None, "the population")
+        normal = np.linalg.solve(self.covariance, self.positive_mean - self.negative_mean)
+        return rows @ normal - (self.positive_mean + self.negative_mean) @ normal / 2
+
+    def _draw(self, positive: Array, rng: np.random.Generator) -> Array:
+        noise = rng.standard_normal((len(positive), len(self._root))) @ self._root.T
+        return np.where(positive[:, None], self.positive_mean, self.negative_mean) + noise
+
+    @cached_property
+    def _nodes(self) -> Array:
+        return special.ndtri(stats.qmc.Sobol(len(self._root), seed=0).random_base2(16) + 1e-12)
+
+    def _scores(self, score: Callable[[Array], Array]) -> list["_DiscreteScores | _NormalScores"]:
+        laws: list[_DiscreteScores | _NormalScores] = []
+        nodes, size = self._nodes, len(self._root)
+        for mean in (self.positive_mean, self.negative_mean):
+            values = np.asarray(score(mean + nodes @ self._root.T), dtype=float)
+            centre, *steps = score(mean + np.vstack([np.zeros(size), self._root.T]))
+            slope = np.array(steps, dtype=float) - centre
+            if (
+                np.abs(centre + nodes @ slope - values).max() <= 1e-10 * np.abs(values).max()
+                and slope.any()
+            ):
+                laws.append(_NormalScores(float(centre), float(np.linalg.norm(slope))))
+            else:
+                laws.append(_DiscreteScores(values, np.full(len(values), 1 / len(values))))
+        return laws
+
+
+class _DiscreteScores:
+    def __init__(self, values: Array, mass: Array) -> None:
+        self.values, self.mass = values[mass > 0], mass[mass > 0]
+
+    def flagged(self) -> float:
+        return float(self.mass @ (self.values > 0))
+
+    def mean_loss(self, loss: Loss, sign: int) -> float:
+        return float(self.mass @ loss.value(sign * self.values))
+
+
+class _NormalScores:
+    def __init__(self, mean: float, spread: float) -> None:
+        self.mean, self.spread = mean, spread
+
+    def flagged(self) -> float:
+        return float(special.ndtr(self.mean / self.spread))
+
+    def mean_loss(self, loss: Loss, sign: int) -> float:
+        mean, spread, normal = sign * self.mean, self.spread, stats.norm
+        if isinstance(loss, Squared):
+            return ((mean - 1) ** 2 + spread**2) / 4
+        if isinstance(loss, DoubleHinge):
+            below = (np.array([-1, 1]) - mean) / spread
+            return float(spread * (below * normal.cdf(below) + normal.pdf(below)).sum() / 2)
+
+        def integrand(u: float) -> float:
+            return loss.value(np.array([mean + spread * u]))[0] * np.exp(-u * u / 2)
+
+        return integrate.quad(integrand, -9, 9, epsabs=1e-12, limit=200)[0] / np.sqrt(2 * np.pi)

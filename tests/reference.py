@@ -1,0 +1,71 @@
+"""The mathematics written out again, with none of the package's code, and shared test data."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import pucvx
+
+LOSS_VALUES = {
+    "squared": lambda z: (z - 1) ** 2 / 4,
+    "double_hinge": lambda z: np.maximum(-z, np.maximum((1 - z) / 2, 0)),
+    "logistic": lambda z: np.logaddexp(0, -z),
+}
+LOSS_EXPRESSIONS = {
+    "squared": lambda z: cp.square(z - 1) / 4,
+    "double_hinge": lambda z: (cp.pos(-1 - z) + cp.pos(1 - z)) / 2,
+    "logistic": lambda z: cp.logistic(-z),
+}
+LOSSES = list(LOSS_VALUES)
+DOWN, UP = pucvx.Scenario(0.7, 0.3), pucvx.Scenario(0.7, 0.8)
+
+
+def require(solver):
+    if solver not in ("native", "auto") and solver.upper() not in cp.installed_solvers():
+        pytest.skip(f"{solver} is not installed")
+
+
+def blobs(n_positive=60, n_unlabeled=200, n_features=3, prior=0.7, seed=0):
+    rng = np.random.default_rng(seed)
+    centre = np.where(np.arange(n_unlabeled) < prior * n_unlabeled, 0.5, -0.5)[:, None]
+    positive = rng.normal(0.5, 1, (n_positive, n_features))
+    return pucvx.PUData(positive, rng.normal(centre, 1, (n_unlabeled, n_features)))
+
+
+def gaussian_features(X, centers, width):
+    return np.exp(-((X[:, None] - centers[None]) ** 2).sum(axis=2) / (2 * width**2))
+
+
+def abcdk(scenario, formulation="convex"):
+    a = scenario.cost_fn * scenario.test_prior
+    d = scenario.cost_fp * (1 - scenario.test_prior) / (1 - scenario.train_prior)
+    c = scenario.train_prior * d
+    return a, c, d, max(0, (c - a) / 2) if formulation == "convex" else 0
+
+
+def risk_value(data, scenario, loss, g_p, g_u, formulation="convex", clamp=False):
+    """The risk in its two-sided form, which does not use that the loss is linear-odd."""
+    a, c, d, k = abcdk(scenario, formulation)
+    ell, p, u = LOSS_VALUES.get(loss, loss), data.positive_weight, data.unlabeled_weight
+    negatives = d * u @ ell(-g_u) - c * p @ ell(-g_p)
+    return (a + k) * p @ ell(g_p) + k * p @ ell(-g_p) + (max(negatives, 0) if clamp else negatives)
+
+
+def risk_expression(data, scenario, loss, g_p, g_u, clamp=False):
+    a, c, d, k = abcdk(scenario)
+    ell, p, u = LOSS_EXPRESSIONS[loss], data.positive_weight, data.unlabeled_weight
+    risk = max(a - c, 0) * p @ ell(g_p) - (c - k) * p @ g_p + d * u @ ell(-g_u)
+    return cp.maximum(risk, (a + k) * p @ ell(g_p) + k * p @ ell(-g_p)) if clamp else risk
+
+
+def linear_model(data, scenario, loss, lam=1e-3, clamp=False):
+    """Return the variables and the objective of the linear risk problem, in plain CVXPY."""
+    w, b = cp.Variable(data.n_features), cp.Variable()
+    risk = risk_expression(
+        data, scenario, loss, data.positive @ w + b, data.unlabeled @ w + b, clamp
+    )
+    return w, b, risk + lam / 2 * cp.sum_squares(w)
+
+
+def minimum(objective, constraints=()):
+    return cp.Problem(cp.Minimize(objective), list(constraints)).solve(cp.CLARABEL)

@@ -1,0 +1,74 @@
+"""Inputs that strain the numerics, and a short run of the random campaign."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import pucvx
+from pucvx import PUData, Scenario
+
+from .campaign import DISTORTIONS, Case, draw_case, outcome
+from .reference import DOWN, LOSSES, UP, blobs
+
+EXTREMES = [
+    Scenario(0.001),
+    Scenario(0.999),
+    Scenario(0.001, 0.999),
+    Scenario(0.999, 0.001),
+    Scenario(0.5, 0.001),
+    Scenario(0.5, 0.999),
+    Scenario(0.5, cost_fn=1e4),
+    Scenario(0.5, cost_fp=1e4),
+]
+
+
+def make_case(loss, scenario, distortion="none", n_positive=30, lam=1e-3):
+    plain = blobs(n_positive, 80)
+    rows = np.vstack([plain.positive, plain.unlabeled])
+    P, U = np.split(DISTORTIONS[distortion](rows, np.random.default_rng(0)), [n_positive])
+    P.flags.writeable = U.flags.writeable = False  # so that a write to the caller's rows raises
+    return Case(
+        PUData(P, U), scenario, {"loss": loss, "lam": lam}, [P.astype(float), U.astype(float)]
+    )
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("scenario", EXTREMES)
+def test_extreme_scenarios_are_certified(loss, scenario):
+    assert outcome(make_case(loss, scenario)) == "certified"
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("scenario", [DOWN, UP], ids=["down", "up"])
+@pytest.mark.parametrize("n_positive", [1, 30])
+@pytest.mark.parametrize("distortion", DISTORTIONS)
+def test_awkward_rows_are_certified(loss, scenario, distortion, n_positive):
+    assert outcome(make_case(loss, scenario, distortion, n_positive)) == "certified"
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("lam", [0, 1e-10])
+def test_a_vanishing_ridge(loss, lam):
+    assert outcome(make_case(loss, DOWN, "collinear columns", lam=lam)) == "certified"
+    assert outcome(make_case(loss, DOWN, "wide", lam=0)) == "unbounded"
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_campaign(seed):
+    case = draw_case(seed)
+    result = outcome(case)
+    if case.solver == "auto" and case.settings["lam"] >= 1e-3:
+        assert result == "certified"
+
+
+def test_solving_from_several_threads(data):
+    base = pucvx.risk_problem(data, DOWN)
+
+    def solve(job):
+        problem = base.subject_to(base.coef <= job / 100) if job % 2 else base
+        return problem.solve(["auto", "auto", "clarabel"][job % 3]).objective
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(solve, range(12)))
+    assert together == pytest.approx([solve(job) for job in range(12)], rel=1e-12)
