@@ -25,11 +25,28 @@ _HOMES = {
     "_modeling.problem": ("Problem",),
     "_modeling.predictor": ("Predictor",),
     "_modeling.solution": ("Solution",),
+    "_learning.pu_classifier": ("PUClassifier",),
+    "_learning.risk_classifier": ("RiskClassifier",),
+    "_learning.ratio_classifier": ("RatioClassifier",),
+    "_learning.estimate": ("Estimate",),
+    "_learning.priors": ("estimate_test_prior", "estimate_train_prior"),
+    "_learning.saving": ("load", "save"),
 }
-_SUBMODULES = ("theory",)
+_SUBMODULES = ("datasets", "metrics", "plot", "theory")
 
 if TYPE_CHECKING:
+    from . import datasets as datasets
+    from . import metrics as metrics
+    from . import plot as plot
     from . import theory as theory
+    from ._learning.estimate import Estimate as Estimate
+    from ._learning.priors import estimate_test_prior as estimate_test_prior
+    from ._learning.priors import estimate_train_prior as estimate_train_prior
+    from ._learning.pu_classifier import PUClassifier as PUClassifier
+    from ._learning.ratio_classifier import RatioClassifier as RatioClassifier
+    from ._learning.risk_classifier import RiskClassifier as RiskClassifier
+    from ._learning.saving import load as load
+    from ._learning.saving import save as save
     from ._modeling.builders import ratio_problem as ratio_problem
     from ._modeling.builders import risk_problem as risk_problem
     from ._modeling.predictor import Predictor as Predictor

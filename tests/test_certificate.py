@@ -1,7 +1,7 @@
 """The certificate accepts optima and nothing else."""
 
-import numpy as np
 import clarabel
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

@@ -10,7 +10,7 @@ from .._program.sample import make_sample
 from .._task.arrays import Array
 from .._task.bases import fit_basis
 from .._task.checks import check_choice, check_flag, check_positive, check_type
-from .._task.data import PUData, check_prior, refuse_dask
+from .._task.data import PUData, check_prior, marked_share, refuse_dask
 from .._task.errors import InputError
 from .._task.feature_maps import FeatureMap, GaussianMap
 from .._task.losses import LOSSES, DoubleHinge, Logistic, Loss, Squared, resolve_loss
@@ -168,7 +168,7 @@ def ratio_problem(
 def _check_task(data: PUData, scenario: Scenario) -> None:
     check_type("data", data, PUData)
     check_type("scenario", scenario, Scenario)
-    check_prior(data, scenario.train_prior)
+    check_prior(scenario.train_prior, marked_share(data))
 
 
 def _featurize(data: PUData, basis: Any, fit_intercept: bool) -> tuple[FeatureMap, Design]:

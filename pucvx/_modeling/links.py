@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._task.arrays import RowVector
+from .._task.checks import check_choice, check_share
 from .._task.scenario import Scenario, risk_weights
 
 
@@ -14,6 +15,9 @@ class RiskLink:
 
     loss: str
     scenario: Scenario
+
+    def __post_init__(self) -> None:
+        check_choice("loss", self.loss, ("squared", "logistic"))
 
     def ratio(self, output: RowVector) -> RowVector:
         """Return the ratio, which lies in ``[0, 1/π]``."""
@@ -41,6 +45,10 @@ class RatioLink:
 
     direction: str
     train_prior: float
+
+    def __post_init__(self) -> None:
+        check_choice("direction", self.direction, ("p/u", "u/p"))
+        check_share("train_prior", self.train_prior)
 
     def ratio(self, output: RowVector) -> RowVector:
         """Return the ratio, which lies in ``[0, 1/π]``."""

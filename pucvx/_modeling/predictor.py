@@ -64,8 +64,7 @@ class Predictor:
 
     def decision_function(self, X: Any) -> RowVector:
         """Return a score for each row: positive means flagged. It is never clipped."""
-        output = self._output(X)
-        return output if isinstance(self._link, str) else self._link.decision(output, self.scenario)
+        return self._decision(self._output(X))
 
     def predict(self, X: Any) -> RowVector:
         """Return +1 for each flagged row and -1 for the others."""
@@ -94,7 +93,22 @@ class Predictor:
         self._require_link("retarget")
         changes = {"test_prior": test_prior, "cost_fn": cost_fn, "cost_fp": cost_fp}
         scenario = replace(self.scenario, **{k: v for k, v in changes.items() if v is not None})
-        return Predictor(self.coef, self.intercept, scenario, self.basis, self._inputs, self._link)
+        return replace(self._predictor(), scenario=scenario)
+
+    def _predictor(self) -> "Predictor":
+        """Return the model alone, without what a subclass adds."""
+        return Predictor(
+            self.coef, self.intercept, self.scenario, self.basis, self._inputs, self._link
+        )
+
+    def _decision(self, output: RowVector) -> RowVector:
+        return output if isinstance(self._link, str) else self._link.decision(output, self.scenario)
+
+    def _training_posterior(self, output: RowVector) -> RowVector:
+        """Return π·r; for a model with no ratio, its output squeezed into [0, 1]."""
+        if isinstance(self._link, str):
+            return np.clip((output + 1) / 2, 0, 1)
+        return np.minimum(self.scenario.train_prior * self._link.ratio(output), 1)
 
     def _output(self, X: Any) -> RowVector:
         basis, coef, intercept = self.basis, self.coef, self.intercept

@@ -71,6 +71,8 @@ def fit_basis(basis: Any, data: PUData) -> FeatureMap:
         return _fit_gaussian(basis, data)
     if not isinstance(basis, type) and hasattr(basis, "fit") and hasattr(basis, "transform"):
         return _fit_transformer(basis, data)
+    if isinstance(basis, FeatureMap):
+        return basis
     raise InputError(
         "basis must be 'linear', 'gaussian', a GaussianBasis or a scikit-learn transformer; "
         f"got {basis!r}."
@@ -101,10 +103,10 @@ def median_distance(rows: Matrix) -> float:
     return float(np.sqrt(np.median(distances))) if distances.size else 1.0
 
 
-def whitened(bumps: GaussianMap) -> GaussianMap:
+def whitened(bumps: GaussianMap, cutoff: float = 1e-10) -> GaussianMap:
     """Return features whose inner products approximate the Gaussian kernel (Nyström)."""
     values, vectors = np.linalg.eigh(bumps.transform(bumps.centers))
-    keep = values > 1e-10 * values[-1]
+    keep = values > cutoff * values[-1]
     return replace(bumps, whitener=read_only(vectors[:, keep] / np.sqrt(values[keep])))
 
 

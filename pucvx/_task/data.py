@@ -9,7 +9,7 @@ from scipy import sparse
 from .arrays import Array, Matrix, RowVector, is_dask, read_only
 from .checks import check_choice
 from .errors import InputError, import_extra
-from .labels import label_values, positive_label
+from .labels import class_weights, label_values, positive_label
 from .tables import as_numbers, check_columns, check_matrix, check_weights, column_names
 
 SAMPLINGS = ("two_sample", "single_sample")
@@ -113,18 +113,17 @@ class PUData:
         if len(labels) != rows.shape[0]:
             raise InputError(f"y has {len(labels)} labels, but X has {rows.shape[0]} rows.")
         marked = labels == positive_label(classes, pos_label)
-        weight = check_weights("sample_weight", sample_weight, len(labels))
-        if not (weight[marked].any() and weight[~marked].any()):
-            raise InputError("sample_weight is zero for one whole class of y. Weight both.")
+        weight = class_weights(sample_weight, marked)
         data = cls(
             rows[marked],
             rows if single else rows[~marked],
             positive_weight=weight[marked],
             unlabeled_weight=weight if single else weight[~marked],
         )
-        return amended(
-            data, marked=read_only(marked) if single else None, feature_names=column_names(X)
+        vars(data).update(
+            marked=read_only(marked) if single else None, feature_names=column_names(X)
         )
+        return data
 
     @property
     def n_features(self) -> int:
@@ -138,21 +137,13 @@ class PUData:
         )
 
 
-def amended(data: PUData, **fields: Any) -> PUData:
-    """Return `data` with some fields replaced by values that need no checking."""
-    copy = object.__new__(PUData)
-    vars(copy).update(vars(data), **fields)
-    return copy
-
-
 def marked_share(data: PUData) -> float:
     """Return the weighted share of the unlabeled rows that is known to be positive."""
     return 0.0 if data.marked is None else float(data.unlabeled_weight[data.marked].sum())
 
 
-def check_prior(data: PUData, train_prior: float) -> None:
-    """Refuse a prior that the marked rows alone contradict."""
-    share = marked_share(data)
+def check_prior(train_prior: float, share: float) -> None:
+    """Refuse a prior that the marked `share` of the unlabeled sample contradicts."""
     if train_prior < share * (1 - 1e-12):
         raise InputError(
             f"train_prior={train_prior:g} is below the marked share of the rows, {share:.4g}. "

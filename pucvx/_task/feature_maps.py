@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from scipy import sparse
 
 from .arrays import Array, Matrix, squared_norms, to_dense
+from .errors import InputError
 from .tables import check_matrix
 
 
+@runtime_checkable
 class FeatureMap(Protocol):
     """A fitted basis."""
 
@@ -83,3 +85,91 @@ class TransformerMap:
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""
         return check_matrix("The output of basis", self.transformer.transform(X.copy()))
+
+
+@dataclass(frozen=True, eq=False)
+class ScaleMap:
+    """Each column minus its `shift`, times its `factor`. Without a shift, sparse rows stay so."""
+
+    shift: Array
+    factor: Array
+
+    def __post_init__(self) -> None:
+        if self.shift.ndim != 1 or self.shift.shape != self.factor.shape:
+            raise InputError("shift and factor must be vectors of one length.")
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.factor)
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the features of in-memory rows."""
+        if X.shape[1] != self.size:  # NumPy would broadcast a single column
+            raise InputError(f"X has {X.shape[1]} features, but the basis takes {self.size}.")
+        if sparse.issparse(X) and not self.shift.any():
+            return sparse.csr_array(X @ sparse.diags_array(self.factor))
+        return (to_dense(X) - self.shift) * self.factor
+
+
+@dataclass(frozen=True, eq=False)
+class ProjectionMap:
+    """The coordinates of each row along the columns of `axes`, about `origin`."""
+
+    origin: Array
+    axes: Array
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return self.axes.shape[1]
+
+    def transform(self, X: Matrix) -> Array:
+        """Return the features of in-memory rows."""
+        return X @ self.axes - self.origin @ self.axes
+
+
+@dataclass(frozen=True, eq=False)
+class ChainMap:
+    """One map applied to the output of another."""
+
+    first: FeatureMap
+    second: FeatureMap
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return self.second.size
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the features of in-memory rows."""
+        return self.second.transform(self.first.transform(X))
+
+
+@dataclass(frozen=True, eq=False)
+class UnionMap:
+    """The features of two dense maps, side by side."""
+
+    first: FeatureMap
+    second: FeatureMap
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return self.first.size + self.second.size
+
+    def transform(self, X: Matrix) -> Array:
+        """Return the features of in-memory rows."""
+        return np.hstack([self.first.transform(X), self.second.transform(X)])
+
+
+def linear_form(basis: FeatureMap) -> ScaleMap | None:
+    """Return a basis as a shift and a factor for each input, or None if it is more than that."""
+    match basis:
+        case ScaleMap():
+            return basis
+        case LinearMap(size):
+            return ScaleMap(np.zeros(size), np.ones(size))
+        case ChainMap(first, LinearMap()):
+            return linear_form(first)
+    return None

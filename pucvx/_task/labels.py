@@ -7,6 +7,7 @@ import numpy as np
 
 from .arrays import Array
 from .errors import InputError
+from .tables import check_weights
 
 _TWO_VALUES = "Use one value for the known positives and one for every other row."
 
@@ -50,3 +51,11 @@ def positive_label(classes: Array, pos_label: Any) -> Any:
     if pos_label not in values:
         raise InputError(f"pos_label={pos_label!r} is not in y. Choose one of {values}.")
     return pos_label
+
+
+def class_weights(sample_weight: Any, marked: Array) -> Array:
+    """Return row weights that leave some weight on both the marked and the other rows."""
+    weight = check_weights("sample_weight", sample_weight, len(marked))
+    if not (weight[marked].any() and weight[~marked].any()):
+        raise InputError("sample_weight is zero for one whole class of y. Weight both classes.")
+    return weight

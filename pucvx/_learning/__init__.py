@@ -1,0 +1,1 @@
+"""Tuning, priors, evaluation and saving: everything that is built on top of solves."""

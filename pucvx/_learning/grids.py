@@ -1,0 +1,83 @@
+"""From an estimator's settings to the candidates that tuning tries."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from .._task.bases import GaussianBasis, fit_basis, whitened
+from .._task.checks import check_positive
+from .._task.errors import InputError
+from .._task.feature_maps import ChainMap, FeatureMap, GaussianMap
+from .._task.tables import check_columns
+from .recipe import Recipe
+
+#: The automatic kernel widths, as multiples of the median distance between rows.
+_WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125)
+
+
+def is_auto(setting: Any) -> bool:
+    """Tell whether a setting is left at "auto"."""
+    return isinstance(setting, str) and setting == "auto"
+
+
+def choices(name: str, setting: Any) -> list[Any]:
+    """Return the values to try for a setting: those of a sequence, or the one that it is."""
+    values = list(setting) if np.iterable(setting) and not isinstance(setting, str) else [setting]
+    if not values:
+        raise InputError(f"{name} is an empty sequence. Give it at least one value to try.")
+    return values
+
+
+def combinations(**settings: Any) -> Iterator[dict[str, Any]]:
+    """Yield every combination of the settings' values."""
+    for values in product(*(choices(name, setting) for name, setting in settings.items())):
+        yield dict(zip(settings, values, strict=True))
+
+
+def lam_grid(lam: Any) -> Sequence[float] | None:
+    """Return the values of `lam` to try, or None for a grid scaled to the data."""
+    if is_auto(lam):
+        return None
+    return [check_positive("lam", value, or_zero=True) for value in choices("lam", lam)]
+
+
+class Bases:
+    """The fitted bases for an estimator's `basis` and `width`; all widths share their centres."""
+
+    def __init__(self, basis: Any, width: Any, recipe: Recipe) -> None:
+        self._scaler, self._whiten = recipe.scaler, getattr(basis, "whiten", None)
+        if isinstance(basis, str) and basis == "gaussian":
+            basis = GaussianBasis(random_state=recipe.rng)
+        self._widths: list[float] = []
+        rows = recipe.sample.labels.split(recipe.scaler.transform(recipe.sample.X))
+        if not isinstance(basis, GaussianBasis):
+            if not is_auto(width):
+                raise InputError("width applies to a Gaussian basis only. Set basis='gaussian'.")
+            self._fitted = fit_basis(basis, rows)
+            return
+        if basis.centers is not None:  # they are given in input units
+            basis = replace(
+                basis,
+                centers=recipe.scaler.transform(
+                    check_columns("centers", basis.centers, rows.n_features, None, "X")
+                ),
+            )
+        self._fitted = fitted = fit_basis(replace(basis, whiten=False), rows)
+        assert isinstance(fitted, GaussianMap)
+        if is_auto(width):
+            self._widths = [f * fitted.width for f in (_WIDTHS if basis.width == "median" else [1])]
+        else:
+            self._widths = [check_positive("width", value) for value in choices("width", width)]
+
+    def each(self, *, whiten: bool) -> Iterator[tuple[dict[str, Any], FeatureMap]]:
+        """Yield each basis with its settings. `whiten` yields to a `GaussianBasis`'s own choice."""
+        if not isinstance(self._fitted, GaussianMap) or not self._widths:
+            yield {}, ChainMap(self._scaler, self._fitted)
+            return
+        whiten = whiten if self._whiten is None else self._whiten
+        for width in self._widths:
+            bumps = replace(self._fitted, width=width)
+            yield {"width": width}, ChainMap(self._scaler, whitened(bumps) if whiten else bumps)

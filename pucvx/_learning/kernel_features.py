@@ -1,0 +1,75 @@
+"""The features of `PUClassifier`: a Gaussian kernel on cluster centres, beside linear terms."""
+
+import numpy as np
+from scipy import sparse
+
+from .._task.arrays import Array, Matrix, to_dense
+from .._task.bases import median_distance, whitened
+from .._task.feature_maps import (
+    ChainMap,
+    FeatureMap,
+    GaussianMap,
+    ProjectionMap,
+    ScaleMap,
+    UnionMap,
+)
+from .tuning import column_moments
+
+_LINEAR_TERMS = 30
+#: The linear terms' total standard deviation; the kernel's is at most 1.
+_LINEAR_WEIGHT = 0.4
+_LLOYD_STEPS = 5
+
+
+class KernelFeatures:
+    """The bases, one for each width, on the rows `X` with each column times its `stretch`."""
+
+    def __init__(self, X: Matrix, weights: Array, stretch: Array, rng: np.random.Generator) -> None:
+        self._stretch = ScaleMap(np.zeros_like(stretch), stretch)
+        self._rows = rows = self._stretch.transform(X)
+        count = int(np.clip(3 * np.sqrt(len(weights)), 100, 200))
+        drawn = rows[rng.permutation(len(weights))[:200]]
+        self.median = median_distance(drawn)
+        self._centers = _cluster(rows, weights, to_dense(drawn[:count]))
+        self._linear = _principal_axes(rows, weights, self._centers)
+
+    def basis(self, width: float) -> FeatureMap:
+        """Return the basis whose kernel has the given width."""
+        kernel = whitened(GaussianMap(self._centers, width), 1e-6)
+        return ChainMap(self._stretch, UnionMap(kernel, self._linear))
+
+    def relevance(self, width: float, coef: Array) -> Array:
+        """Return the mean squared slope, along each input, of the model on `basis(width)`."""
+        kernel = whitened(GaussianMap(self._centers, width), 1e-6)
+        rows = self._rows[:: -(-self._rows.shape[0] // 1000)]
+        pull = GaussianMap(self._centers, width).transform(rows) * (
+            kernel.whitener @ coef[: kernel.size]
+        )
+        slopes = (pull @ self._centers - rows * pull.sum(axis=1)[:, None]) / width**2
+        slopes = slopes + self._linear.axes @ coef[kernel.size :]
+        return np.mean(np.square(slopes), axis=0) * self._stretch.factor**2
+
+
+def _cluster(X: Matrix, weights: Array, centers: Array) -> Array:
+    """Move the centres by Lloyd's steps. scikit-learn's threads would make this irreproducible."""
+    for _ in range(_LLOYD_STEPS):
+        distances = GaussianMap(centers, 1.0).squared_distances(X)
+        # Discrete features tie often, and rounding must not be what breaks the ties.
+        nearest = np.argmax(
+            distances <= distances.min(axis=1)[:, None] + 1e-6 * distances.mean(), axis=1
+        )
+        members = sparse.csr_array((weights, (nearest, np.arange(len(weights)))))
+        mass = members.sum(axis=1)
+        centers = to_dense(members @ X)[mass > 0] / mass[mass > 0, None]
+    return centers
+
+
+def _principal_axes(X: Matrix, weights: Array, centers: Array) -> ProjectionMap:
+    """Return the main directions of the centres, scaled to nearly equal variance on `X`."""
+    origin, _ = column_moments(X, weights)
+    axes = np.linalg.svd(centers - origin, full_matrices=False)[2][:_LINEAR_TERMS].T
+    _, variance = column_moments(X @ axes, weights)
+    floor = 0.01 * variance.mean() or 1.0
+    return ProjectionMap(
+        origin, _LINEAR_WEIGHT * axes / np.sqrt((variance + floor) * len(variance))
+    )

@@ -1,0 +1,87 @@
+"""Estimating the two class priors."""
+
+from typing import Any
+
+from .._task.checks import check_random_state, check_share
+from .._task.data import PUData, check_prior
+from .._task.tables import check_columns
+from .best_bin import best_bin
+from .estimate import Estimate
+from .gauge import PriorGauge
+from .recipe import Recipe
+from .scaling import fit_scaler
+from .table import Table
+from .tuning import Tuner
+
+
+def estimate_train_prior(
+    data: PUData, *, scale: Any = "auto", cv: int = 5, random_state: Any = 0
+) -> Estimate:
+    r"""Estimate the share of positives in the unlabeled sample.
+
+    For any set $h$, $\pi \le E_U[h] / E_P[h]$, with equality if $h$ holds positives only. The
+    set is the top bin of a cross-validated P-against-U model that makes an upper confidence
+    bound of that quotient least (Garg et al., 2021). Where the classes overlap everywhere, the
+    result is an upper bound, and its interval does not show that.
+
+    Parameters
+    ----------
+    data : PUData
+        The two samples.
+    scale, cv, random_state
+        As for `PUClassifier`.
+
+    Examples
+    --------
+    >>> from pucvx.theory import GaussianPopulation
+    >>> data = GaussianPopulation(2, -2).sample(500, 2000, 0.4, random_state=0)
+    >>> round(estimate_train_prior(data).value, 1)
+    0.4
+    """
+    recipe = _recipe(data, scale, cv, random_state)
+    return best_bin(recipe.sample.labels, recipe.rank())
+
+
+def estimate_test_prior(
+    data: PUData,
+    X_test: Any,
+    train_prior: float | Estimate,
+    *,
+    scale: Any = "auto",
+    cv: int = 5,
+    random_state: Any = 0,
+) -> Estimate:
+    r"""Estimate the share of positives in an unlabeled test batch $T$.
+
+    For a cross-validated score $f$,
+
+    $$\pi' = \frac{E_T[f] - E_N[f]}{E_P[f] - E_N[f]},$$
+
+    cut to [0.001, 0.999]. It assumes that the classes themselves have not drifted. A fitted
+    estimator's `estimate_test_prior` does the same without fitting again.
+
+    Parameters
+    ----------
+    data : PUData
+        The two training samples.
+    X_test : array-like or sparse matrix
+        The batch.
+    train_prior : float or Estimate
+        The training prior. An `Estimate` also widens the interval by its own error.
+    scale, cv, random_state
+        As for `PUClassifier`.
+    """
+    error = 0.0
+    if isinstance(train_prior, Estimate):
+        train_prior, error = train_prior.value, train_prior.standard_error
+    prior, recipe = check_share("train_prior", train_prior), _recipe(data, scale, cv, random_state)
+    batch = check_columns("X_test", X_test, data.n_features, data.feature_names, "data")
+    check_prior(prior, recipe.sample.labels.marked_share)
+    trials, _ = recipe.search(prior)
+    return PriorGauge.calibrate(recipe.sample.labels, trials[0], prior, error).read(batch)
+
+
+def _recipe(data: PUData, scale: Any, cv: int, random_state: Any) -> Recipe:
+    rng = check_random_state(random_state)
+    table = Table.from_data(data, cv, rng)
+    return Recipe(table.thinned(rng), fit_scaler(table, scale), Tuner(), rng)

@@ -1,0 +1,73 @@
+"""The estimator with nothing to choose."""
+
+from .._modeling.solution import Solution
+from .._task.scenario import Scenario
+from .estimator import PUEstimator
+from .recipe import Recipe
+from .table import Table
+from .tuning import Trial
+
+
+class PUClassifier(PUEstimator):
+    """Our most accurate recipe for PU data. The recipe may improve between releases.
+
+    It minimises the logistic risk with no shift on Gaussian and linear features, with row
+    weights and per-feature kernel widths learned in three rounds of cross-validation, and then
+    moves the threshold to the test prior and costs. On sparse input with more than 1,000
+    columns, or more columns than rows, it is linear.
+
+    Parameters
+    ----------
+    train_prior : float or "auto"
+        The share of positives in the unlabeled sample. "auto" runs `estimate_train_prior`.
+    test_prior : float, optional
+        The share of positives at test time. None means no shift.
+    cost_fn, cost_fp : float
+        The cost of a missed positive and of a false alarm. Only their ratio matters.
+    sampling : {"two_sample", "single_sample"}
+        Whether the positives were collected apart from the other rows, or are marked within
+        one table. See `PUData.from_labels`.
+    pos_label : optional
+        The value of `y` that marks known positives. Defaults to the greater one.
+    scale : "auto" or bool
+        Whether to standardise the columns. "auto" does for dense input and not for sparse.
+    cv : int, splitter or list of splits
+        The folds, which must hold out each row once. Tuning uses at most 4,000 marked rows and
+        4,000 others; the final fit uses all.
+    n_jobs : int, optional
+        The number of joblib workers, each of which takes one kernel width at a time.
+    verbose : bool
+        Show progress bars.
+    random_state : int or None
+        Seeds the folds and the kernel centres.
+
+    Attributes
+    ----------
+    train_prior_ : float
+        The training prior that was used.
+    train_prior_estimate_ : Estimate or None
+        With `train_prior="auto"`, the estimate with its interval.
+    solution_ : Solution
+        The certified solution of the final program.
+    cv_results_ : dict
+        The settings tried, best first, with `mean_test_score` and `status`.
+    best_params_ : dict
+        The settings chosen.
+    classes_, pos_label_
+        The two labels in sorted order, and the one that marks positives.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(2, 1, (250, 2)), rng.normal(-2, 1, (150, 2))])
+    >>> y = np.arange(400) < 100  # 100 known positives; half of the other rows are positive too
+    >>> PUClassifier(train_prior=0.5).fit(X, y).predict([[2, 2], [-2, -2]])
+    array([ True, False])
+    """
+
+    def _tune_and_solve(
+        self, table: Table, recipe: Recipe, scenario: Scenario
+    ) -> tuple[list[Trial], Solution]:
+        trials, guides = recipe.search(scenario.train_prior)
+        return trials, recipe.fit(table, scenario, trials[0], guides)

@@ -1,0 +1,108 @@
+"""The estimator over `ratio_problem`."""
+
+from functools import partial
+from typing import Any
+
+from .._modeling.builders import ratio_problem
+from .._modeling.solution import Solution
+from .._task.bases import GaussianBasis
+from .._task.scenario import Scenario
+from .criteria import ratio_fit
+from .estimator import PUEstimator
+from .grids import Bases, combinations, is_auto, lam_grid
+from .recipe import Recipe
+from .table import Table
+from .tuning import Candidate, Trial, fit_best
+
+
+class RatioClassifier(PUEstimator):
+    """The paper's two uLSIF methods, tuned on the held-out uLSIF criterion.
+
+    The parameters not listed here, and the attributes, are those of `PUClassifier`.
+
+    Parameters
+    ----------
+    direction : {"p/u", "u/p"} or sequence
+        As for `ratio_problem`.
+    constraint : "auto", str or sequence
+        As for `ratio_problem`. "auto" tries all three, or the two that allow negative features
+        if the basis has them. The paper ran "unconstrained".
+    basis : {"gaussian", "linear"}, GaussianBasis or scikit-learn transformer
+        Applied to the standardised inputs. "gaussian" has 200 centres, and is whitened unless
+        the constraint is "nonnegative".
+    lam, width : "auto", float or sequence
+        "auto" tries a grid scaled to the data. Widths are in standardised units.
+    solver : str or Solver
+        As for `Problem.solve`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(2, 1, (250, 2)), rng.normal(-2, 1, (150, 2))])
+    >>> clf = RatioClassifier(0.5, constraint="unconstrained").fit(X, np.arange(400) < 100)
+    >>> clf.predict([[2, 2], [-2, -2]])
+    array([ True, False])
+    """
+
+    def __init__(
+        self,
+        train_prior: float | str,
+        test_prior: float | None = None,
+        *,
+        direction: Any = "p/u",
+        constraint: Any = "auto",
+        basis: Any = "gaussian",
+        lam: Any = "auto",
+        width: Any = "auto",
+        solver: Any = "auto",
+        cost_fn: float = 1.0,
+        cost_fp: float = 1.0,
+        sampling: str = "two_sample",
+        pos_label: Any = None,
+        scale: bool | str = "auto",
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            train_prior,
+            test_prior,
+            cost_fn=cost_fn,
+            cost_fp=cost_fp,
+            sampling=sampling,
+            pos_label=pos_label,
+            scale=scale,
+            cv=cv,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            random_state=random_state,
+        )
+        self.direction = direction
+        self.constraint = constraint
+        self.basis = basis
+        self.lam = lam
+        self.width = width
+        self.solver = solver
+
+    def _tune_and_solve(
+        self, table: Table, recipe: Recipe, scenario: Scenario
+    ) -> tuple[list[Trial], Solution]:
+        build = partial(ratio_problem, scenario=scenario)
+        bases, lams = Bases(self.basis, self.width, recipe), lam_grid(self.lam)
+        candidates = [
+            Candidate(settings | width, basis, partial(build, **settings), lams, solver=self.solver)
+            for settings in combinations(direction=self.direction, constraint=self._constraints())
+            for width, basis in bases.each(whiten=settings["constraint"] != "nonnegative")
+        ]
+        judge = partial(ratio_fit, recipe.sample.labels, scenario.train_prior)
+        trials = recipe.tuner.run(recipe.sample, candidates, judge, "tuning")
+        return trials, fit_best(table, trials)
+
+    def _constraints(self) -> Any:
+        if not is_auto(self.constraint):
+            return self.constraint
+        basis = self.basis
+        bumps = not basis.whiten if isinstance(basis, GaussianBasis) else basis == "gaussian"
+        return ["unconstrained", "bounded", *["nonnegative"] * bumps]

@@ -1,0 +1,154 @@
+"""The estimator over `risk_problem`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from .._modeling.builders import risk_problem
+from .._modeling.links import RiskLink
+from .._modeling.problem import Problem
+from .._modeling.solution import Solution
+from .._task.errors import InputError, PucvxError
+from .._task.scenario import Scenario, risk_weights
+from .criteria import negative_risk, ratio_fit
+from .estimator import PUEstimator
+from .grids import Bases, choices, combinations, is_auto, lam_grid
+from .recipe import Recipe
+from .table import Table
+from .tuning import Candidate, Trial, fit_best
+
+
+class RiskClassifier(PUEstimator):
+    """The paper's risk minimisers (DH-Lin, DH-Ker, Sq-Lin, Sq-Ker), tuned by cross-validation.
+
+    The risk is divided by $a + c$, so that the costs' unit changes nothing. Models that yield a
+    ratio are compared by the held-out uLSIF criterion, the others by the held-out 0-1 risk.
+    The parameters not listed here, and the attributes, are those of `PUClassifier`.
+
+    Parameters
+    ----------
+    loss, clamp_risk, l1
+        As for `risk_problem`, or a sequence to choose from.
+    formulation : {"convex", "literal"}
+        As for `risk_problem`. Settings at which the literal risk is unbounded are skipped.
+    basis : {"linear", "gaussian"}, GaussianBasis or scikit-learn transformer
+        Applied to the standardised inputs. "gaussian" has 200 centres, and is whitened unless
+        there are `constraints`.
+    lam, width : "auto", float or sequence
+        "auto" tries a grid scaled to the data. Widths are in standardised units.
+    constraints : callable, optional
+        Takes a `Problem` and returns CVXPY constraints. Its `output` takes input rows; its
+        `coef` multiplies the standardised inputs, so set `scale=False` to bound `coef_` itself.
+    solver : str or Solver
+        As for `Problem.solve`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(2, 1, (250, 2)), rng.normal(-2, 1, (150, 2))])
+    >>> clf = RiskClassifier(0.5, 0.3, loss="squared").fit(X, np.arange(400) < 100)
+    >>> clf.solution_.status, np.sign(clf.coef_)
+    ('optimal', array([[1., 1.]]))
+    """
+
+    def __init__(
+        self,
+        train_prior: float | str,
+        test_prior: float | None = None,
+        *,
+        loss: Any = "double_hinge",
+        basis: Any = "linear",
+        formulation: str = "convex",
+        clamp_risk: Any = False,
+        lam: Any = "auto",
+        l1: Any = 0.0,
+        width: Any = "auto",
+        constraints: Callable[[Problem], Any] | None = None,
+        solver: Any = "auto",
+        cost_fn: float = 1.0,
+        cost_fp: float = 1.0,
+        sampling: str = "two_sample",
+        pos_label: Any = None,
+        scale: bool | str = "auto",
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            train_prior,
+            test_prior,
+            cost_fn=cost_fn,
+            cost_fp=cost_fp,
+            sampling=sampling,
+            pos_label=pos_label,
+            scale=scale,
+            cv=cv,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            random_state=random_state,
+        )
+        self.loss = loss
+        self.basis = basis
+        self.formulation = formulation
+        self.clamp_risk = clamp_risk
+        self.lam = lam
+        self.l1 = l1
+        self.width = width
+        self.constraints = constraints
+        self.solver = solver
+
+    def _tune_and_solve(
+        self, table: Table, recipe: Recipe, scenario: Scenario
+    ) -> tuple[list[Trial], Solution]:
+        if not (self.constraints is None or callable(self.constraints)):
+            raise InputError("constraints must be a function, as in lambda p: [p.coef >= 0].")
+        a, c, _ = risk_weights(scenario)
+        scaled = replace(
+            scenario, cost_fn=scenario.cost_fn / (a + c), cost_fp=scenario.cost_fp / (a + c)
+        )
+        build = partial(risk_problem, scenario=scaled, formulation=self.formulation)
+        bases = list(Bases(self.basis, self.width, recipe).each(whiten=self.constraints is None))
+        lams = lam_grid(self.lam)
+        candidates = [
+            Candidate(
+                settings | width,
+                basis,
+                partial(build, **settings),
+                lams,
+                self.constraints,
+                self.solver,
+            )
+            for settings in combinations(loss=self.loss, clamp_risk=self.clamp_risk, l1=self.l1)
+            for width, basis in bases
+        ]
+        labels = recipe.sample.labels
+        judge = partial(negative_risk, labels, scaled)
+        if self._yields_ratio(scenario):
+            judge = partial(ratio_fit, labels, scenario.train_prior)
+        trials = recipe.tuner.run(recipe.sample, candidates, judge, "tuning")
+        return trials, _in_costs_of(scenario, fit_best(table, trials))
+
+    def _yields_ratio(self, scenario: Scenario) -> bool:
+        convex = self.formulation != "literal" or risk_weights(scenario).k == 0
+        return convex and all(
+            loss in ("squared", "logistic") for loss in choices("loss", self.loss)
+        )
+
+    def _will_have_ratio(self) -> bool:
+        try:
+            return self._yields_ratio(
+                self._scenario(0.5 if is_auto(self.train_prior) else self.train_prior)
+            )
+        except PucvxError:  # bad settings are for `fit` to report
+            return False
+
+
+def _in_costs_of(scenario: Scenario, solution: Solution) -> Solution:
+    """Return the solution with the user's own costs, which differ only in their unit."""
+    link = solution._link
+    if isinstance(link, RiskLink):
+        link = replace(link, scenario=scenario)
+    return replace(solution, scenario=scenario, _link=link)

@@ -1,0 +1,211 @@
+r"""Performance at the test prior, estimated from positive and unlabeled rows alone.
+
+Everything follows from two rates of a classifier $h$:
+
+$$\text{recall} = E_P[h], \qquad \text{false positive rate} = (E_U[h] - \pi E_P[h])/(1-\pi).$$
+
+Every metric takes the same arguments and returns an `Estimate`:
+
+- `y`: two values, as for `PUData.from_labels`, on rows that the model was not fitted on;
+- `y_pred`: labels like those in `y`, booleans, or the ±1 of `Solution.predict`; for `auc`, scores;
+- `scenario`: the priors and costs;
+- `sampling`: "two_sample" or "single_sample". It has no default, as the wrong one gives
+  plausible but wrong numbers;
+- `pos_label` and `sample_weight`, both optional.
+
+The estimates compare models under one training prior, and cannot choose that prior. Noise can
+push the unbiased ones (risk, accuracy, false positive rate, AUC) outside [0, 1].
+
+Examples
+--------
+>>> import pucvx
+>>> y, flagged = [1, 1, 1, 1, 0, 0, 0, 0], [1, 1, 1, 0, 1, 1, 0, 0]
+>>> precision(y, flagged, pucvx.Scenario(0.5), sampling="two_sample").value
+0.75
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._learning.estimate import Estimate, normal_estimate
+from ._learning.rates import Rates, read_flags, read_scores, share_below
+from ._learning.table import Labels
+from ._task.checks import check_choice, check_type
+from ._task.data import SAMPLINGS, check_prior
+from ._task.labels import label_values, positive_label
+from ._task.scenario import Scenario
+
+__all__ = [
+    "accuracy",
+    "auc",
+    "f1",
+    "false_positive_rate",
+    "make_scorer",
+    "precision",
+    "recall",
+    "risk",
+]
+
+
+def _labels(y: Any, scenario: Scenario, sampling: str, pos_label: Any, weight: Any) -> Labels:
+    check_type("scenario", scenario, Scenario)
+    labels = Labels.read(y, sampling, pos_label, weight)
+    check_prior(scenario.train_prior, labels.marked_share)
+    return labels
+
+
+def _rates(
+    y: Any, y_pred: Any, scenario: Scenario, sampling: str, pos_label: Any, weight: Any
+) -> Rates:
+    labels = _labels(y, scenario, sampling, pos_label, weight)
+    return Rates(labels, read_flags(y, y_pred, pos_label), scenario)
+
+
+def risk(
+    y: Any,
+    y_pred: Any,
+    scenario: Scenario,
+    *,
+    sampling: str,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> Estimate:
+    """Estimate the expected cost of a test case."""
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).risk()
+
+
+def accuracy(
+    y: Any,
+    y_pred: Any,
+    scenario: Scenario,
+    *,
+    sampling: str,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> Estimate:
+    """Estimate the share of test cases that are classified correctly."""
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).accuracy()
+
+
+def recall(
+    y: Any,
+    y_pred: Any,
+    scenario: Scenario,
+    *,
+    sampling: str,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> Estimate:
+    """Estimate the share of positives that are flagged."""
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).recall()
+
+
+def false_positive_rate(
+    y: Any,
+    y_pred: Any,
+    scenario: Scenario,
+    *,
+    sampling: str,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> Estimate:
+    """Estimate the share of negatives that are flagged."""
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).false_positive_rate()
+
+
+def precision(
+    y: Any,
+    y_pred: Any,
+    scenario: Scenario,
+    *,
+    sampling: str,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> Estimate:
+    """Estimate the share of flagged test cases that are positive; 0 if no positive is flagged."""
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).precision()
+
+
+def f1(
+    y: Any,
+    y_pred: Any,
+    scenario: Scenario,
+    *,
+    sampling: str,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> Estimate:
+    """Estimate the harmonic mean of precision and recall."""
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).f1()
+
+
+def auc(
+    y: Any,
+    y_score: Any,
+    scenario: Scenario,
+    *,
+    sampling: str,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> Estimate:
+    r"""Estimate the area under the ROC curve, $(\text{AUC}_{P,U} - \pi/2)/(1-\pi)$.
+
+    Higher scores must mean positive. Ties count one half.
+    """
+    labels, prior = _labels(y, scenario, sampling, pos_label, sample_weight), scenario.train_prior
+    scores = read_scores(y_score, len(labels.marked))
+    beats, beaten = (
+        share_below(scores, labels.on_unlabeled),
+        1 - share_below(scores, labels.on_positive),
+    )
+    (area, _), covariance = labels.means(beats, beaten)
+    error = np.sqrt(max(covariance.sum(), 0))
+    return normal_estimate((area - prior / 2) / (1 - prior), error / (1 - prior))
+
+
+_SCORED = {metric.__name__: metric for metric in (risk, accuracy, recall, precision, f1, auc)}
+
+
+def make_scorer(
+    metric: str, scenario: Scenario, *, sampling: str, pos_label: Any = None
+) -> Callable[..., float]:
+    """Return a `scoring` argument for `GridSearchCV` or `cross_val_score`.
+
+    Parameters
+    ----------
+    metric : {"risk", "accuracy", "recall", "precision", "f1", "auc"}
+        The risk is negated, so that greater is better for all.
+    scenario, sampling, pos_label
+        As for the metrics.
+    """
+    check_type("scenario", scenario, Scenario)
+    check_choice("sampling", sampling, SAMPLINGS)
+    return _Scorer(check_choice("metric", metric, _SCORED), scenario, sampling, pos_label)
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    metric: str
+    scenario: Scenario
+    sampling: str
+    pos_label: Any
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        output = self._scores(estimator, X, y) if self.metric == "auc" else estimator.predict(X)
+        labels = {"sampling": self.sampling, "pos_label": self.pos_label}
+        estimate = _SCORED[self.metric](
+            y, output, self.scenario, sample_weight=sample_weight, **labels
+        )
+        return -estimate.value if self.metric == "risk" else estimate.value
+
+    def _scores(self, estimator: Any, X: Any, y: Any) -> Any:
+        """Return scores that are high for positives; scikit-learn's are high for `classes_[1]`."""
+        sign = (
+            1 if estimator.classes_[1] == positive_label(label_values(y)[1], self.pos_label) else -1
+        )
+        if hasattr(estimator, "decision_function"):
+            return sign * estimator.decision_function(X)
+        return sign * estimator.predict_proba(X)[:, 1]

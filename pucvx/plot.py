@@ -1,0 +1,136 @@
+"""Plots of fitted models. They need matplotlib, the `plot` extra.
+
+Each function draws on `ax`, or on a new figure, and returns the axes.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ._learning.rates import Rates
+from ._learning.table import Labels
+from ._task.arrays import to_dense
+from ._task.checks import check_choice
+from ._task.errors import InputError, import_extra
+from ._task.tables import check_matrix, column_names
+
+__all__ = ["decision_boundary", "prior_sensitivity", "tuning_surface"]
+
+
+def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> Any:
+    """Shade the flagged region of a model with two inputs, under the rows `X`.
+
+    Parameters
+    ----------
+    model : Predictor or fitted estimator
+        The classifier.
+    X : array-like
+        Rows with two columns, which also set the limits.
+    y : array-like, optional
+        PU labels, so that the known positives stand out.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+    """
+    rows, predictor = to_dense(check_matrix("X", X)), _predictor(model)
+    if rows.shape[1] != 2:
+        raise InputError(f"X must have 2 columns to be drawn, but has {rows.shape[1]}.")
+    ax, margin = _axes(ax), 0.05 * np.ptp(rows, axis=0) + 1e-9
+    grid = np.meshgrid(*np.linspace(rows.min(axis=0) - margin, rows.max(axis=0) + margin, 200).T)
+    scores = predictor.decision_function(np.reshape(grid, (2, -1)).T).reshape(200, 200)
+    ax.contourf(*grid, scores, levels=[0, np.inf], colors=["C1"], alpha=0.2)
+    if scores.min() < 0 < scores.max():
+        ax.contour(*grid, scores, levels=[0], colors="k", linewidths=1.2)
+    marked = np.zeros(len(rows), dtype=bool)
+    if y is not None:
+        marked = Labels.read(y, "two_sample", getattr(model, "pos_label_", None), None).marked
+    ax.scatter(*rows[~marked].T, s=6, color="0.55", linewidths=0, label="unlabeled")
+    if marked.any():
+        ax.scatter(*rows[marked].T, s=9, color="C3", linewidths=0, label="known positive")
+    ax.fill([], [], color="C1", alpha=0.2, label="flagged")
+    names = column_names(X) or ("feature 0", "feature 1")
+    ax.set(xlabel=names[0], ylabel=names[1])
+    ax.legend(loc="upper left", markerscale=2)
+    return ax
+
+
+def tuning_surface(estimator: Any, *, ax: Any = None) -> Any:
+    """Draw the held-out score against `lam`, one curve for each choice of the other settings.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        The source of `cv_results_`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+    """
+    if not hasattr(estimator, "cv_results_"):
+        raise InputError("estimator must be a fitted pucvx estimator. Call fit first.")
+    ax, params, scores = _axes(ax), *map(estimator.cv_results_.get, ("params", "mean_test_score"))
+    varied = [k for k in params[0] if k != "lam" and any(row[k] != params[0][k] for row in params)]
+    curves: dict[str, list[tuple[float, float]]] = {}
+    for row, score in sorted(zip(params, scores, strict=True), key=lambda x: x[0].get("width", 0)):
+        values = (f"{k} {row[k]:.3g}" if isinstance(row[k], float) else f"{row[k]}" for k in varied)
+        curves.setdefault(", ".join(values), []).append((row["lam"], score))
+    for label, points in curves.items():
+        ax.plot(*np.transpose(sorted(points)), ".-", label=label)
+    ax.plot(params[0]["lam"], scores[0], "k*", markersize=13, label="chosen")
+    ax.set(xscale="log", xlabel="lam", ylabel="held-out score")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def prior_sensitivity(
+    estimator: Any, X: Any, y: Any, *, vary: str = "test_prior", priors: Any = None, ax: Any = None
+) -> Any:
+    """Show how the share flagged and the estimated risk move with an assumed prior.
+
+    The model is not refitted: its density ratio is thresholded as each prior would have it.
+    The band is the risk's 95% interval. The curve cannot choose the training prior, as the
+    risk at each point takes that point's prior for true.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One that has `predict_proba`.
+    X, y
+        Held-out PU rows, labelled as in `fit`.
+    vary : {"test_prior", "train_prior"}
+        The prior to move.
+    priors : array-like, optional
+        Its values.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+    """
+    check_choice("vary", vary, ("test_prior", "train_prior"))
+    if not hasattr(estimator, "cv_results_"):
+        raise InputError("estimator must be a fitted pucvx estimator. Call fit first.")
+    ratio, fitted = _predictor(estimator).density_ratio(estimator._read(X)), estimator.scenario_
+    labels = Labels.read(y, estimator.sampling, estimator.pos_label_, None)
+    assumed = getattr(fitted, vary)
+    if priors is None:
+        around = (max(assumed / 2, labels.marked_share), (1 + assumed) / 2)
+        priors = np.linspace(*((0.02, 0.98) if vary == "test_prior" else around), 49)
+    shares, risks = [], []
+    for prior in priors:
+        scenario = replace(fitted, **{vary: prior})
+        flagged = scenario.train_prior * ratio > scenario.threshold
+        shares.append(labels.on_unlabeled @ flagged)
+        risks.append(Rates(labels, flagged, scenario).risk())
+    ax = _axes(ax)
+    ax.plot(priors, shares, "C0", label="share of unlabeled rows flagged")
+    ax.plot(priors, [risk.value for risk in risks], "C3", label="estimated risk")
+    ax.fill_between(priors, *np.transpose([risk.interval for risk in risks]), color="C3", alpha=0.2)
+    ax.axvline(assumed, color="k", linestyle=":", label="fitted for")
+    ax.set(xlabel=f"assumed {vary.replace('_', ' ')}", ylabel="share, or cost a case")
+    ax.legend()
+    return ax
+
+
+def _axes(ax: Any) -> Any:
+    return import_extra("matplotlib.pyplot", "plot").subplots()[1] if ax is None else ax
+
+
+def _predictor(model: Any) -> Any:
+    """Return what scores plain arrays, positive where flagged."""
+    return vars(model).get("_predictor", model)
