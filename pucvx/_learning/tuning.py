@@ -124,13 +124,15 @@ def _walk_path(table: Table, candidate: Candidate, judge: Judge) -> list[Trial]:
     """Try each `lam` from the largest down; the features and warm starts serve them all."""
     features = candidate.basis.transform(table.X)
     held = [table.fold == fold for fold in np.unique(table.fold)]
-    paths = [_fold_path(table, candidate, features, ~rows) for rows in held]
     held_features = [features[rows] for rows in held]
     lams: Any = candidate.lams
     if lams is None:
         lams = _LAM_GRID * (column_moments(features, table.labels.weight)[1].sum() or 1.0)
+    lams = sorted(set(map(float, lams)), reverse=True)
+    problems = (_fold_problem(table, candidate, features, ~rows) for rows in held)
+    paths = [Path(problem, lams, candidate.solver, _TOL, None) for problem in problems]
     trials: list[Trial] = []
-    for lam in sorted(map(float, lams), reverse=True):
+    for lam in lams:
         try:
             models = tuple(path.solve(lam)._predictor() for path in paths)
         except InfeasibleError:
@@ -148,11 +150,11 @@ def _walk_path(table: Table, candidate: Candidate, judge: Judge) -> list[Trial]:
     return trials
 
 
-def _fold_path(table: Table, candidate: Candidate, features: Matrix, rows: Array) -> Path:
+def _fold_problem(table: Table, candidate: Candidate, features: Matrix, rows: Array) -> Problem:
     problem = candidate.build(table.labels.split(features, rows), basis="linear")
     # It was built on ready features, but its `output` and its models must take input rows.
     problem = replace(problem, _basis=candidate.basis, _inputs=Inputs(table.X.shape[1]))
-    return Path(candidate.constrained(problem), candidate.solver, _TOL, None)
+    return candidate.constrained(problem)
 
 
 def _is_past_its_best(trials: list[Trial]) -> bool:

@@ -1,13 +1,17 @@
 """Running a solver on a problem, and turning what comes back into a solution or an error."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from .._program.program import Point, Program
 from .._solvers.convex_concave import convex_concave
 from .._solvers.dispatch import choose_method
+from .._solvers.factorization import ridge_path
+from .._solvers.native import Native
 from .._solvers.method import Method, Result, solve_convex
 from .._task.checks import check_positive
 from .._task.errors import InputError, SolveError, UnboundedError
@@ -21,29 +25,34 @@ if TYPE_CHECKING:
 class Path:
     """Solves one problem for one `lam` after another, each starting from the last."""
 
-    def __init__(self, problem: "Problem", solver: Any, tol: float, options: Any) -> None:
+    def __init__(self, problem: "Problem", lams: Sequence[float], solver: Any, tol: float, options: Any) -> None:
         if options is not None and not isinstance(options, Mapping):
             raise InputError(f"options must be a dict of solver settings, got {options!r}.")
         self._clock = time.perf_counter()
         self._problem, self._tol, self._options = problem, check_positive("tol", tol), options or {}
         self._program, self._form = problem._with_terms()
         self._method: Method = choose_method(solver, self._program)
-        self._start: Point | None = None
+        self._solved: list[tuple[float, Point]] = []
+        together = isinstance(self._method, Native) and not options
+        self._ready = ridge_path(self._program, lams, self._tol) if together else {}
 
     def solve(self, lam: float, check: bool = True) -> Solution:
         """Return the solution for `lam`."""
-        program = self._program if lam == self._program.lam else replace(self._program, lam=lam)
-        result = self._convex(program) if program.is_convex else self._descend(program)
-        verdict = "optimal" if program.is_convex else "stationary"
+        result, verdict = self._ready.get(lam), "optimal"
+        if result is None:
+            program = self._program if lam == self._program.lam else replace(self._program, lam=lam)
+            result = self._convex(program) if program.is_convex else self._descend(program)
+            verdict = "optimal" if program.is_convex else "stationary"
         solution = self._solution(result, verdict if result.kkt.ok else "inaccurate")
         if check and not result.kkt.ok:
             raise SolveError(self._complaint(result, lam), solution)
         return solution
 
     def _convex(self, program: Program) -> Result:
-        result = solve_convex(self._method, program, self._tol, self._options, self._start)
+        start = _warm_start(self._solved, program.lam)
+        result = solve_convex(self._method, program, self._tol, self._options, start)
         if result.kkt.ok:
-            self._start = result.candidate.point
+            self._solved = [*self._solved[-2:], (program.lam, result.candidate.point)]
         return result
 
     def _descend(self, program: Program) -> Result:
@@ -86,3 +95,17 @@ class Path:
             f"answer at lam={lam:g} is inaccurate. {first} lam, loosen tol or try another solver; "
             f"check=False returns the point as it is.\n{result.kkt}"
         )
+
+
+def _warm_start(solved: list[tuple[float, Point]], lam: float) -> Point | None:
+    """Extend the last solutions to `lam`, along a polynomial in its logarithm."""
+    if not solved:
+        return None
+    last = solved[-1][1]
+    if lam == 0 or solved[0][0] > 10 * lam:  # too far for a polynomial to be trusted
+        solved = [(at, point) for at, point in solved[-2:] if 0 < at <= 11 * lam]
+    if len(solved) < 2:
+        return last
+    nodes = np.log([at / lam for at, _ in solved[-2 if last.duals else 0 :]])
+    weights = np.linalg.inv(np.vander(nodes))[-1]
+    return replace(last, theta=weights @ [point.theta for _, point in solved[-len(nodes) :]])

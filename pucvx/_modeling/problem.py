@@ -125,8 +125,9 @@ class Problem:
         if not np.iterable(lams):
             raise InputError(f"lams must be a sequence of numbers, got {lams!r}.")
         values = [check_positive("Each of lams", lam, or_zero=True) for lam in lams]
-        path = Path(self, solver, tol, options)
-        solved = {lam: path.solve(lam, check) for lam in sorted(set(values), reverse=True)}
+        descending = sorted(set(values), reverse=True)
+        path = Path(self, descending, solver, tol, options)
+        solved = {lam: path.solve(lam, check) for lam in descending}
         return [solved[lam] for lam in values]
 
     def value(self, coef: Any, intercept: float = 0.0) -> float:

@@ -216,7 +216,7 @@ class _Check:
         program = self.program
         floor = program.unit * program.column_scale**2
         if program.is_quadratic:
-            return cholesky(program.quadratic[0] + np.diag(ridge), floor)
+            return cholesky(program.quadratic[0], ridge, floor)
         return normal_equations(program.design, self.weights * self._freedom, ridge, floor, 1e-8)
 
     @cached_property

@@ -16,15 +16,15 @@ Solve = Callable[[Array], Array]
 _DENSE_ROWS, _SPARSE_ROWS = 3000, 300
 
 
-def cholesky(matrix: Array, floor: Array | float = 0.0) -> Solve:
-    """Factor a positive semidefinite matrix, lifting its diagonal as little as it needs.
+def cholesky(matrix: Array, diagonal: Array, floor: Array | float = 0.0) -> Solve:
+    """Factor the semidefinite ``matrix + diag(diagonal)``, lifting it as little as it needs.
 
-    `floor` stands in for diagonal entries that are smaller.
+    The lift is relative to each diagonal entry, or to `floor` where that is larger.
     """
-    lift = np.maximum(np.maximum(matrix.diagonal(), floor), np.finfo(float).tiny)
-    lifted = np.array(matrix)
+    lifted, diagonal = np.array(matrix), matrix.diagonal() + diagonal
+    lift = np.maximum(np.maximum(diagonal, floor), np.finfo(float).tiny)
     for relative in (1e-14, 1e-12, 1e-9, 1e-5, 1.0, float(len(matrix))):
-        np.fill_diagonal(lifted, matrix.diagonal() + relative * lift)
+        np.fill_diagonal(lifted, diagonal + relative * lift)
         try:
             # NumPy's and SciPy's thread pools stall each other, so NumPy does the heavy part.
             upper = np.linalg.cholesky(lifted).T
@@ -43,9 +43,7 @@ def normal_equations(
     An iterative solve stops at the relative residual `accuracy`.
     """
     if not design.wide:
-        gram = design.gram(curvature)
-        gram[np.diag_indices_from(gram)] += diagonal
-        return cholesky(gram, floor)
+        return cholesky(design.gram(curvature), diagonal, floor)
     active = curvature != 0
     if active.mean() < 0.8:
         design, curvature = design.take(active), curvature[active]
@@ -73,5 +71,5 @@ def _preconditioner(design: Design, curvature: Array, diagonal: Array) -> Solve:
     inverse = 1 / np.maximum(diagonal, 1e-9 * squares)
     rows = sparse.diags_array(np.sqrt(curvature)) @ design.matrix()
     scaled = rows * np.sqrt(inverse)
-    in_rows = cholesky(to_dense(scaled @ scaled.T) + np.eye(design.n_rows))
+    in_rows = cholesky(to_dense(scaled @ scaled.T), np.ones(design.n_rows))
     return lambda residual: inverse * (residual - rows.T @ in_rows(rows @ (inverse * residual)))

@@ -90,10 +90,13 @@ class Program:
     @cached_property
     def column_scale(self) -> Array:
         """The size of each column, so that a significant change in θ is its inverse."""
+        return self.scale_at(np.array([self.lam]))[:, 0]
+
+    def scale_at(self, lams: Array) -> Array:
+        """Return `column_scale` for each of `lams`, as columns."""
         shares = np.abs([risk.shares for risk in self.risks]).max(axis=0)
-        if self.is_quadratic:
-            self.design.second_moments(shares)  # needed anyway, and holds the squares
-        squares = self.design.mean_squares(shares / shares.sum()) + self.ridge / self.unit
+        squares = self.design.mean_squares(shares / shares.sum())[:, None]
+        squares = squares + np.outer(self.penalised, lams / self.unit)
         return np.sqrt(np.where(squares > 0, squares, 1))
 
     @property

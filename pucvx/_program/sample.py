@@ -50,7 +50,10 @@ class Sample:
         """Return the diagonal of `gram`, without the rest."""
         total = np.zeros(self.n_features)
         for block, features in self._blocks(small=True):
-            total += (features.power(2) if self.is_sparse else features**2).T @ weights[block]
+            if self.is_sparse:
+                total += features.power(2).T @ weights
+            else:
+                total += weights[block] @ np.square(features)
         return np.append(total, weights.sum())
 
     def minimum(self) -> float:

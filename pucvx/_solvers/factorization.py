@@ -1,10 +1,16 @@
 """The minimiser of an unconstrained quadratic, in closed form."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from .._program.normal_equations import cholesky
 from .._program.program import Point, Program
-from .method import Candidate
+from .._program.ridge_path import certify_ridge_path
+from .method import Candidate, Result
+
+#: The scores of a whole path are held at once, up to this many (64 MB).
+_PATH_ENTRIES = 2**23
 
 
 def suits_factorization(program: Program) -> bool:
@@ -15,8 +21,29 @@ def suits_factorization(program: Program) -> bool:
 def factorization(program: Program) -> Candidate:
     """Solve the normal equations by Cholesky."""
     hessian, linear, _ = program.quadratic
-    matrix = hessian + np.diag(program.ridge)
-    solve = cholesky(matrix, program.unit * program.column_scale**2)
+    solve = cholesky(hessian, program.ridge, program.unit * program.column_scale**2)
     theta = -solve(linear)
     # One refinement undoes the lift that the factorisation gave the diagonal.
-    return Candidate(Point(theta - solve(matrix @ theta + linear)), 1)
+    return Candidate(Point(theta - solve(hessian @ theta + program.ridge * theta + linear)), 1)
+
+
+def ridge_path(program: Program, lams: Iterable[float], tol: float) -> dict[float, Result]:
+    """Solve for many `lams` with one eigendecomposition, and return those that are certified."""
+    design, grid = program.design, np.array([lam for lam in lams if lam > 0])
+    fits = design.in_memory and design.n_rows * len(grid) <= _PATH_ENTRIES
+    if len(grid) < 5 or not fits or not suits_factorization(program) or program.has_concave_term:
+        return {}
+    hessian, linear, _ = program.quadratic
+    n = design.n_features
+    # The intercept has no ridge, so it is eliminated first.
+    mean = hessian[n:, :n] / hessian[n:, n:] if design.has_intercept else hessian[n:]
+    values, vectors = np.linalg.eigh(hessian[:n, :n] - hessian[:n, n:] @ mean)
+    projected = vectors.T @ (mean.T @ linear[n:] - linear[:n])
+    coefs = vectors @ (projected[:, None] / (np.maximum(values, 0)[:, None] + grid))
+    thetas = np.vstack([coefs, -(linear[n:] / hessian.diagonal()[n:])[:, None] - mean @ coefs])
+    checks = certify_ridge_path(program, grid, thetas, tol)
+    return {
+        lam: Result(Candidate(Point(theta.copy()), 1), *check)
+        for lam, theta, check in zip(grid.tolist(), thetas.T, checks, strict=True)
+        if check[1].ok
+    }

@@ -128,5 +128,5 @@ class _CentralPath:
     def _factor(self, bend: Array) -> Solve:
         rows, own = self._collect(bend)
         squares = self.program.column_scale**2
-        matrix = self.hessian + self.program.design.gram(rows) + np.diag(own * squares)
-        return cholesky(matrix, self.program.unit * squares)
+        matrix = self.hessian + self.program.design.gram(rows)
+        return cholesky(matrix, own * squares, self.program.unit * squares)

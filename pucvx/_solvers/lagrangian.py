@@ -15,7 +15,7 @@ from .._program.program import Point, Program
 from .._task.arrays import Array, RowVector
 from .kinks import as_point, find_kinks
 
-_FIRST_STIFFNESS, _GROWTH, _LAST_STIFFNESS = 0.5, 3.0, 1e6
+_FIRST_STIFFNESS, _WARM_STIFFNESS, _GROWTH, _LAST_STIFFNESS = 0.5, 10.0, 3.0, 1e6
 
 
 @dataclass
@@ -54,7 +54,10 @@ class Lagrangian:
         self.kinks = find_kinks(program, start)
         self.clamped = len(program.risks) > 1
         self.mu = float(start.duals.get("clamp", 1.0))
-        self.stiffness, self.has_advanced = _FIRST_STIFFNESS, False
+        # Multipliers from a nearby problem deserve a stiffer start than guessed ones.
+        self.has_advanced = bool(start.duals)
+        self.stiffness = _WARM_STIFFNESS if start.duals else _FIRST_STIFFNESS
+        self.is_exact = not self.kinks and not self.clamped
         self.uses_rows = not program.is_quadratic or bool(program.bounds)
         self._hinge = bool(self.kinks) and self.kinks[0].name == "loss"
         self._lead_unit = float(np.abs(program.risks[0].shares - program.risks[-1].shares).sum())
@@ -104,10 +107,8 @@ class Lagrangian:
                 term = bend * (local.weights if kink.name == "loss" else kink.weight)
                 rows = term if rows is None else rows + term
         if program.is_quadratic:
-            hessian = program.quadratic[0] + np.diag(diagonal)
-            return cholesky(
-                hessian + (0 if rows is None else program.design.gram(rows)), self._floor
-            )
+            hessian = program.quadratic[0] + (0 if rows is None else program.design.gram(rows))
+            return cholesky(hessian, diagonal, self._floor)
         solve = normal_equations(program.design, rows, diagonal, self._floor, accuracy)
         return self._with_clamp(solve, local) if 0 < local.mu < 1 else solve
 

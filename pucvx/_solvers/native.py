@@ -14,6 +14,7 @@ from .factorization import factorization, suits_factorization
 from .interior_point import interior_point, suits_interior_point
 from .method import Candidate
 from .newton import newton
+from .quasi_newton import QuasiNewton
 
 _MAX_ITER = 1000
 #: By this many Newton steps, the interior-point method would have been the cheaper way.
@@ -34,6 +35,9 @@ class Native:
 
     name = "native"
 
+    def __init__(self) -> None:
+        self._memory = QuasiNewton()
+
     def candidates(
         self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
     ) -> Iterator[Candidate]:
@@ -46,7 +50,8 @@ class Native:
             start = last.point
         finish = suits_interior_point(program)
         steps = min(max_iter, _NEWTON_SHARE) if finish else max_iter
-        for last in newton(program, tol, steps, start or Point(np.zeros(program.design.size))):
+        start = start or Point(np.zeros(program.design.size))
+        for last in newton(program, tol, steps, start, self._memory):
             yield last
         if finish:
             for candidate in interior_point(program, tol, min(max_iter - last.iterations, 200)):

@@ -12,14 +12,15 @@ from .._program.program import Point, Program
 from .._task.arrays import Array
 from .lagrangian import Lagrangian, Local
 from .method import Candidate, unbounded
+from .quasi_newton import QuasiNewton, suits_quasi_newton
 
 #: Each rejected candidate makes the next ten times as accurate, down to rounding error.
 _CANDIDATES = 7
 
 
-def newton(program: Program, tol: float, max_iter: int, start: Point) -> Iterator[Candidate]:
+def newton(program: Program, tol: float, max_iter: int, start: Point, memory: QuasiNewton) -> Iterator[Candidate]:
     """Yield ever more accurate minimisers."""
-    run = _Run(program, start)
+    run = _Run(program, start, memory)
     for target in tol / 10 ** np.arange(1, _CANDIDATES + 1):
         converged = run.converge(target, max_iter)
         remark = "stalled" if converged else f"reached max_iter={max_iter}"
@@ -32,10 +33,13 @@ def newton(program: Program, tol: float, max_iter: int, start: Point) -> Iterato
 class _Run:
     """The state of the iteration."""
 
-    def __init__(self, program: Program, start: Point) -> None:
+    def __init__(self, program: Program, start: Point, memory: QuasiNewton) -> None:
         self.program, self.lagrangian = program, Lagrangian(program, start)
         self.local = self.lagrangian.at(start.theta, self.lagrangian.scores(start.theta))
         self.steps = 0
+        self.memory = memory if self.lagrangian.is_exact and suits_quasi_newton(program) else None
+        if self.memory:
+            self.memory.begin(program)
 
     def refresh(self) -> None:
         """Recompute the scores, which drift as steps are added to them."""
@@ -50,7 +54,7 @@ class _Run:
             gradient = lagrangian.gradient(self.local)
             residual = np.abs(gradient / program.column_scale).max() / program.unit
             size = max(program.unit, program.ridge @ self.local.theta**2)
-            flat = residual <= target / 10 or decrease <= (target / 100) ** 2 * size
+            flat = residual <= target or decrease <= (target / 100) ** 2 * size
             # The inner problem needs no more accuracy than the multipliers' step has.
             near = abs(length - 1) < 0.3 and decrease < lagrangian.movement(self.local)
             if flat or near:
@@ -67,10 +71,7 @@ class _Run:
         """Take a Newton step; return about twice its decrease, and its length."""
         program, lagrangian = self.program, self.lagrangian
         self.steps += 1
-        # Damping that fades with the gradient keeps steps finite where there is no curvature.
-        damping = 1e-6 * min(residual, 1.0)
-        accuracy = min(0.1, np.sqrt(residual))
-        direction = -lagrangian.inverse_hessian(self.local, damping, accuracy)(gradient)
+        direction = self._direction(gradient, residual)
         slope = float(gradient @ direction)
         if not slope < 0:
             return 0.0, 0.0
@@ -79,6 +80,13 @@ class _Run:
         if program.falls_forever(self.local.theta):
             raise unbounded(program)
         return -slope * length, length
+
+    def _direction(self, gradient: Array, residual: float) -> Array:
+        if self.memory and not self.memory.is_exhausted:
+            return self.memory.direction(self.local, gradient)
+        # Damping that fades with the gradient keeps steps finite where there is no curvature.
+        damping, accuracy = 1e-6 * min(residual, 1.0), min(0.1, np.sqrt(residual))
+        return -self.lagrangian.inverse_hessian(self.local, damping, accuracy)(gradient)
 
 
 def _line_search(

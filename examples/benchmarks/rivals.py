@@ -1,0 +1,99 @@
+"""Speed at 2,500 rows, against general solvers, other packages and ourselves."""
+
+import contextlib
+import io
+import warnings
+
+import cvxpy as cp
+from common import split, timed
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC
+
+import numpy as np
+import pucvx
+
+SHIFT, LAM = pucvx.Scenario(0.7, 0.3), 1e-3
+
+
+def magic(args):
+    return split("magic", args.data, 0.7, 0.3, seed=0)
+
+
+def general_solvers(args):
+    data, names = magic(args).data, ["osqp", "ecos", "clarabel"]
+    names = [name for name in names if name.upper() in cp.installed_solvers()]
+    certified = {}
+
+    def job(solver):
+        def run():
+            problem = pucvx.risk_problem(data, SHIFT, basis="gaussian", lam=LAM)
+            certified[solver] = problem.solve(solver, check=False).kkt.ok
+
+        return run
+
+    (ours,), theirs = timed(job("native"), repeats=20), timed(*map(job, names), repeats=2)
+    assert certified["native"]
+    best, name = min((time, name) for time, name in zip(theirs, names, strict=True) if certified[name])
+    yield "double hinge, 200 centres", name, ours, best, "≥ 100× faster"
+
+
+def toolbox(args):
+    """Both sides get the same ready features, and so minimise the same objective."""
+    from pu_toolbox import UPUClassifier
+
+    rows, scenario = magic(args), pucvx.Scenario(0.7)
+    kernel = pucvx.risk_problem(rows.data, scenario, basis="gaussian").solve().basis.transform(rows.X)
+    for work, loss, X, target in [
+        ("double hinge, 200 centres", "double_hinge", kernel, "≥ 40× faster"),
+        ("double hinge, linear", "double_hinge", rows.X, "≥ 4× faster"),
+        ("logistic, 200 centres", "logistic", kernel, "≥ 1.5× faster"),
+    ]:
+
+        def problem(X=X, loss=loss):
+            return pucvx.risk_problem(pucvx.PUData(X[:500], X[500:]), scenario, loss=loss, lam=LAM)
+
+        def theirs(tol, X=X, loss=loss):
+            with warnings.catch_warnings(action="ignore"):
+                return UPUClassifier(0.7, loss=loss, reg_lambda=LAM, tol=tol).fit(X, rows.y)
+
+        best = problem().solve(tol=1e-8).objective
+        for tol in 10.0 ** np.arange(-6, -13, -1):  # its loosest setting that is as accurate
+            fitted = theirs(tol)
+            if (excess := (problem().value(fitted.coef_, fitted.intercept_) - best) / abs(best)) < 1e-6:
+                break
+        times = timed(lambda: problem().solve(), lambda tol=tol: theirs(tol), repeats=7)
+        yield work, f"pu-toolbox (tol {tol:g}, off by {excess:.0e})", *times, target
+
+
+def tuned_ulsif(args):
+    from densratio import densratio
+
+    rows, grid = magic(args), np.logspace(-3, 1, 9)  # the grid is densratio's default
+    basis = pucvx.GaussianBasis(n_centers=100)
+    ours = pucvx.RatioClassifier(0.7, 0.3, constraint="unconstrained", basis=basis, lam=grid, width=grid)
+
+    def theirs():
+        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            densratio(rows.X[:500], rows.X[500:], verbose=False)
+
+    times = timed(lambda: ours.fit(rows.X, rows.y), theirs, repeats=3)
+    yield "uLSIF, 9 × 9 settings, 100 centres", "densratio", *times, "≥ 8× faster"
+
+
+def paths(args):
+    data, lams = magic(args).data, np.logspace(-1, -5, 20)
+    for loss, target in [("squared", 2), ("logistic", 6), ("double_hinge", 6)]:
+
+        def problem(loss=loss):
+            return pucvx.risk_problem(data, SHIFT, loss=loss, basis="gaussian", lam=LAM)
+
+        times = timed(lambda: problem().solve_path(lams), lambda: problem().solve(), repeats=10)
+        yield f"path of 20 `lam`, {loss}", "one cold solve", *times, f"≤ {target}× the time"
+
+
+def default_fit(args):
+    rows = magic(args)
+    search = GridSearchCV(SVC(), {"C": [0.1, 1, 10], "gamma": [0.01, 0.1, 1]}, cv=5)
+    ours = pucvx.PUClassifier(0.7, 0.3)
+    times = timed(lambda: ours.fit(rows.X, rows.y), lambda: search.fit(rows.X, rows.y), repeats=2)
+    yield "`PUClassifier`, 2,500 × 10", "3 × 3 grid search of `SVC`", *times, "≤ 1× the time"
