@@ -5,11 +5,11 @@ import io
 import warnings
 
 import cvxpy as cp
+import numpy as np
 from common import split, timed
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
-import numpy as np
 import pucvx
 
 SHIFT, LAM = pucvx.Scenario(0.7, 0.3), 1e-3
@@ -33,7 +33,9 @@ def general_solvers(args):
 
     (ours,), theirs = timed(job("native"), repeats=20), timed(*map(job, names), repeats=2)
     assert certified["native"]
-    best, name = min((time, name) for time, name in zip(theirs, names, strict=True) if certified[name])
+    best, name = min(
+        (time, name) for time, name in zip(theirs, names, strict=True) if certified[name]
+    )
     yield "double hinge, 200 centres", name, ours, best, "≥ 100× faster"
 
 
@@ -42,7 +44,9 @@ def toolbox(args):
     from pu_toolbox import UPUClassifier
 
     rows, scenario = magic(args), pucvx.Scenario(0.7)
-    kernel = pucvx.risk_problem(rows.data, scenario, basis="gaussian").solve().basis.transform(rows.X)
+    kernel = (
+        pucvx.risk_problem(rows.data, scenario, basis="gaussian").solve().basis.transform(rows.X)
+    )
     for work, loss, X, target in [
         ("double hinge, 200 centres", "double_hinge", kernel, "≥ 40× faster"),
         ("double hinge, linear", "double_hinge", rows.X, "≥ 4× faster"),
@@ -57,12 +61,15 @@ def toolbox(args):
                 return UPUClassifier(0.7, loss=loss, reg_lambda=LAM, tol=tol).fit(X, rows.y)
 
         best = problem().solve(tol=1e-8).objective
-        for tol in 10.0 ** np.arange(-6, -13, -1):  # its loosest setting that is as accurate
+
+        def excess(tol, best=best):
             fitted = theirs(tol)
-            if (excess := (problem().value(fitted.coef_, fitted.intercept_) - best) / abs(best)) < 1e-6:
-                break
+            return (problem().value(fitted.coef_, fitted.intercept_) - best) / abs(best)
+
+        # Its loosest setting that is as accurate as ours; if there is none, its default.
+        tol = next((t for t in (1e-6, 1e-7, 1e-8, 1e-9, 1e-10) if excess(t) < 1e-6), 1e-6)
         times = timed(lambda: problem().solve(), lambda tol=tol: theirs(tol), repeats=7)
-        yield work, f"pu-toolbox (tol {tol:g}, off by {excess:.0e})", *times, target
+        yield work, f"pu-toolbox (tol {tol:g}, off by {excess(tol):.0e})", *times, target
 
 
 def tuned_ulsif(args):
@@ -70,7 +77,9 @@ def tuned_ulsif(args):
 
     rows, grid = magic(args), np.logspace(-3, 1, 9)  # the grid is densratio's default
     basis = pucvx.GaussianBasis(n_centers=100)
-    ours = pucvx.RatioClassifier(0.7, 0.3, constraint="unconstrained", basis=basis, lam=grid, width=grid)
+    ours = pucvx.RatioClassifier(
+        0.7, 0.3, constraint="unconstrained", basis=basis, lam=grid, width=grid
+    )
 
     def theirs():
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):

@@ -118,7 +118,9 @@ def cluster(args):
     from distributed import Client, LocalCluster
 
     def rows(n_rows, mean, seed):
-        return da.random.default_rng(seed).standard_normal((n_rows, 100), chunks=(40_000, 100)) + mean
+        return (
+            da.random.default_rng(seed).standard_normal((n_rows, 100), chunks=(40_000, 100)) + mean
+        )
 
     P, U = rows(1_000_000, 0.2, 0), da.concatenate([rows(3_500_000, 0.2, 1), rows(1_500_000, 0, 2)])
     settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": 750_000_000}

@@ -24,9 +24,15 @@ def report(work, against, ours, theirs, target):
     ratio = theirs / ours if faster else ours / theirs
     verdict = ""
     if bound := re.search(r"[\d.]+", target):
-        verdict = "met" if (ratio >= float(bound[0]) if faster else ratio <= float(bound[0])) else "**missed**"
+        verdict = (
+            "met"
+            if (ratio >= float(bound[0]) if faster else ratio <= float(bound[0]))
+            else "**missed**"
+        )
     measured = f"{ratio:.3g}×{' faster' * faster}"
-    print_row(work, against, f"{ours:.3g} {unit}", f"{theirs:.3g} {unit}", measured, target, verdict)
+    print_row(
+        work, against, f"{ours:.3g} {unit}", f"{theirs:.3g} {unit}", measured, target, verdict
+    )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ from .table import Table
 _LAM_GRID = 10 ** np.arange(-0.5, -6.1, -0.5)
 #: An automatic path ends after this many scores below its best: the rest only overfit, slowly.
 _PATIENCE = 2
-_TOL = 1e-6
+#: The certificate of a fold's model, which is only scored. Scores are far noisier than this.
+_FOLD_TOL = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ class Candidate:
     def fit(self, table: Table, lam: float) -> Solution:
         """Solve on all rows of a table."""
         problem = self.build(table.labels.split(table.X), basis=self.basis, lam=lam)
-        return self.constrained(problem).solve(self.solver, tol=_TOL)
+        return self.constrained(problem).solve(self.solver)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +131,7 @@ def _walk_path(table: Table, candidate: Candidate, judge: Judge) -> list[Trial]:
         lams = _LAM_GRID * (column_moments(features, table.labels.weight)[1].sum() or 1.0)
     lams = sorted(set(map(float, lams)), reverse=True)
     problems = (_fold_problem(table, candidate, features, ~rows) for rows in held)
-    paths = [Path(problem, lams, candidate.solver, _TOL, None) for problem in problems]
+    paths = [Path(problem, lams, candidate.solver, _FOLD_TOL, None) for problem in problems]
     trials: list[Trial] = []
     for lam in lams:
         try:

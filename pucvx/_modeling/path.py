@@ -11,8 +11,8 @@ from .._program.program import Point, Program
 from .._solvers.convex_concave import convex_concave
 from .._solvers.dispatch import choose_method
 from .._solvers.factorization import ridge_path
-from .._solvers.native import Native
 from .._solvers.method import Method, Result, solve_convex
+from .._solvers.native import Native
 from .._task.checks import check_positive
 from .._task.errors import InputError, SolveError, UnboundedError
 from .._task.losses import Squared
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 class Path:
     """Solves one problem for one `lam` after another, each starting from the last."""
 
-    def __init__(self, problem: "Problem", lams: Sequence[float], solver: Any, tol: float, options: Any) -> None:
+    def __init__(
+        self, problem: "Problem", lams: Sequence[float], solver: Any, tol: float, options: Any
+    ) -> None:
         if options is not None and not isinstance(options, Mapping):
             raise InputError(f"options must be a dict of solver settings, got {options!r}.")
         self._clock = time.perf_counter()

@@ -1,11 +1,10 @@
 """Solving ``(Aᵀ·diag(h)·A + diag(e))·x = r``, the system behind every Newton step."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg.blas import dtrsv
-from scipy.sparse.linalg import LinearOperator, cg
 
 from .._task.arrays import Array, RowVector, to_dense
 from .design import Design
@@ -13,7 +12,9 @@ from .design import Design
 Solve = Callable[[Array], Array]
 
 #: Up to so many rows, a wide system is preconditioned through a rows × rows matrix.
-_DENSE_ROWS, _SPARSE_ROWS = 3000, 300
+_DENSE_ROWS, _SPARSE_ROWS = 3000, 100
+#: Woodbury's identity cancels too many digits on a diagonal below this share of the Gram's.
+_LEAST_DIAGONAL = 1e-8
 
 
 def cholesky(matrix: Array, diagonal: Array, floor: Array | float = 0.0) -> Solve:
@@ -42,34 +43,57 @@ def normal_equations(
     `floor` is a typical diagonal, a trace of which keeps a singular system solvable.
     An iterative solve stops at the relative residual `accuracy`.
     """
-    if not design.wide:
+    if not design.wide and not (design.in_memory and design.size > 100):
         return cholesky(design.gram(curvature), diagonal, floor)
     active = curvature != 0
-    if active.mean() < 0.8:
+    count = np.count_nonzero(active)
+    if not design.wide and not 0 < count < design.size / 2:
+        return cholesky(design.gram(curvature), diagonal, floor)
+    if count < 0.8 * design.n_rows:
         design, curvature = design.take(active), curvature[active]
-    diagonal, scale = diagonal + 1e-13 * floor, np.sqrt(floor)
-    precondition = _preconditioner(design, np.abs(curvature), diagonal)
-
-    def product(vector: Array) -> Array:
-        x = vector / scale
-        return (design.adjoint(curvature * design.scores(x)) + diagonal * x) / scale
-
-    shape = (design.size, design.size)
-    operator = LinearOperator(shape, product, dtype=float)
-    inverse = LinearOperator(shape, lambda r: precondition(r * scale) * scale, dtype=float)
-    return lambda rhs: cg(operator, rhs / scale, rtol=accuracy, maxiter=500, M=inverse)[0] / scale
+    if design.wide:
+        return _conjugate_gradients(design, curvature, diagonal + 1e-13 * floor, accuracy)
+    least = _LEAST_DIAGONAL * design.squares(curvature)
+    if (diagonal >= least)[: design.n_features].all():
+        return _in_rows(design, curvature, np.maximum(diagonal, least))
+    return cholesky(design.gram(curvature), diagonal, floor)
 
 
-def _preconditioner(design: Design, curvature: Array, diagonal: Array) -> Solve:
-    squares = design.squares(curvature)
+def _in_rows(design: Design, curvature: Array, diagonal: Array) -> Solve:
+    """Solve through a rows × rows matrix, by Woodbury's identity."""
+    root = 1 / np.sqrt(diagonal)
+    rows = design.matrix() * np.sqrt(curvature)[:, None] * root
+    inner = cholesky(to_dense(rows @ rows.T), np.ones(design.n_rows))
+    return lambda rhs: root * (root * rhs - rows.T @ inner(rows @ (root * rhs)))
+
+
+def _conjugate_gradients(
+    design: Design, curvature: Array, diagonal: Array, accuracy: float
+) -> Solve:
+    squares = design.squares(np.abs(curvature))
     few_rows = _SPARSE_ROWS if design.samples[0].is_sparse else _DENSE_ROWS
-    if not 0 < design.n_rows <= few_rows:
+    if 0 < design.n_rows <= few_rows:
+        raised = np.maximum(diagonal, _LEAST_DIAGONAL * squares)
+        precondition = _in_rows(design, np.abs(curvature), raised)
+    else:
         # The full diagonal would scatter the eigenvalue that all unseen directions share.
-        damped = diagonal + 0.01 * squares
-        return lambda residual: residual / damped
-    # Woodbury's identity, with the diagonal raised where it would cancel every digit.
-    inverse = 1 / np.maximum(diagonal, 1e-9 * squares)
-    rows = sparse.diags_array(np.sqrt(curvature)) @ design.matrix()
-    scaled = rows * np.sqrt(inverse)
-    in_rows = cholesky(to_dense(scaled @ scaled.T), np.ones(design.n_rows))
-    return lambda residual: inverse * (residual - rows.T @ in_rows(rows @ (inverse * residual)))
+        precondition = partial(np.multiply, 1 / (diagonal + 0.01 * squares))
+
+    def solve(rhs: Array) -> Array:
+        x, residual = np.zeros_like(rhs), rhs.copy()
+        search = precondition(residual)
+        first = size = residual @ search
+        for _ in range(500):
+            image = design.adjoint(curvature * design.scores(search)) + diagonal * search
+            if not (bend := search @ image) > 0:
+                break
+            x += size / bend * search
+            residual -= size / bend * image
+            smoothed = precondition(residual)
+            size, last = residual @ smoothed, size
+            if size <= accuracy**2 * first:
+                break
+            search = smoothed + size / last * search
+        return x
+
+    return solve

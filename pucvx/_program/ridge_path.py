@@ -18,7 +18,9 @@ def certify_ridge_path(
     design, (risk,), (weights,) = program.design, program.risks, program.row_weights
     slopes = (design.scores(thetas) - 1) / 2  # the loss is the square of its slope
     ridge = program.penalised[:, None] * thetas * lams
-    values = weights @ slopes**2 + risk.linear @ thetas + risk.constant + (ridge * thetas).sum(0) / 2
+    values = (
+        weights @ slopes**2 + risk.linear @ thetas + risk.constant + (ridge * thetas).sum(0) / 2
+    )
     gradient = design.adjoint(weights[:, None] * slopes) + risk.linear[:, None] + ridge
 
     pull = program.unit + weights @ np.abs(slopes)

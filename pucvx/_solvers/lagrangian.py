@@ -15,7 +15,8 @@ from .._program.program import Point, Program
 from .._task.arrays import Array, RowVector
 from .kinks import as_point, find_kinks
 
-_FIRST_STIFFNESS, _WARM_STIFFNESS, _GROWTH, _LAST_STIFFNESS = 0.5, 10.0, 3.0, 1e6
+_FIRST_STIFFNESS, _WARM_STIFFNESS, _LAST_STIFFNESS = 0.5, 10.0, 1e6
+_GROWTH = 2.5
 
 
 @dataclass
@@ -92,7 +93,7 @@ class Lagrangian:
         """Return the gradient."""
         if local.row_slope is None:
             return local.own_slope
-        return self.program.design.adjoint(local.row_slope) + local.own_slope
+        return self._pull(local.row_slope) + local.own_slope
 
     def inverse_hessian(self, local: Local, damping: float, accuracy: float) -> Solve:
         """Return a solver for the Newton system, with `damping` on its scaled diagonal."""
@@ -152,6 +153,21 @@ class Lagrangian:
         if self.clamped:
             return replace(point, duals=point.duals | {"clamp": np.array(local.mu)})
         return point
+
+    def _pull(self, row_slope: RowVector) -> Array:
+        """Return ``Aᵀ·row_slope``. Only rows near a kink change their slope from step to step."""
+        design, last = self.program.design, self._last_pull
+        if self._hinge and last and (changed := row_slope != last[0]).mean() < 0.15:
+            pull = last[1] + design.take(changed).adjoint((row_slope - last[0])[changed])
+        else:
+            pull = design.adjoint(row_slope)
+        self._last_pull = row_slope, pull
+        return pull
+
+    def restart(self, theta: Array) -> Local:
+        """Evaluate from the data alone, free of the drift of step-by-step updates."""
+        self._last_pull: tuple[RowVector, Array] | None = None
+        return self.at(theta, self.scores(theta))
 
     def _argument(self, on_rows: bool, local: Local) -> Array:
         return local.z if on_rows else self.program.column_scale * local.theta

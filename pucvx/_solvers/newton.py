@@ -18,7 +18,9 @@ from .quasi_newton import QuasiNewton, suits_quasi_newton
 _CANDIDATES = 7
 
 
-def newton(program: Program, tol: float, max_iter: int, start: Point, memory: QuasiNewton) -> Iterator[Candidate]:
+def newton(
+    program: Program, tol: float, max_iter: int, start: Point, memory: QuasiNewton
+) -> Iterator[Candidate]:
     """Yield ever more accurate minimisers."""
     run = _Run(program, start, memory)
     for target in tol / 10 ** np.arange(1, _CANDIDATES + 1):
@@ -27,7 +29,7 @@ def newton(program: Program, tol: float, max_iter: int, start: Point, memory: Qu
         yield Candidate(run.lagrangian.point(run.local), run.steps, remark)
         if not converged:
             return
-        run.refresh()
+        run.local = run.lagrangian.restart(run.local.theta)
 
 
 class _Run:
@@ -35,16 +37,11 @@ class _Run:
 
     def __init__(self, program: Program, start: Point, memory: QuasiNewton) -> None:
         self.program, self.lagrangian = program, Lagrangian(program, start)
-        self.local = self.lagrangian.at(start.theta, self.lagrangian.scores(start.theta))
+        self.local = self.lagrangian.restart(start.theta)
         self.steps = 0
         self.memory = memory if self.lagrangian.is_exact and suits_quasi_newton(program) else None
         if self.memory:
             self.memory.begin(program)
-
-    def refresh(self) -> None:
-        """Recompute the scores, which drift as steps are added to them."""
-        theta = self.local.theta
-        self.local = self.lagrangian.at(theta, self.lagrangian.scores(theta))
 
     def converge(self, target: float, max_iter: int) -> bool:
         """Iterate until the relative residuals are about `target`; False if the steps run out."""
@@ -56,7 +53,7 @@ class _Run:
             size = max(program.unit, program.ridge @ self.local.theta**2)
             flat = residual <= target or decrease <= (target / 100) ** 2 * size
             # The inner problem needs no more accuracy than the multipliers' step has.
-            near = abs(length - 1) < 0.3 and decrease < lagrangian.movement(self.local)
+            near = abs(length - 1) < 0.5 and decrease < lagrangian.movement(self.local)
             if flat or near:
                 if lagrangian.error(self.local, size) > target:
                     self.local = lagrangian.advance(self.local)
@@ -85,7 +82,8 @@ class _Run:
         if self.memory and not self.memory.is_exhausted:
             return self.memory.direction(self.local, gradient)
         # Damping that fades with the gradient keeps steps finite where there is no curvature.
-        damping, accuracy = 1e-6 * min(residual, 1.0), min(0.1, np.sqrt(residual))
+        damping = 1e-6 * min(residual, 1.0)
+        accuracy = min(0.1, np.sqrt(residual)) if self.lagrangian.is_exact else 0.2
         return -self.lagrangian.inverse_hessian(self.local, damping, accuracy)(gradient)
 
 

@@ -54,8 +54,8 @@ class QuasiNewton:
             theta, previous, size = self._last
             if (move := local.theta - theta) @ (change := gradient - previous) > 0:
                 self._steps.append((move, change))
-            stale = len(self._steps) * _FEATURES_A_GRADIENT >= len(gradient) / 2
-            slow = stale and gradient @ self._apply(gradient) > 0.1 * size
+            stale = len(self._steps) * _FEATURES_A_GRADIENT >= len(gradient) / 4
+            slow = stale and gradient @ self._apply(gradient) > 0.01 * size
         if slow or self._gram is None:
             self._renew(local, finer=slow)
         step = self._apply(gradient)

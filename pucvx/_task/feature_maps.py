@@ -59,20 +59,21 @@ class GaussianMap:
     def squared_distances(self, X: Matrix) -> Array:
         """Return the squared distance from each row to each centre."""
         if sparse.issparse(X) or sparse.issparse(self.centers):
-            X, centers = sparse.csr_array(X), self.centers
+            X = sparse.csr_array(X)
+            distances = to_dense(X @ (-2 * self.centers.T))
+            distances += squared_norms(X)[:, None] + squared_norms(self.centers)
         else:
-            origin, centers = self._centred
+            origin, terms = self._expansion
             X = X - origin
-        distances = to_dense(X @ (-2 * centers.T))
-        distances += squared_norms(X)[:, None]
-        distances += squared_norms(centers)
+            distances = np.column_stack([X, squared_norms(X), np.ones(len(X))]) @ terms
         return np.maximum(distances, 0, out=distances)
 
     @cached_property
-    def _centred(self) -> tuple[Array, Array]:
-        """The centres about their mean: far from the origin, ‖x‖² − 2x·c + ‖c‖² would cancel."""
+    def _expansion(self) -> tuple[Array, Array]:
+        """The centres' mean, and their side of ‖x‖² − 2x·c + ‖c‖² about it, where it cancels least."""
         origin = self.centers.mean(axis=0)
-        return origin, self.centers - origin
+        centers = self.centers - origin
+        return origin, np.vstack([-2 * centers.T, np.ones(len(centers)), squared_norms(centers)])
 
 
 @dataclass(frozen=True, eq=False)
