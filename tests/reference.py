@@ -69,3 +69,9 @@ def linear_model(data, scenario, loss, lam=1e-3, clamp=False):
 
 def minimum(objective, constraints=()):
     return cp.Problem(cp.Minimize(objective), list(constraints)).solve(cp.CLARABEL)
+
+
+def labeled(data):
+    """Return two samples as one table with PU labels."""
+    sizes = len(data.positive), len(data.unlabeled)
+    return np.vstack([data.positive, data.unlabeled]), np.repeat([1, 0], sizes)

@@ -136,7 +136,7 @@ def _folds(X: Matrix, labels: Labels, cv: Any, rng: np.random.Generator) -> Arra
     if len(marked) < cv:
         raise InputError(
             f"cv={cv} needs at least {cv} marked positives, but there are {len(marked)} "
-            f"(n_samples={len(fold)}). Lower cv, mark more positives, or use risk_problem, "
+            f"(n_samples={len(fold)}, n_features={X.shape[1]}). Lower cv, mark more positives, or use risk_problem, "
             "which does not tune."
         )
     if len(others) < 2:

@@ -1,0 +1,119 @@
+"""Metrics and priors, against the labels that they are not shown."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn import metrics as truth_metrics
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+
+import pucvx
+from pucvx import Scenario, metrics
+from pucvx.theory import GaussianPopulation
+
+from .reference import labeled
+
+POPULATION, SCENARIO = GaussianPopulation(1, -1), Scenario(0.4, 0.2, cost_fn=3)
+SEPARATED = GaussianPopulation([2, 1], [-1, -1])
+
+
+def draw(sampling, size, seed):
+    if sampling == "two_sample":
+        return labeled(POPULATION.sample(size // 4, size, 0.4, random_state=seed))
+    X, truth = POPULATION.sample_labeled(size, 0.4, random_state=seed)
+    return X, (truth == 1) & (np.random.default_rng([seed, 1]).random(size) < 0.6)
+
+
+@pytest.fixture(scope="module")
+def true_values():
+    X, y = POPULATION.sample_labeled(400_000, 0.2, random_state=0)
+    flags = np.where(X[:, 0] > 0, 1, -1)
+    return {
+        "risk": np.mean((flags != y) * np.where(y == 1, 3, 1)),
+        "accuracy": truth_metrics.accuracy_score(y, flags),
+        "recall": truth_metrics.recall_score(y, flags),
+        "false_positive_rate": np.mean(flags[y == -1] == 1),
+        "precision": truth_metrics.precision_score(y, flags),
+        "f1": truth_metrics.f1_score(y, flags),
+        "auc": truth_metrics.roc_auc_score(y, X[:, 0].round()),
+    }
+
+
+@pytest.mark.parametrize("sampling", ["two_sample", "single_sample"])
+@pytest.mark.parametrize("name", sorted(set(metrics.__all__) - {"make_scorer"}))
+def test_values_and_standard_errors(true_values, name, sampling):
+    estimates = []
+    for seed in range(300):
+        X, y = draw(sampling, 2000, seed)
+        output = X[:, 0].round() if name == "auc" else X[:, 0] > 0
+        estimates.append(getattr(metrics, name)(y, output, SCENARIO, sampling=sampling))
+    values = [estimate.value for estimate in estimates]
+    assert np.mean(values) == pytest.approx(true_values[name], abs=0.006)
+    assert np.mean([e.standard_error for e in estimates]) == pytest.approx(np.std(values), rel=0.12)
+
+
+def test_predictions_in_any_vocabulary_and_weights():
+    X, y = draw("two_sample", 200, 0)
+    flags, counts, text = X[:, 0] > 0, 1 + np.arange(250) % 3, np.array(["unknown", "fraud"])
+
+    def f1(y, y_pred, **more):
+        return metrics.f1(y, y_pred, SCENARIO, sampling="two_sample", **more).value
+
+    assert f1(y, flags) == f1(y, 2 * flags - 1) == f1(text[y], text[1 * flags], pos_label="fraud")
+    repeated = f1(np.repeat(y, counts), np.repeat(flags, counts))
+    assert f1(y, flags, sample_weight=counts) == pytest.approx(repeated)
+    with pytest.raises(pucvx.InputError, match="not scores"):
+        f1(y, X[:, 0])
+
+
+def test_scorers_rescue_a_grid_search():
+    X, y = draw("two_sample", 1000, 0)
+    y = np.where(y, "fraud", "unknown")
+    labels = {"sampling": "two_sample", "pos_label": "fraud"}
+    scoring = {name: metrics.make_scorer(name, SCENARIO, **labels) for name in ("risk", "auc")}
+    grid = {"class_weight": [None, "balanced"]}
+    search = GridSearchCV(
+        LogisticRegression(), grid, scoring=pickle.loads(pickle.dumps(scoring)), refit="risk"
+    )
+    assert search.fit(X, y).best_params_ == {"class_weight": "balanced"}
+    assert search.cv_results_["mean_test_auc"] == pytest.approx(0.92, abs=0.05)
+
+
+def test_both_priors_from_two_samples():
+    data = SEPARATED.sample(400, 1200, 0.3, random_state=0)
+    train = pucvx.estimate_train_prior(data, cv=3)
+    batch, _ = SEPARATED.sample_labeled(2000, 0.6, random_state=1)
+    test = pucvx.estimate_test_prior(data, batch, train, cv=3)
+    assert train.interval[0] < 0.3 < train.interval[1] < train.interval[0] + 0.12
+    assert test.interval[0] < 0.6 < test.interval[1] < test.interval[0] + 0.12
+    assert "upper bound" in str(train)
+
+
+def test_an_unknown_prior_in_one_table_and_a_drifted_batch():
+    X, truth = SEPARATED.sample_labeled(2000, 0.3, random_state=0)
+    y = (truth == 1) & (np.arange(2000) % 2 == 0)
+    model = pucvx.RiskClassifier("auto", loss="logistic", sampling="single_sample", cv=3).fit(X, y)
+    assert model.train_prior_ == pytest.approx(0.3, abs=0.04)
+    estimate = model.estimate_test_prior(SEPARATED.sample_labeled(2000, 0.7, random_state=1)[0])
+    assert estimate.value == pytest.approx(0.7, abs=0.04)
+    assert model.retarget(test_prior=estimate.value).scenario_.test_prior == estimate.value
+
+
+def test_test_prior_intervals_cover():
+    covered = []
+    for seed in range(100):
+        model = pucvx.RiskClassifier(0.4, loss="squared", lam=0.01).fit(
+            *draw("two_sample", 600, seed)
+        )
+        batch, _ = POPULATION.sample_labeled(300, 0.2, random_state=1000 + seed)
+        low, high = model.estimate_test_prior(batch).interval
+        covered.append(low <= 0.2 <= high)
+    assert 0.87 <= np.mean(covered) < 1
+
+
+@pytest.mark.filterwarnings("ignore:The model flags")
+def test_uninformative_features_give_no_test_prior():
+    model = pucvx.RiskClassifier(0.4, loss="squared").fit(np.ones((40, 1)), np.arange(40) % 2)
+    with pytest.raises(pucvx.InputError, match="alike"):
+        model.estimate_test_prior(np.ones((5, 1)))

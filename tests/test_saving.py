@@ -1,0 +1,147 @@
+"""Model files."""
+
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.preprocessing import PolynomialFeatures
+
+import pucvx
+from pucvx import InputError, load, save
+
+from .reference import DOWN, blobs, labeled
+
+DATA, VERSION_1 = blobs(), Path(__file__).parent / "version1"
+X, Y = labeled(DATA)
+FRAME, TEXT = pd.DataFrame(X, columns=list("abc")), pd.Series(np.where(Y, "fraud", "unknown"))
+BASIS = pucvx.GaussianBasis(n_centers=8, whiten=True)
+
+
+def constrained():
+    problem = pucvx.risk_problem(DATA, DOWN)
+    return problem.subject_to(problem.coef <= 0.1).solve()
+
+
+MODELS = {
+    "constrained": constrained,
+    "sparse": lambda: pucvx.ratio_problem(
+        pucvx.PUData.from_labels(sparse.csr_array(X), Y), DOWN, basis=BASIS, constraint="bounded"
+    ).solve(),
+    "retargeted": lambda: (
+        pucvx.risk_problem(DATA, DOWN, loss="logistic").solve().retarget(cost_fn=2)
+    ),
+    "pu": lambda: pucvx.PUClassifier("auto", pos_label="fraud", cv=2).fit(
+        FRAME[30:120], TEXT[30:120]
+    ),
+    "risk": lambda: pucvx.RiskClassifier(0.7, lam=np.array([0.1, 0.01])).fit(X, Y == 1),
+    "ratio": lambda: pucvx.RatioClassifier(0.7, basis=BASIS, lam=0.1, width=2).fit(X, Y),
+}
+
+
+def rows(model):
+    return FRAME if hasattr(model, "feature_names_in_") else X
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_round_trip(tmp_path, name):
+    model = MODELS[name]()
+    save(model, tmp_path / "model")
+    loaded = load(str(tmp_path / "model"))
+    assert (type(loaded), vars(loaded).keys(), str(loaded)) == (
+        type(model),
+        vars(model).keys(),
+        str(model),
+    )
+    np.testing.assert_allclose(*(m.decision_function(rows(m)) for m in (model, loaded)), atol=1e-10)
+    assert np.array_equal(loaded.predict(rows(model)), model.predict(rows(model)))
+    if hasattr(model, "fit"):
+        values = [m.estimate_test_prior(rows(m)).value for m in (model, loaded)]
+        assert values[0] == pytest.approx(values[1])
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_version_1_files_still_open(name):
+    """The files and their scores were written by release 0.1.0. Never regenerate them."""
+    expected = json.loads((VERSION_1 / "scores.json").read_text())
+    model, X = load(VERSION_1 / f"{name}.pucvx"), pd.DataFrame(expected["X"], columns=list("abc"))
+    scores = model.decision_function(X if hasattr(model, "feature_names_in_") else X.to_numpy())
+    np.testing.assert_allclose(scores, expected[name], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda: pucvx.risk_problem(DATA, DOWN, basis=PolynomialFeatures()).solve(), "Polynomial"),
+        (lambda: MODELS["risk"]().set_params(constraints=lambda p: []), "constraints holds a func"),
+        (lambda: pucvx.PUClassifier(0.5), "not fitted"),
+        (dict, "dict cannot be saved"),
+    ],
+)
+def test_a_refused_save_leaves_the_old_file(tmp_path, model, message):
+    (path := tmp_path / "model").write_text("old")
+    with pytest.raises(InputError, match=message):
+        save(model(), path)
+    assert path.read_text() == "old"
+
+
+def rewritten(path, change, name="sparse", compression=zipfile.ZIP_STORED):
+    with (
+        zipfile.ZipFile(VERSION_1 / f"{name}.pucvx") as old,
+        zipfile.ZipFile(path, "w", compression) as new,
+    ):
+        header = json.loads(old.read("model.json"))
+        change(header, header["model"].get("fields"))
+        new.writestr("model.json", json.dumps(header))
+        for member in set(old.namelist()) - {"model.json"}:
+            new.writestr(member, old.read(member))
+    return path
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda header, model: header.update(format="other"),
+        lambda header, model: header["model"].update(record="os.system"),
+        lambda header, model: model["coef"].update(shape=[10**13]),
+        lambda header, model: model["coef"].update(shape=[2, 4]),
+        lambda header, model: model["coef"].update(dtype="|O"),
+        lambda header, model: model["coef"].update(dtype="<f4", shape=[16]),
+        lambda header, model: model.update(intercept="1"),
+        lambda header, model: model.pop("scenario"),
+        lambda header, model: model["scenario"]["fields"].update(train_prior=70),
+        lambda header, model: model["inputs"]["fields"].update(count=10**12),
+        lambda header, model: model["basis"]["fields"].update(width=0),
+        lambda header, model: model["basis"]["fields"]["centers"]["csr"][3].update(tuple=[8, 1]),
+    ],
+)
+def test_a_damaged_header_is_refused(tmp_path, change):
+    assert load(rewritten(tmp_path / "intact", lambda header, model: None)).kkt.ok
+    with pytest.raises(InputError, match="damaged"):
+        load(rewritten(tmp_path / "model", change))
+
+
+def test_a_newer_or_compressed_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"version 2.*Upgrade"):
+        load(rewritten(tmp_path / "new", lambda header, model: header.update(version=2)))
+    with pytest.raises(InputError, match="compressed"):
+        load(rewritten(tmp_path / "zip", lambda *_: None, compression=zipfile.ZIP_DEFLATED))
+
+
+def test_truncated_flipped_and_pickled_files_are_refused(tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    whole = (VERSION_1 / "pu.pucvx").read_bytes()
+    flipped = whole[:500] + bytes([whole[500] ^ 1]) + whole[501:]
+    for content in [b"", whole[:100], whole[:-30], flipped, pickle.dumps(Touch())]:
+        (tmp_path / "model").write_bytes(content)
+        with pytest.raises(InputError, match="damaged"):
+            load(tmp_path / "model")
+    assert not (tmp_path / "ran").exists()
