@@ -94,7 +94,7 @@ def test_rows_without_weight_are_absent(estimator):
 
 
 def test_weights_undo_a_biased_sample():
-    X, y = labeled(POPULATION.sample(500, 1500, 0.7, random_state=0))
+    X, y = labeled(POPULATION.sample(1000, 3000, 0.7, random_state=0))
     thinned = (y == 0) & (X[:, 0] > 0)
     kept = ~thinned | (np.arange(len(y)) % 3 == 0)
     model = PUClassifier(0.7, 0.3, cv=3).fit(X[kept], y[kept], 1 + 2 * thinned[kept])
@@ -126,7 +126,7 @@ def test_workers_and_progress_change_nothing(capsys):
 @pytest.mark.parametrize("pos_label", [1, 0])
 def test_linear_coefficients_are_in_input_units(pos_label):
     model = RiskClassifier(0.7, loss="logistic", pos_label=pos_label)
-    model = model.fit(X * [100, 1] + 3, Y == pos_label).retarget(test_prior=0.2)
+    model = model.fit(X * [100, 1] + 3, pos_label == Y).retarget(test_prior=0.2)
     expected = NEW @ model.coef_[0] + model.intercept_
     np.testing.assert_allclose(model.decision_function(NEW), expected)
     assert not hasattr(clone(ESTIMATORS[2]).fit(X, Y), "coef_")

@@ -10,8 +10,6 @@ _ASSUMPTION = (
     "Assumes that the marked positives are a random sample of all positives and that some "
     "region holds positives only; without such a region this is an upper bound."
 )
-#: The weight of the uncertainty against the quotient, in choosing the top bin.
-_CAUTION = 0.5
 
 
 def best_bin(labels: Labels, scores: Array) -> Estimate:
@@ -19,8 +17,8 @@ def best_bin(labels: Labels, scores: Array) -> Estimate:
     order = np.argsort(-scores, kind="stable")
     ends = np.append(np.diff(scores[order]) != 0, True)  # a bin cannot split tied scores
     in_p, in_u = (np.cumsum(w[order])[ends] for w in (labels.on_positive, labels.on_unlabeled))
-    # By Dvoretzky, Kiefer and Wolfowitz, this bounds the error of all bins' shares at once.
-    slack = _CAUTION * (np.linalg.norm(labels.on_positive) + np.linalg.norm(labels.on_unlabeled))
+    # 1/√n for each sample: the size of the largest error in any bin's share.
+    slack = np.linalg.norm(labels.on_positive) + np.linalg.norm(labels.on_unlabeled)
     best = np.argmin((in_u + slack) / np.maximum(in_p, 1e-300))
     top = scores >= scores[order][ends][best]
     (p, u), covariance = labels.means(top, top)

@@ -77,7 +77,7 @@ def estimate_test_prior(
     prior, recipe = check_share("train_prior", train_prior), _recipe(data, scale, cv, random_state)
     batch = check_columns("X_test", X_test, data.n_features, data.feature_names, "data")
     check_prior(prior, recipe.sample.labels.marked_share)
-    trials, _ = recipe.search(prior)
+    trials = recipe.search(prior)
     return PriorGauge.calibrate(recipe.sample.labels, trials[0], prior, error).read(batch)
 
 

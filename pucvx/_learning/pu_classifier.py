@@ -69,5 +69,5 @@ class PUClassifier(PUEstimator):
     def _tune_and_solve(
         self, table: Table, recipe: Recipe, scenario: Scenario
     ) -> tuple[list[Trial], Solution]:
-        trials, guides = recipe.search(scenario.train_prior)
-        return trials, recipe.fit(table, scenario, trials[0], guides)
+        trials = recipe.search(scenario.train_prior)
+        return trials, recipe.fit(table, scenario, trials)

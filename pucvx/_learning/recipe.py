@@ -42,13 +42,13 @@ class Recipe:
     tuner: Tuner
     rng: np.random.Generator
 
-    def search(self, train_prior: float) -> tuple[list[Trial], list[Trial]]:
-        """Return the last round's trials, and the trials that gave it its row weights."""
+    def search(self, train_prior: float) -> list[Trial]:
+        """Return the last round's trials, best first."""
         features = self._features(None)
         trials = self._round(train_prior, features, [], "round 1 of 3")
-        guides = self._round(train_prior, features, trials, "round 2 of 3")
-        features = self._features(_stretch(features, guides))
-        return self._round(train_prior, features, guides, "round 3 of 3"), guides
+        trials = self._round(train_prior, features, trials, "round 2 of 3")
+        features = self._features(_stretch(features, trials))
+        return self._round(train_prior, features, trials, "round 3 of 3")
 
     def rank(self) -> Array:
         """Return held-out scores that rank the rows by pos/unl, which needs no prior.
@@ -66,13 +66,13 @@ class Recipe:
         )
         return np.mean([trial.outputs for trial in _best(trials)], axis=0)
 
-    def fit(self, table: Table, scenario: Scenario, best: Trial, guides: list[Trial]) -> Solution:
-        """Solve the chosen program on all rows, and aim the solution at `scenario`."""
-        prior = scenario.train_prior
+    def fit(self, table: Table, scenario: Scenario, trials: list[Trial]) -> Solution:
+        """Solve the best setting on all rows, with weights renewed once more, for `scenario`."""
+        prior, best = scenario.train_prior, trials[0]
         posterior = np.empty(len(table.fold))
         for number, fold in enumerate(np.unique(self.sample.fold)):
             rows = table.fold == fold
-            models = [trial.models[number] for trial in _best(guides)]
+            models = [trial.models[number] for trial in _best(trials)]
             posterior[rows] = np.mean(
                 [m._training_posterior(m._output(table.X[rows])) for m in models], axis=0
             )
