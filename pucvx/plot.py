@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ._learning.estimate import Z_95
 from ._learning.rates import Rates
 from ._learning.table import Labels
 from ._task.arrays import to_dense
@@ -87,7 +88,8 @@ def prior_sensitivity(
 
     The model is not refitted: its density ratio is thresholded as each prior would have it.
     The band is the risk's 95% interval. The curve cannot choose the training prior, as the
-    risk at each point takes that point's prior for true.
+    risk at each point takes that point's prior for true; but a clearly negative risk rules
+    that prior out.
 
     Parameters
     ----------
@@ -109,18 +111,21 @@ def prior_sensitivity(
     labels = Labels.read(y, estimator.sampling, estimator.pos_label_, None)
     assumed = getattr(fitted, vary)
     if priors is None:
-        around = (max(assumed / 2, labels.marked_share), (1 + assumed) / 2)
-        priors = np.linspace(*((0.02, 0.98) if vary == "test_prior" else around), 49)
+        low, high = max(assumed / 2, labels.marked_share), (1 + assumed) / 2
+        priors = np.linspace(0.02, 0.98) if vary == "test_prior" else np.linspace(low, high)
+    # With no test prior of its own, the estimator takes the training prior for both.
+    moving = {vary, "test_prior"} if estimator.test_prior is None else {vary}
     shares, risks = [], []
     for prior in priors:
-        scenario = replace(fitted, **{vary: prior})
+        scenario = replace(fitted, **dict.fromkeys(moving, prior))
         flagged = scenario.train_prior * ratio > scenario.threshold
         shares.append(labels.on_unlabeled @ flagged)
         risks.append(Rates(labels, flagged, scenario).risk())
     ax = _axes(ax)
     ax.plot(priors, shares, "C0", label="share of unlabeled rows flagged")
-    ax.plot(priors, [risk.value for risk in risks], "C3", label="estimated risk")
-    ax.fill_between(priors, *np.transpose([risk.interval for risk in risks]), color="C3", alpha=0.2)
+    risk, margin = np.transpose([(each.value, Z_95 * each.standard_error) for each in risks])
+    ax.plot(priors, risk, "C3", label="estimated risk")
+    ax.fill_between(priors, risk - margin, risk + margin, color="C3", alpha=0.2)
     ax.axvline(assumed, color="k", linestyle=":", label="fitted for")
     ax.set(xlabel=f"assumed {vary.replace('_', ' ')}", ylabel="share, or cost a case")
     ax.legend()

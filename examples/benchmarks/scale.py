@@ -113,17 +113,17 @@ def text(args):
 
 
 def cluster(args):
-    """Solve on 4.8 GB of rows, generated chunk by chunk, with two workers of 0.75 GB each."""
+    """Solve on 3.2 GB of rows, generated chunk by chunk, with two workers of 0.5 GB each."""
     import dask.array as da
     from distributed import Client, LocalCluster
 
     def rows(n_rows, mean, seed):
         return (
-            da.random.default_rng(seed).standard_normal((n_rows, 100), chunks=(40_000, 100)) + mean
+            da.random.default_rng(seed).standard_normal((n_rows, 100), chunks=(20_000, 100)) + mean
         )
 
-    P, U = rows(1_000_000, 0.2, 0), da.concatenate([rows(3_500_000, 0.2, 1), rows(1_500_000, 0, 2)])
-    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": 750_000_000}
+    P, U = rows(1_000_000, 0.2, 0), da.concatenate([rows(2_100_000, 0.2, 1), rows(900_000, 0, 2)])
+    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": 500_000_000}
     with LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as local, Client(local):
         for loss in ["squared", "logistic"]:
             times = timed(
@@ -131,4 +131,4 @@ def cluster(args):
                 lambda: (P.sum() + U.sum()).compute(),
                 repeats=1,
             )
-            yield f"4.8 GB on 1.5 GB of workers, {loss}", "one pass over the data", *times, "none"
+            yield f"3.2 GB on 1 GB of workers, {loss}", "one pass over the data", *times, "none"

@@ -91,7 +91,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             Non-negative row weights.
         """
         for name in ("_predictor", "solution_"):  # a failed refit must not leave half a model
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         is_auto = isinstance(self.train_prior, str) and self.train_prior == "auto"
         scenario = self._scenario(0.5 if is_auto else self.train_prior)
         rng = check_random_state(self.random_state)

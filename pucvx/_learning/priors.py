@@ -73,7 +73,7 @@ def estimate_test_prior(
     """
     error = 0.0
     if isinstance(train_prior, Estimate):
-        train_prior, error = train_prior.value, train_prior.standard_error
+        error, train_prior = train_prior.standard_error, train_prior.value
     prior, recipe = check_share("train_prior", train_prior), _recipe(data, scale, cv, random_state)
     batch = check_columns("X_test", X_test, data.n_features, data.feature_names, "data")
     check_prior(prior, recipe.sample.labels.marked_share)

@@ -130,7 +130,7 @@ def _reweighted(table: Table, prior: float, posterior: Array) -> tuple[Table, fl
     known = labels.marked_share / prior
     factor = (1 + _LEAST_WEIGHT - posterior) / (1 + _LEAST_WEIGHT - known * posterior)
     tilted = prior * (labels.on_positive @ factor) / (labels.on_unlabeled @ factor)
-    return replace(table, labels=labels.reweighted(factor)), min(tilted, (1 + prior) / 2)
+    return replace(table, labels=labels.reweighted(factor)), min(float(tilted), (1 + prior) / 2)
 
 
 def _stretch(features: KernelFeatures | None, trials: list[Trial]) -> Array | None:

@@ -62,11 +62,17 @@ class Lagrangian:
         self.uses_rows = not program.is_quadratic or bool(program.bounds)
         self._hinge = bool(self.kinks) and self.kinks[0].name == "loss"
         self._lead_unit = float(np.abs(program.risks[0].shares - program.risks[-1].shares).sum())
+        self._last_pull: tuple[RowVector, Array] | None = None
         self._floor = program.unit * program.column_scale**2
 
     def scores(self, theta: Array) -> RowVector:
         """Return ``A·θ``, or zero if no term needs it."""
         return self.program.design.scores(theta) if self.uses_rows else 0.0
+
+    def restart(self, theta: Array) -> Local:
+        """Evaluate from the data alone, free of the drift of step-by-step updates."""
+        self._last_pull = None
+        return self.at(theta, self.scores(theta))
 
     def at(self, theta: Array, z: RowVector) -> Local:
         """Evaluate the Lagrangian's slopes at `theta`, whose scores are `z`."""
@@ -163,11 +169,6 @@ class Lagrangian:
             pull = design.adjoint(row_slope)
         self._last_pull = row_slope, pull
         return pull
-
-    def restart(self, theta: Array) -> Local:
-        """Evaluate from the data alone, free of the drift of step-by-step updates."""
-        self._last_pull: tuple[RowVector, Array] | None = None
-        return self.at(theta, self.scores(theta))
 
     def _argument(self, on_rows: bool, local: Local) -> Array:
         return local.z if on_rows else self.program.column_scale * local.theta

@@ -55,7 +55,7 @@ class QuasiNewton:
             if (move := local.theta - theta) @ (change := gradient - previous) > 0:
                 self._steps.append((move, change))
             stale = len(self._steps) * _FEATURES_A_GRADIENT >= len(gradient) / 4
-            slow = stale and gradient @ self._apply(gradient) > 0.01 * size
+            slow = stale and float(gradient @ self._apply(gradient)) > 0.01 * size
         if slow or self._gram is None:
             self._renew(local, finer=slow)
         step = self._apply(gradient)
@@ -74,6 +74,7 @@ class QuasiNewton:
         """Multiply by the inverse Hessian, with the two-loop recursion."""
         if self._solve is None:
             program = self._program
+            assert self._gram is not None
             floor = program.unit * program.column_scale**2
             self._solve = cholesky(self._gram, program.ridge + 1e-9 * floor, floor)
         vector, factors = gradient, []
