@@ -16,7 +16,8 @@ from .._task.arrays import Array, RowVector
 from .kinks import as_point, find_kinks
 
 _FIRST_STIFFNESS, _WARM_STIFFNESS, _LAST_STIFFNESS = 0.5, 10.0, 1e6
-_GROWTH = 2.5
+#: Matrix-free steps get dearer with the stiffness, so for wide data it lingers at first.
+_GROWTH, _WIDE_GROWTH = 2.5, 1.3
 
 
 @dataclass
@@ -57,7 +58,9 @@ class Lagrangian:
         self.mu = float(start.duals.get("clamp", 1.0))
         # Multipliers from a nearby problem deserve a stiffer start than guessed ones.
         self.has_advanced = bool(start.duals)
-        self.stiffness = _WARM_STIFFNESS if start.duals else _FIRST_STIFFNESS
+        self.stiffness = (
+            _WARM_STIFFNESS if start.duals and not program.design.wide else _FIRST_STIFFNESS
+        )
         self.is_exact = not self.kinks and not self.clamped
         self.uses_rows = not program.is_quadratic or bool(program.bounds)
         self._hinge = bool(self.kinks) and self.kinks[0].name == "loss"
@@ -140,7 +143,10 @@ class Lagrangian:
         if self._hinge:
             self.kinks[0].weight = local.weights
         self.mu, self.has_advanced = local.mu, True
-        self.stiffness = min(self.stiffness * _GROWTH, _LAST_STIFFNESS)
+        lingers = self.program.design.wide and _FIRST_STIFFNESS <= self.stiffness < _WARM_STIFFNESS
+        self.stiffness = min(
+            self.stiffness * (_WIDE_GROWTH if lingers else _GROWTH), _LAST_STIFFNESS
+        )
         return self.at(local.theta, local.z)
 
     def soften(self, local: Local) -> Local:
