@@ -84,11 +84,9 @@ def print_tables(results, keys, names):
         print(f"\n{EXPERIMENTS[experiment][0]}, mean (standard error) [published]\n")
         print_header("method", *(n + " (stand-in)" * (n == "susy8") for n in names))
         for method in methods_of(experiment):
-            row = (
-                f"{mean_and_error(cells[experiment, name, method])} {published(experiment, name, method)}"
-                for name in names
-            )
-            print_row(method, *map(str.strip, row))
+            ours = (mean_and_error(cells[experiment, name, method]) for name in names)
+            theirs = (published(experiment, name, method) for name in names)
+            print_row(method, *(" ".join(pair).strip() for pair in zip(ours, theirs, strict=True)))
 
 
 def main():

@@ -24,6 +24,7 @@ Examples
 0.75
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +36,7 @@ from ._learning.rates import Rates, read_flags, read_scores, share_below
 from ._learning.table import Labels
 from ._task.checks import check_choice, check_type
 from ._task.data import SAMPLINGS, check_prior
+from ._task.errors import PucvxWarning
 from ._task.labels import label_values, positive_label
 from ._task.scenario import Scenario
 
@@ -163,6 +165,13 @@ def auc(
     )
     (area, _), covariance = labels.means(beats, beaten)
     error = np.sqrt(max(covariance.sum(), 0))
+    if area < 0.5 - 3 * error:
+        warnings.warn(
+            "y_score ranks the positives last. scikit-learn's decision_function is high for "
+            "classes_[1], so negate it if pos_label sorts first.",
+            PucvxWarning,
+            stacklevel=2,
+        )
     return normal_estimate((area - prior / 2) / (1 - prior), error / (1 - prior))
 
 
@@ -194,18 +203,26 @@ class _Scorer:
     pos_label: Any
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        output = self._scores(estimator, X, y) if self.metric == "auc" else estimator.predict(X)
-        labels = {"sampling": self.sampling, "pos_label": self.pos_label}
-        estimate = _SCORED[self.metric](
-            y, output, self.scenario, sample_weight=sample_weight, **labels
+        labels, classes = label_values(y)
+        positive = positive_label(classes, self.pos_label)
+        output = (
+            _scores(estimator, X, positive)
+            if self.metric == "auc"
+            else estimator.predict(X) == positive
         )
-        return -estimate.value if self.metric == "risk" else estimate.value
+        value = _SCORED[self.metric](
+            labels == positive,
+            output,
+            self.scenario,
+            sampling=self.sampling,
+            sample_weight=sample_weight,
+        ).value
+        return -value if self.metric == "risk" else value
 
-    def _scores(self, estimator: Any, X: Any, y: Any) -> Any:
-        """Return scores that are high for positives; scikit-learn's are high for `classes_[1]`."""
-        sign = (
-            1 if estimator.classes_[1] == positive_label(label_values(y)[1], self.pos_label) else -1
-        )
-        if hasattr(estimator, "decision_function"):
-            return sign * estimator.decision_function(X)
-        return sign * estimator.predict_proba(X)[:, 1]
+
+def _scores(estimator: Any, X: Any, positive: Any) -> Any:
+    """Return scores that are high for positives; scikit-learn's are high for `classes_[1]`."""
+    sign = 1 if estimator.classes_[1] == positive else -1
+    if hasattr(estimator, "decision_function"):
+        return sign * estimator.decision_function(X)
+    return sign * estimator.predict_proba(X)[:, 1]

@@ -176,6 +176,14 @@ FRAME = pd.DataFrame(X, columns=["age", "spend"])
         ({"sampling": "single_sample", "train_prior": 0.1}, X, Y, "below the marked share"),
         ({"train_prior": 70}, X, Y, "pass 0.7"),
         ({"train_prior": "guess"}, X, Y, "number or 'auto'"),
+        ({"cv": [3, 5]}, X, Y, "cv must be"),
+        (
+            {"cv": [([], np.arange(0, 400, 2)), ([], np.arange(1, 400, 2))]},
+            X,
+            Y,
+            "train on the rest",
+        ),
+        ({"n_jobs": 0}, X, Y, "n_jobs must be"),
         ({"lam": []}, X, Y, "lam is an empty"),
         ({"width": 1.0}, X, Y, "Gaussian basis only"),
         ({}, X, Y[1:], "399 labels"),
@@ -187,8 +195,10 @@ def test_bad_input_is_named(params, X, y, message):
 
 
 def test_column_names_are_checked():
-    with pytest.raises(InputError, match="same order"):
-        clone(ESTIMATORS[1]).fit(FRAME, Y).predict(FRAME[["spend", "age"]])
+    model = clone(ESTIMATORS[1]).fit(FRAME, Y)
+    for predict in (model.predict, model.solution_.predict):
+        with pytest.raises(InputError, match="same order"):
+            predict(FRAME[["spend", "age"]])
 
 
 @pytest.mark.parametrize(

@@ -117,3 +117,11 @@ def test_uninformative_features_give_no_test_prior():
     model = pucvx.RiskClassifier(0.4, loss="squared").fit(np.ones((40, 1)), np.arange(40) % 2)
     with pytest.raises(pucvx.InputError, match="alike"):
         model.estimate_test_prior(np.ones((5, 1)))
+
+
+def test_outputs_that_may_be_upside_down_warn():
+    X, y = draw("two_sample", 400, 0)
+    with pytest.warns(pucvx.PucvxWarning, match="positives last"):
+        metrics.auc(y, -X[:, 0], SCENARIO, sampling="two_sample")
+    with pytest.warns(pucvx.PucvxWarning, match="read as labels"):
+        metrics.recall(y + 1, np.ones(500), SCENARIO, sampling="two_sample")

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import pucvx
 from pucvx import PUData, Scenario
@@ -52,6 +53,25 @@ def test_awkward_rows_are_certified(loss, scenario, distortion, n_positive):
 def test_a_vanishing_ridge(loss, lam):
     assert outcome(make_case(loss, DOWN, "collinear columns", lam=lam)) == "certified"
     assert outcome(make_case(loss, DOWN, "wide", lam=0)) == "unbounded"
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("convert", [np.array, sparse.csr_array])
+def test_a_column_of_timestamps_changes_only_the_intercept(data, loss, convert):
+    def problems(offset):
+        P, U = (convert(X + np.array([offset, 0, 0])) for X in (data.positive, data.unlabeled))
+        base = pucvx.risk_problem(PUData(P, U), DOWN, loss=loss, lam=0, l1=0.01)
+        return base, base.subject_to(base.output(P) >= -0.5), P
+
+    (base, floored, P), (plain, plain_floored, rows) = problems(1.7e9), problems(0)
+    free, expected = base.solve(), plain.solve()
+    np.testing.assert_allclose(
+        free.decision_function(P), expected.decision_function(rows), atol=1e-3
+    )
+    assert base.solve("clarabel").objective == pytest.approx(expected.objective, rel=1e-5)
+    assert base.value(free.coef, free.intercept) == pytest.approx(expected.objective, rel=1e-5)
+    assert floored.solve().objective == pytest.approx(plain_floored.solve().objective, rel=1e-5)
+    assert floored.certify(free.coef, free.intercept).primal_feasibility > 0.01
 
 
 @pytest.mark.parametrize("seed", range(120))

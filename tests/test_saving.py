@@ -47,6 +47,7 @@ def rows(model):
     return FRAME if hasattr(model, "feature_names_in_") else X
 
 
+@pytest.mark.filterwarnings("ignore:The model barely")
 @pytest.mark.parametrize("name", MODELS)
 def test_round_trip(tmp_path, name):
     model = MODELS[name]()

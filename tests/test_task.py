@@ -126,3 +126,12 @@ def test_a_transformer_is_cloned(data):
     transformer = PolynomialFeatures(2, include_bias=False)
     assert fitted(data, transformer).size == 9
     assert not hasattr(transformer, "n_features_in_")
+
+
+def test_a_fitted_basis_is_immutable_and_checks_its_columns(data):
+    basis = fitted(data, "gaussian")
+    assert fitted(data, basis) is basis
+    with pytest.raises(ValueError, match="read-only"):
+        basis.centers[0] = 0
+    with pytest.raises(InputError, match="fitted on 3 features, but the data has 1"):
+        fitted(PUData([[1.0]], [[0.0]]), basis)

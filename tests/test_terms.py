@@ -81,6 +81,7 @@ def test_infeasible_says_so(data, solver):
         (lambda p, q: p.subject_to(cp.norm1(p.coef) >= 1), "norm1.*not convex"),
         (lambda p, q: p.penalized(cp.sqrt(p.coef[0])), "not convex"),
         (lambda p, q: p.penalized(p.coef), "scalar"),
+        (lambda p, q: p.penalized(cp.quad_form(p.coef, cp.psd_wrap(-MIXER))).solve(), "psd_wrap"),
         (lambda p, q: p.subject_to(True), "CVXPY constraints"),
         (lambda p, q: p.subject_to(q.coef >= 0), "coef of another problem"),
         (lambda p, q: p.subject_to(p.coef <= cp.Variable(name="on", boolean=True)), "variable on"),

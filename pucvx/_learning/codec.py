@@ -101,8 +101,8 @@ class Encoder:
             return items if isinstance(value, list) else {"tuple": items}
         if isinstance(value, dict):
             return {"dict": {key: self.encode(item, key) for key, item in value.items()}}
-        if isinstance(value, np.ndarray):
-            return self._array(value, where)
+        if hasattr(value, "__array__"):
+            return self._array(np.asarray(value), where)
         if isinstance(value, sparse.csr_array):
             return {
                 "csr": self.encode([value.data, value.indices, value.indptr, value.shape], where)

@@ -5,6 +5,7 @@ import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,12 +18,12 @@ from .._modeling.predictor import Predictor
 from .._modeling.solution import Solution
 from .._task.arrays import Array, Matrix
 from .._task.checks import check_random_state, check_share
-from .._task.data import check_prior, refuse_dask
+from .._task.data import PUData, check_prior, refuse_dask
 from .._task.errors import InputError, PucvxWarning
 from .._task.feature_maps import linear_form
 from .._task.labels import are_numbers, label_values, positive_label
 from .._task.scenario import Scenario
-from .._task.tables import check_matrix
+from .._task.tables import check_matrix, column_names
 from .best_bin import best_bin
 from .estimate import Estimate
 from .gauge import PriorGauge
@@ -90,12 +91,13 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         sample_weight : array-like, optional
             Non-negative row weights.
         """
-        for name in ("_predictor", "solution_"):  # a failed refit must not leave half a model
-            self.__dict__.pop(name, None)
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_predictor"]:
+            delattr(self, name)  # a failed refit must not leave the old model's parts
         is_auto = isinstance(self.train_prior, str) and self.train_prior == "auto"
         scenario = self._scenario(0.5 if is_auto else self.train_prior)
         rng = check_random_state(self.random_state)
         table = Table.of(*self._read_training(X, y, sample_weight), self.cv, rng)
+        table = replace(table, names=column_names(X))
         tuner = Tuner(self.n_jobs, bool(self.verbose))
         recipe = Recipe(table.thinned(rng), fit_scaler(table, self.scale), tuner, rng)
         labels = recipe.sample.labels
@@ -221,6 +223,10 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Labels]:
         refuse_dask(f"{type(self).__name__}.fit", X, y)
+        if isinstance(X, PUData):
+            raise InputError(
+                "X must be a table of rows, labelled by y. PUData is for the builders."
+            )
         rows = check_matrix("X", X)
         with _our_errors():
             validate_data(self, X, y, skip_check_array=True)

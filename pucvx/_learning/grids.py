@@ -48,6 +48,10 @@ class Bases:
     """The fitted bases for an estimator's `basis` and `width`; all widths share their centres."""
 
     def __init__(self, basis: Any, width: Any, recipe: Recipe) -> None:
+        if isinstance(basis, FeatureMap) and not hasattr(basis, "fit"):
+            raise InputError(
+                "basis is already fitted, which only the builders take. Pass an unfitted one."
+            )
         self._scaler, self._whiten = recipe.scaler, getattr(basis, "whiten", None)
         if isinstance(basis, str) and basis == "gaussian":
             basis = GaussianBasis(random_state=recipe.rng)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, to_dense
+from .._task.arrays import Array, Matrix, column_moments, to_dense
 from .._task.bases import median_distance, whitened
 from .._task.feature_maps import (
     ChainMap,
@@ -13,7 +13,6 @@ from .._task.feature_maps import (
     ScaleMap,
     UnionMap,
 )
-from .tuning import column_moments
 
 _LINEAR_TERMS = 30
 #: The linear terms' total standard deviation; the kernel's is at most 1.

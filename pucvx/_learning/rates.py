@@ -1,11 +1,12 @@
 """The error rates of a classifier on PU rows, and the metrics that follow from them."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from .._task.arrays import Array
-from .._task.errors import InputError
+from .._task.errors import InputError, PucvxWarning
 from .._task.labels import label_values, positive_label
 from .._task.scenario import Scenario, risk_weights
 from .._task.tables import as_numbers
@@ -77,6 +78,13 @@ def read_flags(y: Any, y_pred: Any, pos_label: Any) -> Array:
         return predicted
     values = set(predicted.tolist())
     if values <= set(classes.tolist()):
+        if values <= {-1, 1} and positive != 1 and (1 in values or positive == -1):
+            warnings.warn(
+                f"y_pred is read as labels of y, so {positive!r} means flagged. If it is the ±1 "
+                "of Solution.predict, pass y_pred == 1 instead.",
+                PucvxWarning,
+                stacklevel=4,
+            )
         return predicted == positive
     if values <= {-1, 1}:
         return predicted == 1

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._task.arrays import column_moments
 from .._task.checks import check_flag
 from .._task.errors import InputError
 from .._task.feature_maps import FeatureMap, LinearMap, ScaleMap
 from .table import Table
-from .tuning import column_moments
 
 
 def fit_scaler(table: Table, scale: Any) -> FeatureMap:

@@ -88,6 +88,7 @@ class Table:
     X: Matrix
     labels: Labels
     fold: Array
+    names: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, X: Matrix, labels: Labels, cv: Any, rng: np.random.Generator) -> "Table":
@@ -109,7 +110,7 @@ class Table:
 
     def take(self, index: Array) -> "Table":
         """Return the table of some rows."""
-        return Table(self.X[index], self.labels.take(index), self.fold[index])
+        return Table(self.X[index], self.labels.take(index), self.fold[index], self.names)
 
     def thinned(self, rng: np.random.Generator) -> "Table":
         """Return the rows to tune on: few enough, and weighted to stand for all."""
@@ -136,8 +137,8 @@ def _folds(X: Matrix, labels: Labels, cv: Any, rng: np.random.Generator) -> Arra
     if len(marked) < cv:
         raise InputError(
             f"cv={cv} needs at least {cv} marked positives, but there are {len(marked)} "
-            f"(n_samples={len(fold)}, n_features={X.shape[1]}). Lower cv, mark more positives, or use risk_problem, "
-            "which does not tune."
+            f"(n_samples={len(fold)}, n_features={X.shape[1]}). Lower cv, mark more positives, "
+            "or use risk_problem, which does not tune."
         )
     if len(others) < 2:
         raise InputError("Cross-validation needs at least 2 unmarked rows. Add unlabeled rows.")
@@ -147,16 +148,21 @@ def _folds(X: Matrix, labels: Labels, cv: Any, rng: np.random.Generator) -> Arra
 
 
 def _given_folds(X: Matrix, labels: Labels, cv: Any) -> Array:
-    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
-        raise InputError(f"cv must be a number of folds, a splitter or a list of splits: {cv!r}.")
-    held = [test for _, test in (cv.split(X, labels.marked) if hasattr(cv, "split") else cv)]
     fold, used = np.full(len(labels.marked), -1), labels.weight > 0
-    for number, test in enumerate(held):
-        fold[test] = number
-    spread = (len(set(fold[group & used])) for group in (labels.marked, ~labels.marked))
-    if sum(map(len, held)) != len(fold) or fold.min() < 0 or min(spread) < 2:
+    try:
+        splits = cv.split(X, labels.marked) if hasattr(cv, "get_n_splits") else cv
+        for number, (train, test) in enumerate(splits):
+            fresh, fold[test] = (fold[test] < 0).all(), number
+            if not fresh or not np.array_equal(np.sort(train), np.flatnonzero(fold != number)):
+                raise ValueError("a split holds a row out twice, or does not train on the rest")
+        if fold.min() < 0 or any(
+            len(set(fold[g & used])) < 2 for g in (labels.marked, ~labels.marked)
+        ):
+            raise ValueError("a row is never held out, or a split has one class to train on")
+    except (TypeError, ValueError, IndexError) as error:
         raise InputError(
-            "cv must hold out every row exactly once, and leave marked and unmarked rows to "
-            "train on in each split. Use a number of folds, or StratifiedKFold."
-        )
+            "cv must be a number of folds, a splitter such as StratifiedKFold, or a list of "
+            f"(train, test) indices that holds out each row once ({error}). For groups, pass "
+            "list(splitter.split(X, y, groups))."
+        ) from error
     return fold

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy import sparse
 from tqdm.auto import tqdm
 
 from .._modeling.path import Path
 from .._modeling.predictor import Inputs, Predictor
 from .._modeling.problem import Problem
 from .._modeling.solution import Solution
-from .._task.arrays import Array, Matrix
-from .._task.errors import InfeasibleError, SolveError, UnboundedError
+from .._task.arrays import Array, column_moments
+from .._task.errors import InfeasibleError, InputError, SolveError, UnboundedError
 from .._task.feature_maps import FeatureMap
 from .table import Table
 
@@ -41,16 +41,17 @@ class Candidate:
     constraints: Callable[[Problem], Any] | None = None
     solver: Any = "auto"
 
-    def constrained(self, problem: Problem) -> Problem:
-        """Return the problem with the user's constraints."""
-        return (
-            problem if self.constraints is None else problem.subject_to(self.constraints(problem))
-        )
+    def finish(self, problem: Problem, table: Table) -> Problem:
+        """Make a problem take the table's rows, even if built on features, and constrain it."""
+        problem = replace(problem, _basis=self.basis, _inputs=Inputs(table.X.shape[1], table.names))
+        if self.constraints is None:
+            return problem
+        return problem.subject_to(self.constraints(problem))
 
     def fit(self, table: Table, lam: float) -> Solution:
         """Solve on all rows of a table."""
         problem = self.build(table.labels.split(table.X), basis=self.basis, lam=lam)
-        return self.constrained(problem).solve(self.solver)
+        return self.finish(problem, table).solve(self.solver)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +78,12 @@ Judge = Callable[[Trial], float]
 class Tuner:
     """How to run a search: the number of joblib workers, and whether to show progress."""
 
-    n_jobs: int | None = None
+    n_jobs: Any = None
     verbose: bool = False
+
+    def __post_init__(self) -> None:
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise InputError(f"n_jobs must be None or a non-zero integer, got {self.n_jobs!r}.")
 
     def run(
         self, table: Table, candidates: list[Candidate], judge: Judge, title: str
@@ -95,8 +100,14 @@ class Tuner:
 
 
 def fit_best(table: Table, trials: list[Trial]) -> Solution:
-    """Solve the best trial's problem on all rows."""
-    return trials[0].candidate.fit(table, trials[0].lam)
+    """Solve the best trial's problem on all rows; one that fails moves to the end of `trials`."""
+    while True:
+        try:
+            return trials[0].candidate.fit(table, trials[0].lam)
+        except UnboundedError as error:  # bounded in every fold, but not on all rows
+            trials.append(replace(trials.pop(0), score=-np.inf, failure=error))
+            if trials[0].failure is not None:
+                raise
 
 
 def results_table(trials: list[Trial]) -> dict[str, Any]:
@@ -112,15 +123,6 @@ def results_table(trials: list[Trial]) -> dict[str, Any]:
     }
 
 
-def column_moments(X: Matrix, weights: Array) -> tuple[Array, Array]:
-    """Return the weighted mean and variance of each column."""
-    weights = weights / weights.sum()
-    mean = X.T @ weights
-    if sparse.issparse(X):
-        return mean, np.maximum(X.power(2).T @ weights - mean**2, 0)
-    return mean, weights @ np.square(X - mean)
-
-
 def _walk_path(table: Table, candidate: Candidate, judge: Judge) -> list[Trial]:
     """Try each `lam` from the largest down; the features and warm starts serve them all."""
     features = candidate.basis.transform(table.X)
@@ -130,8 +132,13 @@ def _walk_path(table: Table, candidate: Candidate, judge: Judge) -> list[Trial]:
     if lams is None:
         lams = _LAM_GRID * (column_moments(features, table.labels.weight)[1].sum() or 1.0)
     lams = sorted(set(map(float, lams)), reverse=True)
-    problems = (_fold_problem(table, candidate, features, ~rows) for rows in held)
-    paths = [Path(problem, lams, candidate.solver, _FOLD_TOL, None) for problem in problems]
+    problems = (
+        candidate.build(table.labels.split(features, ~rows), basis="linear") for rows in held
+    )
+    paths = [
+        Path(candidate.finish(problem, table), lams, candidate.solver, _FOLD_TOL, None)
+        for problem in problems
+    ]
     trials: list[Trial] = []
     for lam in lams:
         try:
@@ -149,13 +156,6 @@ def _walk_path(table: Table, candidate: Candidate, judge: Judge) -> list[Trial]:
         if candidate.lams is None and _is_past_its_best(trials):
             break
     return trials
-
-
-def _fold_problem(table: Table, candidate: Candidate, features: Matrix, rows: Array) -> Problem:
-    problem = candidate.build(table.labels.split(features, rows), basis="linear")
-    # It was built on ready features, but its `output` and its models must take input rows.
-    problem = replace(problem, _basis=candidate.basis, _inputs=Inputs(table.X.shape[1]))
-    return candidate.constrained(problem)
 
 
 def _is_past_its_best(trials: list[Trial]) -> bool:

@@ -6,13 +6,13 @@ import numpy as np
 
 from .._program.design import Design
 from .._program.program import Program, Risk, ScoreBound
-from .._program.sample import make_sample
+from .._program.sample import far_origin, make_sample
 from .._task.arrays import Array
 from .._task.bases import fit_basis
 from .._task.checks import check_choice, check_flag, check_positive, check_type
 from .._task.data import PUData, check_prior, marked_share, refuse_dask
 from .._task.errors import InputError
-from .._task.feature_maps import FeatureMap, GaussianMap
+from .._task.feature_maps import ChainMap, FeatureMap, GaussianMap, ScaleMap
 from .._task.losses import LOSSES, DoubleHinge, Logistic, Loss, Squared, resolve_loss
 from .._task.scenario import Scenario, risk_weights
 from .links import Link, RatioLink, RiskLink
@@ -152,7 +152,7 @@ def ratio_problem(
             raise InputError("constraint='bounded' can be infeasible without fit_intercept=True.")
         bounds = (ScoreBound("lower", 1.0, 0.0 if forward else prior),)
         bounds += (ScoreBound("upper", -1.0, 1 / prior),) * forward
-    basis, design = _featurize(data, basis, fit_intercept)
+    basis, design = _featurize(data, basis, fit_intercept, may_centre=constraint != "nonnegative")
     if constraint == "nonnegative":
         _check_nonnegative(basis, design)
     # With the squared loss, r²/2 = 2·ℓ(r) + r − 1/2.
@@ -171,12 +171,17 @@ def _check_task(data: PUData, scenario: Scenario) -> None:
     check_prior(scenario.train_prior, marked_share(data))
 
 
-def _featurize(data: PUData, basis: Any, fit_intercept: bool) -> tuple[FeatureMap, Design]:
+def _featurize(
+    data: PUData, basis: Any, fit_intercept: bool, *, may_centre: bool = True
+) -> tuple[FeatureMap, Design]:
     has_intercept = check_flag("fit_intercept", fit_intercept)
-    fitted = fit_basis(basis, data)
-    positive = make_sample(data.positive, data.positive_weight, fitted)
-    unlabeled = make_sample(data.unlabeled, data.unlabeled_weight, fitted)
-    design = Design.of([positive, unlabeled], has_intercept)
+    features = fitted = fit_basis(basis, data)
+    origin = far_origin(data.unlabeled, fitted) if has_intercept and may_centre else None
+    if origin is not None:
+        features = ChainMap(fitted, ScaleMap(origin, np.ones_like(origin)))
+    positive = make_sample(data.positive, data.positive_weight, features)
+    unlabeled = make_sample(data.unlabeled, data.unlabeled_weight, features)
+    design = Design.of([positive, unlabeled], has_intercept, origin)
     if design.wide:
         refuse_dask("A basis with more features than rows", data.positive)
     return fitted, design

@@ -71,11 +71,13 @@ class Path:
 
     def _solution(self, result: Result, status: str) -> Solution:
         problem, point = self._problem, result.candidate.point
-        coef, intercept = self._program.design.split(point.theta)
-        prices, variables = problem._terms.read(self._form, point) if self._form else ((), None)
+        coef, intercept = self._program.design.unpack(point.theta)
+        prices, variables = (
+            problem._terms.read(self._form, point, intercept) if self._form else ((), None)
+        )
         started, self._clock = self._clock, time.perf_counter()
         return Solution(
-            *(coef, float(intercept), problem._scenario, problem._basis),
+            *(coef, intercept, problem._scenario, problem._basis),
             *(problem._inputs, problem._link),
             objective=float(result.objective),
             status=status,
@@ -94,8 +96,8 @@ class Path:
         first = "Raise options['max_iter'], raise" if limited else "Raise"
         return (
             f"The {self._method.name} solver {result.candidate.remark or 'stopped'}, and its "
-            f"answer at lam={lam:g} is inaccurate. {first} lam, loosen tol or try another solver; "
-            f"check=False returns the point as it is.\n{result.kkt}"
+            f"answer at lam={lam:g} is inaccurate. {first} lam, standardise the columns, loosen "
+            f"tol or try another solver; check=False returns the point as it is.\n{result.kkt}"
         )
 
 

@@ -120,7 +120,8 @@ class Problem:
     ) -> list[Solution]:
         """Solve for each `lam` in `lams`, sharing work; the solutions come in the order given.
 
-        The other parameters are those of `solve`.
+        The other parameters are those of `solve`. A `lam` at which there is no optimum raises,
+        whatever `check` is.
         """
         if not np.iterable(lams):
             raise InputError(f"lams must be a sequence of numbers, got {lams!r}.")
@@ -134,7 +135,7 @@ class Problem:
         """Return the objective at any point, whether or not it meets the constraints."""
         point = self._point(coef, intercept)
         terms = self._lazy.get("terms")
-        penalty = terms.penalty_at(*self._program.design.split(point.theta)) if terms else 0.0
+        penalty = terms.penalty_at(*self._program.design.unpack(point.theta)) if terms else 0.0
         return self._program.value(point) + penalty
 
     def certify(
@@ -181,7 +182,7 @@ class Problem:
         if not (terms := self._lazy.get("terms")):
             return self._program, None
         form = terms.conic_form()
-        return replace(self._program, block=form.block), form
+        return replace(self._program, block=form.block.about(self._program.design.origin)), form
 
     def _point(self, coef: Any, intercept: float) -> Point:
         design = self._program.design
@@ -193,7 +194,7 @@ class Problem:
             )
         if intercept and not design.has_intercept:
             raise InputError("intercept must be 0, as the problem has fit_intercept=False.")
-        return Point(np.append(coef, intercept)[: design.size])
+        return Point(design.pack(coef, intercept))
 
 
 def _convex(what: str, program: Program) -> Program:

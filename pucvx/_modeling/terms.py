@@ -9,8 +9,8 @@ import numpy as np
 from .._program.design import Design
 from .._program.program import Point, Program
 from .._solvers.conic_form import ConicForm
-from .._solvers.cvxpy_model import CVXPY_LOCK, Model
-from .._task.arrays import Array
+from .._solvers.cvxpy_model import CVXPY_LOCK, Model, square_root
+from .._task.arrays import Array, to_dense
 from .._task.errors import InputError
 
 
@@ -65,19 +65,27 @@ class Terms:
         for term in (*self.constraints, *self.penalties):
             _check_values(term)
         with CVXPY_LOCK:
-            return ConicForm(sum(self.penalties), self.constraints, self._parameters())
+            form = ConicForm(sum(self.penalties), self.constraints, self._parameters())
+        square_root(form.block.P)  # psd_wrap checks nothing, and a saddle point meets KKT
+        return form
 
-    def read(self, form: ConicForm, point: Point) -> tuple[tuple[Any, ...], dict[str, Array]]:
+    def read(
+        self, form: ConicForm, point: Point, intercept: float
+    ) -> tuple[tuple[Any, ...], dict[str, Array]]:
         """Return the constraints' shadow prices, and the values of the user's own variables."""
         if "cones" not in point.duals:
             return (), {}
-        values, duals = form.read(np.append(point.theta, point.auxiliary), point.duals["cones"])
+        x = np.append(point.theta, point.auxiliary)
+        x[self.coef.size : len(point.theta)] = intercept  # as the user knows it, not centred
+        values, duals = form.read(x, point.duals["cones"])
         prices = tuple(_shaped(duals.get(c.id, np.nan), c.shape) for c in self.constraints)
         own = {v.id: v for t in (*self.constraints, *self.penalties) for v in self._own(t)}
         return prices, {v.name(): _shaped(values[v.id], v.shape) for v in own.values()}
 
     def penalty_at(self, coef: Array, intercept: float) -> float:
         """Return the penalties at a point, at the best values of the user's own variables."""
+        for term in self.penalties:
+            _check_values(term)
         with CVXPY_LOCK:
             fixed = {id(self.coef): cp.Constant(coef), id(self.intercept): cp.Constant(intercept)}
             total = sum((term.tree_copy(fixed) for term in self.penalties), cp.Constant(0.0))
@@ -91,7 +99,10 @@ class Terms:
     def to_cvxpy(self, program: Program) -> Any:
         """Return a program without a block, plus these terms, as a problem in our variables."""
         with CVXPY_LOCK:
-            theta = cp.hstack([cp.vec(variable, order="C") for variable in self._parameters()])
+            parts = [cp.vec(variable, order="C") for variable in self._parameters()]
+            if program.design.origin is not None:
+                parts[1] = parts[1] + program.design.origin @ self.coef
+            theta = cp.hstack(parts)
             model = Model(program, theta, np.ones(program.design.size))
             objective = cp.Minimize(sum(self.penalties, model.objective))
             return cp.Problem(objective, [*model.constraints, *self.constraints])
@@ -137,5 +148,5 @@ def _check_values(term: Any) -> None:
 
 
 def _shaped(values: Any, shape: tuple[int, ...]) -> Array:
-    values = np.asarray(values, dtype=float)
+    values = to_dense(values).astype(float)
     return values.reshape(shape, order="F") if values.size == np.prod(shape) else values

@@ -1,9 +1,10 @@
 """A user's constraints and penalties as one conic block of plain arrays."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from .._task.arrays import Array, Matrix
 
@@ -80,6 +81,16 @@ class ConeBlock:
     def penalty(self, x: Array) -> float:
         """Return the penalty at `x`."""
         return float(x @ (self.P @ x) / 2 + self.c @ x + self.constant)
+
+    def about(self, origin: Array | None) -> "ConeBlock":
+        """Return the block for parameters whose intercept includes ``origin·coef``."""
+        if origin is None:
+            return self
+        size, n = len(self.c), len(origin)
+        shear = sparse.csr_array((origin, (np.full(n, n), np.arange(n))), shape=(size, size))
+        change = sparse.eye_array(size, format="csr") - shear
+        P = sparse.csr_array(change.T @ self.P @ change)
+        return replace(self, P=P, c=change.T @ self.c, G=self.G @ change)
 
     def violations(self, x: Array, y: Array, typical: Array) -> Iterator[tuple[float, float]]:
         """Yield, cone by cone, the relative violation by `x` and the absolute one by `y`.

@@ -19,19 +19,22 @@ class Design:
     """Samples stacked into one matrix ``A``, so that the scores are ``z = A·θ``.
 
     The parameters ``θ`` are the coefficients, followed by the intercept if there is one.
-    A design is `wide` when a features × features matrix must not be formed for it.
+    A design is `wide` when a features × features matrix must not be formed for it. With an
+    `origin`, that has been subtracted from the features, and the intercept in θ makes up for it.
     """
 
     samples: tuple[Sample, ...]
     has_intercept: bool
     wide: bool
+    origin: Array | None = None
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], has_intercept: bool) -> "Design":
+    def of(cls, samples: Sequence[Sample], has_intercept: bool, origin: Array | None) -> "Design":
         """Stack samples, and judge whether they are wide."""
         n_rows, n_features = sum(s.n_rows for s in samples), samples[0].n_features
         limit = 1000 if any(s.is_sparse for s in samples) else MAX_CENTERS
-        return cls(tuple(samples), has_intercept, n_features > max(256, min(n_rows, limit)))
+        wide = n_features > max(256, min(n_rows, limit))
+        return cls(tuple(samples), has_intercept, wide, origin)
 
     @cached_property
     def n_features(self) -> int:
@@ -61,6 +64,16 @@ class Design:
     def split(self, theta: Array) -> tuple[Array, Any]:
         """Return the coefficients and the intercept."""
         return theta[: self.n_features], theta[-1] if self.has_intercept else 0.0
+
+    def pack(self, coef: Array, intercept: float) -> Array:
+        """Return θ for a model of the features as the user has them."""
+        shift = 0.0 if self.origin is None else self.origin @ coef
+        return np.append(coef, intercept + shift)[: self.size]
+
+    def unpack(self, theta: Array) -> tuple[Array, float]:
+        """Undo `pack`."""
+        coef, intercept = self.split(theta)
+        return coef, float(intercept - (0.0 if self.origin is None else self.origin @ coef))
 
     def scores(self, theta: Array) -> RowVector:
         """Return ``A·θ``."""

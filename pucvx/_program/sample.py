@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, RowVector, is_dask, row_blocks, stack_rows, to_dense
+from .._task.arrays import (
+    Array,
+    Matrix,
+    RowVector,
+    column_moments,
+    is_dask,
+    row_blocks,
+    stack_rows,
+    take_rows,
+    to_dense,
+)
 from .._task.feature_maps import FeatureMap, LinearMap
 
 #: Features with more entries than this (512 MB) are recomputed by blocks in every pass.
@@ -160,6 +170,19 @@ def make_sample(X: Matrix, weights: RowVector, basis: FeatureMap) -> Sample:
         return Sample(X, weights, basis)
     blocks = [basis.transform(X[block]) for block in row_blocks(X.shape[0], basis.size)]
     return Sample(blocks[0] if len(blocks) == 1 else stack_rows(blocks), weights)
+
+
+def far_origin(X: Matrix, basis: FeatureMap) -> Array | None:
+    """Return what to subtract from features that lie far from zero for their spread, if any do.
+
+    Such a column, a timestamp say, is all but the intercept's: rounding would hide its slope
+    from solvers and certificate alike. A few rows tell, as any nearby origin will do.
+    """
+    step = 1 if is_dask(X) else max(X.shape[0] // 64, 1)
+    features = basis.transform(take_rows(X, np.arange(0, X.shape[0], step)[:64]))
+    mean, variance = column_moments(features, np.ones(features.shape[0]))
+    far = mean**2 > 1e5 * variance
+    return mean * far if far.any() else None
 
 
 def _add_gram(gram: Array, features: Matrix, weights: Array) -> None:

@@ -130,18 +130,24 @@ class Model:
             x = cp.hstack([x, self.auxiliary])
         self.objective += self.factor * (block.c @ x + block.constant)
         if block.P.nnz:
-            self.objective += self.factor / 2 * cp.sum_squares(_root(block.P) @ x)
+            self.objective += self.factor / 2 * cp.sum_squares(square_root(block.P) @ x)
         slack = cp.Variable(len(block.h))
         self._require("cones", block.G @ x + slack == block.h)
         self.constraints += [_membership(cone, slack[cone.rows]) for cone in block.cones]
 
 
-def _root(P: Any) -> Any:
+def square_root(P: Any) -> Any:
     """Return a sparse R with ``RᵀR = P``; CVXPY's own check of `quad_form` is unreliable."""
+    used = np.flatnonzero(abs(P).sum(axis=1))
     if P.count_nonzero() == np.count_nonzero(P.diagonal()):
-        return sparse.diags_array(np.sqrt(P.diagonal()), format="csr")[P.diagonal() > 0]
-    used = np.flatnonzero(P.diagonal())
-    values, vectors = np.linalg.eigh(P[used][:, used].toarray())
+        values, vectors = P.diagonal()[used], sparse.eye_array(len(used))
+    else:
+        values, vectors = np.linalg.eigh(P[used][:, used].toarray())
+    if values.min(initial=0) < -1e-10 * np.abs(values).max(initial=0):
+        raise InputError(
+            f"A penalty's quad_form has the eigenvalue {values.min() / 2:.3g}, so it is not "
+            "convex, whatever psd_wrap says. Factor the matrix and use cp.sum_squares."
+        )
     root = sparse.csr_array((vectors * np.sqrt(np.maximum(values, 0))).T)
     return root @ sparse.eye_array(P.shape[0], format="csr")[used]
 

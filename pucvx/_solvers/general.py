@@ -95,7 +95,9 @@ class General:
                 raw = chain.solve_via_data(problem, dict(data), False, verbose, chosen)
                 return chain.invert(raw, inverse)
         except Exception as error:  # solvers fail in many ways, a bad option among them
-            if options and isinstance(error, TypeError | ValueError | AttributeError):
+            if any(str(name) in str(error) for name in options) or (
+                options and isinstance(error, TypeError | ValueError)
+            ):
                 raise InputError(f"options={dict(options)}: {self.name} says: {error}") from error
             raise SolveError(f"{self.name} failed: {error}. Try another solver.") from error
 

@@ -14,7 +14,7 @@ class QP:
     $$\min_x\ \tfrac12 x^T P x + q^T x + \text{constant}
     \quad\text{subject to}\quad l \le A x \le u.$$
 
-    The first entries of $x$ are the coefficients and the intercept; the rest are auxiliary.
+    The first entries of $x$ are the coefficients; `unpack` returns them with the intercept.
     Duals $y$, one for each row of $A$, satisfy $P x + q + A^T y = 0$.
 
     Attributes
@@ -37,8 +37,7 @@ class QP:
 
     def unpack(self, x: Array) -> tuple[Array, float]:
         """Return the `coef` and the `intercept` that a point of the QP holds."""
-        coef, intercept = self._design.split(x[: self._design.size])
-        return coef.copy(), float(intercept)
+        return self._design.unpack(x[: self._design.size].copy())
 
 
 @runtime_checkable

@@ -65,6 +65,15 @@ def squared_norms(X: Matrix) -> Array:
     return X.power(2).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
 
 
+def column_moments(X: Matrix, weights: Array) -> tuple[Array, Array]:
+    """Return the weighted mean and variance of each column."""
+    weights = weights / weights.sum()
+    mean = X.T @ weights
+    if sparse.issparse(X):
+        return mean, np.maximum(X.power(2).T @ weights - mean**2, 0)
+    return mean, weights @ np.square(X - mean)
+
+
 def read_only(values: Any) -> Array:
     """Return a view of `values` that cannot be written to."""
     view = np.asarray(values).view()

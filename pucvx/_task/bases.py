@@ -72,6 +72,7 @@ def fit_basis(basis: Any, data: PUData) -> FeatureMap:
     if not isinstance(basis, type) and hasattr(basis, "fit") and hasattr(basis, "transform"):
         return _fit_transformer(basis, data)
     if isinstance(basis, FeatureMap):
+        basis.transform(take_rows(data.positive, np.arange(1)))  # it checks the columns
         return basis
     raise InputError(
         "basis must be 'linear', 'gaussian', a GaussianBasis or a scikit-learn transformer; "

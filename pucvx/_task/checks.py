@@ -15,6 +15,8 @@ def check_number(name: str, value: Any) -> float:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        if hasattr(value, "interval"):
+            raise InputError(f"{name} must be a number, not an estimate. Pass its .value.")
         raise InputError(f"{name} must be a finite number, got {value!r}.")
     return float(value)
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from scipy import sparse
 
-from .arrays import Array, Matrix, squared_norms, to_dense
+from .arrays import Array, Matrix, read_only, squared_norms, to_dense
 from .errors import InputError
 from .tables import check_matrix
 
@@ -24,6 +24,24 @@ class FeatureMap(Protocol):
         """Return the features of in-memory rows."""
 
 
+class _Frozen:
+    """Makes a map's arrays read-only, however it comes into being."""
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            {k: read_only(v) for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+
+def _check_width(X: Matrix, width: int) -> None:
+    if X.shape[1] != width:  # NumPy would broadcast a single column
+        raise InputError(f"basis was fitted on {width} features, but the data has {X.shape[1]}.")
+
+
 @dataclass(frozen=True)
 class LinearMap:
     """The input columns, untouched."""
@@ -32,11 +50,12 @@ class LinearMap:
 
     def transform(self, X: Matrix) -> Matrix:
         """Return `X`."""
+        _check_width(X, self.size)
         return X
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianMap:
+class GaussianMap(_Frozen):
     """Gaussian bumps at fixed centres, multiplied by `whitener` if there is one."""
 
     centers: Matrix
@@ -58,6 +77,7 @@ class GaussianMap:
 
     def squared_distances(self, X: Matrix) -> Array:
         """Return the squared distance from each row to each centre."""
+        _check_width(X, self.centers.shape[1])
         if sparse.issparse(X) or sparse.issparse(self.centers):
             X = sparse.csr_array(X)
             distances = to_dense(X @ (-2 * self.centers.T))
@@ -70,7 +90,7 @@ class GaussianMap:
 
     @cached_property
     def _expansion(self) -> tuple[Array, Array]:
-        """The centres' mean, and their side of ‖x‖² − 2x·c + ‖c‖² about it, where it cancels least."""
+        """The centres' mean, and their side of ‖x‖² − 2x·c + ‖c‖², which cancels least there."""
         origin = self.centers.mean(axis=0)
         centers = self.centers - origin
         return origin, np.vstack([-2 * centers.T, np.ones(len(centers)), squared_norms(centers)])
@@ -89,8 +109,8 @@ class TransformerMap:
 
 
 @dataclass(frozen=True, eq=False)
-class ScaleMap:
-    """Each column minus its `shift`, times its `factor`. Without a shift, sparse rows stay so."""
+class ScaleMap(_Frozen):
+    """Each column minus its `shift`, times its `factor`. Sparse rows fill in only where shifted."""
 
     shift: Array
     factor: Array
@@ -98,6 +118,7 @@ class ScaleMap:
     def __post_init__(self) -> None:
         if self.shift.ndim != 1 or self.shift.shape != self.factor.shape:
             raise InputError("shift and factor must be vectors of one length.")
+        super().__post_init__()
 
     @property
     def size(self) -> int:
@@ -106,15 +127,16 @@ class ScaleMap:
 
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""
-        if X.shape[1] != self.size:  # NumPy would broadcast a single column
-            raise InputError(f"X has {X.shape[1]} features, but the basis takes {self.size}.")
-        if sparse.issparse(X) and not self.shift.any():
-            return sparse.csr_array(X @ sparse.diags_array(self.factor))
-        return (to_dense(X) - self.shift) * self.factor
+        _check_width(X, self.size)
+        if not sparse.issparse(X):
+            return (X - self.shift) * self.factor
+        if self.shift.any():
+            X = X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(self.shift[None]), "csr")
+        return sparse.csr_array(X @ sparse.diags_array(self.factor))
 
 
 @dataclass(frozen=True, eq=False)
-class ProjectionMap:
+class ProjectionMap(_Frozen):
     """The coordinates of each row along the columns of `axes`, about `origin`."""
 
     origin: Array

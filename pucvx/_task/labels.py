@@ -14,7 +14,10 @@ _TWO_VALUES = "Use one value for the known positives and one for every other row
 
 def label_values(y: Any) -> tuple[Array, Array]:
     """Return `y` as a vector, and its distinct values in sorted order."""
-    labels = np.asarray(y)
+    try:
+        labels = np.asarray(y)
+    except ValueError as error:
+        raise InputError("y must be 1-D, one label a row, but is ragged.") from error
     if labels.ndim != 1:
         raise InputError(f"y must be 1-D, one label a row, but has shape {labels.shape}.")
     try:
@@ -48,7 +51,7 @@ def positive_label(classes: Array, pos_label: Any) -> Any:
                 "Name the one that does with pos_label."
             )
         return values[1]
-    if pos_label not in values:
+    if np.ndim(pos_label) or pos_label not in values:
         raise InputError(f"pos_label={pos_label!r} is not in y. Choose one of {values}.")
     return pos_label
 
