@@ -23,7 +23,7 @@ TERMS = {
     "soc": lambda w, b: ([cp.norm2(w) <= 0.1], 0.1 * cp.norm2(w[:2] - 1)),
     "quadratic": lambda w, b: ([], cp.quad_form(w, MIXER) + cp.sum_squares(w - 1) + 3),
     "exp": lambda w, b: ([cp.log_sum_exp(w) <= 1], 0.1 * cp.exp(b)),
-    "power": lambda w, b: ([cp.PowCone3D(w[0], w[1], 1.5 + 0 * b, 0.3)], 0),
+    "power": lambda w, b: ([cp.PowCone3D(w[:1], w[1:2], 1.5 + 0 * w[2:], [0.3])], 0),
     "psd": lambda w, b: ([cp.lambda_max(cp.diag(w) + MIXER / 10) <= 0.3], 0),
     "own variable": epigraph,
 }

@@ -25,6 +25,7 @@ from .._task.labels import are_numbers, label_values, positive_label
 from .._task.scenario import Scenario
 from .._task.tables import check_matrix, column_names
 from .best_bin import best_bin
+from .diagnosis import warn_if_suspect
 from .estimate import Estimate
 from .gauge import PriorGauge
 from .rates import Rates
@@ -113,7 +114,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         error = estimate.standard_error if estimate else 0.0
         self._gauge = PriorGauge.calibrate(labels, trials[0], self.train_prior_, error)
         self._predictor: Predictor = self.solution_._predictor()
-        _warn_if_suspect(self._predictor, recipe.sample)
+        warn_if_suspect(self._predictor, recipe.sample, trials[0])
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -274,21 +275,3 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 def _check_lengths(n_rows: int, labels: Labels) -> None:
     if len(labels.marked) != n_rows:
         raise InputError(f"y has {len(labels.marked)} labels, but X has {n_rows} rows.")
-
-
-def _warn_if_suspect(model: Predictor, sample: Table) -> None:
-    flagged = model.decision_function(sample.X) > 0
-    risk = Rates(sample.labels, flagged, model.scenario).risk()
-    if flagged.all() or not flagged.any():
-        message = (
-            f"The model flags {'every' if flagged.any() else 'no'} training row. Check the priors, "
-            "the costs and pos_label; if they are right, the features may say too little."
-        )
-    elif risk.value < -2 * risk.standard_error - 1e-12:
-        message = (
-            f"The estimated training risk is clearly negative ({risk.value:.3g}): the model "
-            "overfits, or train_prior is too high. Lower train_prior, or regularise more."
-        )
-    else:
-        return
-    warnings.warn(message, PucvxWarning, stacklevel=3)

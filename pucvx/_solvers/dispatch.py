@@ -58,12 +58,11 @@ def completed(program: Program, point: Point, tol: float) -> Point:
     """Return `point` with the best multipliers and auxiliary values for what it lacks."""
     if not np.isfinite(point.theta).all():
         return point
-    whole = _filled(program, point, tol)
+    options = _filled(program, point, tol)
     # On a curved constraint, a conic solver's point is only as good as the root of its gap.
-    curved = program.block is not None or len(program.risks) > 1
-    if curved and "loss" not in point.duals:
-        return _with_best_slopes(program, whole, tol)
-    return whole
+    if (program.block is not None or len(program.risks) > 1) and "loss" not in point.duals:
+        options = [_with_best_slopes(program, option, tol) for option in options]
+    return options[0] if len(options) == 1 else _best(program, options, tol)
 
 
 def _with_best_slopes(program: Program, point: Point, tol: float) -> Point:
@@ -79,8 +78,8 @@ def _best(program: Program, points: list[Point], tol: float) -> Point:
     return min(points, key=lambda point: worst_residual(certify(program, point, tol)[1]))
 
 
-def _filled(program: Program, point: Point, tol: float) -> Point:
-    """Fill in what is missing from a solve of the program.
+def _filled(program: Program, point: Point, tol: float) -> list[Point]:
+    """Return the ways to fill in what is missing, from a solve of the program.
 
     The optimum's multipliers give the highest dual bound, so they are the best for any point.
     """
@@ -88,7 +87,7 @@ def _filled(program: Program, point: Point, tol: float) -> Point:
     block, size = program.block, program.design.size
     n_auxiliary = 0 if block is None else len(block.c) - size
     if not missing and len(point.auxiliary) == n_auxiliary:
-        return point
+        return [point]
     try:
         optimum = solve_convex(choose_method("auto", program), program, tol / 100, {})
         best = optimum.candidate.point
@@ -97,12 +96,11 @@ def _filled(program: Program, point: Point, tol: float) -> Point:
     duals = {name: np.zeros(shape) for name, shape in dual_shapes(program).items()}
     duals |= {name: best.duals[name] for name in duals.keys() & best.duals.keys()} | point.duals
     if len(point.auxiliary) == n_auxiliary:
-        return replace(point, duals=duals)
+        return [replace(point, duals=duals)]
     from .general import best_auxiliary
 
     guesses = (best.auxiliary, best_auxiliary(program, point.theta), np.zeros(n_auxiliary))
-    points = [Point(point.theta, duals, guess) for guess in guesses if len(guess) == n_auxiliary]
-    return _best(program, points, tol)
+    return [Point(point.theta, duals, guess) for guess in guesses if len(guess) == n_auxiliary]
 
 
 class _WithMultipliers:
