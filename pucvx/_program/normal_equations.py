@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.blas import dtrsv
 
 from .._task.arrays import Array, RowVector, to_dense
@@ -63,6 +64,8 @@ def _in_rows(design: Design, curvature: Array, diagonal: Array) -> Solve:
     """Solve through a rows × rows matrix, by Woodbury's identity."""
     root = 1 / np.sqrt(diagonal)
     rows = design.matrix() * np.sqrt(curvature)[:, None] * root
+    if sparse.issparse(rows):
+        rows = rows.tocsr()  # one COO row times a vector would be a scalar
     inner = cholesky(to_dense(rows @ rows.T), np.ones(design.n_rows))
     return lambda rhs: root * (root * rhs - rows.T @ inner(rows @ (root * rhs)))
 

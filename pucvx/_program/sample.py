@@ -181,7 +181,8 @@ def far_origin(X: Matrix, basis: FeatureMap) -> Array | None:
     step = 1 if is_dask(X) else max(X.shape[0] // 64, 1)
     features = basis.transform(take_rows(X, np.arange(0, X.shape[0], step)[:64]))
     mean, variance = column_moments(features, np.ones(features.shape[0]))
-    far = mean**2 > 1e5 * variance
+    # A constant column is left alone: centring would leave rounding noise to be fitted.
+    far = (1e5 * variance < mean**2) & (mean**2 < 1e26 * variance)
     return mean * far if far.any() else None
 
 
