@@ -2,10 +2,12 @@ import os
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from .reference import blobs
 
 os.environ["MPLBACKEND"] = "Agg"
+threadpool_limits(1)  # the matrices here are too small to gain from threads
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 

@@ -69,7 +69,7 @@ class Recipe:
     def fit(self, table: Table, scenario: Scenario, trials: list[Trial]) -> Solution:
         """Solve the best setting on all rows, with weights renewed once more, for `scenario`."""
         prior, best = scenario.train_prior, trials[0]
-        posterior = np.empty(len(table.fold))
+        posterior = np.full(len(table.fold), prior)  # stays for a fold that tuning never saw
         for number, fold in enumerate(np.unique(self.sample.fold)):
             rows = table.fold == fold
             models = [trial.models[number] for trial in _best(trials)]
