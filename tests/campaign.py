@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
+from scipy.linalg import null_space
 
 import pucvx
 
@@ -94,12 +95,27 @@ class Case:
             return problem.status, np.inf
         return problem.status, self.objective(w.value, b.value)
 
+    def has_a_free_fall(self):
+        """Tell whether some model is zero on one sample and has a mean on the other.
+
+        A quadratic then falls without end, though Clarabel may miss so shallow a ray.
+        """
+        quadratic = self.settings.get("loss", "squared") == "squared"
+        other, squared = (np.c_[F, np.ones(len(F))] for F in self.features)
+        if self.settings.get("direction") == "u/p":
+            other, squared = squared, other
+        else:
+            squared = squared[self.data.unlabeled_weight > 0]
+        return quadratic and np.abs(other.mean(axis=0) @ null_space(squared, 1e-7)).sum() > 1e-10
+
     def check(self, solution):
         """Assert that a certified solution is feasible, and as good as the reference."""
         a, c, d, k = abcdk(self.scenario)
         w, b = solution.coef, solution.intercept
         value, unit = self.objective(w, b), min(a, d - c) + k if "loss" in self.settings else 0.5
         slack = 3e-6 * max(abs(value), unit)
+        if self.settings.get("loss") == "squared":  # the two-sided formula cancels huge squares
+            slack += 1e-15 * (a + c) * np.max((self.features[0] @ w + b) ** 2)
         assert solution.status == "optimal"
         assert abs(solution.objective - value) <= slack
         assert self.violation(w, b) <= 1e-5 * (1 + np.abs(w).max())
@@ -155,7 +171,7 @@ def outcome(case):
     except pucvx.UnboundedError:
         status, best = case.reference()
         assert case.settings["lam"] == 0
-        assert status != "optimal" or best < -1e3, (status, best)
+        assert status != "optimal" or best < -1e3 or case.has_a_free_fall(), (status, best)
         return "unbounded"
     except pucvx.InfeasibleError:
         raise AssertionError("every case here is feasible") from None
