@@ -75,6 +75,14 @@ def test_infeasible_says_so(data, solver):
         problem.subject_to(problem.coef >= 1, cp.sum(problem.coef) <= 1).solve(solver)
 
 
+def test_unbounded_unless_a_constraint_holds_it():
+    data = pucvx.PUData([[1.0, 1.0], [2.0, 1.0]], [[0.0, 0.0], [1.0, 0.0], [3.0, 0.0]])
+    problem = risk_problem(data, DOWN, lam=0)
+    assert problem.subject_to(problem.coef <= 5).solve().coef[1] == pytest.approx(5)
+    with pytest.raises(pucvx.UnboundedError):
+        problem.subject_to(problem.coef >= -5).solve()
+
+
 @pytest.mark.parametrize(
     ("extend", "message"),
     [

@@ -157,8 +157,8 @@ class Program:
         return self.lam == 0 and len(self.risks) == 1
 
     def falls_forever(self, direction: Array) -> bool:
-        """Tell whether the objective falls without bound along a feasible ray."""
-        if self.lam > 0 or len(self.risks) > 1:
+        """Tell whether the objective is known to fall without bound along a feasible ray."""
+        if self.lam > 0 or len(self.risks) > 1 or self.block is not None:
             return False
         if self.nonnegative:
             direction = np.maximum(direction, 0)

@@ -121,7 +121,7 @@ def _raise_if_confirmed(program: Program, status: str) -> None:
                 "The problem is infeasible: no coefficients meet all the constraints at once. "
                 "Loosen or remove one of those given to subject_to."
             )
-        if program.may_be_unbounded and status in (cp.UNBOUNDED, "infeasible_or_unbounded"):
+        if "unbounded" in status and program.may_be_unbounded and _runs_away(program):
             raise unbounded(program)
 
 
@@ -131,6 +131,17 @@ def _is_feasible(program: Program) -> bool:
         plain = replace(program, risks=program.risks[:1])
         problem = cp.Problem(cp.Minimize(0), Model.scaled(plain).constraints)
         return "infeasible" not in _ask_clarabel(problem).status
+
+
+def _runs_away(program: Program) -> bool:
+    """Tell whether the minimiser leaves a large box when the constraints keep only their rays."""
+    if program.block is not None:
+        program = replace(program, block=replace(program.block, h=0 * program.block.h))
+    with CVXPY_LOCK:
+        model = Model.scaled(program)
+        boxed = [*model.constraints, cp.norm_inf(model.x) <= 1e3]
+        answer = _ask_clarabel(cp.Problem(cp.Minimize(model.objective), boxed))
+    return bool(np.abs(answer.primal_vars.get(model.x.id, 0)).max() > 900)
 
 
 def _absence(key: str) -> str:
