@@ -20,8 +20,8 @@ def magic(args):
 
 
 def general_solvers(args):
-    data, names = magic(args).data, ["osqp", "ecos", "clarabel"]
-    names = [name for name in names if name.upper() in cp.installed_solvers()]
+    data = magic(args).data
+    names = [name for name in args.solvers if name.upper() in cp.installed_solvers()]
     certified = {}
 
     def job(solver):

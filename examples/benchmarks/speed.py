@@ -1,4 +1,4 @@
-"""Measure every speed and memory figure in the docs. It takes about a quarter of an hour.
+"""Measure every speed and memory figure in the docs. It takes about twenty minutes.
 
 Each of our times runs from the raw arrays to the certified solution.
 """
@@ -39,6 +39,7 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     arguments.add_argument("--threads", type=int, default=1, help="BLAS threads, for all sides")
+    arguments.add_argument("--solvers", nargs="+", default=["osqp", "ecos", "clarabel"])
     args = arguments.parse_args()
     print_header("work", "against", "pucvx", "other", "ratio", "target", "")
     with threadpool_limits(args.threads):
