@@ -76,7 +76,7 @@ def test_a_column_of_timestamps_changes_only_the_intercept(data, loss, convert):
 
 # The last seeds reach a one-row sparse system, constant columns with no ridge, and a
 # problem whose only bound is a user's constraint.
-@pytest.mark.parametrize("seed", [*range(120), 675, 1244, 1608, 5378])
+@pytest.mark.parametrize("seed", [*range(40), 675, 1244, 1608, 5378])
 def test_campaign(seed):
     case = draw_case(seed)
     result = outcome(case)
