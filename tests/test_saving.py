@@ -14,6 +14,7 @@ from sklearn.preprocessing import PolynomialFeatures
 import pucvx
 from pucvx import InputError, load, save
 
+from .answers import answers, leaves
 from .reference import DOWN, blobs, labeled
 
 DATA, VERSION_1 = blobs(), Path(__file__).parent / "version1"
@@ -73,6 +74,18 @@ def test_version_1_files_still_open(name):
     model, X = load(VERSION_1 / f"{name}.pucvx"), pd.DataFrame(expected["X"], columns=list("abc"))
     scores = model.decision_function(X if hasattr(model, "feature_names_in_") else X.to_numpy())
     np.testing.assert_allclose(scores, expected[name], atol=1e-8)
+
+
+RELEASED = json.loads((VERSION_1 / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_version_1_files_offer_all_that_they_did(tmp_path, name):
+    """The answers are those that release 0.1.0 gave for these files. Never regenerate them."""
+    model, expected = load(VERSION_1 / f"{name}.pucvx"), leaves(RELEASED[name])
+    save(model, tmp_path / "again")
+    for each in (model, load(tmp_path / "again")):
+        assert leaves(answers(each)) == pytest.approx(expected, abs=1e-8, nan_ok=True)
 
 
 @pytest.mark.parametrize(
