@@ -17,7 +17,7 @@ _HOMES = {
     ),
     "_task.scenario": ("Scenario",),
     "_task.data": ("PUData",),
-    "_task.bases": ("GaussianBasis",),
+    "_features.gaussian": ("GaussianBasis",),
     "_task.losses": ("Loss",),
     "_program.report": ("KKTReport",),
     "_solvers.protocol": ("QP", "Solver"),
@@ -25,12 +25,12 @@ _HOMES = {
     "_modeling.problem": ("Problem",),
     "_modeling.predictor": ("Predictor",),
     "_modeling.solution": ("Solution",),
-    "_learning.pu_classifier": ("PUClassifier",),
-    "_learning.risk_classifier": ("RiskClassifier",),
-    "_learning.ratio_classifier": ("RatioClassifier",),
-    "_learning.estimate": ("Estimate",),
-    "_learning.priors": ("estimate_test_prior", "estimate_train_prior"),
-    "_learning.saving": ("load", "save"),
+    "_estimators.pu": ("PUClassifier",),
+    "_estimators.risk": ("RiskClassifier",),
+    "_estimators.ratio": ("RatioClassifier",),
+    "_inference.estimate": ("Estimate",),
+    "_inference.priors": ("estimate_test_prior", "estimate_train_prior"),
+    "_io.archive": ("load", "save"),
 }
 _SUBMODULES = ("datasets", "metrics", "plot", "theory")
 
@@ -39,14 +39,15 @@ if TYPE_CHECKING:
     from . import metrics as metrics
     from . import plot as plot
     from . import theory as theory
-    from ._learning.estimate import Estimate as Estimate
-    from ._learning.priors import estimate_test_prior as estimate_test_prior
-    from ._learning.priors import estimate_train_prior as estimate_train_prior
-    from ._learning.pu_classifier import PUClassifier as PUClassifier
-    from ._learning.ratio_classifier import RatioClassifier as RatioClassifier
-    from ._learning.risk_classifier import RiskClassifier as RiskClassifier
-    from ._learning.saving import load as load
-    from ._learning.saving import save as save
+    from ._estimators.pu import PUClassifier as PUClassifier
+    from ._estimators.ratio import RatioClassifier as RatioClassifier
+    from ._estimators.risk import RiskClassifier as RiskClassifier
+    from ._features.gaussian import GaussianBasis as GaussianBasis
+    from ._inference.estimate import Estimate as Estimate
+    from ._inference.priors import estimate_test_prior as estimate_test_prior
+    from ._inference.priors import estimate_train_prior as estimate_train_prior
+    from ._io.archive import load as load
+    from ._io.archive import save as save
     from ._modeling.builders import ratio_problem as ratio_problem
     from ._modeling.builders import risk_problem as risk_problem
     from ._modeling.predictor import Predictor as Predictor
@@ -55,7 +56,6 @@ if TYPE_CHECKING:
     from ._program.report import KKTReport as KKTReport
     from ._solvers.protocol import QP as QP
     from ._solvers.protocol import Solver as Solver
-    from ._task.bases import GaussianBasis as GaussianBasis
     from ._task.data import PUData as PUData
     from ._task.errors import InfeasibleError as InfeasibleError
     from ._task.errors import InputError as InputError

@@ -19,7 +19,7 @@ from ._task.checks import check_choice, check_count, check_random_state, check_s
 from ._task.data import PUData
 from ._task.errors import InputError, PucvxError
 from ._task.labels import label_values, positive_label
-from ._task.tables import check_matrix
+from ._task.matrices import check_matrix
 
 __all__ = ["NAMES", "Split", "load", "sample_split"]
 
@@ -76,13 +76,8 @@ def sample_split(
     >>> split.data, int(split.y_test.sum())
     (PUData(10 positive, 20 unlabeled, 1 features), 3)
     """
-    rows, (labels, classes), rng = (
-        check_matrix("X", X),
-        label_values(y),
-        check_random_state(random_state),
-    )
-    if len(labels) != rows.shape[0]:
-        raise InputError(f"y has {len(labels)} labels, but X has {rows.shape[0]} rows.")
+    rows, rng = check_matrix("X", X), check_random_state(random_state)
+    labels, classes = label_values(y, rows.shape[0])
     positive = labels == positive_label(classes, pos_label)
     sizes = {"n_positive": n_positive, "n_unlabeled": n_unlabeled, "n_test": n_test}
     totals = np.array([check_count(name, size) for name, size in sizes.items()])

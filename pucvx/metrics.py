@@ -31,13 +31,13 @@ from typing import Any
 
 import numpy as np
 
-from ._learning.estimate import Estimate, normal_estimate
-from ._learning.rates import Rates, read_flags, read_scores, share_below
-from ._learning.table import Labels
+from ._inference.estimate import Estimate, normal_estimate
+from ._inference.rates import Rates, read_flags, read_scores, share_below
 from ._task.checks import check_choice, check_type
-from ._task.data import SAMPLINGS, check_prior
+from ._task.data import check_prior
 from ._task.errors import PucvxWarning
 from ._task.labels import label_values, positive_label
+from ._task.rows import SAMPLINGS, Rows
 from ._task.scenario import Scenario
 
 __all__ = [
@@ -52,18 +52,18 @@ __all__ = [
 ]
 
 
-def _labels(y: Any, scenario: Scenario, sampling: str, pos_label: Any, weight: Any) -> Labels:
+def _rows(y: Any, scenario: Scenario, sampling: str, pos_label: Any, weight: Any) -> Rows:
     check_type("scenario", scenario, Scenario)
-    labels = Labels.read(y, sampling, pos_label, weight)
-    check_prior(scenario.train_prior, labels.marked_share)
-    return labels
+    rows = Rows.read(y, sampling, pos_label, weight)
+    check_prior(scenario.train_prior, rows.marked_share)
+    return rows
 
 
 def _rates(
     y: Any, y_pred: Any, scenario: Scenario, sampling: str, pos_label: Any, weight: Any
 ) -> Rates:
-    labels = _labels(y, scenario, sampling, pos_label, weight)
-    return Rates(labels, read_flags(y, y_pred, pos_label), scenario)
+    rows = _rows(y, scenario, sampling, pos_label, weight)
+    return Rates(rows, read_flags(y, y_pred, pos_label), scenario)
 
 
 def risk(
@@ -157,13 +157,13 @@ def auc(
 
     Higher scores must mean positive. Ties count one half.
     """
-    labels, prior = _labels(y, scenario, sampling, pos_label, sample_weight), scenario.train_prior
-    scores = read_scores(y_score, len(labels.marked))
+    rows, prior = _rows(y, scenario, sampling, pos_label, sample_weight), scenario.train_prior
+    scores = read_scores(y_score, len(rows))
     beats, beaten = (
-        share_below(scores, labels.on_unlabeled),
-        1 - share_below(scores, labels.on_positive),
+        share_below(scores, rows.on_unlabeled),
+        1 - share_below(scores, rows.on_positive),
     )
-    (area, _), covariance = labels.means(beats, beaten)
+    (area, _), covariance = rows.means(beats, beaten)
     error = np.sqrt(max(covariance.sum(), 0))
     if area < 0.5 - 3 * error:
         warnings.warn(

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ._learning.estimate import Z_95
-from ._learning.rates import Rates
-from ._learning.table import Labels
+from ._estimators.base import PUEstimator, fit_of, read_rows
+from ._inference.estimate import Z_95
+from ._inference.rates import Rates
+from ._modeling.predictor import Predictor
 from ._task.arrays import to_dense
 from ._task.checks import check_choice
 from ._task.errors import InputError, import_extra
-from ._task.tables import check_matrix, column_names
+from ._task.matrices import check_matrix, column_names
+from ._task.rows import Rows
 
 __all__ = ["decision_boundary", "prior_sensitivity", "tuning_surface"]
 
@@ -44,7 +46,7 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
         ax.contour(*grid, scores, levels=[0], colors="k", linewidths=1.2)
     marked = np.zeros(len(rows), dtype=bool)
     if y is not None:
-        marked = Labels.read(y, "two_sample", getattr(model, "pos_label_", None), None).marked
+        marked = Rows.read(y, "two_sample", getattr(model, "pos_label_", None), None).marked
     ax.scatter(*rows[~marked].T, s=6, color="0.55", linewidths=0, label="unlabeled")
     if marked.any():
         ax.scatter(*rows[marked].T, s=9, color="C3", linewidths=0, label="known positive")
@@ -107,11 +109,14 @@ def prior_sensitivity(
     check_choice("vary", vary, ("test_prior", "train_prior"))
     if not hasattr(estimator, "cv_results_"):
         raise InputError("estimator must be a fitted pucvx estimator. Call fit first.")
-    ratio, fitted = _predictor(estimator).density_ratio(estimator._read(X)), estimator.scenario_
-    labels = Labels.read(y, estimator.sampling, estimator.pos_label_, None)
+    ratio, fitted = (
+        _predictor(estimator).density_ratio(read_rows(estimator, X)),
+        estimator.scenario_,
+    )
+    rows = Rows.read(y, estimator.sampling, estimator.pos_label_, None)
     assumed = getattr(fitted, vary)
     if priors is None:
-        low, high = max(assumed / 2, labels.marked_share), (1 + assumed) / 2
+        low, high = max(assumed / 2, rows.marked_share), (1 + assumed) / 2
         priors = np.linspace(0.02, 0.98) if vary == "test_prior" else np.linspace(low, high)
     # With no test prior of its own, the estimator takes the training prior for both.
     moving = {vary, "test_prior"} if estimator.test_prior is None else {vary}
@@ -119,8 +124,8 @@ def prior_sensitivity(
     for prior in priors:
         scenario = replace(fitted, **dict.fromkeys(moving, prior))
         flagged = scenario.train_prior * ratio > scenario.threshold
-        shares.append(labels.on_unlabeled @ flagged)
-        risks.append(Rates(labels, flagged, scenario).risk())
+        shares.append(rows.on_unlabeled @ flagged)
+        risks.append(Rates(rows, flagged, scenario).risk())
     ax = _axes(ax)
     ax.plot(priors, shares, "C0", label="share of unlabeled rows flagged")
     risk, margin = np.transpose([(each.value, Z_95 * each.standard_error) for each in risks])
@@ -138,4 +143,4 @@ def _axes(ax: Any) -> Any:
 
 def _predictor(model: Any) -> Any:
     """Return what scores plain arrays, positive where flagged."""
-    return vars(model).get("_predictor", model)
+    return Predictor(fit_of(model).model) if isinstance(model, PUEstimator) else model

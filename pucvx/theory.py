@@ -16,8 +16,8 @@ from ._task.checks import check_choice, check_count, check_random_state, check_s
 from ._task.data import PUData
 from ._task.errors import InputError
 from ._task.losses import DoubleHinge, Loss, Squared, resolve_loss
+from ._task.matrices import as_numbers, check_columns, check_matrix, check_weights
 from ._task.scenario import Scenario, risk_weights
-from ._task.tables import as_numbers, check_columns, check_matrix, check_weights
 
 __all__ = ["FinitePopulation", "GaussianPopulation", "Population"]
 

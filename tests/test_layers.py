@@ -10,29 +10,46 @@ import pytest
 import pucvx
 
 ROOT = Path(pucvx.__file__).parent
-MAY_IMPORT = {
-    "_task": set(),
-    "_program": {"_task"},
-    "_solvers": {"_task", "_program"},
-    "_modeling": {"_task", "_program", "_solvers"},
-    "_learning": {"_task", "_program", "_modeling"},
-}
+#: Imports run toward the top of this list only. The public submodules come after all of it.
+LAYERS = [
+    *("_task", "_features", "_program", "_solvers", "_modeling"),
+    *("_selection", "_inference", "_estimators", "_io"),
+]
 MAY_NOT_KNOW = {
-    "_program": {"_task.scenario"},
-    "_solvers": {"_task.scenario", "_task.bases", "_task.feature_maps"},
+    "_program": ("_task.scenario",),
+    "_solvers": ("_task.scenario", "_features"),
+    **dict.fromkeys(LAYERS[5:], ("_solvers",)),
+}
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
+    for path in ROOT.rglob("*.py")
+    if path != ROOT / "__init__.py"
 }
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
+def imports(module, tree):
+    """Yield the package's modules that `tree` imports, be it late or only for type checking."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            source = [*module.split(".")[: -node.level], *filter(None, [node.module])]
+            for alias in node.names:
+                options = [*source, alias.name], source, [*source, "__init__"]
+                yield next(name for parts in options if (name := ".".join(parts)) in MODULES)
+
+
+def rank(module):
+    layer = module.split(".")[0]
+    return LAYERS.index(layer) if layer.startswith("_") else len(LAYERS)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_one_way(layer):
-    imported = {
-        node.module
-        for path in (ROOT / layer).glob("*.py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.ImportFrom) and node.level == 2
-    }
-    assert {name.split(".")[0] for name in imported} <= MAY_IMPORT[layer]
-    assert not imported & MAY_NOT_KNOW.get(layer, set())
+    own = [module for module in MODULES if module.startswith(f"{layer}.")]
+    assert own
+    for module in own:
+        for target in imports(module, MODULES[module]):
+            assert rank(target) <= rank(module), (module, target)
+            assert not target.startswith(MAY_NOT_KNOW.get(layer, ())), (module, target)
 
 
 def test_a_native_solve_needs_neither_cvxpy_nor_scikit_learn():

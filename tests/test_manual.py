@@ -28,7 +28,7 @@ def code_of(page):
 
 
 @pytest.mark.filterwarnings("error::pucvx.PucvxWarning")
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_page(page):
     exec(compile(code_of(page), str(page), "exec"), {"__name__": "page"})
 

@@ -2,17 +2,24 @@
 
 import json
 import pickle
+import re
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import PolynomialFeatures
 
 import pucvx
 from pucvx import InputError, load, save
+from pucvx._estimators.base import fit_of
+from pucvx._io.records import RECORDS
+from pucvx._modeling.predictor import model_of
 
 from .answers import answers, leaves
 from .reference import DOWN, blobs, labeled
@@ -104,6 +111,36 @@ def test_a_refused_save_leaves_the_old_file(tmp_path, model, message):
     assert path.read_text() == "old"
 
 
+def test_the_manual_lists_every_record_and_field():
+    page = (Path(__file__).parent.parent / "docs/saving.md").read_text(encoding="utf-8")
+    listed = dict(re.findall(r"^\| `([A-Z]\w+)` \| (.*) \|$", page, re.MULTILINE))
+    assert listed == {
+        name: ", ".join(
+            f"*{field}*" if field in record.defaults else field for field in record.fields
+        )
+        for name, record in RECORDS.items()
+    }
+
+
+def test_held_out_scores_are_kept_and_saved(tmp_path):
+    folds = list(StratifiedKFold(2).split(X, Y))
+    model = pucvx.RiskClassifier(0.7, loss="squared", lam=0.1, scale=False, cv=folds).fit(X, Y)
+    save(model, tmp_path / "model")
+    held_out = fit_of(load(tmp_path / "model")).held_out
+    assert np.array_equal(held_out.rows.marked, Y)
+    for train, test in folds:
+        expected = clone(model).set_params(cv=2).fit(X[train], Y[train]).decision_function(X[test])
+        np.testing.assert_allclose(held_out.outputs[test], expected, atol=1e-8)
+    assert fit_of(load(VERSION_1 / "risk.pucvx")).held_out is None
+
+
+def test_a_free_threshold_is_saved(tmp_path):
+    solution = pucvx.risk_problem(DATA, DOWN).solve()
+    save(pucvx.Predictor(replace(model_of(solution), threshold=0.4)), tmp_path / "model")
+    scores = load(tmp_path / "model").decision_function(X)
+    np.testing.assert_allclose(scores, solution.decision_function(X) - 0.4)
+
+
 def rewritten(path, change, name="sparse", compression=zipfile.ZIP_STORED):
     with (
         zipfile.ZipFile(VERSION_1 / f"{name}.pucvx") as old,
@@ -128,6 +165,7 @@ def rewritten(path, change, name="sparse", compression=zipfile.ZIP_STORED):
         lambda header, model: model["coef"].update(dtype="<f4", shape=[16]),
         lambda header, model: model.update(intercept="1"),
         lambda header, model: model.pop("scenario"),
+        lambda header, model: model.update(surprise=1),
         lambda header, model: model["scenario"]["fields"].update(train_prior=70),
         lambda header, model: model["inputs"]["fields"].update(count=10**12),
         lambda header, model: model["basis"]["fields"].update(width=0),
@@ -141,8 +179,8 @@ def test_a_damaged_header_is_refused(tmp_path, change):
 
 
 def test_a_newer_or_compressed_file_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"version 2.*Upgrade"):
-        load(rewritten(tmp_path / "new", lambda header, model: header.update(version=2)))
+    with pytest.raises(InputError, match=r"version 3.*Upgrade"):
+        load(rewritten(tmp_path / "new", lambda header, model: header.update(version=3)))
     with pytest.raises(InputError, match="compressed"):
         load(rewritten(tmp_path / "zip", lambda *_: None, compression=zipfile.ZIP_DEFLATED))
 

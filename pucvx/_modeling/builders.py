@@ -4,19 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from .._features.bases import Applied, fit_basis
+from .._features.inputs import Inputs
+from .._features.maps import ChainMap, FeatureMap, GaussianMap, ScaleMap
 from .._program.design import Design
 from .._program.program import Program, Risk, ScoreBound
 from .._program.sample import far_origin, make_sample
 from .._task.arrays import Array
-from .._task.bases import fit_basis
 from .._task.checks import check_choice, check_flag, check_positive, check_type
 from .._task.data import PUData, check_prior, marked_share, refuse_dask
 from .._task.errors import InputError
-from .._task.feature_maps import ChainMap, FeatureMap, GaussianMap, ScaleMap
 from .._task.losses import LOSSES, DoubleHinge, Logistic, Loss, Squared, resolve_loss
 from .._task.scenario import Scenario, risk_weights
-from .links import Link, RatioLink, RiskLink
-from .predictor import Inputs
+from .links import Link, NoLink, RatioLink, RiskLink
+from .model import Model
 from .problem import Problem
 
 
@@ -82,7 +83,7 @@ def risk_problem(
         )
     if concave or clamp_risk or not isinstance(loss, Squared | Logistic):
         refuse_dask("This loss, formulation or clamp_risk", data.positive)
-    basis, design = _featurize(data, basis, fit_intercept)
+    features, design = _featurize(data, basis, fit_intercept)
 
     def risk(on_positives: float, against_positives: float, on_unlabeled: float) -> Risk:
         """Write E_P[p·ℓ(g) + q·ℓ(−g)] + u·E_U[ℓ(−g)] with ℓ(−g) = ℓ(g) + g."""
@@ -96,12 +97,11 @@ def risk_problem(
     # The unit is the risk of the better constant classifier.
     clamp = [risk(a + k, k, 0.0)] if clamp_risk else []
     convex = program(risk(a + k, k - c, d), *clamp, unit=min(a, d - c) + k)
-    parts = (scenario, basis, Inputs(data.n_features, data.feature_names))
     if concave:
         literal = program(risk(a, -c, d), unit=min(a, d - c) + k)
         reason = "the literal risk gives none when it is not convex. Use formulation='convex'."
-        return Problem(literal, *parts, reason, convex)
-    return Problem(convex, *parts, _risk_link(loss, scenario))
+        return Problem(literal, _blank(features, NoLink(reason), scenario), convex)
+    return Problem(convex, _blank(features, _risk_link(loss, scenario), scenario))
 
 
 def ratio_problem(
@@ -152,17 +152,18 @@ def ratio_problem(
             raise InputError("constraint='bounded' can be infeasible without fit_intercept=True.")
         bounds = (ScoreBound("lower", 1.0, 0.0 if forward else prior),)
         bounds += (ScoreBound("upper", -1.0, 1 / prior),) * forward
-    basis, design = _featurize(data, basis, fit_intercept, may_centre=constraint != "nonnegative")
+    features, design = _featurize(
+        data, basis, fit_intercept, may_centre=constraint != "nonnegative"
+    )
     if constraint == "nonnegative":
-        _check_nonnegative(basis, design)
+        _check_nonnegative(features.basis, design)
     # With the squared loss, r²/2 = 2·ℓ(r) + r − 1/2.
     denominator = np.array([0.0, 1.0] if forward else [1.0, 0.0])
     loss = LOSSES["squared"]
     risk = _risk(design, loss, 2 * denominator, 2 * denominator - 1, -0.5)
     program = Program(design, loss, (risk,), 0.5, lam, 0.0, constraint == "nonnegative", bounds)
-    inputs = Inputs(data.n_features, data.feature_names)
     link = RatioLink(direction, prior)
-    return Problem(program.without_idle_samples(), scenario, basis, inputs, link)
+    return Problem(program.without_idle_samples(), _blank(features, link, scenario))
 
 
 def _check_task(data: PUData, scenario: Scenario) -> None:
@@ -173,9 +174,11 @@ def _check_task(data: PUData, scenario: Scenario) -> None:
 
 def _featurize(
     data: PUData, basis: Any, fit_intercept: bool, *, may_centre: bool = True
-) -> tuple[FeatureMap, Design]:
+) -> tuple[Applied, Design]:
     has_intercept = check_flag("fit_intercept", fit_intercept)
-    features = fitted = fit_basis(basis, data)
+    features = fitted = fit_basis("linear" if isinstance(basis, Applied) else basis, data)
+    if not isinstance(basis, Applied):
+        basis = Applied(fitted, Inputs(data.n_features, data.feature_names))
     origin = far_origin(data.unlabeled, fitted) if has_intercept and may_centre else None
     if origin is not None:
         features = ChainMap(fitted, ScaleMap(origin, np.ones_like(origin)))
@@ -184,7 +187,12 @@ def _featurize(
     design = Design.of([positive, unlabeled], has_intercept, origin)
     if design.wide:
         refuse_dask("A basis with more features than rows", data.positive)
-    return fitted, design
+    return basis, design
+
+
+def _blank(features: Applied, link: Link, scenario: Scenario) -> Model:
+    """Return the model that is still without coefficients."""
+    return Model(features.inputs, features.basis, link, scenario, np.empty(0))
 
 
 def _risk(design: Design, loss: Loss, shares: Array, slopes: Array, constant: float = 0.0) -> Risk:
@@ -194,11 +202,11 @@ def _risk(design: Design, loss: Loss, shares: Array, slopes: Array, constant: fl
     return Risk(shares, design.mean(slopes), constant)
 
 
-def _risk_link(loss: Loss, scenario: Scenario) -> Link | str:
+def _risk_link(loss: Loss, scenario: Scenario) -> Link:
     if isinstance(loss, Squared | Logistic):
         return RiskLink("squared" if isinstance(loss, Squared) else "logistic", scenario)
     name = "the double hinge" if isinstance(loss, DoubleHinge) else type(loss).__name__
-    return f"{name} gives none. Use loss='logistic' or 'squared', or ratio_problem."
+    return NoLink(f"{name} gives none. Use loss='logistic' or 'squared', or ratio_problem.")
 
 
 def _check_nonnegative(basis: FeatureMap, design: Design) -> None:

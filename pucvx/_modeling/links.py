@@ -29,14 +29,18 @@ class RiskLink:
         eta = np.clip(eta, 0, min(1, 1 / (2 * self.scenario.threshold)))
         return eta * d / (a + weights.k - eta * max(a - c, 0))
 
-    def decision(self, output: RowVector, scenario: Scenario) -> RowVector:
-        """Return the output, shifted so that it is positive where `scenario` would flag."""
+    def score(self, output: RowVector) -> RowVector:
+        """Return what is compared with the threshold."""
+        return output
+
+    def cut(self, scenario: Scenario) -> float:
+        """Return the score above which `scenario` would flag."""
         if scenario == self.scenario:
-            return output
+            return 0.0
         a, c, d = weights = risk_weights(self.scenario)
         ratio = scenario.threshold / scenario.train_prior
         eta = ratio * (a + weights.k) / (d + ratio * max(a - c, 0))
-        return output - (2 * eta - 1 if self.loss == "squared" else np.log(eta / (1 - eta)))
+        return 2 * eta - 1 if self.loss == "squared" else np.log(eta / (1 - eta))
 
 
 @dataclass(frozen=True)
@@ -56,18 +60,29 @@ class RatioLink:
             return np.clip(output, 0, 1 / self.train_prior)
         return 1 / np.maximum(output, self.train_prior)
 
-    def decision(self, output: RowVector, scenario: Scenario) -> RowVector:
-        """Return a score that is positive where `scenario` would flag."""
-        if self.direction == "p/u":
-            return self.train_prior * output - scenario.threshold
-        return self.train_prior / scenario.threshold - output
+    def score(self, output: RowVector) -> RowVector:
+        """Return what is compared with the threshold."""
+        return self.train_prior * output if self.direction == "p/u" else -output
+
+    def cut(self, scenario: Scenario) -> float:
+        """Return the score above which `scenario` would flag."""
+        threshold = scenario.threshold
+        return threshold if self.direction == "p/u" else -self.train_prior / threshold
 
 
-Link = RiskLink | RatioLink
+@dataclass(frozen=True)
+class NoLink:
+    """The reading of a model that yields no ratio, for the given `reason`: by its sign alone."""
+
+    reason: str
+
+    def score(self, output: RowVector) -> RowVector:
+        """Return what is compared with the threshold."""
+        return output
+
+    def cut(self, scenario: Scenario) -> float:
+        """Return the threshold of the one scenario that the model was fitted for."""
+        return 0.0
 
 
-def posterior_at_test_prior(ratio: RowVector, scenario: Scenario) -> RowVector:
-    """Return the probability of being positive at the test prior, from the ratio."""
-    train, test = scenario.train_prior, scenario.test_prior
-    negative = (1 - test) * np.maximum(1 - train * ratio, 0) / (1 - train)
-    return test * ratio / (test * ratio + negative)
+Link = RiskLink | RatioLink | NoLink

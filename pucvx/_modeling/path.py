@@ -73,12 +73,16 @@ class Path:
         problem, point = self._problem, result.candidate.point
         coef, intercept = self._program.design.unpack(point.theta)
         prices, variables = (
-            problem._terms.read(self._form, point, intercept) if self._form else ((), None)
+            problem._terms.read(self._form, point, intercept) if self._form else ((), {})
         )
         started, self._clock = self._clock, time.perf_counter()
         return Solution(
-            *(coef, intercept, problem._scenario, problem._basis),
-            *(problem._inputs, problem._link),
+            *(
+                replace(problem._model, coef=coef, intercept=intercept),
+                point.duals,
+                prices,
+                variables,
+            ),
             objective=float(result.objective),
             status=status,
             kkt=result.kkt,
@@ -86,9 +90,7 @@ class Path:
             iterations=result.candidate.iterations,
             solve_time=self._clock - started,
             history=result.history,
-            _duals=point.duals,
-            _shadow_prices=prices,
-            _variables=variables,
+            polished=False,
         )
 
     def _complaint(self, result: Result, lam: float) -> str:

@@ -15,12 +15,9 @@ from .._solvers.protocol import QP
 from .._task.checks import check_number, check_positive
 from .._task.data import refuse_dask
 from .._task.errors import InputError
-from .._task.feature_maps import FeatureMap
-from .._task.scenario import Scenario
-from .._task.tables import as_numbers
-from .links import Link
+from .._task.matrices import as_numbers
+from .model import Model
 from .path import Path
-from .predictor import Inputs
 from .solution import Solution
 
 if TYPE_CHECKING:
@@ -43,10 +40,8 @@ class Problem:
     """
 
     _program: Program
-    _scenario: Scenario
-    _basis: FeatureMap
-    _inputs: Inputs
-    _link: Link | str
+    #: The model that a solve gives its coefficients.
+    _model: Model
     #: For the literal risk, the convex formulation whose solution its descent starts from.
     _warm_up: Program | None = None
     #: Holds the CVXPY side once it exists, so that CVXPY is imported only when it is used.
@@ -69,7 +64,10 @@ class Problem:
     def output(self, X: Any) -> Any:
         r"""Return the CVXPY expression $\phi(X) w + b$, with one entry for each row of `X`."""
         refuse_dask("output", X)
-        return self._basis.transform(self._inputs.check(X)).copy() @ self.coef + self.intercept
+        return (
+            self._model.basis.transform(self._model.inputs.check(X)).copy() @ self.coef
+            + self.intercept
+        )
 
     def subject_to(self, *constraints: Any) -> "Problem":
         """Return a new problem on the same variables, with more DCP constraints."""
@@ -195,6 +193,13 @@ class Problem:
         if intercept and not design.has_intercept:
             raise InputError("intercept must be 0, as the problem has fit_intercept=False.")
         return Point(design.pack(coef, intercept))
+
+
+def open_path(
+    problem: Problem, lams: Any, solver: Any, tol: float, options: Any, arguments: Any
+) -> Path:
+    """Start on the path of a problem."""
+    return Path(problem, lams, solver, tol, options)
 
 
 def _convex(what: str, program: Program) -> Program:

@@ -1,6 +1,6 @@
 """A predictor together with the evidence that it is optimal."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,14 @@ class Solution(Predictor):
         Seconds spent, the certificate included.
     history : tuple of float
         The objective after each round of the convex-concave procedure; otherwise empty.
+    polished : bool
+        Whether an active-set step finished the solver's answer, or found its multipliers.
     """
 
+    _duals: dict[str, Array]
+    _shadow_prices: tuple[Any, ...]
+    _variables: dict[str, Array]
+    _: KW_ONLY
     objective: float
     status: str
     kkt: KKTReport
@@ -39,9 +45,7 @@ class Solution(Predictor):
     iterations: int
     solve_time: float
     history: tuple[float, ...]
-    _duals: dict[str, Array]
-    _shadow_prices: tuple[Any, ...] = ()
-    _variables: dict[str, Array] | None = None
+    polished: bool
 
     @property
     def duals(self) -> dict[str, Array]:
@@ -60,7 +64,7 @@ class Solution(Predictor):
     @property
     def variables(self) -> dict[str, Array]:
         """The values of the user's own CVXPY variables, by name."""
-        return {name: np.array(values)[()] for name, values in (self._variables or {}).items()}
+        return {name: np.array(values)[()] for name, values in self._variables.items()}
 
     def __repr__(self) -> str:
         return f"Solution({self.status}, objective={self.objective:.8g}, solver={self.solver!r})"

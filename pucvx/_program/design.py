@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._features.gaussian import MAX_CENTERS
 from .._task.arrays import Array, Matrix, RowVector, stack_rows
-from .._task.bases import MAX_CENTERS
 from .sample import DaskSample, Sample
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._features.maps import FeatureMap, LinearMap
 from .._task.arrays import (
     Array,
     Matrix,
@@ -18,7 +19,6 @@ from .._task.arrays import (
     take_rows,
     to_dense,
 )
-from .._task.feature_maps import FeatureMap, LinearMap
 
 #: Features with more entries than this (512 MB) are recomputed by blocks in every pass.
 STORED_ENTRIES = 2**26

@@ -1,1 +1,1 @@
-"""What is to be learned: scenarios, data, losses and bases. No optimisation here."""
+"""What is to be learned: scenarios, rows, losses and errors. No optimisation here."""

@@ -81,6 +81,19 @@ def read_only(values: Any) -> Array:
     return view
 
 
+class ReadOnlyArrays:
+    """Makes a dataclass's arrays read-only, however it comes into being."""
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            {k: read_only(v) for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+
 def gigabytes(n_entries: float) -> str:
     """Describe the size of so many float64 numbers."""
     return f"{8 * n_entries / 1e9:,.1f} GB"

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .arrays import Array, Matrix, RowVector, is_dask, read_only
-from .checks import check_choice
+from .arrays import Array, Matrix, RowVector, is_dask, read_only, stack_rows
+from .checks import check_type
 from .errors import InputError, import_extra
-from .labels import class_weights, label_values, positive_label
-from .tables import as_numbers, check_columns, check_matrix, check_weights, column_names
-
-SAMPLINGS = ("two_sample", "single_sample")
+from .matrices import as_numbers, check_columns, check_matrix, check_weights, column_names
+from .rows import Rows
 
 #: Samples with more entries than this (64 MB) are viewed rather than copied.
 _COPY_LIMIT = 2**23
@@ -106,23 +104,12 @@ class PUData:
         >>> PUData.from_labels([[1.0], [2.0], [3.0]], [0, 0, 1], sampling="single_sample")
         PUData(1 positive, 3 unlabeled, 1 features)
         """
-        single = check_choice("sampling", sampling, SAMPLINGS) == "single_sample"
         refuse_dask("PUData.from_labels", X, y)
-        rows = check_matrix("X", X)
-        labels, classes = label_values(y)
-        if len(labels) != rows.shape[0]:
-            raise InputError(f"y has {len(labels)} labels, but X has {rows.shape[0]} rows.")
-        marked = labels == positive_label(classes, pos_label)
-        weight = class_weights(sample_weight, marked)
-        data = cls(
-            rows[marked],
-            rows if single else rows[~marked],
-            positive_weight=weight[marked],
-            unlabeled_weight=weight if single else weight[~marked],
+        rows = Rows.read(
+            y, sampling, pos_label, sample_weight, check_matrix("X", X), column_names(X)
         )
-        vars(data).update(
-            marked=read_only(marked) if single else None, feature_names=column_names(X)
-        )
+        data = two_samples(rows, kind=cls)
+        vars(data)["marked"] = read_only(rows.marked) if rows.single_sample else None
         return data
 
     @property
@@ -135,6 +122,37 @@ class PUData:
             f"PUData({self.positive.shape[0]} positive, {self.unlabeled.shape[0]} unlabeled, "
             f"{self.n_features} features)"
         )
+
+
+def two_samples(rows: Rows, chosen: Array | bool = True, kind: type[PUData] = PUData) -> PUData:
+    """Return the `chosen` rows as the builders take them."""
+    p, u = rows.marked & chosen, rows.unlabeled & chosen
+    data = kind(
+        rows.X[p],
+        rows.X if u.all() else rows.X[u],
+        positive_weight=rows.weights["P"][p],
+        unlabeled_weight=rows.weights["U"][u],
+    )
+    vars(data)["feature_names"] = rows.names
+    return data
+
+
+def one_table(data: PUData) -> Rows:
+    """Return the rows of both samples, each once."""
+    check_type("data", data, PUData)
+    refuse_dask("Estimating a prior", data.positive)
+    if data.marked is not None:
+        return Rows.of(data.marked, data.unlabeled_weight, True, data.unlabeled)
+    weights = [w * len(w) for w in (data.positive_weight, data.unlabeled_weight)]
+    marked = np.repeat([True, False], [len(w) for w in weights])
+    X = stack_rows([data.positive, data.unlabeled])
+    return Rows.of(marked, np.concatenate(weights), False, X)
+
+
+def distinct_samples(data: PUData) -> list[tuple[Matrix, Array]]:
+    """Return the matrices, with their weights, that hold each row once."""
+    samples = [(data.positive, data.positive_weight), (data.unlabeled, data.unlabeled_weight)]
+    return samples if data.marked is None else samples[1:]
 
 
 def marked_share(data: PUData) -> float:

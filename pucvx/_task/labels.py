@@ -7,19 +7,21 @@ import numpy as np
 
 from .arrays import Array
 from .errors import InputError
-from .tables import check_weights
+from .matrices import check_weights
 
 _TWO_VALUES = "Use one value for the known positives and one for every other row."
 
 
-def label_values(y: Any) -> tuple[Array, Array]:
-    """Return `y` as a vector, and its distinct values in sorted order."""
+def label_values(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
+    """Return `y` as a vector, and its distinct values in sorted order. X has `n_rows`."""
     try:
         labels = np.asarray(y)
     except ValueError as error:
         raise InputError("y must be 1-D, one label a row, but is ragged.") from error
     if labels.ndim != 1:
         raise InputError(f"y must be 1-D, one label a row, but has shape {labels.shape}.")
+    if n_rows not in (None, len(labels)):
+        raise InputError(f"y has {len(labels)} labels, but X has {n_rows} rows.")
     try:
         classes = np.unique(labels)
         missing = bool((classes != classes).any())

@@ -7,16 +7,15 @@ from typing import Any
 
 from .._modeling.builders import risk_problem
 from .._modeling.links import RiskLink
+from .._modeling.predictor import model_of, read_as
 from .._modeling.problem import Problem
 from .._modeling.solution import Solution
+from .._selection.criteria import negative_risk, ratio_fit
+from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid
+from .._selection.search import Judge, Search, Setting, Trial
 from .._task.errors import InputError, PucvxError
 from .._task.scenario import Scenario, risk_weights
-from .criteria import negative_risk, ratio_fit
-from .estimator import PUEstimator
-from .grids import Bases, choices, combinations, is_auto, lam_grid
-from .recipe import Recipe
-from .table import Table
-from .tuning import Candidate, Trial, fit_best
+from .base import PUEstimator
 
 
 class RiskClassifier(PUEstimator):
@@ -100,9 +99,7 @@ class RiskClassifier(PUEstimator):
         self.constraints = constraints
         self.solver = solver
 
-    def _tune_and_solve(
-        self, table: Table, recipe: Recipe, scenario: Scenario
-    ) -> tuple[list[Trial], Solution]:
+    def _tune_and_solve(self, search: Search, scenario: Scenario) -> tuple[list[Trial], Solution]:
         if not (self.constraints is None or callable(self.constraints)):
             raise InputError("constraints must be a function, as in lambda p: [p.coef >= 0].")
         a, c, _ = risk_weights(scenario)
@@ -110,26 +107,25 @@ class RiskClassifier(PUEstimator):
             scenario, cost_fn=scenario.cost_fn / (a + c), cost_fp=scenario.cost_fp / (a + c)
         )
         build = partial(risk_problem, scenario=scaled, formulation=self.formulation)
-        bases = list(Bases(self.basis, self.width, recipe).each(whiten=self.constraints is None))
+        bases = list(Bases(self.basis, self.width, search).each(whiten=self.constraints is None))
         lams = lam_grid(self.lam)
-        candidates = [
-            Candidate(
-                settings | width,
+        settings = [
+            Setting(
+                params | width,
                 basis,
-                partial(build, **settings),
+                partial(build, **params),
                 lams,
                 self.constraints,
                 self.solver,
             )
-            for settings in combinations(loss=self.loss, clamp_risk=self.clamp_risk, l1=self.l1)
+            for params in combinations(loss=self.loss, clamp_risk=self.clamp_risk, l1=self.l1)
             for width, basis in bases
         ]
-        labels = recipe.sample.labels
-        judge = partial(negative_risk, labels, scaled)
+        judge: Judge = negative_risk
         if self._yields_ratio(scenario):
-            judge = partial(ratio_fit, labels, scenario.train_prior)
-        trials = recipe.tuner.run(recipe.sample, candidates, judge, "tuning")
-        return trials, _in_costs_of(scenario, fit_best(table, trials))
+            judge = partial(ratio_fit, scenario.train_prior)
+        trials = search.run(settings, judge, "tuning")
+        return trials, _in_costs_of(scenario, search.solve_best(trials))
 
     def _yields_ratio(self, scenario: Scenario) -> bool:
         convex = self.formulation != "literal" or risk_weights(scenario).k == 0
@@ -148,7 +144,7 @@ class RiskClassifier(PUEstimator):
 
 def _in_costs_of(scenario: Scenario, solution: Solution) -> Solution:
     """Return the solution with the user's own costs, which differ only in their unit."""
-    link = solution._link
+    link = model_of(solution).link
     if isinstance(link, RiskLink):
         link = replace(link, scenario=scenario)
-    return replace(solution, scenario=scenario, _link=link)
+    return read_as(solution, link, scenario)

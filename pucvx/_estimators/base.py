@@ -14,25 +14,25 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from .._modeling.predictor import Predictor
+from .._features.maps import linear_form
+from .._inference.best_bin import best_bin
+from .._inference.diagnosis import warn_if_suspect
+from .._inference.estimate import Estimate
+from .._inference.gauge import PriorGauge
+from .._inference.rates import Rates
+from .._modeling.predictor import model_of
 from .._modeling.solution import Solution
+from .._selection import recipe
+from .._selection.search import Search, Trial, results_table
 from .._task.arrays import Array, Matrix
-from .._task.checks import check_random_state, check_share
+from .._task.checks import check_share
 from .._task.data import PUData, check_prior, refuse_dask
 from .._task.errors import InputError, PucvxWarning
-from .._task.feature_maps import linear_form
 from .._task.labels import are_numbers, label_values, positive_label
+from .._task.matrices import check_matrix, column_names
+from .._task.rows import Rows
 from .._task.scenario import Scenario
-from .._task.tables import check_matrix, column_names
-from .best_bin import best_bin
-from .diagnosis import warn_if_suspect
-from .estimate import Estimate
-from .gauge import PriorGauge
-from .rates import Rates
-from .recipe import Recipe
-from .scaling import fit_scaler
-from .table import Labels, Table
-from .tuning import Trial, Tuner, results_table
+from .state import Fit, Snapshot
 
 
 @contextmanager
@@ -45,8 +45,8 @@ def _our_errors() -> Iterator[None]:
 
 
 def _has_ratio(estimator: "PUEstimator") -> bool:
-    if hasattr(estimator, "_predictor"):
-        return not isinstance(estimator._predictor._link, str)
+    if hasattr(estimator, "_fit"):
+        return estimator._fit.model.has_ratio
     return estimator._will_have_ratio()
 
 
@@ -92,29 +92,30 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         sample_weight : array-like, optional
             Non-negative row weights.
         """
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_predictor"]:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
             delattr(self, name)  # a failed refit must not leave the old model's parts
         is_auto = isinstance(self.train_prior, str) and self.train_prior == "auto"
         scenario = self._scenario(0.5 if is_auto else self.train_prior)
-        rng = check_random_state(self.random_state)
-        table = Table.of(*self._read_training(X, y, sample_weight), self.cv, rng)
-        table = replace(table, names=column_names(X))
-        tuner = Tuner(self.n_jobs, bool(self.verbose))
-        recipe = Recipe(table.thinned(rng), fit_scaler(table, self.scale), tuner, rng)
-        labels = recipe.sample.labels
-        estimate = best_bin(labels, recipe.rank()) if is_auto else None
+        search = Search.on(
+            self._read_training(X, y, sample_weight),
+            *(self.cv, self.scale, self.random_state),
+            arguments=set(self.get_params(deep=False)),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        estimate = best_bin(search.sample, recipe.rank(search)) if is_auto else None
         if estimate is not None:
             scenario = self._scenario(estimate.value)
-        check_prior(scenario.train_prior, table.labels.marked_share)
+        check_prior(scenario.train_prior, search.rows.marked_share)
 
-        trials, self.solution_ = self._tune_and_solve(table, recipe, scenario)
+        trials, self.solution_ = self._tune_and_solve(search, scenario)
         self.train_prior_, self.train_prior_estimate_ = scenario.train_prior, estimate
         self.cv_results_ = results_table(trials)
         self.best_params_ = self.cv_results_["params"][0]
-        error = estimate.standard_error if estimate else 0.0
-        self._gauge = PriorGauge.calibrate(labels, trials[0], self.train_prior_, error)
-        self._predictor: Predictor = self.solution_._predictor()
-        warn_if_suspect(self._predictor, recipe.sample, trials[0])
+        held_out, error = trials[0].held_out, estimate.standard_error if estimate else 0.0
+        gauge = PriorGauge.calibrate(held_out, self.train_prior_, error)
+        self._fit = Fit(model_of(self.solution_), gauge, held_out)
+        warn_if_suspect(self._fit.model, search.sample, trials[0])
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -122,8 +123,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         So it is negative for flagged rows when `pos_label` sorts first. It is never clipped.
         """
-        X = self._read(X)
-        return self._sign * self._predictor.decision_function(X)
+        X, model = read_rows(self, X), self._fit.model
+        return self._sign * model.decision(model.output(X))
 
     def predict(self, X: Any) -> Array:
         """Return the positive label for flagged rows, and the other label for the rest."""
@@ -140,8 +141,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         Costs move `predict` and not the probabilities, so with unequal costs `predict` is not
         their argmax.
         """
-        X = self._read(X)
-        positive = self._predictor.posterior(X)
+        X = read_rows(self, X)
+        positive = self._fit.model.posterior(X)
         return np.stack([1 - positive, positive][:: self._sign], axis=1)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -150,14 +151,15 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         Plain accuracy on PU labels would prefer the model that flags nothing.
         """
         flagged = self.predict(X) == self.pos_label_
-        labels = Labels.read(y, self.sampling, self.pos_label_, sample_weight)
-        _check_lengths(len(flagged), labels)
-        return -Rates(labels, flagged, self.scenario_).risk().value
+        rows = Rows.read(
+            label_values(y, len(flagged))[0], self.sampling, self.pos_label_, sample_weight
+        )
+        return -Rates(rows, flagged, self.scenario_).risk().value
 
     def estimate_test_prior(self, X_new: Any) -> Estimate:
         """Estimate the share of positives in a new batch, without the training data."""
-        X_new = self._read(X_new)
-        return self._gauge.read(X_new)
+        X_new = read_rows(self, X_new)
+        return self._fit.gauge.read(X_new)
 
     @available_if(_has_ratio)
     def retarget(
@@ -174,14 +176,14 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         check_is_fitted(self)
         changes = {"test_prior": test_prior, "cost_fn": cost_fn, "cost_fp": cost_fp}
         moved = copy.copy(self)
-        moved._predictor = self._predictor.retarget(**changes)
+        moved._fit = replace(self._fit, model=self._fit.model.retargeted(**changes))
         return moved.set_params(**{k: v for k, v in changes.items() if v is not None})
 
     @property
     def scenario_(self) -> Scenario:
         """The priors and costs that the decisions are for."""
         check_is_fitted(self)
-        return self._predictor.scenario
+        return self._fit.model.scenario
 
     @property
     def coef_(self) -> Array:
@@ -194,7 +196,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return self._linear_decision()[1]
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_predictor")
+        return hasattr(self, "_fit")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -204,10 +206,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return tags
 
     @abstractmethod
-    def _tune_and_solve(
-        self, table: Table, recipe: Recipe, scenario: Scenario
-    ) -> tuple[list[Trial], Solution]:
-        """Return the trials on `recipe.sample`, best first, and the solution on `table`."""
+    def _tune_and_solve(self, search: Search, scenario: Scenario) -> tuple[list[Trial], Solution]:
+        """Return the trials, best first, and the solution on all rows."""
 
     def _will_have_ratio(self) -> bool:
         return True
@@ -222,13 +222,13 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         prior = check_share("train_prior", train_prior)
         return Scenario(prior, self.test_prior, cost_fn=self.cost_fn, cost_fp=self.cost_fp)
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Labels]:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         refuse_dask(f"{type(self).__name__}.fit", X, y)
         if isinstance(X, PUData):
             raise InputError(
                 "X must be a table of rows, labelled by y. PUData is for the builders."
             )
-        rows = check_matrix("X", X)
+        matrix = check_matrix("X", X)
         with _our_errors():
             validate_data(self, X, y, skip_check_array=True)
             y = column_or_1d(y, warn=True) if np.ndim(np.asarray(y)) == 2 else y
@@ -245,33 +245,43 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 stacklevel=3,
             )
         self.pos_label_ = positive_label(self.classes_, pos_label)
-        labels = Labels.read(y, self.sampling, self.pos_label_, sample_weight)
-        _check_lengths(rows.shape[0], labels)
-        return rows, labels
-
-    def _read(self, X: Any) -> Matrix:
-        check_is_fitted(self)
-        if hasattr(X, "columns"):  # wrong names explain a NaN or a wrong width, so they come first
-            self._check_columns(X)
-            return check_matrix("X", X)
-        return self._check_columns(check_matrix("X", X))
-
-    def _check_columns(self, X: Any) -> Any:
-        with _our_errors():
-            return validate_data(self, X, reset=False, skip_check_array=True)
+        return Rows.read(y, self.sampling, self.pos_label_, sample_weight, matrix, column_names(X))
 
     def _linear_decision(self) -> tuple[Array, Array]:
         check_is_fitted(self)
-        model = self._predictor
+        model = self._fit.model
         if (form := linear_form(model.basis)) is None:
             raise AttributeError("coef_ and intercept_ exist only for a linear model.")
-        at_zero, at_one = self._sign * model._decision(np.array([0.0, 1.0]))
+        at_zero, at_one = self._sign * model.decision(np.array([0.0, 1.0]))
         slope, coef = at_one - at_zero, model.coef * form.factor
         return slope * coef[None], np.array(
             [at_zero + slope * (model.intercept - coef @ form.shift)]
         )
 
 
-def _check_lengths(n_rows: int, labels: Labels) -> None:
-    if len(labels.marked) != n_rows:
-        raise InputError(f"y has {len(labels.marked)} labels, but X has {n_rows} rows.")
+def read_rows(estimator: PUEstimator, X: Any) -> Matrix:
+    """Return `X` as a matrix, which must have the columns that `estimator` was fitted on."""
+
+    def with_checked_columns(X: Any) -> Any:
+        with _our_errors():
+            return validate_data(estimator, X, reset=False, skip_check_array=True)
+
+    check_is_fitted(estimator)
+    if hasattr(X, "columns"):  # wrong names explain a NaN or a wrong width, so they come first
+        return check_matrix("X", with_checked_columns(X))
+    return with_checked_columns(check_matrix("X", X))
+
+
+def fit_of(estimator: PUEstimator) -> Fit:
+    """Return what `estimator` has learned."""
+    check_is_fitted(estimator)
+    return estimator._fit
+
+
+def restored(kind: type[PUEstimator], snapshot: Snapshot) -> PUEstimator:
+    """Return the fitted estimator of which a snapshot was taken."""
+    estimator: Any = kind(**snapshot.params)
+    vars(estimator).update(snapshot.attributes, _fit=snapshot.fit)
+    if estimator.feature_names_in_ is None:  # scikit-learn goes by whether it is there
+        del estimator.feature_names_in_
+    return estimator

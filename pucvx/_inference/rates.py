@@ -8,19 +8,19 @@ import numpy as np
 from .._task.arrays import Array
 from .._task.errors import InputError, PucvxWarning
 from .._task.labels import label_values, positive_label
+from .._task.matrices import as_numbers
+from .._task.rows import Rows
 from .._task.scenario import Scenario, risk_weights
-from .._task.tables import as_numbers
 from .estimate import Estimate, normal_estimate
-from .table import Labels
 
 
 class Rates:
     """The true and false positive rates of some flags, with the covariance of their estimates."""
 
-    def __init__(self, labels: Labels, flagged: Array, scenario: Scenario) -> None:
+    def __init__(self, rows: Rows, flagged: Array, scenario: Scenario) -> None:
         self.scenario, prior = scenario, scenario.train_prior
         unmix = np.array([[1, 0], [-prior / (1 - prior), 1 / (1 - prior)]])
-        means, covariance = labels.means(flagged, flagged)
+        means, covariance = rows.means(flagged, flagged)
         self.hit, self.alarm = unmix @ means
         self.covariance = unmix @ covariance @ unmix.T
 

@@ -11,27 +11,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._modeling.predictor import Predictor
-from .._modeling.solution import Solution
+from .._estimators.state import Snapshot
+from .._modeling.model import Model
+from .._modeling.predictor import Predictor, model_of
+from .._selection.held_out import HeldOut
 from .._task.errors import InputError
-from .codec import Encoder, checked, decode
-from .estimate import Estimate
-from .gauge import PriorGauge
+from .codec import Encoder, decode
+from .migrations import upgraded
+from .records import ATTRIBUTES, VERSION
 
-_FORMAT, _VERSION, _HEADER = "pucvx-model", 1, "model.json"
-
-_FITTED = {
-    "classes_": np.ndarray,
-    "pos_label_": (bool, int, float, str),
-    "n_features_in_": int,
-    "train_prior_": float,
-    "train_prior_estimate_": (Estimate, type(None)),
-    "cv_results_": dict,
-    "best_params_": dict,
-    "solution_": Solution,
-    "_predictor": Predictor,
-    "_gauge": PriorGauge,
-}
+_FORMAT, _HEADER = "pucvx-model", "model.json"
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -51,8 +40,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     'optimal'
     """
     encoder = Encoder()
-    content = model if isinstance(model, Predictor) else _estimator_state(model)
-    header = {"format": _FORMAT, "version": _VERSION, "model": encoder.encode(content, "model")}
+    content = model if isinstance(model, Predictor) else _snapshot(model)
+    header = {"format": _FORMAT, "version": VERSION, "model": encoder.encode(content, "model")}
     target = Path(path)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {target}: its folder does not exist.")
@@ -84,7 +73,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 return _read_model(archive)
         except _NewerFormatError as newer:
             raise InputError(
-                f"{path} has format version {newer}, and this release reads version {_VERSION}. "
+                f"{path} has format version {newer}, and this release reads up to {VERSION}. "
                 "Upgrade pucvx."
             ) from None
         except Exception as error:  # a damaged file can trip any step, in any way
@@ -99,14 +88,16 @@ class _NewerFormatError(Exception):
 
 
 def _estimator_classes() -> dict[str, Any]:
-    from .pu_classifier import PUClassifier
-    from .ratio_classifier import RatioClassifier
-    from .risk_classifier import RiskClassifier
+    from .._estimators.pu import PUClassifier
+    from .._estimators.ratio import RatioClassifier
+    from .._estimators.risk import RiskClassifier
 
     return {kind.__name__: kind for kind in (PUClassifier, RiskClassifier, RatioClassifier)}
 
 
-def _estimator_state(model: Any) -> dict[str, Any]:
+def _snapshot(model: Any) -> Snapshot:
+    from .._estimators.base import fit_of
+
     if type(model) not in _estimator_classes().values():
         raise InputError(
             f"A {type(model).__name__} cannot be saved: model must be a Solution, a Predictor or a "
@@ -114,12 +105,8 @@ def _estimator_state(model: Any) -> dict[str, Any]:
         )
     if not model.__sklearn_is_fitted__():
         raise InputError(f"This {type(model).__name__} is not fitted. Call fit before save.")
-    return {
-        "estimator": type(model).__name__,
-        "params": model.get_params(deep=False),
-        "fitted": {name: getattr(model, name) for name in _FITTED},
-        "feature_names": getattr(model, "feature_names_in_", None),
-    }
+    attributes = {name: getattr(model, name, None) for name in ATTRIBUTES}
+    return Snapshot(type(model).__name__, model.get_params(deep=False), attributes, fit_of(model))
 
 
 def _read_model(archive: zipfile.ZipFile) -> Any:
@@ -132,29 +119,47 @@ def _read_model(archive: zipfile.ZipFile) -> Any:
     header = json.loads(read(_HEADER))
     if header["format"] != _FORMAT or header["version"] < 1:
         raise ValueError("another format")
-    if header["version"] > _VERSION:
+    if header["version"] > VERSION:
         raise _NewerFormatError(header["version"])
-    content = decode(header["model"], lambda number: read(f"arrays/{number}"))
+    node = upgraded(header["model"], header["version"])
+    content = decode(node, lambda number: read(f"arrays/{number}"))
     if isinstance(content, Predictor):
-        _try_out(content)
+        _try_out(model_of(content))
         return content
-    model = _estimator_classes()[content["estimator"]](**content["params"])
-    vars(model).update(checked(content["fitted"], _FITTED))
-    if content["feature_names"] is not None:
-        model.feature_names_in_ = content["feature_names"].reshape(model.n_features_in_)
-    for predictor in (model._predictor, model.solution_, *model._gauge.models):
-        _try_out(predictor, model.n_features_in_)
-    if model.classes_.shape != (2,) or model.pos_label_ not in model.classes_.tolist():
+    return _estimator(content)
+
+
+def _estimator(snapshot: Snapshot) -> Any:
+    from .._estimators.base import restored
+
+    estimator, fit = restored(_estimator_classes()[snapshot.name], snapshot), snapshot.fit
+    width = estimator.n_features_in_
+    for model in (fit.model, model_of(estimator.solution_), *fit.gauge.models):
+        _try_out(model, width)
+    if fit.held_out is not None:
+        _check_held_out(fit.held_out, width)
+    if estimator.classes_.shape != (2,) or estimator.pos_label_ not in estimator.classes_.tolist():
         raise ValueError("the labels do not match")
-    return model
+    if hasattr(estimator, "feature_names_in_") and estimator.feature_names_in_.shape != (width,):
+        raise ValueError("the column names do not match")
+    return estimator
 
 
-def _try_out(model: Predictor, n_inputs: int | None = None) -> None:
+def _check_held_out(held_out: HeldOut, n_inputs: int) -> None:
+    rows = held_out.rows
+    columns = rows.marked, rows.fold, rows.weights["P"], rows.weights["U"], held_out.outputs
+    if any(column.shape != (len(rows),) for column in columns):
+        raise ValueError("the held-out rows do not match")
+    for model in held_out.models:
+        _try_out(model, n_inputs)
+
+
+def _try_out(model: Model, n_inputs: int | None = None) -> None:
     """Score one row, so that parts that do not fit together fail now and not in use."""
-    count = model._inputs.count
+    count = model.inputs.count
     if count != (n_inputs or count) or model.coef.shape != (model.basis.size,):
         raise ValueError("the shapes do not match")
     with np.errstate(all="ignore"):
-        score = model.decision_function(sparse.csr_array((1, count)))
+        score = model.decision(model.output(sparse.csr_array((1, count))))
     if not (np.isfinite(score).all() and np.isfinite(model.coef).all()):
         raise ValueError("the model's numbers are not finite")

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._modeling.predictor import Predictor
+from .._modeling.model import Model
+from .._selection.held_out import HeldOut
 from .._task.arrays import Array
 from .._task.data import refuse_dask
 from .._task.errors import InputError, PucvxWarning
 from .estimate import Estimate, normal_estimate
-from .table import Labels
-from .tuning import Trial
 
 _ASSUMPTION = (
     "Assumes that the training prior is right, and that only the classes' shares have changed, "
@@ -28,7 +27,7 @@ class PriorGauge:
     and a batch is read with the one that has the least variance for it.
     """
 
-    models: tuple[Predictor, ...]
+    models: tuple[Model, ...]
     tilts: Array
     #: For each tilt, the score's mean on P and on U, and the covariance of those two.
     means: Array
@@ -37,19 +36,19 @@ class PriorGauge:
     train_prior_error: float
 
     @classmethod
-    def calibrate(
-        cls, labels: Labels, trial: Trial, train_prior: float, error: float
-    ) -> "PriorGauge":
-        """Measure the held-out scores of a trial."""
+    def calibrate(cls, held_out: HeldOut, train_prior: float, error: float) -> "PriorGauge":
+        """Measure the held-out scores."""
         tilts = 4.0 ** np.arange(-2, 3)
-        moments = [labels.means(score, score) for score in _tilted(trial.posterior, tilts)]
+        moments = [
+            held_out.rows.means(score, score) for score in _tilted(held_out.posterior, tilts)
+        ]
         means, covariances = (np.array(column) for column in zip(*moments, strict=True))
-        return cls(trial.models, tilts, means, covariances, train_prior, error)
+        return cls(held_out.models, tilts, means, covariances, train_prior, error)
 
     def read(self, X: Any) -> Estimate:
         """Estimate the share of positives among the rows of `X`."""
         refuse_dask("estimate_test_prior", X)
-        posteriors = (model._training_posterior(model._output(X)) for model in self.models)
+        posteriors = (model.training_posterior(model.output(X)) for model in self.models)
         scores = sum(_tilted(posterior, self.tilts) for posterior in posteriors) / len(self.models)
         readings = [
             self._reading(*parts)

@@ -3,16 +3,14 @@
 from functools import partial
 from typing import Any
 
+from .._features.gaussian import GaussianBasis
 from .._modeling.builders import ratio_problem
 from .._modeling.solution import Solution
-from .._task.bases import GaussianBasis
+from .._selection.criteria import ratio_fit
+from .._selection.grids import Bases, combinations, is_auto, lam_grid
+from .._selection.search import Search, Setting, Trial
 from .._task.scenario import Scenario
-from .criteria import ratio_fit
-from .estimator import PUEstimator
-from .grids import Bases, combinations, is_auto, lam_grid
-from .recipe import Recipe
-from .table import Table
-from .tuning import Candidate, Trial, fit_best
+from .base import PUEstimator
 
 
 class RatioClassifier(PUEstimator):
@@ -86,19 +84,17 @@ class RatioClassifier(PUEstimator):
         self.width = width
         self.solver = solver
 
-    def _tune_and_solve(
-        self, table: Table, recipe: Recipe, scenario: Scenario
-    ) -> tuple[list[Trial], Solution]:
+    def _tune_and_solve(self, search: Search, scenario: Scenario) -> tuple[list[Trial], Solution]:
         build = partial(ratio_problem, scenario=scenario)
-        bases, lams = Bases(self.basis, self.width, recipe), lam_grid(self.lam)
-        candidates = [
-            Candidate(settings | width, basis, partial(build, **settings), lams, solver=self.solver)
-            for settings in combinations(direction=self.direction, constraint=self._constraints())
-            for width, basis in bases.each(whiten=settings["constraint"] != "nonnegative")
+        bases, lams = Bases(self.basis, self.width, search), lam_grid(self.lam)
+        settings = [
+            Setting(params | width, basis, partial(build, **params), lams, solver=self.solver)
+            for params in combinations(direction=self.direction, constraint=self._constraints())
+            for width, basis in bases.each(whiten=params["constraint"] != "nonnegative")
         ]
-        judge = partial(ratio_fit, recipe.sample.labels, scenario.train_prior)
-        trials = recipe.tuner.run(recipe.sample, candidates, judge, "tuning")
-        return trials, fit_best(table, trials)
+        judge = partial(ratio_fit, scenario.train_prior)
+        trials = search.run(settings, judge, "tuning")
+        return trials, search.solve_best(trials)
 
     def _constraints(self) -> Any:
         if not is_auto(self.constraint):

@@ -7,9 +7,9 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from scipy import sparse
 
-from .arrays import Array, Matrix, read_only, squared_norms, to_dense
-from .errors import InputError
-from .tables import check_matrix
+from .._task.arrays import Array, Matrix, ReadOnlyArrays, squared_norms, to_dense
+from .._task.errors import InputError
+from .._task.matrices import check_matrix
 
 
 @runtime_checkable
@@ -22,19 +22,6 @@ class FeatureMap(Protocol):
 
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""
-
-
-class _Frozen:
-    """Makes a map's arrays read-only, however it comes into being."""
-
-    def __post_init__(self) -> None:
-        vars(self).update(
-            {k: read_only(v) for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        )
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
 
 
 def _check_width(X: Matrix, width: int) -> None:
@@ -55,7 +42,7 @@ class LinearMap:
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianMap(_Frozen):
+class GaussianMap(ReadOnlyArrays):
     """Gaussian bumps at fixed centres, multiplied by `whitener` if there is one."""
 
     centers: Matrix
@@ -109,7 +96,7 @@ class TransformerMap:
 
 
 @dataclass(frozen=True, eq=False)
-class ScaleMap(_Frozen):
+class ScaleMap(ReadOnlyArrays):
     """Each column minus its `shift`, times its `factor`. Sparse rows fill in only where shifted."""
 
     shift: Array
@@ -136,7 +123,7 @@ class ScaleMap(_Frozen):
 
 
 @dataclass(frozen=True, eq=False)
-class ProjectionMap(_Frozen):
+class ProjectionMap(ReadOnlyArrays):
     """The coordinates of each row along the columns of `axes`, about `origin`."""
 
     origin: Array

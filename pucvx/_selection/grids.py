@@ -1,4 +1,4 @@
-"""From an estimator's settings to the candidates that tuning tries."""
+"""From an estimator's settings to the values that tuning tries."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._task.bases import GaussianBasis, fit_basis, whitened
+from .._features.bases import fit_basis
+from .._features.gaussian import GaussianBasis, whitened
+from .._features.maps import ChainMap, FeatureMap, GaussianMap
 from .._task.checks import check_positive
+from .._task.data import two_samples
 from .._task.errors import InputError
-from .._task.feature_maps import ChainMap, FeatureMap, GaussianMap
-from .._task.tables import check_columns
-from .recipe import Recipe
+from .._task.matrices import check_columns
+from .search import Search
 
 #: The automatic kernel widths, as multiples of the median distance between rows.
 _WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125)
@@ -47,16 +49,16 @@ def lam_grid(lam: Any) -> Sequence[float] | None:
 class Bases:
     """The fitted bases for an estimator's `basis` and `width`; all widths share their centres."""
 
-    def __init__(self, basis: Any, width: Any, recipe: Recipe) -> None:
+    def __init__(self, basis: Any, width: Any, search: Search) -> None:
         if isinstance(basis, FeatureMap) and not hasattr(basis, "fit"):
             raise InputError(
                 "basis is already fitted, which only the builders take. Pass an unfitted one."
             )
-        self._scaler, self._whiten = recipe.scaler, getattr(basis, "whiten", None)
+        self._scaler, self._whiten = search.scaler, getattr(basis, "whiten", None)
         if isinstance(basis, str) and basis == "gaussian":
-            basis = GaussianBasis(random_state=recipe.rng)
+            basis = GaussianBasis(random_state=search.rng)
         self._widths: list[float] = []
-        rows = recipe.sample.labels.split(recipe.scaler.transform(recipe.sample.X))
+        rows = two_samples(replace(search.sample, X=search.scaler.transform(search.sample.X)))
         if not isinstance(basis, GaussianBasis):
             if not is_auto(width):
                 raise InputError("width applies to a Gaussian basis only. Set basis='gaussian'.")
@@ -65,7 +67,7 @@ class Bases:
         if basis.centers is not None:  # they are given in input units
             basis = replace(
                 basis,
-                centers=recipe.scaler.transform(
+                centers=search.scaler.transform(
                     check_columns("centers", basis.centers, rows.n_features, None, "X")
                 ),
             )

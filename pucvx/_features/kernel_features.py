@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from .._task.arrays import Array, Matrix, column_moments, to_dense
-from .._task.bases import median_distance, whitened
-from .._task.feature_maps import (
+from .gaussian import median_distance, whitened
+from .maps import (
     ChainMap,
     FeatureMap,
     GaussianMap,

@@ -1,11 +1,10 @@
 """The estimator with nothing to choose."""
 
 from .._modeling.solution import Solution
+from .._selection import recipe
+from .._selection.search import Search, Trial
 from .._task.scenario import Scenario
-from .estimator import PUEstimator
-from .recipe import Recipe
-from .table import Table
-from .tuning import Trial
+from .base import PUEstimator
 
 
 class PUClassifier(PUEstimator):
@@ -66,8 +65,6 @@ class PUClassifier(PUEstimator):
     array([ True, False])
     """
 
-    def _tune_and_solve(
-        self, table: Table, recipe: Recipe, scenario: Scenario
-    ) -> tuple[list[Trial], Solution]:
-        trials = recipe.search(scenario.train_prior)
-        return trials, recipe.fit(table, scenario, trials)
+    def _tune_and_solve(self, search: Search, scenario: Scenario) -> tuple[list[Trial], Solution]:
+        trials = recipe.tune(search, scenario.train_prior)
+        return trials, recipe.finish(search, scenario, trials)

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-from .._task.checks import check_random_state, check_share
-from .._task.data import PUData, check_prior
-from .._task.tables import check_columns
+from .._selection import recipe
+from .._selection.search import Search
+from .._task.checks import check_share
+from .._task.data import PUData, check_prior, one_table
+from .._task.matrices import check_columns
 from .best_bin import best_bin
 from .estimate import Estimate
 from .gauge import PriorGauge
-from .recipe import Recipe
-from .scaling import fit_scaler
-from .table import Table
-from .tuning import Tuner
 
 
 def estimate_train_prior(
@@ -38,8 +36,8 @@ def estimate_train_prior(
     >>> round(estimate_train_prior(data).value, 1)
     0.4
     """
-    recipe = _recipe(data, scale, cv, random_state)
-    return best_bin(recipe.sample.labels, recipe.rank())
+    search = Search.on(one_table(data), cv, scale, random_state)
+    return best_bin(search.sample, recipe.rank(search))
 
 
 def estimate_test_prior(
@@ -74,14 +72,9 @@ def estimate_test_prior(
     error = 0.0
     if isinstance(train_prior, Estimate):
         error, train_prior = train_prior.standard_error, train_prior.value
-    prior, recipe = check_share("train_prior", train_prior), _recipe(data, scale, cv, random_state)
+    prior = check_share("train_prior", train_prior)
+    search = Search.on(one_table(data), cv, scale, random_state)
     batch = check_columns("X_test", X_test, data.n_features, data.feature_names, "data")
-    check_prior(prior, recipe.sample.labels.marked_share)
-    trials = recipe.search(prior)
-    return PriorGauge.calibrate(recipe.sample.labels, trials[0], prior, error).read(batch)
-
-
-def _recipe(data: PUData, scale: Any, cv: int, random_state: Any) -> Recipe:
-    rng = check_random_state(random_state)
-    table = Table.from_data(data, cv, rng)
-    return Recipe(table.thinned(rng), fit_scaler(table, scale), Tuner(), rng)
+    check_prior(prior, search.sample.marked_share)
+    trials = recipe.tune(search, prior)
+    return PriorGauge.calibrate(trials[0].held_out, prior, error).read(batch)

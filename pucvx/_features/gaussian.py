@@ -1,16 +1,16 @@
-"""The bases that users choose from, and fitting them to data."""
+"""The Gaussian basis, and fitting it to data."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Matrix, gigabytes, is_dask, read_only, stack_rows, take_rows
-from .checks import check_count, check_flag, check_positive, check_random_state
-from .data import PUData, refuse_dask
-from .errors import InputError
-from .feature_maps import FeatureMap, GaussianMap, LinearMap, TransformerMap
-from .tables import check_columns, check_matrix
+from .._task.arrays import Matrix, gigabytes, is_dask, read_only, stack_rows, take_rows
+from .._task.checks import check_count, check_flag, check_positive, check_random_state
+from .._task.data import PUData, distinct_samples, refuse_dask
+from .._task.errors import InputError
+from .._task.matrices import check_columns, check_matrix
+from .maps import GaussianMap
 
 #: A solve holds a few matrices of this many rows and columns, 800 MB each.
 MAX_CENTERS = 10_000
@@ -63,26 +63,9 @@ class GaussianBasis:
         check_flag("whiten", self.whiten)
 
 
-def fit_basis(basis: Any, data: PUData) -> FeatureMap:
-    """Fit whatever a `basis` argument holds to the rows of both samples."""
-    if isinstance(basis, str) and basis in ("linear", "gaussian"):
-        return LinearMap(data.n_features) if basis == "linear" else fit_basis(GaussianBasis(), data)
-    if isinstance(basis, GaussianBasis):
-        return _fit_gaussian(basis, data)
-    if not isinstance(basis, type) and hasattr(basis, "fit") and hasattr(basis, "transform"):
-        return _fit_transformer(basis, data)
-    if isinstance(basis, FeatureMap):
-        basis.transform(take_rows(data.positive, np.arange(1)))  # it checks the columns
-        return basis
-    raise InputError(
-        "basis must be 'linear', 'gaussian', a GaussianBasis or a scikit-learn transformer; "
-        f"got {basis!r}."
-    )
-
-
 def draw_rows(data: PUData, count: int | None, rng: np.random.Generator) -> Matrix:
     """Draw up to `count` rows of the data, each at most once and none that has no weight."""
-    samples = _distinct_samples(data)
+    samples = distinct_samples(data)
     pools: list[Any] = [
         range(X.shape[0]) if is_dask(X) else np.flatnonzero(weight) for X, weight in samples
     ]
@@ -111,11 +94,6 @@ def whitened(bumps: GaussianMap, cutoff: float = 1e-10) -> GaussianMap:
     return replace(bumps, whitener=read_only(vectors[:, keep] / np.sqrt(values[keep])))
 
 
-def _distinct_samples(data: PUData) -> list[tuple[Matrix, Array]]:
-    samples = [(data.positive, data.positive_weight), (data.unlabeled, data.unlabeled_weight)]
-    return samples if data.marked is None else samples[1:]
-
-
 def _check_center_count(count: int) -> None:
     if count > MAX_CENTERS:
         raise InputError(
@@ -124,7 +102,8 @@ def _check_center_count(count: int) -> None:
         )
 
 
-def _fit_gaussian(basis: GaussianBasis, data: PUData) -> GaussianMap:
+def fit_gaussian(basis: GaussianBasis, data: PUData) -> GaussianMap:
+    """Draw the centres and settle the width."""
     rng = check_random_state(basis.random_state)
     if basis.centers is None:
         centers = draw_rows(data, basis.n_centers, rng)
@@ -136,20 +115,3 @@ def _fit_gaussian(basis: GaussianBasis, data: PUData) -> GaussianMap:
         width = median_distance(draw_rows(data, _MEDIAN_ROWS, rng))
     bumps = GaussianMap(centers, float(width))
     return whitened(bumps) if basis.whiten else bumps
-
-
-def _fit_transformer(transformer: Any, data: PUData) -> TransformerMap:
-    from sklearn.base import clone
-
-    refuse_dask("A scikit-learn transformer as basis", data.positive)
-    rows = stack_rows([X for X, _ in _distinct_samples(data)])
-    first = rows[:1].copy()
-    try:
-        fitted = clone(transformer, safe=False)
-        fitted.fit(rows)
-        return TransformerMap(fitted, np.shape(fitted.transform(first))[1])
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"basis: {type(transformer).__name__} could not be fitted to the rows alone, "
-            f"without labels: {error}"
-        ) from error

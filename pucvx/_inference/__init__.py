@@ -1,0 +1,1 @@
+"""Statistical claims: rates, priors and their intervals."""

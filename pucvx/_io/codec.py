@@ -1,0 +1,86 @@
+"""Models as JSON plus raw arrays. Only the types in `RECORDS` are ever built from a file."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._task.errors import InputError
+from .records import RECORDS
+
+_NAMES = {record.kind: name for name, record in RECORDS.items()}
+
+
+class Encoder:
+    """Turns values into JSON, and collects the bytes of each distinct numeric array."""
+
+    def __init__(self) -> None:
+        self.buffers: dict[bytes, int] = {}
+
+    def encode(self, value: Any, where: str) -> Any:
+        """Return the JSON for `value`; `where` names it if it cannot be stored."""
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list | tuple | range):
+            items = [self.encode(item, where) for item in value]
+            return items if isinstance(value, list) else {"tuple": items}
+        if isinstance(value, dict):
+            return {"dict": {key: self.encode(item, key) for key, item in value.items()}}
+        if hasattr(value, "__array__"):
+            return self._array(np.asarray(value), where)
+        if isinstance(value, sparse.csr_array):
+            return {
+                "csr": self.encode([value.data, value.indices, value.indptr, value.shape], where)
+            }
+        if name := _NAMES.get(type(value)):
+            fields = RECORDS[name].take_apart(value)
+            return {"record": name, "fields": {f: self.encode(v, f) for f, v in fields.items()}}
+        kind = type(getattr(value, "transformer", value)).__name__
+        raise InputError(
+            f"This model cannot be saved: its {where} holds a {kind}, which is code and not data. "
+            "Use pickle if you trust the file. For a setting that only fitting needs, you can "
+            "instead reset it with set_params first."
+        )
+
+    def _array(self, array: np.ndarray, where: str) -> Any:
+        if array.dtype.kind not in "biuf":
+            return {"labels": self.encode(array.tolist(), where), "object": array.dtype == object}
+        array = array.astype(array.dtype.newbyteorder("<"), copy=False)
+        number = self.buffers.setdefault(array.tobytes(), len(self.buffers))
+        return {"array": number, "dtype": array.dtype.str, "shape": list(array.shape)}
+
+
+def decode(node: Any, read_buffer: Callable[[int], bytes]) -> Any:
+    """Return the value that a piece of JSON stands for."""
+    match node:
+        case list():
+            return [decode(item, read_buffer) for item in node]
+        case {"float": "inf" | "-inf" | "nan" as text}:
+            return float(text)
+        case {"tuple": list(items)}:
+            return tuple(decode(items, read_buffer))
+        case {"dict": dict(items)}:
+            return {key: decode(item, read_buffer) for key, item in items.items()}
+        case {"labels": list(items), "object": bool(is_object)}:
+            return np.array(items, dtype=object if is_object else None)
+        case {"array": int(number), "dtype": str(dtype), "shape": list(shape)} if (
+            np.dtype(dtype).kind in "biuf"
+        ):
+            # The bytes that are there decide the size, whatever the header claims.
+            return np.frombuffer(read_buffer(number), dtype).reshape(shape).copy()
+        case {"csr": list(parts)}:
+            *arrays, shape = decode(parts, read_buffer)
+            matrix = sparse.csr_array(tuple(arrays), shape)
+            matrix.check_format(full_check=True)
+            return matrix
+        case {"record": str(name), "fields": dict(fields)}:
+            return RECORDS[name].put_together(decode({"dict": fields}, read_buffer))
+        case dict():
+            raise ValueError(f"unknown entry with keys {list(node)}")
+    return node

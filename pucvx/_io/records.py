@@ -1,0 +1,165 @@
+"""The file format: every record that a file may hold, and the fields that it has there.
+
+These names are in users' files, and owe nothing to the classes' own. A new field needs a
+default. Any other change needs a new `VERSION`, and a step in `migrations.py`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._estimators.state import Fit, Snapshot
+from .._features import maps
+from .._features.gaussian import GaussianBasis
+from .._features.inputs import Inputs
+from .._inference.estimate import Estimate
+from .._inference.gauge import PriorGauge
+from .._modeling.links import NoLink, RatioLink, RiskLink
+from .._modeling.model import Model
+from .._modeling.predictor import Predictor, model_of
+from .._modeling.solution import Solution
+from .._program.report import RESIDUALS, KKTReport
+from .._selection.held_out import HeldOut
+from .._task.rows import Rows
+from .._task.scenario import Scenario
+
+VERSION = 2
+
+
+@dataclass(frozen=True)
+class Record:
+    """A kind of value, and the type of each of its fields in a file.
+
+    `make` builds the value from the fields, and is its class unless given. `getters` say how to
+    read the fields that are not attributes. A file may leave out the fields with `defaults`.
+    """
+
+    kind: type
+    fields: Mapping[str, Any]
+    make: Callable[..., Any] | None = None
+    getters: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    def take_apart(self, value: Any) -> dict[str, Any]:
+        """Return the fields of a value."""
+        return {
+            name: self.getters[name](value) if name in self.getters else getattr(value, name)
+            for name in self.fields
+        }
+
+    def put_together(self, found: Mapping[str, Any]) -> Any:
+        """Return the value that has the fields `found` in a file."""
+        return (self.make or self.kind)(**checked({**self.defaults, **found}, self.fields))
+
+
+def checked(values: dict[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `values`, which must be just the fields named in `types`, each of its type."""
+    if values.keys() != types.keys():
+        raise ValueError(
+            f"the fields {sorted(values.keys() ^ types.keys())} are missing or unknown"
+        )
+    for name, kind in types.items():
+        if not isinstance(values[name], kind):
+            raise ValueError(f"{name} is a {type(values[name]).__name__}")
+    return values
+
+
+def _solution(
+    model: Model, duals: Any, shadow_prices: Any, variables: Any, **rest: Any
+) -> Solution:
+    return Solution(model, duals, shadow_prices, variables, **rest)
+
+
+def _snapshot(name: str, params: dict[str, Any], attributes: dict[str, Any], fit: Fit) -> Snapshot:
+    return Snapshot(name, params, checked(attributes, ATTRIBUTES), fit)
+
+
+_ARRAY, _NUMBER, _NONE = np.ndarray, (int, float), type(None)
+_MAP = (
+    maps.LinearMap,
+    maps.GaussianMap,
+    maps.ScaleMap,
+    maps.ProjectionMap,
+    maps.ChainMap,
+    maps.UnionMap,
+)
+
+#: The fitted attributes of an estimator.
+ATTRIBUTES = {
+    "classes_": _ARRAY,
+    "pos_label_": (bool, int, float, str),
+    "n_features_in_": int,
+    "feature_names_in_": (_ARRAY, _NONE),
+    "train_prior_": float,
+    "train_prior_estimate_": (Estimate, _NONE),
+    "cv_results_": dict,
+    "best_params_": dict,
+    "solution_": Solution,
+}
+
+RECORDS = {
+    "Predictor": Record(
+        Predictor, {"model": Model}, lambda model: Predictor(model), {"model": model_of}
+    ),
+    "Solution": Record(
+        Solution,
+        {"model": Model, "objective": _NUMBER, "status": str, "kkt": KKTReport, "solver": str}
+        | {"iterations": int, "solve_time": _NUMBER, "history": tuple, "polished": bool}
+        | {"duals": dict, "shadow_prices": tuple, "variables": dict},
+        _solution,
+        {"model": model_of},
+        {"polished": False},
+    ),
+    "Estimator": Record(
+        Snapshot, {"name": str, "params": dict, "attributes": dict, "fit": Fit}, _snapshot
+    ),
+    "Fit": Record(
+        Fit,
+        {"model": Model, "gauge": PriorGauge, "held_out": (HeldOut, _NONE)},
+        defaults={"held_out": None},
+    ),
+    "Model": Record(
+        Model,
+        {"inputs": Inputs, "basis": _MAP, "link": (RiskLink, RatioLink, NoLink)}
+        | {"scenario": Scenario, "coef": _ARRAY, "intercept": _NUMBER}
+        | {"threshold": (*_NUMBER, _NONE)},
+        defaults={"threshold": None},
+    ),
+    "Inputs": Record(Inputs, {"count": int, "names": (tuple, _NONE)}),
+    "Scenario": Record(
+        Scenario, dict.fromkeys(("train_prior", "test_prior", "cost_fn", "cost_fp"), _NUMBER)
+    ),
+    "RiskLink": Record(RiskLink, {"loss": str, "scenario": Scenario}),
+    "RatioLink": Record(RatioLink, {"direction": str, "train_prior": _NUMBER}),
+    "NoLink": Record(NoLink, {"reason": str}),
+    "LinearMap": Record(maps.LinearMap, {"size": int}),
+    "GaussianMap": Record(
+        maps.GaussianMap,
+        {"centers": (_ARRAY, sparse.csr_array), "width": _NUMBER, "whitener": (_ARRAY, _NONE)},
+    ),
+    "ScaleMap": Record(maps.ScaleMap, {"shift": _ARRAY, "factor": _ARRAY}),
+    "ProjectionMap": Record(maps.ProjectionMap, {"origin": _ARRAY, "axes": _ARRAY}),
+    "ChainMap": Record(maps.ChainMap, {"first": _MAP, "second": _MAP}),
+    "UnionMap": Record(maps.UnionMap, {"first": _MAP, "second": _MAP}),
+    "GaussianBasis": Record(
+        GaussianBasis,
+        dict.fromkeys(("width", "n_centers", "centers", "whiten", "random_state"), object),
+    ),
+    "KKTReport": Record(KKTReport, dict.fromkeys((*RESIDUALS, "tol"), _NUMBER)),
+    "Estimate": Record(
+        Estimate,
+        {"value": _NUMBER, "standard_error": _NUMBER, "interval": tuple, "assumption": str},
+    ),
+    "PriorGauge": Record(
+        PriorGauge,
+        {"models": tuple, "tilts": _ARRAY, "means": _ARRAY, "covariances": _ARRAY}
+        | {"train_prior": _NUMBER, "train_prior_error": _NUMBER},
+    ),
+    "HeldOut": Record(HeldOut, {"rows": Rows, "models": tuple, "outputs": _ARRAY}),
+    "Rows": Record(
+        Rows, {"marked": _ARRAY, "weights": dict, "single_sample": bool, "fold": _ARRAY}
+    ),
+}

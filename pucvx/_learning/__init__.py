@@ -1,1 +1,0 @@
-"""Tuning, priors, evaluation and saving: everything that is built on top of solves."""

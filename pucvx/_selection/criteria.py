@@ -1,0 +1,31 @@
+"""How held-out outputs are scored. Greater is better."""
+
+import numpy as np
+
+from .._task.scenario import risk_weights
+from .held_out import HeldOut
+
+
+def ratio_fit(train_prior: float, held_out: HeldOut) -> float:
+    """Return the negative uLSIF criterion of the clipped ratio: far less noisy than a 0-1 risk."""
+    rows, ratio = held_out.rows, held_out.posterior / train_prior
+    return float(rows.on_positive @ ratio - rows.on_unlabeled @ ratio**2 / 2)
+
+
+def log_likelihood(train_prior: float, held_out: HeldOut) -> float:
+    """Return the log-likelihood of telling P from U by the ratio.
+
+    Unlike `ratio_fit`, it is not swamped by a few large ratios when the prior is small.
+    """
+    rows, ratio = held_out.rows, 0.02 + 0.98 * held_out.posterior / train_prior
+    balance = min(rows.marked.sum() / rows.unlabeled.sum(), 1.0)
+    total = np.log1p(balance * ratio)
+    return float(rows.on_positive @ (np.log(ratio) - total) - rows.on_unlabeled @ total / balance)
+
+
+def negative_risk(held_out: HeldOut) -> float:
+    """Return the negative PU estimate of the 0-1 risk, for models that yield no ratio."""
+    rows, model = held_out.rows, held_out.models[0]
+    (a, c, d), flagged = risk_weights(model.scenario), held_out.flagged_by(model)
+    risk = a - (a + c) * rows.on_positive @ flagged + d * rows.on_unlabeled @ flagged
+    return -round(float(risk), 12)  # so that equal risks tie, and the greater lam wins

@@ -1,0 +1,204 @@
+"""Cross-validation along paths of `lam`."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from tqdm.auto import tqdm
+
+from .._features.bases import Applied
+from .._features.inputs import Inputs
+from .._features.maps import FeatureMap
+from .._features.scaling import fit_scaler
+from .._modeling.path import Path
+from .._modeling.predictor import model_of
+from .._modeling.problem import Problem, open_path
+from .._modeling.solution import Solution
+from .._task.arrays import column_moments
+from .._task.checks import check_random_state
+from .._task.data import two_samples
+from .._task.errors import InfeasibleError, InputError, SolveError, UnboundedError
+from .._task.rows import Rows
+from .folds import thinned, with_folds
+from .held_out import HeldOut
+
+#: The automatic grid of `lam`, in units of the features' total variance.
+_LAM_GRID = 10 ** np.arange(-0.5, -6.1, -0.5)
+#: An automatic path ends after this many scores below its best: the rest only overfit, slowly.
+_PATIENCE = 2
+#: A fold's model is only scored, and scores are far noisier than its certificate.
+_FOLD_TOL, _FINAL_TOL = 1e-4, 1e-6
+
+Judge = Callable[[HeldOut], float]
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """One choice of everything but `lam`.
+
+    `build` takes the data and the keyword `basis`. With `lams=None`, the grid is scaled to
+    the data.
+    """
+
+    params: dict[str, Any]
+    basis: FeatureMap
+    build: Callable[..., Problem]
+    lams: Sequence[float] | None = None
+    constraints: Callable[[Problem], Any] | None = None
+    solver: Any = "auto"
+
+    def path(
+        self, problem: Problem, lams: Sequence[float], tol: float, arguments: Collection[str]
+    ) -> Path:
+        """Constrain a problem that `build` made, and start on its path."""
+        if self.constraints is not None:
+            problem = problem.subject_to(self.constraints(problem))
+        return open_path(problem, lams, self.solver, tol, None, arguments)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A setting at one `lam`, with its held-out outputs or else the failure of a fold."""
+
+    setting: Setting
+    lam: float
+    held_out: Any = None
+    score: float = -np.inf
+    failure: SolveError | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """What every search starts from: all rows, the `sample` to tune on, and how to run.
+
+    `arguments` are those that the user can set, and so the only ones that advice may name.
+    """
+
+    rows: Rows
+    sample: Rows
+    scaler: FeatureMap
+    rng: np.random.Generator
+    arguments: Collection[str]
+    n_jobs: Any
+    verbose: bool
+
+    @classmethod
+    def on(
+        cls,
+        rows: Rows,
+        cv: Any,
+        scale: Any,
+        random_state: Any,
+        *,
+        arguments: Collection[str] = ("scale",),
+        n_jobs: Any = None,
+        verbose: Any = False,
+    ) -> "Search":
+        """Draw the folds and the tuning rows, and fit the scaler, as a user's arguments say."""
+        if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
+            raise InputError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
+        rng = check_random_state(random_state)
+        rows = with_folds(rows, cv, rng)
+        sample, scaler = thinned(rows, rng), fit_scaler(rows, scale)
+        return cls(rows, sample, scaler, rng, arguments, n_jobs, bool(verbose))
+
+    def run(
+        self, settings: list[Setting], judge: Judge, title: str, training: Rows | None = None
+    ) -> list[Trial]:
+        """Return the trials of all settings, best first; of equals, the earlier.
+
+        `training` is the sample with other weights, to fit on. Judging keeps the sample's own.
+        """
+        rows = self.sample if training is None else training
+        shared = rows, replace(self.sample, X=None, names=None), judge, self.arguments
+        jobs = (delayed(_walk_path)(setting, *shared) for setting in settings)
+        paths = Parallel(self.n_jobs, return_as="generator")(jobs)
+        if self.verbose:
+            paths = tqdm(paths, title, len(settings), unit="path")
+        trials = sorted((trial for path in paths for trial in path), key=lambda t: -t.score)
+        if (failure := trials[0].failure) is not None:
+            raise type(failure)(f"No setting could be solved in every fold. {failure}")
+        return trials
+
+    def solve(self, setting: Setting, lam: float) -> Solution:
+        """Solve on all rows."""
+        problem = setting.build(two_samples(self.rows), basis=setting.basis, lam=lam)
+        return setting.path(problem, [lam], _FINAL_TOL, self.arguments).solve(lam)
+
+    def solve_best(self, trials: list[Trial]) -> Solution:
+        """Solve the best trial on all rows; one that is unbounded moves to the end of `trials`."""
+        while True:
+            try:
+                return self.solve(trials[0].setting, trials[0].lam)
+            except UnboundedError as error:  # bounded in every fold, but not on all rows
+                trials.append(replace(trials.pop(0), score=-np.inf, failure=error))
+                if trials[0].failure is not None:
+                    raise
+
+
+def results_table(trials: list[Trial]) -> dict[str, Any]:
+    """Return `cv_results_`: a column for each setting, with the score, its rank and the status."""
+    params = [trial.setting.params | {"lam": trial.lam} for trial in trials]
+    scores = np.array([np.nan if trial.failure else trial.score for trial in trials])
+    return {
+        "params": params,
+        **{f"param_{name}": _column([row[name] for row in params]) for name in params[0]},
+        "mean_test_score": scores,
+        "rank_test_score": np.arange(1, len(trials) + 1),
+        "status": [_status(trial) for trial in trials],
+    }
+
+
+def _walk_path(
+    setting: Setting, rows: Rows, judged: Rows, judge: Judge, arguments: Collection[str]
+) -> list[Trial]:
+    """Try each `lam` from the largest down; the features and warm starts serve them all."""
+    basis = Applied(setting.basis, Inputs(rows.X.shape[1], rows.names))
+    rows = replace(rows, X=setting.basis.transform(rows.X), names=None)
+    held = [rows.fold == fold for fold in np.unique(rows.fold)]
+    held_features, lams = [rows.X[mask] for mask in held], _lams(setting, rows)
+    problems = (setting.build(two_samples(rows, ~mask), basis=basis) for mask in held)
+    paths = [setting.path(problem, lams, _FOLD_TOL, arguments) for problem in problems]
+    trials: list[Trial] = []
+    for lam in lams:
+        try:
+            models = tuple(model_of(path.solve(lam)) for path in paths)
+        except InfeasibleError:
+            raise
+        except SolveError as error:
+            trials.append(Trial(setting, lam, failure=error))
+        else:
+            outputs = np.empty(len(rows))
+            for model, mask, features in zip(models, held, held_features, strict=True):
+                outputs[mask] = features @ model.coef + model.intercept
+            held_out = HeldOut(judged, models, outputs)
+            trials.append(Trial(setting, lam, held_out, judge(held_out)))
+        if setting.lams is None and _is_past_its_best(trials):
+            break
+    return trials
+
+
+def _lams(setting: Setting, features: Rows) -> list[float]:
+    lams: Any = setting.lams
+    if lams is None:
+        lams = _LAM_GRID * (column_moments(features.X, features.weight)[1].sum() or 1.0)
+    return sorted(set(map(float, lams)), reverse=True)
+
+
+def _is_past_its_best(trials: list[Trial]) -> bool:
+    scores = [trial.score for trial in trials]
+    # While the models are still nearly constant, a dip in the score is only noise.
+    return len(scores) > _PATIENCE + 2 and max(scores[-_PATIENCE:]) < max(scores)
+
+
+def _status(trial: Trial) -> str:
+    if trial.failure is None:
+        return "solved"
+    return "unbounded" if isinstance(trial.failure, UnboundedError) else "inaccurate"
+
+
+def _column(values: list[Any]) -> Any:
+    return np.array(values) if all(isinstance(value, float) for value in values) else values
