@@ -18,9 +18,9 @@ _HOMES = {
     "_task.scenario": ("Scenario",),
     "_task.data": ("PUData",),
     "_features.gaussian": ("GaussianBasis",),
-    "_task.losses": ("Loss",),
+    "_task.losses.own": ("Loss",),
     "_program.report": ("KKTReport",),
-    "_solvers.protocol": ("QP", "Solver"),
+    "_solvers.external.protocol": ("QP", "Solver"),
     "_modeling.builders": ("ratio_problem", "risk_problem"),
     "_modeling.problem": ("Problem",),
     "_modeling.predictor": ("Predictor",),
@@ -54,8 +54,8 @@ if TYPE_CHECKING:
     from ._modeling.problem import Problem as Problem
     from ._modeling.solution import Solution as Solution
     from ._program.report import KKTReport as KKTReport
-    from ._solvers.protocol import QP as QP
-    from ._solvers.protocol import Solver as Solver
+    from ._solvers.external.protocol import QP as QP
+    from ._solvers.external.protocol import Solver as Solver
     from ._task.data import PUData as PUData
     from ._task.errors import InfeasibleError as InfeasibleError
     from ._task.errors import InputError as InputError
@@ -63,7 +63,7 @@ if TYPE_CHECKING:
     from ._task.errors import PucvxWarning as PucvxWarning
     from ._task.errors import SolveError as SolveError
     from ._task.errors import UnboundedError as UnboundedError
-    from ._task.losses import Loss as Loss
+    from ._task.losses.own import Loss as Loss
     from ._task.scenario import Scenario as Scenario
 else:
     __all__ = sorted([*_SUBMODULES, *(name for names in _HOMES.values() for name in names)])

@@ -9,13 +9,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import integrate, special, stats
+from scipy import special, stats
 
 from ._task.arrays import Array, read_only, to_dense
 from ._task.checks import check_choice, check_count, check_random_state, check_share, check_type
 from ._task.data import PUData
 from ._task.errors import InputError
-from ._task.losses import DoubleHinge, Loss, Squared, resolve_loss
+from ._task.losses import resolve_loss
+from ._task.losses.own import Loss
+from ._task.losses.surrogate import Surrogate
 from ._task.matrices import as_numbers, check_columns, check_matrix, check_weights
 from ._task.scenario import Scenario, risk_weights
 
@@ -62,12 +64,12 @@ class Population(ABC):
         check_type("scenario", scenario, Scenario)
         a, c, d = weights = risk_weights(scenario)
         convex = check_choice("formulation", formulation, ("convex", "literal")) == "convex"
-        k, loss = weights.k * convex, resolve_loss(loss)
+        k, surrogate = weights.k * convex, resolve_loss(loss)
         positives, negatives = self._scores(getattr(classifier, "decision_function", classifier))
         return (
-            (a + k) * positives.mean_loss(loss, 1)
-            + k * positives.mean_loss(loss, -1)
-            + (d - c) * negatives.mean_loss(loss, -1)
+            (a + k) * positives.mean_loss(surrogate, 1)
+            + k * positives.mean_loss(surrogate, -1)
+            + (d - c) * negatives.mean_loss(surrogate, -1)
         )
 
     def sample(
@@ -230,7 +232,7 @@ class _DiscreteScores:
     def flagged(self) -> float:
         return float(self.mass @ (self.values > 0))
 
-    def mean_loss(self, loss: Loss, sign: int) -> float:
+    def mean_loss(self, loss: Surrogate, sign: int) -> float:
         return float(self.mass @ loss.value(sign * self.values))
 
 
@@ -241,15 +243,5 @@ class _NormalScores:
     def flagged(self) -> float:
         return float(special.ndtr(self.mean / self.spread))
 
-    def mean_loss(self, loss: Loss, sign: int) -> float:
-        mean, spread, normal = sign * self.mean, self.spread, stats.norm
-        if isinstance(loss, Squared):
-            return ((mean - 1) ** 2 + spread**2) / 4
-        if isinstance(loss, DoubleHinge):
-            below = (np.array([-1, 1]) - mean) / spread
-            return float(spread * (below * normal.cdf(below) + normal.pdf(below)).sum() / 2)
-
-        def integrand(u: float) -> float:
-            return loss.value(np.array([mean + spread * u]))[0] * np.exp(-u * u / 2)
-
-        return integrate.quad(integrand, -9, 9, epsabs=1e-12, limit=200)[0] / np.sqrt(2 * np.pi)
+    def mean_loss(self, loss: Surrogate, sign: int) -> float:
+        return loss.normal_mean(sign * self.mean, self.spread)

@@ -1,16 +1,20 @@
 """Random, often nasty problems, each held against a model written separately.
 
-A solve must be certified and no worse than the reference, or raise one of our errors.
-The suite runs a few seeds; `python -m tests.campaign FIRST LAST` runs as many as wanted.
+A certified answer must be feasible and within the tolerance of the reference's, and an error must
+be true. Where the solver gives up, or the reference cannot judge, the case is counted apart, and
+the share of such cases is capped. The suite runs a few seeds, and
+`python -m tests.campaign FIRST LAST` as many as wanted.
 """
 
 import sys
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
+from joblib import Parallel, delayed
 from scipy import sparse
 from scipy.linalg import null_space
 
@@ -30,11 +34,27 @@ DISTORTIONS = {
     "float32": lambda X, rng: X.astype(np.float32),
     "non-contiguous": lambda X, rng: np.repeat(X, 2, axis=1)[:, ::2],
 }
-USER_CONSTRAINTS = {
-    "none": lambda w: [],
-    "sign": lambda w: [w >= 0],
-    "norm1": lambda w: [cp.norm1(w) <= 1],
-    "norm2": lambda w: [cp.norm2(w) <= 0.5],
+#: Each takes the coefficients, and the outputs on P and on U.
+CURVED = {
+    "norm1": lambda w, p, u: [cp.norm1(w) <= 1],
+    "norm2": lambda w, p, u: [cp.norm2(w) <= 0.5],
+}
+AFFINE = {
+    "none": lambda w, p, u: [],
+    "sign": lambda w, p, u: [w >= 0],
+    "box": lambda w, p, u: [w >= -0.1, w <= 0.3],
+    "monotone": lambda w, p, u: [w[1:] >= w[:-1]] if w.size > 1 else [w == 0.1],
+    "parity": lambda w, p, u: [cp.mean(u[::2]) == cp.mean(u[1::2])],
+    "outputs": lambda w, p, u: [p >= 0, cp.mean(u) <= 1],
+    "contradiction": lambda w, p, u: [w >= 0.1, cp.sum(w) <= 0],
+}
+USER_CONSTRAINTS = AFFINE | CURVED
+TOL = 1e-6
+#: The largest share of cases that may end in a way that proves nothing: among those of the native
+#: solver with a ridge that counts, and among the rest.
+CAPS = {
+    True: {"inaccurate": 0.005, "unconfirmed": 0.01},
+    False: {"inaccurate": 0.06, "unconfirmed": 0.06},
 }
 
 
@@ -53,13 +73,19 @@ class Case:
         problem = build(self.data, self.scenario, **self.settings)
         if self.user == "none":
             return problem
-        return problem.subject_to(*USER_CONSTRAINTS[self.user](problem.coef))
+        outputs = map(problem.output, (self.data.positive, self.data.unlabeled))
+        return problem.subject_to(*USER_CONSTRAINTS[self.user](problem.coef, *outputs))
 
     def objective(self, w, b, symbolic=False):
         s, data = self.settings, self.data
+        w = w if symbolic else w.astype(np.longdouble)  # the two-sided risk cancels huge squares
         g_p, g_u = (F @ w + b for F in self.features)
         squares, norm1 = (cp.sum_squares(w), cp.norm1(w)) if symbolic else (w @ w, abs(w).sum())
         penalty = s["lam"] / 2 * squares + s.get("l1", 0) * norm1
+        for label in set(s.get("feature_groups", ())):
+            part = w[np.flatnonzero(s["feature_groups"] == label)]
+            length = cp.norm2(part) if symbolic else np.sqrt(part @ part)
+            penalty += s["group_l1"] * np.sqrt(part.size) * length
         if "loss" in s:
             risk = risk_expression if symbolic else risk_value
             clamp = s.get("clamp_risk", False)
@@ -70,7 +96,8 @@ class Case:
 
     def constraints(self, w, b):
         s, prior = self.settings, self.scenario.train_prior
-        r, constraints = np.vstack(self.features) @ w + b, USER_CONSTRAINTS[self.user](w)
+        outputs = [F @ w + b for F in self.features]
+        r, constraints = cp.hstack(outputs), USER_CONSTRAINTS[self.user](w, *outputs)
         if s.get("constraint") == "nonnegative":
             constraints += [w >= 0, b >= 0]
         elif s.get("constraint") == "bounded":
@@ -81,19 +108,34 @@ class Case:
         constraints = self.constraints(cp.Constant(w), cp.Constant(b))
         return max((np.max(c.violation()) for c in constraints), default=0)
 
-    def reference(self):
-        """Return Clarabel's status, and the objective at its point if that is feasible."""
+    def references(self):
+        """Yield the status and the objective of each way to solve that ends at a feasible point.
+
+        The objective is None if the status is "unbounded" or "infeasible".
+        """
         w = cp.Variable(self.features[0].shape[1])
         b = cp.Variable() if self.settings.get("fit_intercept", True) else cp.Constant(0.0)
-        problem = cp.Problem(cp.Minimize(self.objective(w, b, True)), self.constraints(w, b))
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                problem.solve(cp.CLARABEL)
-            except cp.SolverError:
-                return "failed", np.inf
-        if w.value is None or self.violation(w.value, b.value) > 1e-9:
-            return problem.status, np.inf
-        return problem.status, self.objective(w.value, b.value)
+        tight = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-12)
+        ways = [(1, cp.CLARABEL, {}), (1 / self.unit(), cp.CLARABEL, tight)]
+        ways += [
+            (100 / self.unit(), cp.CLARABEL, {}),
+            (1, cp.SCS, {"eps": 1e-10, "max_iters": 5000}),
+        ]
+        for factor, solver, options in ways:
+            objective = cp.Minimize(factor * self.objective(w, b, True))
+            problem = cp.Problem(objective, self.constraints(w, b))
+            with warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
+                problem.solve(solver, **options)
+            if problem.status in ("unbounded", "infeasible"):
+                yield problem.status, None
+            elif (
+                problem.status and w.value is not None and self.violation(w.value, b.value) <= 1e-9
+            ):
+                yield problem.status, self.objective(w.value, b.value)
+
+    def unit(self):
+        a, c, d, k = abcdk(self.scenario)
+        return min(a, d - c) + k if "loss" in self.settings else 0.5
 
     def has_a_free_fall(self):
         """Tell whether some model is zero on one sample and has a mean on the other.
@@ -108,20 +150,34 @@ class Case:
             squared = squared[self.data.unlabeled_weight > 0]
         return quadratic and np.abs(other.mean(axis=0) @ null_space(squared, 1e-7)).sum() > 1e-10
 
-    def check(self, solution):
-        """Assert that a certified solution is feasible, and as good as the reference."""
-        a, c, d, k = abcdk(self.scenario)
+    def confirms(self, solution):
+        """Assert that nothing refutes a certified solution; tell whether a reference agrees."""
         w, b = solution.coef, solution.intercept
-        value, unit = self.objective(w, b), min(a, d - c) + k if "loss" in self.settings else 0.5
-        slack = 3e-6 * max(abs(value), unit)
-        if self.settings.get("loss") == "squared":  # the two-sided formula cancels huge squares
-            slack += 1e-15 * (a + c) * np.max((self.features[0] @ w + b) ** 2)
+        value = self.objective(w, b)
+        size = max(abs(value), self.unit())
         assert solution.status == "optimal"
-        assert abs(solution.objective - value) <= slack
+        assert abs(solution.objective - value) <= TOL * size
         assert self.violation(w, b) <= 1e-5 * (1 + np.abs(w).max())
-        status, best = self.reference()
-        assert value <= best + slack, (value, best)
-        assert status != "unbounded" or self.settings["lam"] > 0
+        for status, best in self.references():
+            if best is None:  # with a ridge and a feasible point in hand, it is the one that errs
+                assert status == "infeasible" or self.settings["lam"] > 0
+                continue
+            assert value <= best + TOL * size, (value, best)
+            if best <= value + 10 * TOL * size:  # a reference far above ours could refute nothing
+                return True
+        return False
+
+    def confirms_no_bound(self):
+        """Assert that nothing refutes an `UnboundedError`; tell whether anything bears it out."""
+        assert self.settings["lam"] == 0
+        ends = list(self.references())
+        falls = any(
+            status == "unbounded" or (best or 0) < -1e3 * self.unit() for status, best in ends
+        )
+        if falls or (self.user == "none" and self.has_a_free_fall()):
+            return True
+        assert all(status != "optimal" for status, _ in ends), ends
+        return False
 
 
 def draw_rows(rng, distortion, n_positive=None):
@@ -159,46 +215,72 @@ def draw_case(seed):
     weight = pick(None, None, np.append(1, rng.integers(0, 4, U.shape[0] - 1)))
     data = pucvx.PUData(P, U, unlabeled_weight=weight)
     solver = pick(*["auto"] * 8, "clarabel", "clarabel", "ecos", "osqp", "scs")
-    user = pick(*["none"] * 14, *USER_CONSTRAINTS)
+    user = pick(*["none"] * 15, "sign", *CURVED)
     return Case(data, scenario, settings, features, distortion, user, solver)
 
 
+def with_terms(case, seed):
+    """Give half the cases that have no constraint an affine one, and a quarter of risks groups."""
+    rng, settings, user = np.random.default_rng([seed, 1]), case.settings, case.user
+    if user == "none" and rng.random() < 0.5:
+        user = str(rng.choice(list(AFFINE)[1:], p=[0.19] * 5 + [0.05]))
+    if "loss" in settings and rng.random() < 0.25:
+        size = case.features[0].shape[1]
+        groups = rng.integers(0, size // 3 + 2, size)
+        settings = settings | {"group_l1": rng.choice([1e-3, 0.03]), "feature_groups": groups}
+    return replace(case, settings=settings, user=user)
+
+
 def outcome(case):
-    """Return how a case ended, having asserted that this was a truthful way to end."""
+    """Return how a case ended, having asserted that nothing shows this ending to be false."""
     options = {"max_iter": 10_000} if case.solver in ("osqp", "scs") else None
     try:
         solution = case.problem().solve(case.solver, options=options)
     except pucvx.UnboundedError:
-        status, best = case.reference()
-        assert case.settings["lam"] == 0
-        assert status != "optimal" or best < -1e3 or case.has_a_free_fall(), (status, best)
-        return "unbounded"
+        return "unbounded" if case.confirms_no_bound() else "unconfirmed"
     except pucvx.InfeasibleError:
-        raise AssertionError("every case here is feasible") from None
+        ends = [status for status, _ in case.references()]
+        assert set(ends) <= {"infeasible", "unbounded"}
+        return "infeasible" if "infeasible" in ends else "unconfirmed"
     except pucvx.SolveError:
+        assert case.user != "contradiction"
         return "inaccurate"
-    except pucvx.InputError:
-        assert case.solver in ("osqp", "ecos")
+    except pucvx.InputError as error:
+        if case.solver not in ("osqp", "ecos") or "These can solve it" not in str(error):
+            raise
         return "not taken"
-    case.check(solution)
-    return "certified"
+    return "certified" if case.confirms(solution) else "unconfirmed"
+
+
+def run(seed):
+    """Return a case's solver, its range of `lam`, and how it ended."""
+    case = with_terms(draw_case(seed), seed)
+    try:
+        result = outcome(case)
+    except Exception as error:
+        result = "FAULT"
+        print(seed, case.solver, "FAULT", repr(error)[:150], flush=True)
+    solver = case.solver.replace("auto", "native" if case.user in AFFINE else "clarabel")
+    return solver, "lam >= 1e-5" if case.settings["lam"] > 1e-9 else "lam <= 1e-10", result
+
+
+def excesses(ends):
+    """Return the share of each ending that is more common than its cap allows."""
+    found = {}
+    for is_core, caps in CAPS.items():
+        results = [end[2] for end in ends if (end[:2] == ("native", "lam >= 1e-5")) == is_core]
+        for name, cap in (caps | {"FAULT": 0}).items():
+            if results.count(name) > cap * len(results):
+                found[is_core, name] = results.count(name) / len(results)
+    return found
 
 
 def main(first, last):
-    counts = Counter()
-    for seed in range(first, last):
-        case = draw_case(seed)
-        try:
-            result = outcome(case)
-        except Exception as error:
-            result = f"FAULT {type(error).__name__}"
-            print(seed, case.solver, "FAULT", repr(error)[:150], flush=True)
-        solver = "native" if (case.solver, case.user) == ("auto", "none") else case.solver
-        counts[
-            solver, "lam >= 1e-5" if case.settings["lam"] > 1e-9 else "lam <= 1e-10", result
-        ] += 1
-    for key, count in sorted(counts.items()):
+    ends = Parallel(-1)(map(delayed(run), range(first, last)))
+    for key, count in sorted(Counter(ends).items()):
         print(*key, count, sep="\t")
+    if too_many := excesses(ends):
+        sys.exit(f"Too many: {too_many}")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,7 @@ def expected_failures(estimator):
 @parametrize_with_checks(
     [
         PUClassifier(0.5, cv=2),
+        RiskClassifier(0.5),
         RiskClassifier(0.5, cv=2, loss="squared", lam=0.1),
         RatioClassifier(0.5, cv=2, basis=SMALL, lam=[0.1, 0.01], width=1.0),
     ],

@@ -1,6 +1,7 @@
 """Inputs that strain the numerics, and a short run of the random campaign."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from scipy import sparse
 import pucvx
 from pucvx import PUData, Scenario
 
-from .campaign import DISTORTIONS, Case, draw_case, outcome
+from .campaign import DISTORTIONS, Case, draw_case, excesses, outcome, run
 from .reference import DOWN, LOSSES, UP, blobs
 
 EXTREMES = [
@@ -74,14 +75,29 @@ def test_a_column_of_timestamps_changes_only_the_intercept(data, loss, convert):
     assert floored.certify(free.coef, free.intercept).primal_feasibility > 0.01
 
 
-# The last seeds reach a one-row sparse system, constant columns with no ridge, and a
-# problem whose only bound is a user's constraint.
-@pytest.mark.parametrize("seed", [*range(40), 675, 1244, 1608, 5378])
-def test_campaign(seed):
-    case = draw_case(seed)
-    result = outcome(case)
-    if case.solver == "auto" and case.settings["lam"] >= 1e-3:
-        assert result == "certified"
+# A one-row sparse system, and constant columns with no ridge.
+@pytest.mark.parametrize("seed", [675, 1244, 1608])
+def test_faults_that_the_campaign_found(seed):
+    assert outcome(draw_case(seed)) == "certified"
+
+
+def test_a_ray_that_a_constraint_cuts_off_is_not_called_unbounded():
+    assert outcome(draw_case(5378)) != "unbounded"
+
+
+def test_campaign():
+    assert excesses([run(seed) for seed in range(150)]) == {}
+
+
+def test_the_campaign_can_fail(monkeypatch):
+    case = make_case("logistic", DOWN)
+    solution = replace(case, settings=case.settings | {"lam": 3e-3}).problem().solve()
+    claim = replace(solution, objective=float(case.objective(solution.coef, solution.intercept)))
+    with pytest.raises(AssertionError):
+        case.confirms(claim)
+    monkeypatch.setattr(Case, "references", lambda case: iter(()))
+    assert outcome(case) == "unconfirmed"
+    assert excesses([("native", "lam >= 1e-5", "unconfirmed")])
 
 
 def test_solving_from_several_threads(data):

@@ -1,8 +1,10 @@
 """Imports run one way, and the heavy ones wait until they are needed."""
 
 import ast
+import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,23 @@ def imports(module, tree):
                 yield next(name for parts in options if (name := ".".join(parts)) in MODULES)
 
 
+def foreign_private_names(tree):
+    """Return the private names that a module imports, or uses on an object and never defines."""
+    used, defined = set(), set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.ImportFrom(names=aliases):
+                used |= {alias.name for alias in aliases}
+            case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                defined.add(name)
+            case ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
+                used.add(name)
+            case ast.FunctionDef(name=name) | ast.AnnAssign(target=ast.Name(id=name)):
+                defined.add(name)
+    dasks = {"_meta"}  # Dask documents it as the way to learn the type of an array's chunks
+    return {name for name in used - defined - dasks if re.match("_[a-zA-Z]", name)}
+
+
 def rank(module):
     layer = module.split(".")[0]
     return LAYERS.index(layer) if layer.startswith("_") else len(LAYERS)
@@ -50,6 +69,18 @@ def test_imports_run_one_way(layer):
         for target in imports(module, MODULES[module]):
             assert rank(target) <= rank(module), (module, target)
             assert not target.startswith(MAY_NOT_KNOW.get(layer, ())), (module, target)
+
+
+def test_no_import_runs_in_a_circle():
+    graph = {module: set(imports(module, tree)) for module, tree in MODULES.items()}
+    assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
+
+
+def test_no_module_touches_the_private_names_of_another():
+    trespass = "from .a import _b; x._c(); replace(x, _d=1); self._e; y._e"
+    assert foreign_private_names(ast.parse(trespass)) == {"_b", "_c", "_d"}
+    found = {module: foreign_private_names(tree) for module, tree in MODULES.items()}
+    assert {module: names for module, names in found.items() if names} == {}
 
 
 def test_a_native_solve_needs_neither_cvxpy_nor_scikit_learn():

@@ -44,21 +44,6 @@ def test_a_path_on_many_features(loss):
         assert alone.certify(solution.coef, solution.intercept, solution.duals).ok
 
 
-@pytest.mark.parametrize("fit_intercept", [True, False])
-def test_the_path_certificate_is_the_certificate(data, fit_intercept):
-    from pucvx._program.ridge_path import certify_ridge_path
-
-    problem = risk_problem(data, UP, loss="squared", lam=0.1, fit_intercept=fit_intercept)
-    coef, intercept = np.array([0.1, 0.5, -0.2]), 0.3 * fit_intercept
-    theta = np.append(coef, intercept)[: 3 + fit_intercept, None]
-    ((value, report),) = certify_ridge_path(problem._program, np.array([0.1]), theta, 1e-6)
-    general = problem.certify(coef, intercept, tol=1e3)
-    assert value == pytest.approx(problem.value(coef, intercept))
-    assert not report.ok
-    assert report.duality_gap == pytest.approx(general.duality_gap)
-    assert report.stationarity == pytest.approx(general.stationarity, rel=1e-5)
-
-
 @pytest.mark.parametrize("loss", LOSSES)
 def test_features_computed_by_blocks(monkeypatch, loss):
     data, basis = blobs(300, 6000), GaussianBasis(n_centers=120)
@@ -116,6 +101,17 @@ def test_a_cluster_gives_the_same_answer(cluster, data, build, settings, basis):
     np.testing.assert_allclose(
         solution.posterior(spread.unlabeled), expected.posterior(local.unlabeled), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_constraints_and_groups_on_dask_rows(data, loss):
+    def solve(data):
+        problem = risk_problem(data, UP, loss=loss, group_l1=0.01, feature_groups=[0, 0, 1])
+        return problem.subject_to(cp.diff(problem.coef) <= 0, problem.coef <= 0.2).solve()
+
+    local, spread = map(solve, lazy(data))
+    np.testing.assert_allclose(spread.coef, local.coef, atol=1e-6)
+    assert spread.coef.max() == 0.2
 
 
 def test_estimators_predict_on_dask_rows(data):

@@ -38,7 +38,10 @@ def test_any_dcp_term_is_solved_and_certified(data, loss, kind):
     solution = problem.solve()
     w, b, objective = linear_model(data, DOWN, loss)
     constraints, penalty = TERMS[kind](w, b)
-    assert (solution.status, solution.solver) == ("optimal", "clarabel")
+    assert (solution.status, solution.solver) == (
+        "optimal",
+        "native" if kind == "linear" else "clarabel",
+    )
     assert solution.objective == pytest.approx(minimum(objective + penalty, constraints), rel=1e-6)
     assert problem.value(solution.coef, solution.intercept) == pytest.approx(solution.objective)
     assert problem.certify(solution.coef, solution.intercept).ok
@@ -94,7 +97,10 @@ def test_unbounded_unless_a_constraint_holds_it():
         (lambda p, q: p.subject_to(q.coef >= 0), "coef of another problem"),
         (lambda p, q: p.subject_to(p.coef <= cp.Variable(name="on", boolean=True)), "variable on"),
         (lambda p, q: p.subject_to(p.coef <= cp.Parameter()).solve(), "without a value"),
-        (lambda p, q: p.subject_to(p.coef >= 0).solve("native"), "can solve it: clarabel"),
+        (
+            lambda p, q: p.subject_to(cp.norm1(p.coef) <= 1).solve("native"),
+            "can solve it: clarabel",
+        ),
         (lambda p, q: p.subject_to(cp.norm2(p.coef) <= 1).solve("osqp"), "cannot take"),
     ],
 )

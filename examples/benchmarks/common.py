@@ -22,7 +22,9 @@ def set_names(folder):
     return ["susy8" if name == "susy" and stand_in else name for name in datasets.NAMES]
 
 
-load = cache(datasets.load)
+@cache
+def load(name, folder):
+    return datasets.load(name, folder)
 
 
 def split(name, folder, train_prior, test_prior, seed):

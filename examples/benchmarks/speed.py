@@ -5,6 +5,7 @@ Each of our times runs from the raw arrays to the certified solution.
 
 import re
 
+import constrained
 import rivals
 import scale
 from common import parser, print_header, print_row
@@ -14,7 +15,14 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(rivals.general_solvers, rivals.toolbox, rivals.tuned_ulsif, rivals.paths),
-        *(rivals.default_fit, scale.dense, scale.large_fit, scale.text, scale.cluster),
+        *(
+            rivals.default_fit,
+            constrained.constraints,
+            scale.dense,
+            scale.large_fit,
+            scale.text,
+            scale.cluster,
+        ),
     )
 }
 

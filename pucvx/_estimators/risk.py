@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from .._modeling.builders import risk_problem
-from .._modeling.links import RiskLink
+from .._modeling.links import LINKED_LOSSES, RiskLink
 from .._modeling.predictor import model_of, read_as
 from .._modeling.problem import Problem
 from .._modeling.solution import Solution
@@ -27,7 +27,7 @@ class RiskClassifier(PUEstimator):
 
     Parameters
     ----------
-    loss, clamp_risk, l1
+    loss, clamp_risk, l1, group_l1
         As for `risk_problem`, or a sequence to choose from.
     formulation : {"convex", "literal"}
         As for `risk_problem`. Settings at which the literal risk is unbounded are skipped.
@@ -41,6 +41,8 @@ class RiskClassifier(PUEstimator):
         `coef` multiplies the standardised inputs, so set `scale=False` to bound `coef_` itself.
     solver : str or Solver
         As for `Problem.solve`.
+    feature_groups : array-like, optional
+        As for `risk_problem`. With the linear basis, that is one label for each column.
 
     Examples
     --------
@@ -75,6 +77,8 @@ class RiskClassifier(PUEstimator):
         n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = 0,
+        group_l1: Any = 0.0,
+        feature_groups: Any = None,
     ) -> None:
         super().__init__(
             train_prior,
@@ -98,6 +102,8 @@ class RiskClassifier(PUEstimator):
         self.width = width
         self.constraints = constraints
         self.solver = solver
+        self.group_l1 = group_l1
+        self.feature_groups = feature_groups
 
     def _tune_and_solve(self, search: Search, scenario: Scenario) -> tuple[list[Trial], Solution]:
         if not (self.constraints is None or callable(self.constraints)):
@@ -106,7 +112,12 @@ class RiskClassifier(PUEstimator):
         scaled = replace(
             scenario, cost_fn=scenario.cost_fn / (a + c), cost_fp=scenario.cost_fp / (a + c)
         )
-        build = partial(risk_problem, scenario=scaled, formulation=self.formulation)
+        build = partial(
+            risk_problem,
+            scenario=scaled,
+            formulation=self.formulation,
+            feature_groups=self.feature_groups,
+        )
         bases = list(Bases(self.basis, self.width, search).each(whiten=self.constraints is None))
         lams = lam_grid(self.lam)
         settings = [
@@ -118,7 +129,7 @@ class RiskClassifier(PUEstimator):
                 self.constraints,
                 self.solver,
             )
-            for params in combinations(loss=self.loss, clamp_risk=self.clamp_risk, l1=self.l1)
+            for params in combinations(**self._tuned())
             for width, basis in bases
         ]
         judge: Judge = negative_risk
@@ -127,11 +138,15 @@ class RiskClassifier(PUEstimator):
         trials = search.run(settings, judge, "tuning")
         return trials, _in_costs_of(scenario, search.solve_best(trials))
 
+    def _tuned(self) -> dict[str, Any]:
+        """Return the settings of `risk_problem` to try. Each is a column of `cv_results_`."""
+        tuned = {"loss": self.loss, "clamp_risk": self.clamp_risk, "l1": self.l1}
+        has_groups = self.feature_groups is not None or choices("group_l1", self.group_l1) != [0]
+        return tuned | {"group_l1": self.group_l1} if has_groups else tuned
+
     def _yields_ratio(self, scenario: Scenario) -> bool:
         convex = self.formulation != "literal" or risk_weights(scenario).k == 0
-        return convex and all(
-            loss in ("squared", "logistic") for loss in choices("loss", self.loss)
-        )
+        return convex and all(loss in LINKED_LOSSES for loss in choices("loss", self.loss))
 
     def _will_have_ratio(self) -> bool:
         try:

@@ -8,17 +8,25 @@ from .._features.bases import Applied, fit_basis
 from .._features.inputs import Inputs
 from .._features.maps import ChainMap, FeatureMap, GaussianMap, ScaleMap
 from .._program.design import Design
-from .._program.program import Program, Risk, ScoreBound
+from .._program.operators import Entries, Scores
+from .._program.program import Program
+from .._program.risk import Risk
 from .._program.sample import far_origin, make_sample
+from .._program.sets.box import Inequality
+from .._program.term import Term
 from .._task.arrays import Array
 from .._task.checks import check_choice, check_flag, check_positive, check_type
 from .._task.data import PUData, check_prior, marked_share, refuse_dask
 from .._task.errors import InputError
-from .._task.losses import LOSSES, DoubleHinge, Logistic, Loss, Squared, resolve_loss
+from .._task.losses import LOSSES, resolve_loss
+from .._task.losses.own import Loss
+from .._task.losses.surrogate import Surrogate
 from .._task.scenario import Scenario, risk_weights
 from .links import Link, NoLink, RatioLink, RiskLink
 from .model import Model
+from .penalties import penalties
 from .problem import Problem
+from .statement import Statement
 
 
 def risk_problem(
@@ -32,6 +40,8 @@ def risk_problem(
     fit_intercept: bool = True,
     formulation: str = "convex",
     clamp_risk: bool = False,
+    group_l1: float = 0.0,
+    feature_groups: Any = None,
 ) -> Problem:
     r"""Build the problem of minimising a PU estimate of the scenario's risk.
 
@@ -61,6 +71,11 @@ def risk_problem(
         paper's risk, $k = 0$, which is not convex when $a < c$.
     clamp_risk : bool
         Clamp the estimated risk on negatives at zero, which curbs overfitting.
+    group_l1 : float
+        The weight of the group lasso, $\sum_G \sqrt{|G|}\,\|w_G\|_2$, which sets whole groups of
+        coefficients to exactly zero.
+    feature_groups : array-like, optional
+        One label for each feature of the basis; features with equal labels form a group.
 
     Examples
     --------
@@ -71,8 +86,7 @@ def risk_problem(
     ('optimal', array([ 1, -1]))
     """
     _check_task(data, scenario)
-    loss = resolve_loss(loss)
-    lam, l1 = check_positive("lam", lam, or_zero=True), check_positive("l1", l1, or_zero=True)
+    surrogate, lam = resolve_loss(loss), check_positive("lam", lam, or_zero=True)
     a, c, d = weights = risk_weights(scenario)
     k = weights.k
     concave = check_choice("formulation", formulation, ("convex", "literal")) == "literal" and k > 0
@@ -81,18 +95,19 @@ def risk_problem(
             "clamp_risk needs a convex risk, and the literal one is not convex when the "
             "scenario's threshold is above 1/2. Use formulation='convex'."
         )
-    if concave or clamp_risk or not isinstance(loss, Squared | Logistic):
+    if concave or clamp_risk or not (surrogate.is_smooth and isinstance(loss, str)):
         refuse_dask("This loss, formulation or clamp_risk", data.positive)
     features, design = _featurize(data, basis, fit_intercept)
+    terms = penalties(design.n_features, l1, group_l1, feature_groups)
 
     def risk(on_positives: float, against_positives: float, on_unlabeled: float) -> Risk:
         """Write E_P[p·ℓ(g) + q·ℓ(−g)] + u·E_U[ℓ(−g)] with ℓ(−g) = ℓ(g) + g."""
         share = on_positives + against_positives
         shares = np.array([share if abs(share) > 1e-13 * a + 1e-15 * c else 0.0, on_unlabeled])
-        return _risk(design, loss, shares, np.array([against_positives, on_unlabeled]))
+        return _risk(design, surrogate, shares, np.array([against_positives, on_unlabeled]))
 
     def program(*risks: Risk, unit: float) -> Program:
-        return Program(design, loss, risks, unit, lam, l1).without_idle_samples()
+        return Program(design, surrogate, risks, unit, lam, terms).without_idle_samples()
 
     # The unit is the risk of the better constant classifier.
     clamp = [risk(a + k, k, 0.0)] if clamp_risk else []
@@ -100,8 +115,8 @@ def risk_problem(
     if concave:
         literal = program(risk(a, -c, d), unit=min(a, d - c) + k)
         reason = "the literal risk gives none when it is not convex. Use formulation='convex'."
-        return Problem(literal, _blank(features, NoLink(reason), scenario), convex)
-    return Problem(convex, _blank(features, _risk_link(loss, scenario), scenario))
+        return Problem(Statement(literal, _blank(features, NoLink(reason), scenario), convex))
+    return Problem(Statement(convex, _blank(features, _risk_link(surrogate, scenario), scenario)))
 
 
 def ratio_problem(
@@ -145,25 +160,27 @@ def ratio_problem(
     forward = check_choice("direction", direction, ("p/u", "u/p")) == "p/u"
     check_choice("constraint", constraint, ("nonnegative", "bounded", "unconstrained"))
     lam, prior = check_positive("lam", lam, or_zero=True), scenario.train_prior
-    bounds: tuple[ScoreBound, ...] = ()
     if constraint == "bounded":
         refuse_dask("constraint='bounded'", data.positive)
         if not fit_intercept:
             raise InputError("constraint='bounded' can be infeasible without fit_intercept=True.")
-        bounds = (ScoreBound("lower", 1.0, 0.0 if forward else prior),)
-        bounds += (ScoreBound("upper", -1.0, 1 / prior),) * forward
     features, design = _featurize(
         data, basis, fit_intercept, may_centre=constraint != "nonnegative"
     )
+    terms: tuple[Term, ...] = ()
     if constraint == "nonnegative":
         _check_nonnegative(features.basis, design)
+        terms = (Term("nonnegative", Entries(np.arange(design.size), -1.0), Inequality()),)
+    elif constraint == "bounded":
+        lower = Term("lower", Scores(-1.0, design.n_rows), Inequality(), 0.0 if forward else -prior)
+        upper = Term("upper", Scores(1.0, design.n_rows), Inequality(), 1 / prior)
+        terms = (lower, upper) if forward else (lower,)
     # With the squared loss, r²/2 = 2·ℓ(r) + r − 1/2.
     denominator = np.array([0.0, 1.0] if forward else [1.0, 0.0])
     loss = LOSSES["squared"]
     risk = _risk(design, loss, 2 * denominator, 2 * denominator - 1, -0.5)
-    program = Program(design, loss, (risk,), 0.5, lam, 0.0, constraint == "nonnegative", bounds)
-    link = RatioLink(direction, prior)
-    return Problem(program.without_idle_samples(), _blank(features, link, scenario))
+    program = Program(design, loss, (risk,), 0.5, lam, terms).without_idle_samples()
+    return Problem(Statement(program, _blank(features, RatioLink(direction, prior), scenario)))
 
 
 def _check_task(data: PUData, scenario: Scenario) -> None:
@@ -195,18 +212,19 @@ def _blank(features: Applied, link: Link, scenario: Scenario) -> Model:
     return Model(features.inputs, features.basis, link, scenario, np.empty(0))
 
 
-def _risk(design: Design, loss: Loss, shares: Array, slopes: Array, constant: float = 0.0) -> Risk:
+def _risk(
+    design: Design, loss: Surrogate, shares: Array, slopes: Array, constant: float = 0.0
+) -> Risk:
     """Return the risk with these weights on each sample's mean loss and mean score."""
-    if isinstance(loss, Squared) and not design.wide:
+    if loss.is_quadratic and not design.wide:
         design.second_moments(shares)  # needed anyway, and then the mean costs no further pass
     return Risk(shares, design.mean(slopes), constant)
 
 
-def _risk_link(loss: Loss, scenario: Scenario) -> Link:
-    if isinstance(loss, Squared | Logistic):
-        return RiskLink("squared" if isinstance(loss, Squared) else "logistic", scenario)
-    name = "the double hinge" if isinstance(loss, DoubleHinge) else type(loss).__name__
-    return NoLink(f"{name} gives none. Use loss='logistic' or 'squared', or ratio_problem.")
+def _risk_link(loss: Surrogate, scenario: Scenario) -> Link:
+    if loss.has_link:
+        return RiskLink(loss.name, scenario)
+    return NoLink(f"{loss.title} gives none. Use loss='logistic' or 'squared', or ratio_problem.")
 
 
 def _check_nonnegative(basis: FeatureMap, design: Design) -> None:

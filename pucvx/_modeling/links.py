@@ -6,26 +6,26 @@ import numpy as np
 
 from .._task.arrays import RowVector
 from .._task.checks import check_choice, check_share
+from .._task.losses import LOSSES
 from .._task.scenario import Scenario, risk_weights
+
+LINKED_LOSSES = tuple(name for name, loss in LOSSES.items() if loss.has_link)
 
 
 @dataclass(frozen=True)
 class RiskLink:
-    """The link of the convex risk of `scenario`, with the "squared" or "logistic" loss."""
+    """The link of the convex risk of `scenario`, with one of `LINKED_LOSSES`."""
 
     loss: str
     scenario: Scenario
 
     def __post_init__(self) -> None:
-        check_choice("loss", self.loss, ("squared", "logistic"))
+        check_choice("loss", self.loss, LINKED_LOSSES)
 
     def ratio(self, output: RowVector) -> RowVector:
         """Return the ratio, which lies in ``[0, 1/π]``."""
         a, c, d = weights = risk_weights(self.scenario)
-        if self.loss == "squared":
-            eta = (output + 1) / 2
-        else:
-            eta = 1 / (1 + np.exp(np.minimum(-output, 700)))
+        eta = LOSSES[self.loss].probability(output)
         eta = np.clip(eta, 0, min(1, 1 / (2 * self.scenario.threshold)))
         return eta * d / (a + weights.k - eta * max(a - c, 0))
 
@@ -40,7 +40,7 @@ class RiskLink:
         a, c, d = weights = risk_weights(self.scenario)
         ratio = scenario.threshold / scenario.train_prior
         eta = ratio * (a + weights.k) / (d + ratio * max(a - c, 0))
-        return 2 * eta - 1 if self.loss == "squared" else np.log(eta / (1 - eta))
+        return LOSSES[self.loss].margin(eta)
 
 
 @dataclass(frozen=True)

@@ -1,54 +1,71 @@
 """Running a solver on a problem, and turning what comes back into a solution or an error."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._program.program import Point, Program
 from .._solvers.convex_concave import convex_concave
 from .._solvers.dispatch import choose_method
-from .._solvers.factorization import ridge_path
-from .._solvers.method import Method, Result, solve_convex
-from .._solvers.native import Native
+from .._solvers.method import Method, NoFeasiblePoint, RayFound, Result
+from .._solvers.native.factorization import ridge_path
+from .._solvers.native.solver import Native
+from .._solvers.solve import solve_convex
 from .._task.checks import check_positive
-from .._task.errors import InputError, SolveError, UnboundedError
-from .._task.losses import Squared
+from .._task.errors import InputError, SolveError
+from . import advice
 from .solution import Solution
-
-if TYPE_CHECKING:
-    from .problem import Problem
+from .statement import Statement
 
 
 class Path:
-    """Solves one problem for one `lam` after another, each starting from the last."""
+    """Solves one problem for one `lam` after another, each starting from the last.
+
+    `arguments` are those that the user can set, and so the only ones that errors may name.
+    """
 
     def __init__(
-        self, problem: "Problem", lams: Sequence[float], solver: Any, tol: float, options: Any
+        self,
+        statement: Statement,
+        lams: Sequence[float],
+        solver: Any,
+        tol: float,
+        options: Any = None,
+        arguments: Collection[str] = advice.MODELING_ARGUMENTS,
     ) -> None:
         if options is not None and not isinstance(options, Mapping):
             raise InputError(f"options must be a dict of solver settings, got {options!r}.")
-        self._clock = time.perf_counter()
-        self._problem, self._tol, self._options = problem, check_positive("tol", tol), options or {}
-        self._program, self._form = problem._with_terms()
-        self._method: Method = choose_method(solver, self._program)
+        self._clock = time.perf_counter() - (statement.terms.seconds if statement.terms else 0)
+        self._statement, self._arguments = statement, arguments
+        self._tol, self._options = check_positive("tol", tol), options or {}
+        self._method: Method = choose_method(solver, statement.program)
         self._solved: list[tuple[float, Point]] = []
         together = isinstance(self._method, Native) and not options
-        self._ready = ridge_path(self._program, lams, self._tol) if together else {}
+        self._ready = ridge_path(statement.program, lams, self._tol) if together else {}
 
     def solve(self, lam: float, check: bool = True) -> Solution:
         """Return the solution for `lam`."""
-        result, verdict = self._ready.get(lam), "optimal"
-        if result is None:
-            program = self._program if lam == self._program.lam else replace(self._program, lam=lam)
-            result = self._convex(program) if program.is_convex else self._descend(program)
-            verdict = "optimal" if program.is_convex else "stationary"
+        result, verdict = (self._ready[lam], "optimal") if lam in self._ready else self._run(lam)
         solution = self._solution(result, verdict if result.kkt.ok else "inaccurate")
         if check and not result.kkt.ok:
-            raise SolveError(self._complaint(result, lam), solution)
+            raise SolveError(
+                advice.inaccuracy(self._method.name, result, lam, self._arguments), solution
+            )
         return solution
+
+    def _run(self, lam: float) -> tuple[Result, str]:
+        program = self._statement.program.at(lam)
+        try:
+            if program.is_convex:
+                return self._convex(program), "optimal"
+            return self._descend(program), "stationary"
+        except RayFound as ray:
+            raise advice.unbounded(program, ray.by_intercept, self._arguments) from None
+        except NoFeasiblePoint:
+            raise advice.infeasible(self._arguments) from None
 
     def _convex(self, program: Program) -> Result:
         start = _warm_start(self._solved, program.lam)
@@ -58,31 +75,26 @@ class Path:
         return result
 
     def _descend(self, program: Program) -> Result:
-        if isinstance(program.loss, Squared) and program.block is None:
-            raise UnboundedError(
-                f"The literal squared risk is unbounded at lam={program.lam:g}: its Hessian has "
-                "a negative eigenvalue. Raise lam, or use formulation='convex'."
-            )
-        assert self._problem._warm_up is not None
-        first = self._convex(replace(self._problem._warm_up, lam=program.lam, block=program.block))
+        if program.loss.is_quadratic and self._statement.terms is None:
+            raise advice.indefinite(program.lam)
+        assert self._statement.warm_up is not None
+        first = self._convex(self._statement.warm_up.at(program.lam))
         if not first.kkt.ok:
             return replace(first, objective=program.value(first.candidate.point))
         return convex_concave(self._method, program, first, self._tol, self._options)
 
     def _solution(self, result: Result, status: str) -> Solution:
-        problem, point = self._problem, result.candidate.point
-        coef, intercept = self._program.design.unpack(point.theta)
-        prices, variables = (
-            problem._terms.read(self._form, point, intercept) if self._form else ((), {})
-        )
+        statement, point = self._statement, result.candidate.point
+        coef, intercept = statement.program.design.unpack(point.theta)
+        duals = statement.public_duals(point)
+        read: Any = (), {}
+        if statement.terms and "cones" in duals and np.isfinite(coef).all():
+            read = statement.terms.read(coef, intercept, point.auxiliary, duals["cones"])
         started, self._clock = self._clock, time.perf_counter()
         return Solution(
-            *(
-                replace(problem._model, coef=coef, intercept=intercept),
-                point.duals,
-                prices,
-                variables,
-            ),
+            replace(statement.blank, coef=coef, intercept=intercept),
+            duals,
+            *read,
             objective=float(result.objective),
             status=status,
             kkt=result.kkt,
@@ -90,16 +102,7 @@ class Path:
             iterations=result.candidate.iterations,
             solve_time=self._clock - started,
             history=result.history,
-            polished=False,
-        )
-
-    def _complaint(self, result: Result, lam: float) -> str:
-        limited = "limit" in result.candidate.remark or "max_iter" in result.candidate.remark
-        first = "Raise options['max_iter'], raise" if limited else "Raise"
-        return (
-            f"The {self._method.name} solver {result.candidate.remark or 'stopped'}, and its "
-            f"answer at lam={lam:g} is inaccurate. {first} lam, standardise the columns, loosen "
-            f"tol or try another solver; check=False returns the point as it is.\n{result.kkt}"
+            polished=result.candidate.polished,
         )
 
 

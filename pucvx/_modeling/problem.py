@@ -9,20 +9,19 @@ import numpy as np
 from .._program.certificate import certify
 from .._program.program import Point, Program
 from .._program.report import KKTReport
+from .._solvers.completion import completed
 from .._solvers.convex_concave import majorant
-from .._solvers.dispatch import completed, dual_shapes
-from .._solvers.protocol import QP
+from .._solvers.external.protocol import QP
 from .._task.checks import check_number, check_positive
 from .._task.data import refuse_dask
 from .._task.errors import InputError
 from .._task.matrices import as_numbers
-from .model import Model
 from .path import Path
 from .solution import Solution
+from .statement import Statement
 
 if TYPE_CHECKING:
-    from .._solvers.conic_form import ConicForm
-    from .terms import Terms
+    from .user_terms import UserTerms
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,16 +38,13 @@ class Problem:
     ('optimal', array([0.25]))
     """
 
-    _program: Program
-    #: The model that a solve gives its coefficients.
-    _model: Model
-    #: For the literal risk, the convex formulation whose solution its descent starts from.
-    _warm_up: Program | None = None
+    #: What the builder wrote, without the user's terms.
+    _built: Statement
     #: Holds the CVXPY side once it exists, so that CVXPY is imported only when it is used.
-    _lazy: dict[str, "Terms"] = field(default_factory=dict)
+    _lazy: dict[str, "UserTerms"] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        program = self._program
+        program = self._built.program
         return f"Problem({program.design.n_features} coefficients, lam={program.lam:g})"
 
     @property
@@ -64,13 +60,14 @@ class Problem:
     def output(self, X: Any) -> Any:
         r"""Return the CVXPY expression $\phi(X) w + b$, with one entry for each row of `X`."""
         refuse_dask("output", X)
-        return (
-            self._model.basis.transform(self._model.inputs.check(X)).copy() @ self.coef
-            + self.intercept
-        )
+        blank = self._built.blank
+        return blank.basis.transform(blank.inputs.check(X)).copy() @ self.coef + self.intercept
 
     def subject_to(self, *constraints: Any) -> "Problem":
-        """Return a new problem on the same variables, with more DCP constraints."""
+        """Return a new problem on the same variables, with more DCP constraints.
+
+        Those that are affine in `coef` and `intercept` keep the native solver.
+        """
         return replace(self, _lazy={"terms": self._terms.subject_to(constraints)})
 
     def penalized(self, expression: Any) -> "Problem":
@@ -104,7 +101,7 @@ class Problem:
         SolveError
             If the certificate fails; `UnboundedError` or `InfeasibleError` if there is no optimum.
         """
-        lams = [self._program.lam]
+        lams = [self._built.program.lam]
         return self.solve_path(lams, solver, tol=tol, options=options, check=check)[0]
 
     def solve_path(
@@ -125,7 +122,7 @@ class Problem:
             raise InputError(f"lams must be a sequence of numbers, got {lams!r}.")
         values = [check_positive("Each of lams", lam, or_zero=True) for lam in lams]
         descending = sorted(set(values), reverse=True)
-        path = Path(self, descending, solver, tol, options)
+        path = Path(statement_of(self), descending, solver, tol, options)
         solved = {lam: path.solve(lam, check) for lam in descending}
         return [solved[lam] for lam in values]
 
@@ -133,8 +130,10 @@ class Problem:
         """Return the objective at any point, whether or not it meets the constraints."""
         point = self._point(coef, intercept)
         terms = self._lazy.get("terms")
-        penalty = terms.penalty_at(*self._program.design.unpack(point.theta)) if terms else 0.0
-        return self._program.value(point) + penalty
+        penalty = (
+            terms.penalty_at(*self._built.program.design.unpack(point.theta)) if terms else 0.0
+        )
+        return self._built.program.value(point) + penalty
 
     def certify(
         self,
@@ -147,43 +146,39 @@ class Problem:
         """Return the KKT report of any point.
 
         `duals` has the form of `Solution.duals`; the best multipliers are found for any that
-        are left out, which may take a solve. For a non-convex problem, the report is that of
-        the convex subproblem taken at the point.
+        are left out, which may take a solve. The point itself is never moved. For a non-convex
+        problem, the report is that of the convex subproblem taken at the point.
         """
         tol, point = check_positive("tol", tol), self._point(coef, intercept)
-        program, _ = self._with_terms()
+        statement = statement_of(self)
+        program = statement.program
         if not program.is_convex:
             program = majorant(program, point.theta)
-        point = replace(point, duals=_check_duals(program, duals))
+        point = replace(point, duals=statement.read_duals(duals, program.design.n_rows))
         return certify(program, completed(program, point, tol), tol)[1]
 
     def to_cvxpy(self) -> Any:
         """Return a `cvxpy.Problem` in `coef` and `intercept`. Solving that gives no certificate."""
-        return self._terms.to_cvxpy(_convex("to_cvxpy", self._program))
+        return self._terms.to_cvxpy(_convex("to_cvxpy", self._built.program))
 
     def to_qp(self) -> QP:
         """Return the problem's matrices as a `QP`, if it is one."""
-        from .._solvers.plugin import QuadraticForm
+        from .._solvers.external.plugin import QuadraticForm
 
-        return QuadraticForm(_convex("to_qp", self._with_terms()[0])).qp
+        return QuadraticForm(_convex("to_qp", statement_of(self).program)).qp
 
     @property
-    def _terms(self) -> "Terms":
-        from .terms import CVXPY_LOCK, Terms
+    def _terms(self) -> "UserTerms":
+        from .._solvers.external.cvxpy_model import CVXPY_LOCK
+        from .user_terms import UserTerms
 
         with CVXPY_LOCK:
             if "terms" not in self._lazy:
-                self._lazy["terms"] = Terms.empty(self._program.design)
+                self._lazy["terms"] = UserTerms.empty(self._built.program.design)
         return self._lazy["terms"]
 
-    def _with_terms(self) -> tuple[Program, "ConicForm | None"]:
-        if not (terms := self._lazy.get("terms")):
-            return self._program, None
-        form = terms.conic_form()
-        return replace(self._program, block=form.block.about(self._program.design.origin)), form
-
     def _point(self, coef: Any, intercept: float) -> Point:
-        design = self._program.design
+        design = self._built.program.design
         coef, intercept = as_numbers("coef", coef), check_number("intercept", intercept)
         if coef.shape != (design.n_features,) or not np.isfinite(coef).all():
             raise InputError(
@@ -195,11 +190,10 @@ class Problem:
         return Point(design.pack(coef, intercept))
 
 
-def open_path(
-    problem: Problem, lams: Any, solver: Any, tol: float, options: Any, arguments: Any
-) -> Path:
-    """Start on the path of a problem."""
-    return Path(problem, lams, solver, tol, options)
+def statement_of(problem: Problem) -> Statement:
+    """Return a problem with the user's terms, and each of their parameters at its present value."""
+    built, terms = problem._built, problem._lazy.get("terms")
+    return built.with_terms(terms.compiled(built.program.design)) if terms else built
 
 
 def _convex(what: str, program: Program) -> Program:
@@ -209,17 +203,3 @@ def _convex(what: str, program: Program) -> Program:
             "scenario's threshold is above 1/2. Use formulation='convex', or call solve()."
         )
     return program
-
-
-def _check_duals(program: Program, duals: Mapping[str, Any] | None) -> dict[str, Any]:
-    shapes = {"loss": (program.design.n_rows,)} | dual_shapes(program)
-    if duals is not None and not isinstance(duals, Mapping):
-        raise InputError(f"duals must be a dict like Solution.duals, with keys in {list(shapes)}.")
-    given = {name: as_numbers(f"duals[{name!r}]", values) for name, values in (duals or {}).items()}
-    for name, values in given.items():
-        if values.shape != shapes.get(name):
-            raise InputError(
-                f"duals[{name!r}] with shape {values.shape} does not belong to this problem, "
-                f"whose multipliers have the shapes {shapes}."
-            )
-    return given

@@ -63,7 +63,10 @@ class Solution(Predictor):
 
     @property
     def variables(self) -> dict[str, Array]:
-        """The values of the user's own CVXPY variables, by name."""
+        """The values of the user's own CVXPY variables, by name.
+
+        The second of two that are both named "t" is "t#2".
+        """
         return {name: np.array(values)[()] for name, values in self._variables.items()}
 
     def __repr__(self) -> str:
@@ -73,5 +76,5 @@ class Solution(Predictor):
         return (
             f"{self.status}: objective {self.objective:.8g}\n"
             f"{self.solver} solver, {self.iterations} iteration{'s' * (self.iterations != 1)}, "
-            f"{self.solve_time:.3g} s\n{self.kkt}"
+            f"{'polished, ' * self.polished}{self.solve_time:.3g} s\n{self.kkt}"
         )

@@ -1,8 +1,8 @@
 """The KKT check of a point, computed from the program's data and nothing else.
 
-For slopes ``s`` of the rows' losses and multipliers ``y`` of the constraints, the Lagrangian
-replaces each loss by its tangent of that slope. It is a lower bound on the objective, and
-is linear in θ but for the ridge, so its minimum is known. The duality gap is
+For slopes ``s`` of the rows' losses and multipliers ``y`` of the terms, the Lagrangian
+replaces each loss and each term by its tangent of that slope. It is a lower bound on the
+objective, and is linear in θ but for the ridge, so its minimum is known. The duality gap is
 
     (objective − Lagrangian at θ)  +  (Lagrangian at θ − its minimum),
 
@@ -10,180 +10,194 @@ the complementarity plus ``‖gradient‖² / (2·lam)``. The slopes may be chan
 that bound tighter, and must be, to cancel the gradient where no ridge absorbs it.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._task.arrays import Array, RowVector
-from .._task.losses import is_smooth
+from .derivatives import Gradient, Hessian
 from .design import dot
-from .normal_equations import Solve, cholesky, normal_equations
-from .program import Point, Program
+from .normal_equations import Solve, newton_system
+from .program import Extension, Point, Program
 from .report import KKTReport
+from .sets.base import MultiplierSet
+
+# A wild point overflows, and then fails the check.
+_quietly = np.errstate(all="ignore")
 
 
+@_quietly
 def certify(program: Program, point: Point, tol: float) -> tuple[float, KKTReport]:
     """Return the objective at a point and its KKT report."""
-    numbers = (point.theta, point.auxiliary, *point.duals.values())
-    if not all(np.isfinite(values).all() for values in numbers):
+    if not all(np.isfinite(values).all() for values in (point.x, *point.duals.values())):
         return np.nan, KKTReport(*[np.inf] * 5, tol)  # type: ignore[call-arg]
-    with np.errstate(all="ignore"):  # a wild point overflows, and then fails the check
-        check = _Check(program, point)
-        residuals = (
-            check.stationarity(),
-            check.primal_violation,
-            check.dual_violation / check.size,
-            check.complementarity() / check.size,
-            check.duality_gap(tol * check.size) / check.size,
-        )
-    a, b, c, d, e = (float(value) if value >= 0 else np.inf for value in residuals)
-    return check.objective, KKTReport(a, b, c, d, e, tol)
+    return _Check(program, point).verdict(tol)
 
 
+@_quietly
+def certify_together(
+    programs: Sequence[Program], points: Sequence[Point], tol: float
+) -> list[tuple[float, KKTReport]]:
+    """Return what `certify` does, for programs of one design, in two passes over its rows."""
+    design = programs[0].design
+    scores = design.scores(np.column_stack([point.theta for point in points])).T.copy()
+    checks = [_Check(*parts) for parts in zip(programs, points, scores, strict=True)]
+    gradients = design.adjoint(np.array([check.weights * check.slopes for check in checks]).T)
+    for check, gradient in zip(checks, gradients.T, strict=True):
+        check.loss_gradient = gradient
+    return [check.verdict(tol) for check in checks]
+
+
+@_quietly
 def corrected_slopes(program: Program, point: Point) -> RowVector:
     """Return the rows' slopes, moved at least cost so that the Lagrangian's gradient vanishes."""
-    with np.errstate(all="ignore"):
-        return _Check(program, point).corrected_slopes(with_ridge=False)
+    return _Check(program, point).corrected_slopes(with_ridge=False)
+
+
+@_quietly
+def implied_multipliers(program: Program, point: Point) -> dict[str, Array]:
+    """Return the multipliers that the certificate finds by itself: those of the penalties."""
+    if not any(term.is_implied for term in program.terms):
+        return {}
+    check = _Check(program, point)
+    return check.absorb(check.loss_gradient)[2]
 
 
 class _Check:
     """The Lagrangian of a program at a point, collected term by term."""
 
-    def __init__(self, program: Program, point: Point) -> None:
-        self.program, self.point, self.theta = program, point, point.theta
-        self.z = program.design.scores(self.theta)
-        risks = list(program.risk_values(self.theta, program.loss.value(self.z)))
-        self.objective = max(risks) + program.penalty(point)
+    def __init__(self, program: Program, point: Point, z: RowVector = None) -> None:
+        self.program, self.point, self.theta, self.x = program, point, point.theta, point.x
+        self.z = program.design.scores(self.theta) if z is None else z
+        risks = program.risk_values(self.theta, program.loss.value(self.z))
+        self.objective = program.objective(point, self.z, risks)
         self.size = max(abs(self.objective), program.unit)
-        self.primal_violation = self.dual_violation = self.auxiliary_residual = 0.0
-        #: The objective minus the Lagrangian, and its gradient, without the losses and l1.
+        self.primal_violation = self.dual_violation = 0.0
+        #: The objective minus the Lagrangian, and its gradient, without losses and penalties.
         self.slackness = 0.0
-        self.other_gradient = np.zeros_like(self.theta)
-        self.magnitude = np.zeros_like(self.theta)
-        self.auxiliary_gap = 0.0
-        self._add_risks(risks)
+        self.gradient, self.magnitude = np.zeros((2, len(self.x)))
+        mix = {j.name: self._admit(j.name, j.set, risks[j.places], j.size) for j in program.joints}
+        self.risk, self.weights = program.weighted(mix)
+        self._add_gradient(self.risk.linear)
         self._add_gradient(program.ridge * self.theta)
-        self._add_bounds()
-        if program.block is not None:
-            self._add_block()
+        self._add_terms()
+        if program.extension is not None:
+            self._add_extension(program.extension)
         self.slopes = self._given_slopes()
-        self.loss_gradient = program.design.adjoint(self.weights * self.slopes)
 
-    def stationarity(self) -> float:
-        """Return the largest relative entry of the Lagrangian's gradient."""
-        program = self.program
-        residual, _ = self._absorb_l1(self.loss_gradient)
-        pull = program.unit + dot(abs(self.weights), abs(self.slopes))
-        # Huge parameters that cancel leave rounding error in the scores, which no solver can undo.
-        pull += 1e-7 * np.abs(self.risk.shares).sum() * (np.abs(self.theta) @ program.column_scale)
-        scale = self.magnitude + program.l1 + pull * program.column_scale
-        return float(np.max(np.abs(residual) / scale, initial=self.auxiliary_residual))
+    @cached_property
+    def loss_gradient(self) -> Array:
+        """The losses' part of the gradient."""
+        return self.program.design.adjoint(self.weights * self.slopes)
 
-    def complementarity(self) -> float:
-        """Return the objective minus the Lagrangian."""
-        _, slackness = self._absorb_l1(self.loss_gradient)
-        exact = "loss" not in self.point.duals and is_smooth(self.program.loss)
-        return self.slackness + slackness + (0.0 if exact else self._tangent_gap(self.slopes))
+    def verdict(self, tol: float) -> tuple[float, KKTReport]:
+        """Return the objective and the report."""
+        residual, slackness, _ = self.absorb(self.loss_gradient)
+        residuals = (
+            self._stationarity(residual),
+            self.primal_violation,
+            self.dual_violation / self.size,
+            self._complementarity(slackness) / self.size,
+            self._duality_gap(tol * self.size) / self.size,
+        )
+        a, b, c, d, e = (float(value) if value >= 0 else np.inf for value in residuals)
+        return self.objective, KKTReport(a, b, c, d, e, tol)
 
-    def duality_gap(self, enough: float) -> float:
-        """Return a bound on the objective's excess, tightened only while above `enough`."""
-        program = self.program
-        if not program.is_convex:
-            return np.inf
-        constrained = program.l1 or program.nonnegative or program.bounds or program.block
-        gap = np.inf
-        # Otherwise the quick bound is no bound: the Lagrangian has no minimum, or is no minorant.
-        if (program.lam > 0 or constrained) and not program.has_concave_term:
-            gap = self._gap(*self._balance_intercept(self.slopes, self.loss_gradient))
-        return gap if gap <= enough else min(gap, self._corrected_gap())
+    def absorb(self, loss_gradient: Array) -> tuple[Array, float, dict[str, Array]]:
+        """Return θ's gradient with the penalties' best multipliers, their slackness, and them."""
+        gradient = Gradient(loss_gradient + self.gradient[: len(self.theta)])
+        slackness, multipliers = 0.0, {}
+        for term in self.program.terms:
+            if term.is_implied:
+                y = multipliers[term.name] = term.set.project(
+                    -term.operator.apply(gradient.own, None)
+                )
+                term.operator.pull(y, gradient)
+                slackness += np.sum(term.set.slackness(term.argument(self.x, self.z), y))
+        return gradient.own, slackness, multipliers
 
     def corrected_slopes(self, *, with_ridge: bool) -> RowVector:
         """Return the slopes after a Newton step against the gradient, or the ridge's part of it."""
         program = self.program
-        residual, _ = self._absorb_l1(self.loss_gradient)
+        residual = self.absorb(self.loss_gradient)[0]
         step = self._newton_system(program.ridge * (1 if with_ridge else 1e-3))(residual)
         moved = self.slopes - self._freedom * program.design.scores(step)
-        return np.clip(moved, *program.loss._slope_range(self.z))
+        return np.clip(moved, *program.loss.slope_range(self.z))
 
-    def _add_gradient(self, term: Array) -> None:
-        self.other_gradient += term
-        self.magnitude += np.abs(term)
+    def _admit(self, name: str, allowed: MultiplierSet, u: Array, size: Any) -> Array:
+        """Account for a support function at `u`, and return the valid part of its multipliers."""
+        y, violation = allowed.admit(self.point.duals[name], size)
+        self.primal_violation = max(allowed.violation(u, size), self.primal_violation)
+        self.dual_violation += violation
+        self.slackness += np.sum(allowed.slackness(u, y))
+        return y
 
-    def _add_risks(self, values: list[float]) -> None:
-        given = float(self.point.duals["clamp"]) if len(values) > 1 else 1.0
-        mu = min(max(given, 0.0), 1.0)
-        self.dual_violation += abs(given - mu) * self.size
-        self.slackness += max(values) - mu * values[0] - (1 - mu) * values[-1]
-        self.risk, self.weights = self.program.weighted(mu)
-        self._add_gradient(self.risk.linear)
+    def _add_gradient(self, part: Array) -> None:
+        self.gradient[: len(part)] += part
+        self.magnitude[: len(part)] += np.abs(part)
 
-    def _add_bounds(self) -> None:
+    def _add_terms(self) -> None:
         program = self.program
-        if program.nonnegative:
-            scale = program.column_scale
-            multipliers = self._add_inequality(
-                self.theta * scale, self.point.duals["nonnegative"] / scale, 1.0
-            )
-            self._add_gradient(-multipliers * scale)
-        for bound in program.bounds:
-            multipliers = self._add_inequality(
-                bound.sign * (self.z - bound.level), self.point.duals[bound.name], 1 + bound.level
-            )
-            self._add_gradient(-bound.sign * program.design.adjoint(multipliers))
+        for term in program.terms:
+            if not term.is_implied:
+                size = term.size(np.hypot(self.x, program.typical))
+                y = self._admit(term.name, term.set, term.argument(self.x, self.z), size)
+                term.operator.pull(y, pull := Gradient(np.zeros_like(self.x)))
+                self._add_gradient(
+                    pull.own if pull.rows is None else program.design.adjoint(pull.rows)
+                )
 
-    def _add_inequality(self, slack: Array, multipliers: Array, size: float) -> Array:
-        """Account for ``slack ≥ 0``, and return the valid part of its multipliers."""
-        valid = np.maximum(multipliers, 0)
-        self.primal_violation = max(self.primal_violation, -slack.min() / size)
-        self.dual_violation += (valid - multipliers).sum() * size
-        self.slackness += valid @ np.abs(slack)
-        return valid
-
-    def _add_block(self) -> None:
-        program, block, n = self.program, self.program.block, len(self.theta)
-        assert block is not None
-        auxiliary, y = self.point.auxiliary, self.point.duals["cones"]
-        x = np.append(self.theta, auxiliary)
-        typical = np.append(1 / program.column_scale, np.ones_like(auxiliary))
-        for primal, dual in block.violations(x, y, typical):
-            self.primal_violation = max(self.primal_violation, primal)
-            self.dual_violation += dual
-        self.slackness += abs(y @ (block.h - block.G @ x))
-        gradient = block.P @ x + block.c + block.G.T @ y
-        magnitude = np.abs(block.P @ x) + np.abs(block.c) + abs(block.G).T @ np.abs(y)
-        self.other_gradient += gradient[:n]
-        self.magnitude += magnitude[:n]
-        relative = np.abs(gradient[n:]) / (magnitude[n:] + program.unit)
-        self.auxiliary_residual = relative.max(initial=0)
-        self.auxiliary_gap = np.abs(gradient[n:]) @ np.abs(auxiliary)
+    def _add_extension(self, extension: Extension) -> None:
+        self._add_gradient(extension.P @ self.x)
+        self._add_gradient(extension.c)
 
     def _given_slopes(self) -> RowVector:
         loss, given = self.program.loss, self.point.duals.get("loss")
         if given is None:
             return loss.derivative(self.z)
-        slopes = np.clip(given, *loss._slope_range(self.z))
+        slopes = np.clip(given, *loss.slope_range(self.z))
         self.dual_violation += dot(abs(self.weights), abs(given - slopes))
         return slopes
 
-    def _tangent_gap(self, slopes: RowVector) -> float:
-        return abs(dot(self.weights, self.program.loss._tangent_gap(self.z, slopes)))
+    def _stationarity(self, residual: Array) -> float:
+        """Return the largest relative entry of the Lagrangian's gradient."""
+        program, n = self.program, len(self.theta)
+        pull = program.unit + dot(abs(self.weights), abs(self.slopes))
+        # Huge parameters that cancel leave rounding error in the scores, which no solver can undo.
+        pull += 1e-7 * self.risk.size * (np.abs(self.theta) @ program.column_scale)
+        own = np.abs(residual) / (self.magnitude[:n] + pull * program.column_scale)
+        auxiliary = np.abs(self.gradient[n:]) / (self.magnitude[n:] + program.unit)
+        return float(own.max(initial=auxiliary.max(initial=0)))
 
-    def _absorb_l1(self, loss_gradient: Array) -> tuple[Array, float]:
-        """Return the gradient with the best subgradient of the l1 term, and that one's slack."""
-        gradient, program = loss_gradient + self.other_gradient, self.program
-        if not program.l1:
-            return gradient, 0.0
-        limit = program.l1 * program.penalised
-        subgradient = np.clip(-gradient, -limit, limit)
-        return gradient + subgradient, limit @ np.abs(self.theta) - subgradient @ self.theta
+    def _complementarity(self, of_penalties: float) -> float:
+        """Return the objective minus the Lagrangian."""
+        exact = "loss" not in self.point.duals and self.program.loss.is_smooth
+        return self.slackness + of_penalties + (0.0 if exact else self._tangent_gap(self.slopes))
+
+    def _duality_gap(self, enough: float) -> float:
+        """Return a bound on the objective's excess, tightened only while above `enough`."""
+        program = self.program
+        if not program.is_convex:
+            return np.inf
+        is_held = program.lam > 0 or program.terms or program.extension
+        gap = np.inf
+        # Otherwise the quick bound is no bound: the Lagrangian has no minimum, or is no minorant.
+        if is_held and not program.has_concave_term:
+            gap = self._gap(*self._balance_intercept(self.slopes, self.loss_gradient))
+        return gap if gap <= enough else min(gap, self._corrected_gap())
+
+    def _tangent_gap(self, slopes: RowVector) -> float:
+        return abs(dot(self.weights, self.program.loss.tangent_gap(self.z, slopes)))
 
     def _balance_intercept(self, slopes: RowVector, gradient: Array) -> tuple[RowVector, Array]:
         """Move all slopes together until the intercept's gradient is zero."""
         design, shares = self.program.design, self.risk.shares
-        excess = gradient[-1] + self.other_gradient[-1]
+        excess = gradient[-1] + self.gradient[design.size - 1]
         if not design.has_intercept or excess == 0:
             return slopes, gradient
-        end = self.program.loss._slope_range(self.z)[int(excess < 0)]
+        end = self.program.loss.slope_range(self.z)[int(excess < 0)]
         if np.isinf(end):
             shift = excess / shares.sum()
             return slopes - shift, gradient - shift * design.mean(shares)
@@ -193,39 +207,42 @@ class _Check:
 
     def _gap(self, slopes: RowVector, loss_gradient: Array) -> float:
         program = self.program
-        residual, slackness = self._absorb_l1(loss_gradient)
-        ridged = program.ridge > 0
-        drop = residual[ridged] ** 2 @ (0.5 / program.ridge[ridged])
+        residual, slackness, _ = self.absorb(loss_gradient)
+        n = program.design.n_features if program.lam > 0 else 0
+        drop = residual[:n] @ residual[:n] / (2 * program.lam) if n else 0.0
         # Without a ridge, what is left of the gradient is charged over a move of θ's own size.
-        drop += np.abs(residual) @ (~ridged * (np.abs(self.theta) + 1 / program.column_scale))
-        gap = self.slackness + self.auxiliary_gap + slackness + self._tangent_gap(slopes) + drop
-        return gap if gap >= 0 else np.inf
+        drop += np.abs(residual[n:]) @ (np.abs(self.theta[n:]) + 1 / program.column_scale[n:])
+        gap = self._fixed_gap + slackness + self._tangent_gap(slopes) + drop
+        return float(gap) if gap >= 0 else np.inf
 
     def _corrected_gap(self) -> float:
         program, design = self.program, self.program.design
         if program.has_concave_term:
             # Tangents do not bound a concave term, but the whole is an exact convex quadratic.
             gradient = design.adjoint(self.weights * program.loss.derivative(self.z))
-            residual, slackness = self._absorb_l1(gradient)
+            residual, slackness, _ = self.absorb(gradient)
             drop = residual @ self._newton_system(program.ridge)(residual) / 2
-            return self.slackness + self.auxiliary_gap + slackness + drop
+            return self._fixed_gap + slackness + drop
         slopes = self.corrected_slopes(with_ridge=True)
         return self._gap(*self._balance_intercept(slopes, design.adjoint(self.weights * slopes)))
 
+    @property
+    def _fixed_gap(self) -> float:
+        """The part of the gap that no choice of slopes changes."""
+        auxiliary = self.point.auxiliary
+        return self.slackness + np.abs(self.gradient[len(self.theta) :]) @ np.abs(auxiliary)
+
     def _newton_system(self, ridge: Array) -> Solve:
-        program = self.program
-        floor = program.unit * program.column_scale**2
-        if program.is_quadratic:
-            return cholesky(program.quadratic[0], ridge, floor)
-        return normal_equations(program.design, self.weights * self._freedom, ridge, floor, 1e-8)
+        rows = None if self.program.is_quadratic else self.weights * self._freedom
+        return newton_system(self.program, Hessian(ridge, rows), 1e-8)
 
     @cached_property
     def _freedom(self) -> RowVector:
         """Return how cheaply each slope moves: the curvature, or its like at a kink."""
         loss, z, slopes = self.program.loss, self.z, self.slopes
-        if is_smooth(loss):
-            return loss.curvature(z)
-        low, high = loss._slope_range(z)
+        if loss.is_smooth:
+            return loss.derivatives(z)[1]
+        low, high = loss.slope_range(z)
         room = np.minimum(np.minimum(slopes - low, high - slopes), 1e-3)
-        cost = sum(loss._tangent_gap(z, slopes + sign * room) for sign in (-1, 1))
+        cost = sum(loss.tangent_gap(z, slopes + sign * room) for sign in (-1, 1))
         return (room**2 + 1e-24) / (cost + 1e-12)

@@ -51,6 +51,11 @@ class Design:
         """The number of rows."""
         return sum(sample.n_rows for sample in self.samples)
 
+    @cached_property
+    def penalised(self) -> Array:
+        """One for each coefficient, and zero for the intercept."""
+        return (np.arange(self.size) < self.n_features).astype(float)
+
     @property
     def in_memory(self) -> bool:
         """Whether row vectors are NumPy arrays rather than Dask arrays."""
@@ -87,6 +92,12 @@ class Design:
         """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
         gram = _add(sample.gram(weights[rows]) for sample, rows in self._parts)
         return gram[: self.size, : self.size]
+
+    def thinned_gram(self, weights: Array, stride: int) -> Array:
+        """Return an estimate of `gram` from one row in every `stride`."""
+        thinned = np.zeros_like(weights)
+        thinned[::stride] = stride * weights[::stride]
+        return self.gram(thinned)
 
     def squares(self, weights: RowVector) -> Array:
         """Return the diagonal of `gram`, without the rest."""

@@ -11,11 +11,11 @@ from tqdm.auto import tqdm
 
 from .._features.bases import Applied
 from .._features.inputs import Inputs
-from .._features.maps import FeatureMap
+from .._features.maps import FeatureMap, LinearMap
 from .._features.scaling import fit_scaler
 from .._modeling.path import Path
 from .._modeling.predictor import model_of
-from .._modeling.problem import Problem, open_path
+from .._modeling.problem import Problem, statement_of
 from .._modeling.solution import Solution
 from .._task.arrays import column_moments
 from .._task.checks import check_random_state
@@ -56,7 +56,7 @@ class Setting:
         """Constrain a problem that `build` made, and start on its path."""
         if self.constraints is not None:
             problem = problem.subject_to(self.constraints(problem))
-        return open_path(problem, lams, self.solver, tol, None, arguments)
+        return Path(statement_of(problem), lams, self.solver, tol, arguments=arguments)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +103,8 @@ class Search:
         rng = check_random_state(random_state)
         rows = with_folds(rows, cv, rng)
         sample, scaler = thinned(rows, rng), fit_scaler(rows, scale)
+        if not isinstance(scaler, LinearMap):  # then scaling is no remedy
+            arguments = set(arguments) - {"scale"}
         return cls(rows, sample, scaler, rng, arguments, n_jobs, bool(verbose))
 
     def run(

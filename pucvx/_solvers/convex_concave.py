@@ -8,23 +8,32 @@ import numpy as np
 
 from .._program.certificate import certify
 from .._program.design import dot
-from .._program.program import Point, Program, Risk
+from .._program.program import Point, Program
+from .._program.risk import Risk
 from .._task.arrays import Array
-from .method import Method, Result, solve_convex
+from .method import Method, Result
+from .solve import solve_convex
 
 _MAX_ROUNDS = 2000
 
 
 def majorant(program: Program, theta: Array) -> Program:
-    """Return the convex program in which the concave term is its tangent at `theta`."""
-    (risk,) = program.risks
-    concave = risk.shares < 0
+    """Return the convex program in which each concave term is its tangent at `theta`."""
+    max_of, caps = (
+        tuple(_above(program, risk, theta) for risk in risks)
+        for risks in (program.max_of, program.caps)
+    )
+    return replace(program, max_of=max_of, caps=caps).without_idle_samples()
+
+
+def _above(program: Program, risk: Risk, theta: Array) -> Risk:
+    if not (concave := risk.shares < 0).any():
+        return risk
     design = program.design.only(concave)
     weights, z = design.row_weights(risk.shares[concave]), design.scores(theta)
     gradient = design.adjoint(weights * program.loss.derivative(z))
     constant = dot(weights, program.loss.value(z)) - gradient @ theta
-    tangent = Risk(np.maximum(risk.shares, 0), risk.linear + gradient, risk.constant + constant)
-    return replace(program, risks=(tangent,)).without_idle_samples()
+    return Risk(np.maximum(risk.shares, 0), risk.linear + gradient, risk.constant + constant)
 
 
 def convex_concave(

@@ -1,15 +1,22 @@
 """What every solution method is: a source of candidates for the certificate to judge."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
-
-from .._program.certificate import certify
 from .._program.program import Point, Program
-from .._program.report import KKTReport, worst_residual
-from .._task.errors import UnboundedError
+from .._program.report import KKTReport
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Why a solver stopped, to follow its name in a sentence, and any option that was the cause."""
+
+    cause: str = "stalled"
+    option: str | None = None
+
+
+ITERATION_LIMIT = Stop("reached its iteration limit", "max_iter")
 
 
 @dataclass(frozen=True)
@@ -18,7 +25,8 @@ class Candidate:
 
     point: Point
     iterations: int
-    remark: str = ""
+    stop: Stop = Stop()
+    polished: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,33 +50,12 @@ class Method(Protocol):
         """Yield at least one point, and more accurate ones for as long as they are asked for."""
 
 
-def solve_convex(
-    method: Method,
-    program: Program,
-    tol: float,
-    options: Mapping[str, Any],
-    start: Point | None = None,
-) -> Result:
-    """Return the method's first certified candidate, or else its best."""
-    results = []
-    for candidate in method.candidates(program, tol, options, start):
-        if program.nonnegative:  # so that the sign constraint holds exactly, not within tol
-            point = replace(candidate.point, theta=np.maximum(candidate.point.theta, 0))
-            candidate = replace(candidate, point=point)
-        results.append(Result(candidate, *certify(program, candidate.point, tol)))
-        if results[-1].kkt.ok:
-            break
-        if program.falls_forever(candidate.point.theta):
-            raise unbounded(program)
-    best = min(reversed(results), key=lambda result: worst_residual(result.kkt))
-    # Whichever point is best, it is the last candidate that tells why the method stopped.
-    return replace(best, candidate=replace(candidate, point=best.candidate.point))
+class RayFound(Exception):
+    """The objective falls without end: along the intercept alone, or along other directions."""
+
+    def __init__(self, *, by_intercept: bool = False) -> None:
+        self.by_intercept = by_intercept
 
 
-def unbounded(program: Program) -> UnboundedError:
-    """Return the error for a program whose objective has no lower bound."""
-    remedy = "Set lam above zero" if program.lam == 0 else "Bound the penalized terms from below"
-    return UnboundedError(
-        "The problem is unbounded, to working precision: the model is flexible enough to drive "
-        f"the objective down without end. {remedy}, or constrain the coefficients."
-    )
+class NoFeasiblePoint(Exception):
+    """The constraints contradict each other."""

@@ -60,6 +60,18 @@ def to_dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else np.asarray(X)
 
 
+def is_small(shape: tuple[int, ...]) -> bool:
+    """Tell whether a matrix costs less dense than any one operation on a sparse one does."""
+    return shape[0] * shape[1] <= 2**16
+
+
+def cheapest_form(X: Matrix) -> Matrix:
+    """Return a sparse matrix as a dense one if it is small or mostly filled."""
+    if sparse.issparse(X) and (is_small(X.shape) or 3 * X.nnz > X.shape[0] * X.shape[1]):
+        return X.toarray()
+    return X
+
+
 def squared_norms(X: Matrix) -> Array:
     """Return the squared length of each row."""
     return X.power(2).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)

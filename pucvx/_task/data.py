@@ -108,8 +108,11 @@ class PUData:
         rows = Rows.read(
             y, sampling, pos_label, sample_weight, check_matrix("X", X), column_names(X)
         )
-        data = two_samples(rows, kind=cls)
-        vars(data)["marked"] = read_only(rows.marked) if rows.single_sample else None
+        parts = two_samples(rows)
+        weights = {name: getattr(parts, name) for name in ("positive_weight", "unlabeled_weight")}
+        data = cls(parts.positive, parts.unlabeled, **weights)
+        marked = read_only(rows.marked) if rows.single_sample else None
+        vars(data).update(marked=marked, feature_names=rows.names)
         return data
 
     @property
@@ -124,16 +127,18 @@ class PUData:
         )
 
 
-def two_samples(rows: Rows, chosen: Array | bool = True, kind: type[PUData] = PUData) -> PUData:
-    """Return the `chosen` rows as the builders take them."""
+def two_samples(rows: Rows, chosen: Array | bool = True) -> PUData:
+    """Return the `chosen` rows as the builders take them, with no second check or copy."""
     p, u = rows.marked & chosen, rows.unlabeled & chosen
-    data = kind(
-        rows.X[p],
-        rows.X if u.all() else rows.X[u],
-        positive_weight=rows.weights["P"][p],
-        unlabeled_weight=rows.weights["U"][u],
+    data = object.__new__(PUData)
+    vars(data).update(
+        positive=rows.X[p],
+        unlabeled=rows.X if u.all() else rows.X[u],
+        positive_weight=check_weights("positive_weight", rows.weights["P"][p], p.sum()),
+        unlabeled_weight=check_weights("unlabeled_weight", rows.weights["U"][u], u.sum()),
+        marked=None,
+        feature_names=rows.names,
     )
-    vars(data)["feature_names"] = rows.names
     return data
 
 

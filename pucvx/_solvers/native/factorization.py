@@ -4,24 +4,24 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._program.normal_equations import cholesky
-from .._program.program import Point, Program
-from .._program.ridge_path import certify_ridge_path
-from .method import Candidate, Result
+from ..._program.certificate import certify_together
+from ..._program.normal_equations import cholesky
+from ..._program.program import Point, Program
+from ..method import Candidate, Result
 
-#: The scores of a whole path are held at once, up to this many (64 MB).
-_PATH_ENTRIES = 2**23
+#: The scores of a whole path are held at once, up to this many (16 MB).
+_PATH_ENTRIES = 2**21
 
 
 def suits_factorization(program: Program) -> bool:
     """Tell whether a program is a quadratic and nothing more."""
-    return program.is_quadratic and not (program.l1 or program.nonnegative or program.bounds)
+    return program.is_quadratic and not program.terms
 
 
 def factorization(program: Program) -> Candidate:
     """Solve the normal equations by Cholesky."""
     hessian, linear, _ = program.quadratic
-    solve = cholesky(hessian, program.ridge, program.unit * program.column_scale**2)
+    solve = cholesky(hessian, program.ridge, program.typical_curvature)
     theta = -solve(linear)
     # One refinement undoes the lift that the factorisation gave the diagonal.
     return Candidate(Point(theta - solve(hessian @ theta + program.ridge * theta + linear)), 1)
@@ -41,9 +41,10 @@ def ridge_path(program: Program, lams: Iterable[float], tol: float) -> dict[floa
     projected = vectors.T @ (mean.T @ linear[n:] - linear[:n])
     coefs = vectors @ (projected[:, None] / (np.maximum(values, 0)[:, None] + grid))
     thetas = np.vstack([coefs, -(linear[n:] / hessian.diagonal()[n:])[:, None] - mean @ coefs])
-    checks = certify_ridge_path(program, grid, thetas, tol)
+    points = [Point(theta) for theta in thetas.T.copy()]
+    checks = certify_together([program.at(lam) for lam in grid.tolist()], points, tol)
     return {
-        lam: Result(Candidate(Point(theta.copy()), 1), *check)
-        for lam, theta, check in zip(grid.tolist(), thetas.T, checks, strict=True)
+        lam: Result(Candidate(point, 1), *check)
+        for lam, point, check in zip(grid.tolist(), points, checks, strict=True)
         if check[1].ok
     }

@@ -3,40 +3,44 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .._program.program import Point, Program
-from .._task.arrays import Array
-from .._task.errors import InputError, SolveError
+from ..._program.program import Point, Program
+from ..._program.sets.box import Equality
+from ..._program.sets.cone import Cones
+from ..._task.arrays import Array
+from ..._task.errors import InputError, SolveError
+from ..method import Candidate, Stop
 from .conic_form import ConicForm
-from .cvxpy_model import CVXPY_LOCK, Model
-from .method import Candidate
+from .cvxpy_model import CVXPY_LOCK, CvxpyModel
 from .protocol import QP, Solver
+from .scaling import Scaling
 
 
 class QuadraticForm:
     """A program as a `QP`, and the way back from the QP's primal and dual points."""
 
     def __init__(self, program: Program) -> None:
-        size = program.design.size
         with CVXPY_LOCK:
-            self._model = model = Model(program, cp.Variable(size), np.ones(size), quad_form=True)
-            self._form = ConicForm(model.objective, model.constraints, [model.x])
-        block = self._form.block
-        if kinds := {cone.kind for cone in block.cones} - {"zero", "nonneg"}:
+            self._model = model = CvxpyModel(program, Scaling.none(program))
+            problem = model.problem(quad_form=True)
+            self._form = ConicForm(problem.objective.expr, problem.constraints, [model.x])
+        block, objective = self._form.block, self._form.block.penalty
+        if kinds := {cone.kind for _, cone in block.cones if isinstance(cone, Cones)}:
             raise InputError(
                 f"This problem is not a QP: it needs {' and '.join(sorted(kinds))} cones. Use the "
                 "squared or double-hinge loss with linear constraints, or solver='auto'."
             )
         lower = np.full_like(block.h, -np.inf)
-        for cone in block.cones:
-            if cone.kind == "zero":
-                lower[cone.rows] = block.h[cone.rows]
-        self._rows = rows = (abs(block.G).sum(axis=1) > 0) | (lower > 0) | (block.h < 0)
-        P, A = sparse.csc_matrix(block.P), sparse.csc_matrix(block.G[rows])
-        self.qp = QP(P, block.c, A, lower[rows], block.h[rows], block.constant, program.design)
+        for rows, cone in block.cones:
+            if isinstance(cone, Equality):
+                lower[rows] = block.h[rows]
+        self._rows = kept = (abs(block.G).sum(axis=1) > 0) | (lower > 0) | (block.h < 0)
+        P, A = sparse.csc_matrix(objective.P), sparse.csc_matrix(block.G[kept])
+        self.qp = QP(
+            P, objective.c, A, lower[kept], block.h[kept], objective.constant, program.design
+        )
 
     def point(self, x: Array, y: Array | None) -> Point:
         """Return the program's point; it has no multipliers if `y` is None."""
@@ -62,7 +66,7 @@ class Plugin:
         n_rows, n_columns = form.qp.A.shape
         x = self._vector("the primal point", x, n_columns)
         y = None if y is None else self._vector("the duals", y, n_rows)
-        yield Candidate(form.point(x, y), 0, "returned a point")
+        yield Candidate(form.point(x, y), 0, Stop("returned a point"))
 
     def _vector(self, what: str, values: Any, length: int) -> Array:
         try:

@@ -1,19 +1,23 @@
-"""Turning a CVXPY problem into a cone block, and its answer back, without touching variables."""
+"""Turning a CVXPY problem into a block, and its answer back, without touching variables."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .._program.cones import Cone, ConeBlock
-from .._task.arrays import Array
+from ..._program.block import Block
+from ..._program.program import Extension
+from ..._program.sets.base import MultiplierSet
+from ..._program.sets.box import Equality, Inequality
+from ..._program.sets.cone import Cones
+from ..._task.arrays import Array
 
 
 class ConicForm:
-    """The cone block of a minimisation, with the entries of the `leading` variables first.
+    """The block of a minimisation, with the entries of the `leading` variables first.
 
     The form is SCS's, which has every cone that CVXPY needs and infers no variable bounds.
     """
@@ -29,7 +33,9 @@ class ConicForm:
         P = sparse.csr_array(data.get("P", (size, size)))[order][:, order]
         constant = float(self._inverse[-1][cp.settings.OFFSET])
         G = sparse.csr_array(data["A"])[:, order]
-        self.block = ConeBlock(P, data["c"][order], constant, G, data["b"], _cones(data["dims"]))
+        self.block = Block(
+            Extension(P, data["c"][order], constant), G, data["b"], _cones(data["dims"])
+        )
 
     def read(self, x: Array, y: Array) -> tuple[dict[int, Any], dict[int, Any]]:
         """Return the values of the variables and the duals of the constraints, by id."""
@@ -39,15 +45,12 @@ class ConicForm:
         return solution.primal_vars, solution.dual_vars
 
 
-def _cones(dims: Any) -> tuple[Cone, ...]:
-    runs = [("zero", 1, dims.zero, 0.0), ("nonneg", 1, dims.nonneg, 0.0)]
-    runs += [("soc", size, len(list(run)), 0.0) for size, run in groupby(dims.soc)]
-    runs += [("psd", side * (side + 1) // 2, 1, 0.0) for side in dims.psd]
-    runs += [("exp", 3, dims.exp, 0.0)]
-    runs += [("power", 3, len(list(run)), exponent) for exponent, run in groupby(dims.p3d)]
-    cones, start = [], 0
-    for kind, dimension, count, exponent in runs:
-        if count:
-            cones.append(Cone(kind, start, dimension, count, exponent))
-            start += dimension * count
-    return tuple(cones)
+def _cones(dims: Any) -> tuple[tuple[slice, MultiplierSet], ...]:
+    runs: list[tuple[int, MultiplierSet]] = [(dims.zero, Equality()), (dims.nonneg, Inequality())]
+    runs += [(sum(run), Cones("soc", size)) for size, run in groupby(dims.soc)]
+    runs += [(size, Cones("psd", size)) for size in (side * (side + 1) // 2 for side in dims.psd)]
+    runs += [(3 * dims.exp, Cones("exp", 3))]
+    runs += [(3 * len(list(run)), Cones("power", 3, power)) for power, run in groupby(dims.p3d)]
+    ends = accumulate(count for count, _ in runs)
+    pairs = zip(runs, ends, strict=True)
+    return tuple((slice(end - count, end), cone) for (count, cone), end in pairs if count)

@@ -1,14 +1,13 @@
-"""Linear-odd surrogate losses."""
+"""A user's own loss: what it offers, its checks, and what is worked out from its values."""
 
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from .arrays import Array
-from .checks import check_choice
-from .errors import InputError
+from ..arrays import Array
+from ..errors import InputError
+from .surrogate import Surrogate
 
 
 class Loss(ABC):
@@ -47,21 +46,37 @@ class Loss(ABC):
         """Return the second derivative at each margin. Define it only for a smooth loss."""
         raise NotImplementedError
 
-    def _derivatives(self, z: Array) -> tuple[Array, Array]:
-        return self.derivative(z), self.curvature(z)
 
-    def _slope_range(self, z: Array) -> tuple[Any, Any]:
-        """Return the least and the greatest slope that a multiplier at `z` may have."""
-        reach = _reach(z)
-        edge = float(self.derivative(np.array([reach]))[0])
+class OwnLoss(Surrogate):
+    """A user's `Loss`, checked."""
+
+    def __init__(self, loss: Loss) -> None:
+        self._loss = loss
+        self.name = self.title = type(loss).__name__
+        self.is_smooth = type(loss).curvature is not Loss.curvature
+        _check_linear_odd(loss)
+        _check_expression(loss)
+        _check_derivatives(loss, self.is_smooth)
+        self.growth = _growth(loss)
+
+    def value(self, z: Array) -> Array:
+        return self._loss.value(z)
+
+    def expression(self, z: Any) -> Any:
+        return self._loss.expression(z)
+
+    def derivative(self, z: Array) -> Array:
+        return self._loss.derivative(z)
+
+    def derivatives(self, z: Array) -> tuple[Array, Array]:
+        return self._loss.derivative(z), self._loss.curvature(z)
+
+    def slope_range(self, z: Array) -> tuple[float, float]:
+        edge = float(self.derivative(np.array([_reach(z)]))[0])
         return -1 - edge, edge
 
-    def _tangent_gap(self, z: Array, slope: Array) -> Array:
-        """Return how far the loss at `z` lies above its tangent of the given slope.
-
-        That is ``ℓ(z) + ℓ*(slope) − slope·z``, which is zero exactly for a subgradient. By
-        default the point of tangency is found by a ternary search, from values alone.
-        """
+    def tangent_gap(self, z: Array, slope: Array) -> Array:
+        """Find the point of tangency by a ternary search."""
         high = np.full_like(z, _reach(z))
         low = -high
         for _ in range(70):
@@ -76,105 +91,12 @@ def _reach(z: Array) -> float:
     return 30 + 2 * float(np.abs(z).max())
 
 
-class Squared(Loss):
-    """The loss ``(z − 1)² / 4``."""
-
-    def value(self, z: Array) -> Array:
-        return (z - 1) ** 2 / 4
-
-    def expression(self, z: Any) -> Any:
-        import cvxpy as cp
-
-        return cp.square(z - 1) / 4
-
-    def derivative(self, z: Array) -> Array:
-        return (z - 1) / 2
-
-    def curvature(self, z: Array) -> Array:
-        return np.full_like(z, 0.5)
-
-    def _slope_range(self, z: Array) -> tuple[Any, Any]:
-        return -np.inf, np.inf
-
-    def _tangent_gap(self, z: Array, slope: Array) -> Array:
-        return (self.derivative(z) - slope) ** 2
-
-
-class Logistic(Loss):
-    """The loss ``log(1 + exp(−z))``."""
-
-    def value(self, z: Array) -> Array:
-        return np.log1p(np.exp(-np.abs(z))) + np.maximum(-z, 0)
-
-    def expression(self, z: Any) -> Any:
-        import cvxpy as cp
-
-        return cp.logistic(-z)
-
-    def derivative(self, z: Array) -> Array:
-        return -1 / (1 + np.exp(np.minimum(z, 700)))
-
-    def curvature(self, z: Array) -> Array:
-        return self._derivatives(z)[1]
-
-    def _derivatives(self, z: Array) -> tuple[Array, Array]:
-        slope = self.derivative(z)
-        return slope, -slope * (1 + slope)
-
-    def _slope_range(self, z: Array) -> tuple[Any, Any]:
-        return -1.0, 0.0
-
-    def _tangent_gap(self, z: Array, slope: Array) -> Array:
-        entropy = special.entr(-slope) + special.entr(1 + slope)
-        return np.maximum(self.value(z) - entropy - slope * z, 0)
-
-
-class DoubleHinge(Loss):
-    """The loss ``max(−z, (1 − z)/2, 0)``: half a hinge at −1 plus half a hinge at 1."""
-
-    def value(self, z: Array) -> Array:
-        return np.maximum(np.maximum(-z, (1 - z) / 2), 0)
-
-    def expression(self, z: Any) -> Any:
-        import cvxpy as cp
-
-        return cp.maximum(-z, (1 - z) / 2, 0)
-
-    def derivative(self, z: Array) -> Array:
-        return -0.5 * (z < -1) - 0.5 * (z < 1)
-
-    def _slope_range(self, z: Array) -> tuple[Any, Any]:
-        return -1.0, 0.0
-
-    def _tangent_gap(self, z: Array, slope: Array) -> Array:
-        return np.maximum(self.value(z) - np.minimum(-slope, 1 + slope) - slope * z, 0)
-
-
-LOSSES: dict[str, Loss] = {
-    "double_hinge": DoubleHinge(),
-    "squared": Squared(),
-    "logistic": Logistic(),
-}
-
-
-def is_smooth(loss: Loss) -> bool:
-    """Tell whether a loss has declared a second derivative."""
-    return type(loss).curvature is not Loss.curvature
-
-
-def resolve_loss(loss: str | Loss) -> Loss:
-    """Return the loss that a `loss` argument stands for, checking a user's own."""
-    if isinstance(loss, str):
-        return LOSSES[check_choice("loss", loss, LOSSES)]
-    if not isinstance(loss, Loss):
-        raise InputError(
-            f"loss must be one of {', '.join(map(repr, LOSSES))} or an instance of a "
-            f"pucvx.Loss subclass; got {loss!r}."
-        )
-    _check_linear_odd(loss)
-    _check_expression(loss)
-    _check_derivatives(loss)
-    return loss
+def _growth(loss: Loss) -> float:
+    """Return the slope at the largest margin that still leaves digits to solve with."""
+    with np.errstate(all="ignore"):
+        near, far = loss.value(np.array([1e9, 2e9]))
+        slope = float(far - near) / 1e9
+    return round(slope, 12) if slope < 1e3 else np.inf
 
 
 #: Margins on which a user's loss is tried: symmetric, and clear of the usual kinks.
@@ -213,9 +135,9 @@ def _check_expression(loss: Loss) -> None:
         raise InputError(f"loss: {name}.expression and .value differ. Make them one function.")
 
 
-def _check_derivatives(loss: Loss) -> None:
+def _check_derivatives(loss: Loss, is_smooth: bool) -> None:
     pairs = [("derivative", loss.derivative, loss.value)]
-    if is_smooth(loss):
+    if is_smooth:
         if type(loss).derivative is Loss.derivative:
             raise InputError(f"loss: {type(loss).__name__} has curvature; define derivative too.")
         pairs.append(("curvature", loss.curvature, loss.derivative))

@@ -1,17 +1,25 @@
 """A problem's public CVXPY variables, and the terms that a user writes in them."""
 
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
+from .._program.block import BlockTerms
 from .._program.design import Design
-from .._program.program import Point, Program
-from .._solvers.conic_form import ConicForm
-from .._solvers.cvxpy_model import CVXPY_LOCK, Model, square_root
+from .._program.program import Program
+from .._solvers.external.conic_form import ConicForm
+from .._solvers.external.cvxpy_model import CVXPY_LOCK, CvxpyModel
+from .._solvers.external.diagnosis import ask
+from .._solvers.external.quadratic_forms import square_root, with_checked_forms
+from .._solvers.external.scaling import Scaling
 from .._task.arrays import Array, to_dense
 from .._task.errors import InputError
+from .affine import AffineForm
 
 
 class _ProblemVariable(cp.Variable):
@@ -19,7 +27,7 @@ class _ProblemVariable(cp.Variable):
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class UserTerms:
     """The variables, which are never given values, and the terms added so far."""
 
     coef: Any
@@ -28,7 +36,7 @@ class Terms:
     penalties: tuple[Any, ...] = ()
 
     @classmethod
-    def empty(cls, design: Design) -> "Terms":
+    def empty(cls, design: Design) -> "UserTerms":
         """Return fresh variables and no terms."""
         intercept = _ProblemVariable(name="intercept") if design.has_intercept else cp.Constant(0.0)
         return cls(_ProblemVariable(design.n_features, name="coef"), intercept)
@@ -36,7 +44,7 @@ class Terms:
     def __bool__(self) -> bool:
         return bool(self.constraints or self.penalties)
 
-    def subject_to(self, constraints: tuple[Any, ...]) -> "Terms":
+    def subject_to(self, constraints: tuple[Any, ...]) -> "UserTerms":
         """Return these terms and more constraints; a list of them counts as its items."""
         flat = [
             c for item in constraints for c in (item if isinstance(item, list | tuple) else [item])
@@ -47,40 +55,38 @@ class Terms:
                     "subject_to takes CVXPY constraints, such as problem.coef >= 0; "
                     f"got {constraint!r:.80}."
                 )
+        flat = [with_checked_forms(constraint) for constraint in flat]
+        for constraint in flat:
             self._check("Constraint", constraint, constraint.is_dcp())
         return replace(self, constraints=(*self.constraints, *flat))
 
-    def penalized(self, penalty: Any) -> "Terms":
+    def penalized(self, penalty: Any) -> "UserTerms":
         """Return these terms and one more penalty."""
         if not isinstance(penalty, cp.Expression) or not penalty.is_scalar():
             raise InputError(
                 f"penalized takes a scalar CVXPY expression; got {penalty!r:.80}. "
                 "Reduce a vector with cp.sum."
             )
+        penalty = with_checked_forms(penalty)
         self._check("Penalty", penalty, penalty.is_convex() and penalty.is_real())
         return replace(self, penalties=(*self.penalties, cp.sum(penalty)))
 
-    def conic_form(self) -> ConicForm:
-        """Return the terms as a cone block, with each parameter at its present value."""
-        for term in (*self.constraints, *self.penalties):
+    def compiled(self, design: Design) -> "CompiledTerms":
+        """Return the terms as arrays, with each parameter at its present value."""
+        started, terms = time.perf_counter(), (*self.constraints, *self.penalties)
+        for term in terms:
             _check_values(term)
-        with CVXPY_LOCK:
-            form = ConicForm(sum(self.penalties), self.constraints, self._parameters())
-        square_root(form.block.P)  # psd_wrap checks nothing, and a saddle point meets KKT
-        return form
-
-    def read(
-        self, form: ConicForm, point: Point, intercept: float
-    ) -> tuple[tuple[Any, ...], dict[str, Array]]:
-        """Return the constraints' shadow prices, and the values of the user's own variables."""
-        if "cones" not in point.duals:
-            return (), {}
-        x = np.append(point.theta, point.auxiliary)
-        x[self.coef.size : len(point.theta)] = intercept  # as the user knows it, not centred
-        values, duals = form.read(x, point.duals["cones"])
-        prices = tuple(_shaped(duals.get(c.id, np.nan), c.shape) for c in self.constraints)
-        own = {v.id: v for t in (*self.constraints, *self.penalties) for v in self._own(t)}
-        return prices, {v.name(): _shaped(values[v.id], v.shape) for v in own.values()}
+        form: Any = None if self.penalties else AffineForm.of(self.constraints, self._parameters())
+        if form is None:
+            with CVXPY_LOCK:
+                form = ConicForm(sum(self.penalties), self.constraints, self._parameters())
+            square_root(form.block.penalty.P)  # refuses a matrix that is not semidefinite
+        block = BlockTerms(form.block.about(design.origin), design.size)
+        own = {variable.id: variable for term in terms for variable in self._own(term)}
+        seconds = time.perf_counter() - started
+        return CompiledTerms(
+            block, form, self.constraints, _by_name(own.values()), design.size, seconds
+        )
 
     def penalty_at(self, coef: Array, intercept: float) -> float:
         """Return the penalties at a point, at the best values of the user's own variables."""
@@ -92,20 +98,17 @@ class Terms:
             if not total.variables():
                 return float(total.value)
             linked = [c.tree_copy(fixed) for c in self.constraints if self._own(c)]
-            problem = cp.Problem(cp.Minimize(total), linked)
-            data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
-            return float(chain.invert(chain.solve_via_data(problem, data), inverse).opt_val)
+            return float(ask(cp.Problem(cp.Minimize(total), linked)).opt_val)
 
     def to_cvxpy(self, program: Program) -> Any:
-        """Return a program without a block, plus these terms, as a problem in our variables."""
+        """Return a program plus these terms, as a problem in our variables."""
         with CVXPY_LOCK:
             parts = [cp.vec(variable, order="C") for variable in self._parameters()]
             if program.design.origin is not None:
                 parts[1] = parts[1] + program.design.origin @ self.coef
-            theta = cp.hstack(parts)
-            model = Model(program, theta, np.ones(program.design.size))
-            objective = cp.Minimize(sum(self.penalties, model.objective))
-            return cp.Problem(objective, [*model.constraints, *self.constraints])
+            problem = CvxpyModel(program, Scaling.none(program), cp.hstack(parts)).problem()
+            objective = cp.Minimize(sum(self.penalties, problem.objective.expr))
+            return cp.Problem(objective, [*problem.constraints, *self.constraints])
 
     def _parameters(self) -> list[Any]:
         return [self.coef, *self.intercept.variables()]
@@ -130,6 +133,41 @@ class Terms:
                 f"{kind} {_short(term)} is not convex by the DCP rules. A penalty must be convex, "
                 "and a constraint convex <= concave or affine == affine."
             )
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledTerms:
+    """A user's terms as a block, and the way back to their constraints and own variables."""
+
+    block: BlockTerms
+    form: AffineForm | ConicForm
+    constraints: tuple[Any, ...]
+    variables: dict[str, Any]
+    n_parameters: int
+    #: How long compiling took, which counts toward the time of the solve.
+    seconds: float
+
+    def read(
+        self, coef: Array, intercept: float, auxiliary: Array, y: Array
+    ) -> tuple[tuple[Any, ...], dict[str, Array]]:
+        """Return the constraints' shadow prices, and the values of the user's own variables."""
+        x = np.append(np.append(coef, intercept)[: self.n_parameters], auxiliary)
+        values, duals = self.form.read(x, y)
+        prices = tuple(_shaped(duals.get(c.id, np.nan), c.shape) for c in self.constraints)
+        return prices, {name: _shaped(values[v.id], v.shape) for name, v in self.variables.items()}
+
+
+def _by_name(variables: Iterable[Any]) -> dict[str, Any]:
+    """Number the later of variables that share a name, in the order in which they were made."""
+    ordered = sorted(variables, key=lambda variable: variable.id)
+    taken = {variable.name() for variable in ordered}
+    named: dict[str, Any] = {}
+    for variable in ordered:
+        name = variable.name()
+        if name in named:
+            name = next(new for k in count(2) if (new := f"{name}#{k}") not in {*taken, *named})
+        named[name] = variable
+    return named
 
 
 def _short(term: Any) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-from .._task.arrays import Array, Matrix
+from ..._task.arrays import Array, Matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,71 @@
+"""Speed under constraints on 2,500 × 100, against hand-written CVXPY and no constraints."""
+
+import cvxpy as cp
+import numpy as np
+from common import split, timed
+
+import pucvx
+
+SHIFT, LAM, N_POSITIVE = pucvx.Scenario(0.7, 0.3), 1e-3, 500
+
+#: Each takes the coefficients, a function from rows to outputs, and the rows.
+CONSTRAINTS = {
+    "signs": lambda w, output, X: [w >= 0],
+    "bounds": lambda w, output, X: [w >= -0.05, w <= 0.05],
+    "monotone": lambda w, output, X: [cp.diff(w) >= 0],
+    "parity": lambda w, output, X: [
+        cp.mean(output(X[X[:, 0] > 0])) == cp.mean(output(X[X[:, 0] <= 0]))
+    ],
+    "a floor on 500 outputs": lambda w, output, X: [output(X[:N_POSITIVE]) >= -1],
+}
+
+
+def features(folder):
+    """Return MNIST's first 100 principal components, standardised."""
+    X = split("mnist", folder, 0.7, 0.3, seed=0).X
+    return np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[0][:, :100] * np.sqrt(len(X))
+
+
+def by_hand(X, loss, constrain=None, group_l1=0.0):
+    """Return the optimal value, from the convex risk as one would write it in CVXPY."""
+    w, b = cp.Variable(X.shape[1]), cp.Variable()
+    d = (1 - SHIFT.test_prior) / (1 - SHIFT.train_prior)
+    on_p, on_u = X[:N_POSITIVE] @ w + b, X[N_POSITIVE:] @ w + b
+    losses = cp.logistic(on_u) if loss == "logistic" else cp.maximum(on_u, (1 + on_u) / 2, 0)
+    risk = d * cp.mean(losses) - (SHIFT.test_prior + SHIFT.train_prior * d) / 2 * cp.mean(on_p)
+    penalty = LAM / 2 * cp.sum_squares(w)
+    if group_l1:
+        penalty += (
+            group_l1 * np.sqrt(5) * cp.sum(cp.norm(cp.reshape(w, (5, -1), order="F"), axis=0))
+        )
+    constraints = constrain(w, lambda rows: rows @ w + b, X) if constrain else []
+    return cp.Problem(cp.Minimize(risk + penalty), constraints).solve(cp.CLARABEL)
+
+
+def natively(X, loss, constrain=None, group_l1=0.0):
+    groups = np.arange(X.shape[1]) // 5 if group_l1 else None
+    data = pucvx.PUData(X[:N_POSITIVE], X[N_POSITIVE:])
+    problem = pucvx.risk_problem(
+        data, SHIFT, loss=loss, lam=LAM, group_l1=group_l1, feature_groups=groups
+    )
+    if constrain:
+        problem = problem.subject_to(constrain(problem.coef, problem.output, X))
+    return problem.solve("native").objective
+
+
+def constraints(args):
+    X = features(args.data)
+    cases = {name: {"constrain": constrain} for name, constrain in CONSTRAINTS.items()}
+    for loss in ["double_hinge", "logistic"]:
+        for name, terms in (cases | {"group lasso": {"group_l1": 0.02}}).items():
+            values = {}
+
+            def job(solve, loss=loss, values=values, **terms):
+                return lambda: values.update({(solve, bool(terms)): solve(X, loss, **terms)})
+
+            ours, free = timed(job(natively, **terms), job(natively), repeats=15)
+            (theirs,) = timed(job(by_hand, **terms), repeats=2)
+            assert abs(values[natively, True] - values[by_hand, True]) < 2e-6
+            assert values[natively, True] > values[natively, False] + 1e-4  # the term bites
+            yield f"{loss}, {name}", "CVXPY with Clarabel", ours, theirs, "≥ 50× faster"
+            yield f"{loss}, {name}", "no such term", ours, free, "≤ 5× the time"

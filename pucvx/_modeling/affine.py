@@ -1,0 +1,174 @@
+"""Reading affine CVXPY constraints straight into a matrix.
+
+CVXPY's own compiler takes longer than a native solve does, and makes dense data sparse.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from scipy import sparse
+
+from .._program.block import Block
+from .._program.program import Extension
+from .._program.sets.box import Equality, Inequality
+from .._task.arrays import Array, Matrix, cheapest_form, is_small, stack_rows, to_dense
+
+#: For each kind of constraint, whether it is an equality, and the sign that makes it ``≤ 0``.
+_RELATIONS = {
+    cp.constraints.Equality: (True, 1),
+    cp.constraints.Zero: (True, 1),
+    cp.constraints.Inequality: (False, 1),
+    cp.constraints.NonPos: (False, 1),
+    cp.constraints.NonNeg: (False, -1),
+}
+#: Atoms that only pick and rearrange their arguments' entries.
+_SELECTIONS = {
+    *("index", "special_index", "reshape", "transpose", "Promote", "broadcast_to"),
+    *("Hstack", "Vstack", "Concatenate"),
+}
+#: Any other linear atom is tried on every unit vector, if it has no more entries than this.
+_MOST_PROBES = 5000
+
+
+class _UnreadableError(Exception):
+    pass
+
+
+class AffineForm:
+    """The block of affine constraints, row for row as a `ConicForm` would have it."""
+
+    def __init__(self, constraints: Sequence[Any], variables: Sequence[Any]) -> None:
+        reader = _Reader(variables)
+        ordered = sorted(constraints, key=lambda c: not _RELATIONS[type(c)][0])
+        parts = [_RELATIONS[type(c)][1] * reader.rows(c.expr) for c in ordered]
+        ends = list(accumulate((c.size for c in ordered), initial=0))
+        self._rows = {c.id: slice(*ends[i : i + 2]) for i, c in enumerate(ordered)}
+        size, equalities = reader.width - 1, sum(c.size for c in ordered if _RELATIONS[type(c)][0])
+        # The last row, 0 ≤ 1, is the one that `ConicForm` needs for itself.
+        table = stack_rows([*parts, reader.constant(-np.ones(1))])
+        cones = (slice(equalities), Equality()), (slice(equalities, None), Inequality())
+        nothing = Extension(sparse.csr_array((size, size)), np.zeros(size), 0.0)
+        self.block = Block(nothing, table[:, :-1], -to_dense(table[:, -1:]).ravel(), cones)
+
+    @classmethod
+    def of(cls, constraints: Sequence[Any], variables: Sequence[Any]) -> "AffineForm | None":
+        """Return the form of constraints that are affine in `variables`, and None for others."""
+        if not all(type(c) in _RELATIONS for c in constraints):
+            return None
+        try:
+            return cls(constraints, variables)
+        except _UnreadableError:
+            return None
+
+    def read(self, x: Array, y: Array) -> tuple[dict[int, Any], dict[int, Any]]:
+        """Return the values of other variables, which are none, and the duals by constraint id."""
+        return {}, {key: y[rows] for key, rows in self._rows.items()}
+
+
+class _Reader:
+    """Turns an expression into the matrix that gives its entries from ``(variables, 1)``.
+
+    Entries are in column-major order, as in CVXPY.
+    """
+
+    def __init__(self, variables: Sequence[Any]) -> None:
+        *starts, total = accumulate((variable.size for variable in variables), initial=0)
+        self._starts = {v.id: start for v, start in zip(variables, starts, strict=True)}
+        self.width = total + 1
+
+    def rows(self, node: Any) -> Matrix:
+        """Return the matrix of an expression."""
+        if node.is_complex():
+            raise _UnreadableError
+        if node.is_constant():
+            return self.constant(to_dense(node.value).ravel(order="F"))
+        if isinstance(node, cp.Variable) and node.id in self._starts:
+            return self._single(np.ones(node.size), self._starts[node.id] + np.arange(node.size))
+        if not isinstance(node, AffAtom):
+            raise _UnreadableError
+        return self._atom(node)
+
+    def constant(self, values: Array) -> Matrix:
+        """Return the matrix of a constant vector."""
+        return self._single(values, np.full(len(values), self.width - 1))
+
+    def _single(self, values: Array, columns: Array) -> Matrix:
+        shape = len(values), self.width
+        if not is_small(shape):
+            return sparse.csr_array(
+                (values.astype(float), columns, np.arange(len(values) + 1)), shape
+            )
+        matrix = np.zeros(shape)
+        matrix[np.arange(len(values)), columns] = values
+        return matrix
+
+    def _atom(self, node: Any) -> Matrix:
+        first, *others = node.args
+        match type(node).__name__:
+            case "AddExpression":
+                return sum(
+                    (self._spread(a, node.shape) for a in others), self._spread(first, node.shape)
+                )
+            case "NegExpression":
+                return -self.rows(first)
+            case "multiply":
+                factor, rest = node.args if first.is_constant() else node.args[::-1]
+                return self._scaled(rest, to_dense(factor.value), node.shape)
+            case "DivExpression":
+                return self._scaled(first, 1 / to_dense(others[0].value), node.shape)
+            case "MulExpression" if (vector := node.args[first.is_constant()]).ndim == 1:
+                matrix = first.value if first.is_constant() else others[0].value.T
+                if matrix.ndim <= 2:
+                    return self._product(matrix.reshape(-1, vector.size), self.rows(vector))
+            case "Sum" if node.size == 1:
+                return self._product(np.ones((1, first.size)), self.rows(first))
+            case name if name in _SELECTIONS:
+                return self._selected(node)
+        return self._probed(node)
+
+    def _spread(self, node: Any, shape: tuple[int, ...]) -> Matrix:
+        rows = self.rows(node)
+        return rows if node.shape == shape else _picked(rows, np.broadcast_to(_places(node), shape))
+
+    def _scaled(self, node: Any, factor: Array, shape: tuple[int, ...]) -> Matrix:
+        rows = self._spread(node, shape) * np.broadcast_to(factor, shape).ravel("F")[:, None]
+        return rows.tocsr() if sparse.issparse(rows) else rows
+
+    def _product(self, matrix: Matrix, rows: Matrix) -> Matrix:
+        if sparse.issparse(matrix):
+            return cheapest_form(sparse.csr_array(matrix) @ sparse.csr_array(rows))
+        return matrix @ rows
+
+    def _selected(self, node: Any) -> Matrix:
+        starts = accumulate((argument.size for argument in node.args), initial=0)
+        places = [start + _places(a) for a, start in zip(node.args, starts, strict=False)]
+        return _picked(stack_rows([*map(self.rows, node.args)]), node.numeric(places))
+
+    def _probed(self, node: Any) -> Matrix:
+        unknown = [argument for argument in node.args if not argument.is_constant()]
+        if len(unknown) > 1 or max(unknown[0].size, node.size) > _MOST_PROBES:
+            raise _UnreadableError
+        rows, places = self.rows(unknown[0]), _places(unknown[0])
+
+        def image(place: int) -> Array:
+            values = [1.0 * (places == place) if a is unknown[0] else a.value for a in node.args]
+            return to_dense(node.numeric(values)).ravel("F")
+
+        jacobian = np.column_stack([image(place) for place in range(places.size)])
+        return self._product(sparse.csr_array(jacobian), rows)
+
+
+def _picked(rows: Matrix, places: Any) -> Matrix:
+    """Return the rows at `places`. One that is mostly zeros is not repeated densely."""
+    index = np.ravel(places, order="F").astype(int)
+    if is_small((len(index), rows.shape[1])):
+        return rows[index]
+    return cheapest_form(sparse.csr_array(rows)[index])
+
+
+def _places(node: Any) -> Array:
+    return np.arange(node.size).reshape(node.shape, order="F")

@@ -1,0 +1,52 @@
+"""The builders' penalties, as terms."""
+
+from typing import Any
+
+import numpy as np
+
+from .._program.operators import Entries
+from .._program.sets.balls import Balls
+from .._program.sets.box import Box
+from .._program.term import Term
+from .._task.arrays import Array
+from .._task.checks import check_positive
+from .._task.errors import InputError
+
+
+def penalties(n_features: int, l1: Any, group_l1: Any, feature_groups: Any) -> tuple[Term, ...]:
+    """Return the terms that these arguments ask for.
+
+    The finer sets come first: the certificate gives each in turn as much of the gradient as it
+    can take, which is the best split for a box inside a ball.
+    """
+    l1, group_l1 = (
+        check_positive("l1", l1, or_zero=True),
+        check_positive("group_l1", group_l1, or_zero=True),
+    )
+    coefficients = Entries(np.arange(n_features))
+    terms = [Term("l1", coefficients, Box(-l1, l1))] if l1 else []
+    if group_l1 or feature_groups is not None:
+        group = _group_numbers(feature_groups, n_features)
+        balls = Balls(group, group_l1 * np.sqrt(np.bincount(group)))
+        terms += [Term("group_l1", coefficients, balls)] if group_l1 else []
+    return tuple(terms)
+
+
+def _group_numbers(labels: Any, n_features: int) -> Array:
+    wanted = f"one label for each of the basis's {n_features} features, such as [0, 0, 1, ...]"
+    if labels is None:
+        raise InputError(f"group_l1 needs feature_groups: {wanted}.")
+    values = np.asarray(labels, dtype=object)
+    if values.shape != (n_features,) or any(np.ndim(value) for value in values):
+        found = (
+            f"{len(values)}"
+            if values.ndim == 1 and len(values) != n_features
+            else f"{labels!r:.60}"
+        )
+        raise InputError(f"feature_groups must be {wanted}; got {found}.")
+    if any(value is None or str(value) in ("<NA>", "NaT") or value != value for value in values):
+        raise InputError(
+            "feature_groups has a missing label. Give that feature a group of its own."
+        )
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values])

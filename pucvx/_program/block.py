@@ -1,0 +1,97 @@
+"""A user's constraints and penalties in conic form, and as the terms of a program."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from .._task.arrays import Array, Matrix, cheapest_form
+from .operators import Combinations, Entries
+from .program import Extension, Program
+from .risk import Risk
+from .sets.base import MultiplierSet
+from .sets.box import Box
+from .term import Term
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A penalty, and the constraints that `cones` put on slices of ``G·x − h``.
+
+    Here ``x`` is the program's parameters followed by any auxiliary variables.
+    """
+
+    penalty: Extension
+    G: Matrix
+    h: Array
+    cones: tuple[tuple[slice, MultiplierSet], ...]
+
+    def about(self, origin: Array | None) -> "Block":
+        """Return the block for parameters whose intercept includes ``origin·coef``."""
+        if origin is None:
+            return self
+        old, n = self.penalty, len(origin)
+        size = len(old.c)
+        shear = sparse.csr_array((origin, (np.full(n, n), np.arange(n))), shape=(size, size))
+        change = sparse.eye_array(size, format="csr") - shear
+        penalty = replace(old, P=sparse.csr_array(change.T @ old.P @ change), c=change.T @ old.c)
+        return replace(self, penalty=penalty, G=self.G @ change)
+
+
+class BlockTerms:
+    """A block as terms, with bounds on single parameters apart, and the way to its multipliers."""
+
+    def __init__(self, block: Block, n_parameters: int) -> None:
+        self._block, self._n_parameters = block, n_parameters
+        self._rows: dict[str, Array] = {}
+        self._terms: list[Term] = []
+        for rows, cone in block.cones:
+            for index, operator in self._split(np.arange(len(block.h))[rows], cone):
+                name = f"cones {len(self._terms)}"
+                self._rows[name] = index
+                self._terms.append(Term(name, operator, cone, block.h[index], is_users=True))
+
+    def __len__(self) -> int:
+        return len(self._block.h)
+
+    @property
+    def names(self) -> set[str]:
+        """The names of the terms' multipliers."""
+        return set(self._rows)
+
+    def added_to(self, program: Program) -> Program:
+        """Return the program with the block. A linear penalty becomes a part of the risks."""
+        penalty, terms = self._block.penalty, (*program.terms, *self._terms)
+        if len(penalty.c) > self._n_parameters or penalty.P.count_nonzero():
+            return replace(program, terms=terms, extension=penalty)
+        linear = Risk(0 * program.max_of[0].shares, penalty.c, penalty.constant)
+        return replace(program, terms=terms, max_of=tuple(risk + linear for risk in program.max_of))
+
+    def gather(self, duals: Mapping[str, Array]) -> Array | None:
+        """Return the multipliers of all the block's rows, if `duals` has those of its terms."""
+        if not self._rows.keys() <= duals.keys():
+            return None
+        y = np.zeros_like(self._block.h)
+        for name, index in self._rows.items():
+            y[index] = duals[name]
+        return y
+
+    def scatter(self, y: Array) -> dict[str, Array]:
+        """Undo `gather`."""
+        return {name: y[index] for name, index in self._rows.items()}
+
+    def _split(
+        self, index: Array, cone: MultiplierSet
+    ) -> Iterator[tuple[Array, Entries | Combinations]]:
+        G, h = self._block.G, self._block.h
+        if isinstance(cone, Box) and index.size:
+            used = G != 0
+            counts, column = used.sum(axis=1)[index], np.ravel(used.argmax(axis=1))[index]
+            single = (counts == 1) & (column < self._n_parameters)
+            if single.any():
+                yield index[single], Entries(column[single], G[index[single], column[single]])
+            holds_anyway = (counts == 0) & (cone.project(-h[index]) == 0)
+            index = index[~single & ~holds_anyway]
+        if index.size:
+            yield index, Combinations(cheapest_form(G[index]))

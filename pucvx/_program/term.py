@@ -1,0 +1,47 @@
+"""The one form of every penalty and constraint, the ridge aside."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._task.arrays import Array, RowVector
+from .operators import Entries, Operator, Scores
+from .sets.base import MultiplierSet
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """The support function of `set` at ``operator·x − offset``. Its multipliers go by `name`."""
+
+    name: str
+    operator: Operator
+    set: MultiplierSet
+    offset: Any = 0.0
+    #: Whether a user wrote it, so that it may contradict another.
+    is_users: bool = False
+
+    @property
+    def on_scores(self) -> bool:
+        """Whether the term needs every row's score."""
+        return isinstance(self.operator, Scores)
+
+    @property
+    def is_implied(self) -> bool:
+        """Whether the best multipliers follow from the gradient, so that none need be given."""
+        return isinstance(self.operator, Entries) and not self.set.is_constraint
+
+    def argument(self, x: Array, z: RowVector) -> Array:
+        """Return what the support function is taken of."""
+        return self.operator.apply(x, z) - self.offset
+
+    def size(self, typical: Array) -> Any:
+        """Return what a violation of each entry is measured against."""
+        return np.abs(self.offset) + self.operator.size(typical) + np.finfo(float).tiny
+
+    def metric(self, typical: Array, unit: float) -> Any:
+        """Return for each entry the curvature that makes the term about as stiff as the risk."""
+        # A long row adds to the curvature of many parameters, and a tall term adds many times.
+        crowd = len(self.operator) / (10 if self.on_scores else 10 * len(typical))
+        size = self.operator.size(typical)
+        return self.set.even(unit / max(crowd, 1) / np.where(size > 0, size, 1) ** 2)

@@ -1,0 +1,120 @@
+"""From a point that lacks multipliers, or is not quite right, to one that can be certified."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._program.certificate import certify, corrected_slopes, implied_multipliers
+from .._program.program import Point, Program
+from .._program.report import worst_residual
+from .._task.errors import SolveError
+from .method import Candidate, Method, NoFeasiblePoint, RayFound
+from .native.solver import Native, native_obstacle
+from .polish import polish
+from .solve import solve_convex
+
+
+class Finished:
+    """An outside solver, each of whose answers is offered as it is, and then polished."""
+
+    def __init__(self, method: Method) -> None:
+        self._method, self.name = method, method.name
+
+    def candidates(
+        self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
+    ) -> Iterator[Candidate]:
+        """Yield the forms of each answer, from the least changed to the most."""
+        for candidate in self._method.candidates(program, tol, options, start):
+            for point, polished in _forms(program, candidate.point, tol):
+                duals = implied_multipliers(program, point) if _is_finite(point) else {}
+                point = replace(point, duals=duals | point.duals)
+                yield replace(candidate, point=point, polished=polished)
+
+
+def completed(program: Program, point: Point, tol: float) -> Point:
+    """Return `point`, unmoved, with the best multipliers and auxiliary values for what it lacks."""
+    if _is_complete(program, point):
+        return point if "loss" in point.duals else _with_best_slopes(program, point, tol)
+    if (nearby := polish(program, point, tol)) is not None:
+        guess = replace(point, duals=nearby.duals | point.duals)
+        if certify(program, guess, tol)[1].ok:
+            return guess
+    return _from_optimum(program, point, tol)
+
+
+def _forms(program: Program, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
+    """Yield an answer and what can be made of it, each with whether the polish had a part."""
+    if not _is_finite(point):
+        yield point, False
+        return
+    if is_complete := _is_complete(program, point):
+        yield point, False
+    if (nearby := polish(program, point, tol)) is not None:
+        if not is_complete:
+            yield replace(point, duals=nearby.duals | point.duals), True
+        yield nearby, True
+    if is_complete:
+        yield _with_best_slopes(program, point, tol), False
+    else:  # the last resort, for what the polish cannot take
+        yield _from_optimum(program, point, tol), False
+
+
+def _is_finite(point: Point) -> bool:
+    return all(np.isfinite(values).all() for values in (point.x, *point.duals.values()))
+
+
+def _is_complete(program: Program, point: Point) -> bool:
+    has_duals = program.dual_shapes.keys() <= point.duals.keys()
+    return has_duals and len(point.auxiliary) == program.n_auxiliary
+
+
+def _with_best_slopes(program: Program, point: Point, tol: float) -> Point:
+    """On a curved constraint, a conic solver's point is only as good as the root of its gap."""
+    if program.has_concave_term or certify(program, point, tol)[1].ok:
+        return point
+    duals = point.duals | {"loss": corrected_slopes(program, point)}
+    return _best(program, [point, replace(point, duals=duals)], tol)
+
+
+def _best(program: Program, points: list[Point], tol: float) -> Point:
+    return min(points, key=lambda point: worst_residual(certify(program, point, tol)[1]))
+
+
+def _from_optimum(program: Program, point: Point, tol: float) -> Point:
+    """Fill in what is missing from a solve of the program.
+
+    The optimum's multipliers give the highest dual bound, so they are the best for any point.
+    """
+    best = _optimum(program, tol / 100) or Point(point.theta)
+    duals = {
+        name: best.duals.get(name, np.zeros(shape)) for name, shape in program.dual_shapes.items()
+    }
+    guesses = [point.auxiliary]
+    if len(point.auxiliary) != program.n_auxiliary:
+        from .external.diagnosis import best_auxiliary
+
+        guesses = [
+            best.auxiliary,
+            best_auxiliary(program, point.theta),
+            np.zeros(program.n_auxiliary),
+        ]
+    points = [
+        Point(point.theta, duals | point.duals, g) for g in guesses if len(g) == program.n_auxiliary
+    ]
+    if "loss" not in point.duals:
+        points = [_with_best_slopes(program, each, tol) for each in points]
+    return _best(program, points, tol)
+
+
+def _optimum(program: Program, tol: float) -> Point | None:
+    method: Method = Native()
+    if native_obstacle(program):
+        from .external.general import General
+
+        method = Finished(General("clarabel", program))
+    try:
+        return solve_convex(method, program, tol, {}).candidate.point
+    except (NoFeasiblePoint, RayFound, SolveError):  # any multipliers will show that none is one
+        return None

@@ -1,0 +1,1 @@
+"""Solvers from elsewhere: those that CVXPY has installed, and users' own."""

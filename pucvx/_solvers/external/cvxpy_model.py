@@ -1,0 +1,187 @@
+"""A program written in CVXPY, and the way back from CVXPY's answer."""
+
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from ..._program.derivatives import Gradient
+from ..._program.program import Extension, Point, Program
+from ..._program.term import Term
+from ..._task.arrays import Array, gigabytes
+from ..._task.data import dask_refusal
+from ..._task.errors import InputError
+from .quadratic_forms import square_root
+from .scaling import Scaling
+
+#: CVXPY numbers its objects from one global counter, so one thread at a time may use it.
+CVXPY_LOCK = threading.RLock()
+
+#: CVXPY needs about 200 bytes for each entry of the data, so this is about 4 GB.
+MAX_ENTRIES = 20_000_000
+
+
+class CvxpyModel:
+    """A program's constraints and objective in `x`, the parameters under a `scaling`.
+
+    The scores are variables of their own. That keeps the data in one constraint, whose dual
+    holds the loss's slopes, and keeps CVXPY from inferring wrong bounds for solvers that take
+    them. They are written only once something needs them.
+    """
+
+    def __init__(self, program: Program, scaling: Scaling, x: Any = None) -> None:
+        self.program, self.scaling = program, scaling
+        self.x = cp.Variable(program.design.size) if x is None else x
+        self.constraints: list[Any] = []
+        #: For each multiplier, the constraint whose dual it is, and the factor between them.
+        self._named: dict[str, tuple[Any, Any]] = {}
+        self.auxiliary, self._all = None, self.x
+        self._steps = np.append(scaling.steps, np.ones(program.n_auxiliary))
+        if count := program.n_auxiliary:
+            self.auxiliary = cp.Variable(count)
+            self._all = cp.hstack([self.x, self.auxiliary])
+        self._penalties = [self._add_term(term) for term in program.terms]
+        if program.caps:
+            self._add_joint(program.joints[-1])
+
+    def problem(self, *, quad_form: bool = False) -> Any:
+        """Return the problem. With `quad_form`, a quadratic risk's matrix is not factored."""
+        program = self.program
+        risk = self._quadratic(quad_form) if program.is_quadratic else self._risk() + self._ridge()
+        if program.extension is not None:
+            risk += self._extension(program.extension)
+        return cp.Problem(cp.Minimize(sum(self._penalties, risk)), self.constraints)
+
+    def point(self, values: Mapping[int, Any], duals: Mapping[int, Any]) -> Point:
+        """Return the program's point, given CVXPY's values and duals by id."""
+        found = {
+            name: np.ravel(duals[constraint.id]) * factor
+            for name, (constraint, factor) in self._named.items()
+            if constraint.id in duals
+        }
+        for joint in self.program.joints:
+            if joint.name in found:
+                found[joint.name] = joint.set.project(found[joint.name])
+        theta = self.scaling.steps * np.ravel(values[self.x.id])
+        if (pull := found.pop("loss", None)) is not None and not self.program.is_quadratic:
+            found["loss"] = self._slopes(theta, pull, found)
+        auxiliary = np.empty(0) if self.auxiliary is None else values[self.auxiliary.id]
+        return Point(theta, found, np.ravel(auxiliary))
+
+    def _slopes(self, theta: Array, pull: Array, duals: dict[str, Array]) -> Array:
+        """Return the loss's part of the `pull` on each score, without the row's weight."""
+        program, rest = self.program, Gradient(np.zeros_like(theta), pull)
+        for term in program.terms:
+            if term.on_scores:
+                term.operator.pull(-duals[term.name], rest)
+        weights = program.weighted(duals)[1]
+        slopes = program.loss.derivative(program.design.scores(theta))
+        return np.divide(rest.rows, weights, out=slopes, where=weights > 0)
+
+    @cached_property
+    def _scores(self) -> Any:
+        design = self.program.design
+        check_size(self.program)
+        z = cp.Variable(design.n_rows, name="scores")
+        constraint = (design.matrix() @ sparse.diags_array(self.scaling.steps)) @ self.x == z
+        self._require("loss", [constraint], 1 / self.scaling.factor)
+        return z
+
+    @cached_property
+    def _losses(self) -> Any:
+        return self.program.loss.expression(self._scores)
+
+    def _require(self, name: str, constraints: list[Any], factor: Any) -> None:
+        if constraints:
+            self._named[name] = constraints[0], factor
+            self.constraints += constraints
+
+    def _add_term(self, term: Term) -> Any:
+        """Add a term's constraints, with rows of about unit size, and return its penalty."""
+        z = self._scores if term.on_scores else None
+        scale: Any = 1.0
+        u = term.operator.expression(self._steps, self._all, z) - term.offset
+        if term.set.is_constraint and self.scaling.scales_constraints:
+            size = term.operator.size(self.program.typical)
+            scale = term.set.even(1 / np.where(size > 0, size, 1))
+            u = cp.multiply(scale, u)
+        penalty, constraints = term.set.expression(u)
+        self._require(term.name, constraints, scale / self.scaling.factor)
+        return self.scaling.factor * penalty
+
+    def _add_joint(self, joint: Any) -> Any:
+        places = range(len(self.program.risks))[joint.places]
+        penalty, constraints = joint.set.expression(cp.hstack([*map(self._one_risk, places)]))
+        self._require(joint.name, constraints, 1.0)
+        return penalty
+
+    def _risk(self) -> Any:
+        program = self.program
+        return self._add_joint(program.joints[0]) if len(program.max_of) > 1 else self._one_risk(0)
+
+    def _one_risk(self, place: int) -> Any:
+        risk, weights = self.program.risks[place], self.program.row_weights[place]
+        return self.scaling.factor * weights @ self._losses + self._affine(
+            risk.linear, risk.constant
+        )
+
+    def _affine(self, linear: Array, constant: float) -> Any:
+        return self.scaling.factor * (linear * self.scaling.steps @ self.x + constant)
+
+    def _ridge(self) -> Any:
+        program, scaling = self.program, self.scaling
+        if program.lam == 0:
+            return 0.0
+        n, root = program.design.n_features, np.sqrt(scaling.factor * program.lam / 2)
+        return cp.sum_squares(cp.multiply(root * scaling.steps[:n], self.x[:n]))
+
+    def _quadratic(self, quad_form: bool) -> Any:
+        program, steps = self.program, self.scaling.steps
+        check_size(program)
+        hessian, linear, constant = program.quadratic
+        hessian = self.scaling.factor * np.outer(steps, steps) * (hessian + np.diag(program.ridge))
+        if quad_form:
+            return cp.quad_form(self.x, hessian, True) / 2 + self._affine(linear, constant)
+        size = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
+        values, vectors = np.linalg.eigh(hessian / np.outer(size, size))
+        root = (vectors * np.sqrt(np.maximum(values, 0) / 2)).T * size
+        return cp.sum_squares(root @ self.x) + self._affine(linear, constant)
+
+    def _extension(self, extension: Extension) -> Any:
+        total = extension.c * self._steps @ self._all + extension.constant
+        if extension.P.count_nonzero():
+            total += (
+                cp.sum_squares(
+                    (square_root(extension.P) @ sparse.diags_array(self._steps)) @ self._all
+                )
+                / 2
+            )
+        return self.scaling.factor * total
+
+
+def check_size(program: Program) -> None:
+    """Refuse a program that CVXPY could not hold."""
+    design = program.design
+    if not design.in_memory:
+        raise dask_refusal("A CVXPY model or general solver")
+    if program.has_concave_term and not program.is_quadratic:
+        raise InputError(
+            "With more features than rows, the literal squared risk has no CVXPY form of "
+            "reasonable size. Use solver='native' or formulation='convex'."
+        )
+    entries = design.size**2 if program.is_quadratic else 0
+    if not program.is_quadratic or program.bounds_scores:
+        entries += sum(
+            s.rows.nnz if s.is_sparse else s.n_rows * design.size for s in design.samples
+        )
+        entries += 10 * design.n_rows
+    if entries > MAX_ENTRIES:
+        raise InputError(
+            f"This program has {entries:,} entries, for which a general solver would need about "
+            f"{gigabytes(25 * entries)}; the limit is {MAX_ENTRIES:,}. Use solver='native', "
+            "which takes affine constraints, or fewer rows or features."
+        )

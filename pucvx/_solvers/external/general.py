@@ -1,0 +1,129 @@
+"""Running any solver that CVXPY has installed."""
+
+import difflib
+import time
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.reductions.solution import failure_solution
+
+from ..._program.program import Point, Program
+from ..._task.errors import InputError, install_command
+from ..method import Candidate, RayFound, Stop
+from ..native.solver import native_obstacle
+from .adapters import ADAPTERS, UNKNOWN
+from .cvxpy_model import CVXPY_LOCK, CvxpyModel, check_size
+from .diagnosis import runs_away
+from .scaling import Scaling
+
+
+@cache
+def _installed() -> tuple[str, ...]:
+    return tuple(cp.installed_solvers())
+
+
+class General:
+    """A CVXPY solver, run again with tighter tolerances while the certificate fails."""
+
+    def __init__(self, name: str, program: Program) -> None:
+        self.name, self._key = name.lower(), name.upper()
+        if self._key not in _installed():
+            raise InputError(f"solver={name!r} {_absence(self._key)} {alternatives(program)}")
+        self._adapter = ADAPTERS.get(self._key, UNKNOWN)
+
+    def candidates(
+        self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
+    ) -> Iterator[Candidate]:
+        """Yield the answer at each tolerance, and after a breakdown those to a rescaled program."""
+        check_size(program)
+        iterations = 0
+        for weight in self._adapter.weights:
+            model, problem, compiled = self._hand_over(program, Scaling.balanced(program, weight))
+            for attempt in self._adapter.attempts:
+                answer, stop = self._run(problem, compiled, attempt * tol, options)
+                iterations += _iterations(answer)
+                yield Candidate(_point(model, answer), iterations, stop)
+                if answer.status != cp.OPTIMAL:
+                    break
+            if "unbounded" in answer.status and runs_away(program):
+                raise RayFound
+            if answer.status in (cp.OPTIMAL, cp.USER_LIMIT) or stop.option:
+                return
+
+    def _hand_over(self, program: Program, scaling: Scaling) -> tuple[CvxpyModel, Any, Any]:
+        with CVXPY_LOCK:
+            model = CvxpyModel(program, scaling)
+            problem = model.problem()
+            if (compiled := _compile(problem, self._key)) is None:
+                raise InputError(
+                    f"solver={self.name!r} cannot take this problem: it lacks a kind of cone "
+                    f"that the loss or a constraint needs. {alternatives(program)}"
+                )
+        return model, problem, compiled
+
+    def _run(
+        self, problem: Any, compiled: Any, tol: float, options: Mapping[str, Any]
+    ) -> tuple[Any, Stop]:
+        """Call the solver directly: `problem.solve` would warn, and store its results."""
+        adapter, (data, chain, inverse) = self._adapter, compiled
+        settings, started = adapter.settings(tol, options), time.perf_counter()
+        verbose = settings.pop("verbose", False)
+        try:
+            with CVXPY_LOCK:
+                if adapter.run is None:
+                    raw = chain.solve_via_data(problem, dict(data), False, verbose, dict(settings))
+                else:
+                    raw = adapter.run(data, verbose, dict(settings))
+                adapter.check_interrupt(raw)
+                answer = chain.invert(raw, inverse)
+        except Exception as error:  # solvers fail in many ways, a bad option among them
+            if any(str(name) in str(error) for name in options) or (
+                options and isinstance(error, TypeError | ValueError)
+            ):
+                raise InputError(f"options={dict(options)}: {self.name} says: {error}") from error
+            return failure_solution(cp.SOLVER_ERROR, {}), Stop(f"failed ({error})")
+        limit = adapter.limit_reached(
+            raw, settings, _iterations(answer), time.perf_counter() - started
+        )
+        return answer, limit if limit and answer.status != cp.OPTIMAL else Stop(
+            f"reported {answer.status!r}"
+        )
+
+
+def _iterations(answer: Any) -> int:
+    return int(answer.attr.get(cp.settings.NUM_ITERS) or 0)
+
+
+def _point(model: CvxpyModel, answer: Any) -> Point:
+    if answer.status in cp.settings.SOLUTION_PRESENT and answer.primal_vars:
+        return model.point(answer.primal_vars, answer.dual_vars or {})
+    return Point(np.full(model.program.design.size, np.nan))
+
+
+def _compile(problem: Any, key: str) -> Any:
+    try:
+        return problem.get_problem_data(key, solver_opts={})
+    except cp.SolverError:
+        return None
+
+
+def _absence(key: str) -> str:
+    if key in cp.settings.SOLVERS:
+        return "is not installed" + (f": {install_command('ecos')}." if key == "ECOS" else ".")
+    close = difflib.get_close_matches(key, ["AUTO", "NATIVE", *_installed()], n=1)
+    return "is unknown." + (f" Did you mean {close[0].lower()!r}?" if close else "")
+
+
+def alternatives(program: Program) -> str:
+    """Return a sentence that lists the solvers that take a program."""
+    able = [] if native_obstacle(program) else ["native"]
+    try:
+        with CVXPY_LOCK:
+            problem = CvxpyModel(program, Scaling.balanced(program)).problem()
+            able += [key.lower() for key in _installed() if _compile(problem, key) is not None]
+    except InputError:
+        pass  # too large for any of them
+    return f"These can solve it: {', '.join(able)}."

@@ -1,0 +1,1 @@
+"""The methods written here, which need only NumPy and SciPy."""

@@ -1,0 +1,195 @@
+"""Mehrotra's interior-point method, for kinks and linear constraints.
+
+Each iteration costs one weighted Gram product and one factorisation, several times a Newton
+step, but their number hardly grows as the ridge fades and the problem turns into an LP.
+
+A kink at ``u = 0`` with slope ``y`` in ``[low, high]`` is optimal when ``u = above − below``,
+``below·(y − low) = 0`` and ``above·(high − y) = 0``. Those unknowns are eliminated row by row.
+A smooth risk enters each iteration as its quadratic model.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._program.derivatives import Gradient, Hessian
+from ..._program.normal_equations import Solve, cholesky
+from ..._program.operators import Scores
+from ..._program.program import Point, Program
+from ..._program.rays import falls_forever
+from ..._program.sets.box import Box
+from ..._program.term import Term
+from ..._task.arrays import Array
+from ..method import ITERATION_LIMIT, Candidate, RayFound, Stop
+
+#: An equality is a kink with no sides, and is held this stiffly.
+_EQUALITY_STIFFNESS = 1e9
+#: The most parameters of wide data that are worth a factorisation.
+_WIDEST = 3000
+#: A smooth risk's Hessian is taken over so many rows a parameter, and kept while the scores
+#: stay so near. It is then a tenth off at most, which slows no step toward the path's end.
+_ROWS_A_PARAMETER, _DRIFT = 300, 0.1
+
+
+def suits_interior_point(program: Program) -> bool:
+    """Tell whether a program has kinks or inequalities, and a Gram matrix that may be formed."""
+    boxes = [term.set for term in program.terms if isinstance(term.set, Box)]
+    if program.joints or len(boxes) < len(program.terms) or not _can_factor(program):
+        return False
+    has_sides = any(np.isfinite(box.low).any() for box in boxes)
+    is_in_reach = program.is_quadratic or program.design.in_memory
+    return program.loss.kinks is not None or (has_sides and is_in_reach)
+
+
+def _can_factor(program: Program) -> bool:
+    """Wide data gets a Gram matrix only under users' constraints, which can stall Newton."""
+    is_constrained = any(term.is_users for term in program.terms)
+    return not program.design.wide or (is_constrained and program.design.size <= _WIDEST)
+
+
+def interior_point(program: Program, tol: float, max_iter: int) -> Iterator[Candidate]:
+    """Yield each iterate that is complementary enough to have a chance."""
+    path = _CentralPath(program)
+    if max_iter == 0:
+        yield Candidate(path.point(), 0, ITERATION_LIMIT)
+    for iteration in range(1, max_iter + 1):
+        with np.errstate(all="ignore"):  # a path with no end overflows, and then has stalled
+            path.step()
+        if falls_forever(program, path.theta):
+            raise RayFound
+        gap = path.gap() / path.objective_size()
+        stalled = not (gap > 1e-16 or path.residual() > 1e-13)
+        if max(gap, path.residual()) < tol / 10 or stalled or iteration == max_iter:
+            yield Candidate(path.point(), iteration, Stop() if stalled else ITERATION_LIMIT)
+        if stalled:
+            return
+
+
+def _loss_terms(program: Program) -> list[Term]:
+    """Return the kinks of the loss as terms, each with the rows' weights in its box."""
+    if (kinks := program.loss.kinks) is None:
+        return []
+    (weights,), scores = program.row_weights, Scores(1.0, program.design.n_rows)
+    return [
+        Term("loss", scores, Box(kinks.low * weights, kinks.high * weights), at) for at in kinks.at
+    ]
+
+
+class _CentralPath:
+    """An iterate. Row 0 of `room` and `offset` is the low side of each kink, row 1 the high."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.theta = program, np.zeros(program.design.size)
+        self.terms: list[Any] = [*_loss_terms(program), *program.terms]
+        self.hessian, self.linear = np.diag(program.ridge), program.risks[0].linear
+        if program.is_quadratic:
+            self.hessian, self.linear = self.hessian + program.quadratic[0], program.quadratic[1]
+        self.z_of_hessian: Array | None = None
+        table = np.hstack([self._columns(term) for term in self.terms])
+        self.live = table[0] < table[1]
+        low, high, self.at, size, metric = table[:, self.live]
+        self.has_side = np.isfinite([low, high])
+        self.is_equality = ~self.has_side.any(axis=0)
+        self.give = self.is_equality / (_EQUALITY_STIFFNESS * metric)
+        width = np.where(self.has_side.all(axis=0), (high - low) / 2, metric * size)
+        self.y = np.select(list(self.has_side), [low + width, high - width], 0.0)
+        self.room = np.array([width, width])
+        self.offset = self.has_side * (size + np.abs(self.at))
+        self.dual = self._gradient()
+
+    def gap(self) -> float:
+        """Return the total complementarity."""
+        return float(np.vdot(self.room, self.offset))
+
+    def objective_size(self) -> float:
+        """Return about the size of the objective."""
+        return max(self.program.unit, abs(float(self.linear @ self.theta)))
+
+    def residual(self) -> float:
+        """Return how far a curved risk is from stationary; for others, that falls with the gap."""
+        program = self.program
+        return (
+            np.abs(self.dual / program.column_scale).max() / program.unit
+            if program.is_curved
+            else 0.0
+        )
+
+    def step(self) -> None:
+        """Take one predictor-corrector step."""
+        bend = 1 / ((self.offset / self.room).sum(axis=0) + self.give)
+        solve = self._factor(bend)
+        primal = self._apply(self.theta) - self.at + self.offset[0] - self.offset[1]
+
+        def direction(product: Array) -> tuple[Array, Array, Array, Array, float]:
+            change = self.has_side * (product / self.room - self.offset)
+            shift = primal + change[0] - change[1]
+            d_theta = -solve(self.dual + self._adjoint(bend * shift))
+            d_y = bend * (self._apply(d_theta) + shift)
+            d_room = self.has_side * np.array([d_y, -d_y])
+            d_offset = change - self.offset / self.room * d_room
+            shrink = max(-(d_room / self.room).min(), -(d_offset / (self.offset + 1e-300)).min())
+            return d_theta, d_y, d_room, d_offset, 0.995 / max(shrink, 0.995)
+
+        _, _, d_room, d_offset, length = direction(np.zeros_like(self.room))
+        reached = np.vdot(self.room + length * d_room, self.offset + length * d_offset)
+        centre = (reached / self.gap()) ** 3 * self.gap() / self.has_side.sum()
+        d_theta, d_y, d_room, d_offset, length = direction(centre - length * d_room * d_offset)
+        self.theta = self.theta + length * d_theta
+        self.y += length * d_y
+        self.room += length * d_room
+        self.offset += length * d_offset
+        self.dual = self._gradient()
+
+    def point(self) -> Point:
+        """Return the iterate as a point of the program."""
+        duals: dict[str, Array] = {}
+        for term, y in self._by_term(self.y):
+            duals[term.name] = duals.get(term.name, 0) + term.set.project(y)
+        if "loss" in duals:
+            (weights,) = self.program.row_weights
+            duals["loss"] = duals["loss"] / np.where(weights > 0, weights, 1)
+        return Point(self.theta, duals)
+
+    def _gradient(self) -> Array:
+        """Return the Lagrangian's gradient, and renew a curved risk's Hessian if it is stale."""
+        program, design = self.program, self.program.design
+        if not program.is_curved:
+            return self.hessian @ self.theta + self.linear + self._adjoint(self.y)
+        z, (weights,) = design.scores(self.theta), program.row_weights
+        slopes, curvature = program.loss.derivatives(z)
+        if self.z_of_hessian is None or np.abs(z - self.z_of_hessian).mean() > _DRIFT:
+            stride = max(design.n_rows // (_ROWS_A_PARAMETER * design.size), 1)
+            self.hessian = design.thinned_gram(weights * curvature, stride) + np.diag(program.ridge)
+            self.z_of_hessian = z
+        own = program.ridge * self.theta + self.linear + self._adjoint(self.y)
+        return design.adjoint(weights * slopes) + own
+
+    def _columns(self, term: Any) -> Array:
+        typical, unit = self.program.typical, self.program.unit
+        size = term.operator.size(typical) * np.ones(len(term.operator))
+        parts = term.set.low, term.set.high, term.offset, size, term.metric(typical, unit)
+        return np.array(np.broadcast_arrays(*parts))
+
+    def _by_term(self, values: Array) -> Iterator[tuple[Any, Array]]:
+        everywhere = np.zeros(len(self.live))
+        everywhere[self.live] = values
+        ends = np.cumsum([len(term.operator) for term in self.terms])
+        return zip(self.terms, np.split(everywhere, ends[:-1]), strict=True)
+
+    def _apply(self, theta: Array) -> Array:
+        z = self.program.design.scores(theta) if any(t.on_scores for t in self.terms) else None
+        return np.concatenate([term.operator.apply(theta, z) for term in self.terms])[self.live]
+
+    def _adjoint(self, values: Array) -> Array:
+        total = Gradient(np.zeros_like(self.theta))
+        for term, y in self._by_term(values):
+            term.operator.pull(y, total)
+        return total.own + (0 if total.rows is None else self.program.design.adjoint(total.rows))
+
+    def _factor(self, bend: Array) -> Solve:
+        program, total = self.program, Hessian(np.zeros_like(self.theta))
+        for term, weights in self._by_term(bend):
+            term.operator.bend(weights, None, total)
+        matrix = self.hessian + (0 if total.rows is None else program.design.gram(total.rows))
+        return cholesky(total.plus_factors(matrix), total.diagonal, program.typical_curvature)

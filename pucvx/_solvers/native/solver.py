@@ -1,0 +1,77 @@
+"""The native solver: which of our own methods runs on which program."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..._program.program import Point, Program
+from ..._program.sets.box import Inequality
+from ..._task.checks import check_count
+from ..._task.errors import InputError
+from ..method import Candidate
+from .factorization import factorization, suits_factorization
+from .interior_point import interior_point, suits_interior_point
+from .newton import newton
+from .quasi_newton import QuasiNewton
+
+_MAX_ITER = 1000
+#: By this many Newton steps, the interior-point method would have been the cheaper way.
+_NEWTON_SHARE = 100
+#: Interior-point iterations: as the first method, and as the last resort.
+_PATH_SHARE, _PATH_LIMIT = 40, 200
+
+_Method = Callable[[Program, float, int], Iterator[Candidate]]
+
+
+def native_obstacle(program: Program) -> str | None:
+    """Return why the native solver cannot take a program, or None if it can."""
+    if program.extension is not None or not all(term.set.can_project for term in program.terms):
+        return "of users' terms, it takes only those that are affine in coef and intercept"
+    if not (program.loss.is_smooth or program.loss.kinks):
+        return "it needs the loss to define derivative and curvature"
+    return None
+
+
+class Native:
+    """A factorisation, Newton's method, and an interior-point method where Newton is slow."""
+
+    name = "native"
+
+    def __init__(self) -> None:
+        self._memory = QuasiNewton()
+
+    def candidates(
+        self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
+    ) -> Iterator[Candidate]:
+        """Yield the candidates of each method that suits the program, cheapest first."""
+        if unknown := sorted(set(options) - {"max_iter"}):
+            raise InputError(f"options has {unknown}; the native solver takes only 'max_iter'.")
+        max_iter = check_count("options['max_iter']", options.get("max_iter", _MAX_ITER), least=0)
+        if suits_factorization(program):
+            yield (last := factorization(program))
+            start = last.point
+        spent = 0
+        for method, share in self._plan(program, start):
+            for last in method(program, tol, min(max_iter - spent, share or max_iter)):
+                yield replace(last, iterations=spent + last.iterations)
+            spent += last.iterations
+            if spent >= max_iter:
+                return
+
+    def _plan(self, program: Program, start: Point | None) -> list[tuple[_Method, int | None]]:
+        """Return the methods to run in turn, each with the most iterations that it is worth."""
+        origin = start or Point(np.zeros(program.design.size))
+        by_newton = partial(newton, start=origin, memory=self._memory)
+        if not suits_interior_point(program):
+            return [(by_newton, None)]
+        if program.design.wide:
+            return [(by_newton, 3 * _NEWTON_SHARE), (interior_point, _PATH_LIMIT)]
+        # Newton's method finds the active inequalities a few at a time, unless it is told them.
+        is_bounded = any(isinstance(term.set, Inequality) for term in program.terms)
+        if program.is_curved and is_bounded and start is None:
+            return [(interior_point, _PATH_SHARE), (by_newton, None)]
+        share = 3 * _NEWTON_SHARE if program.is_curved else _NEWTON_SHARE
+        return [(by_newton, share), (interior_point, _PATH_LIMIT)]

@@ -1,0 +1,41 @@
+"""The logistic loss."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array
+from .surrogate import Surrogate
+
+
+class Logistic(Surrogate):
+    """The loss ``log(1 + exp(−z))``."""
+
+    name, title = "logistic", "the logistic loss"
+    is_smooth = has_link = True
+
+    def value(self, z: Array) -> Array:
+        return np.log1p(np.exp(-np.abs(z))) + np.maximum(-z, 0)
+
+    def expression(self, z: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.logistic(-z)
+
+    def derivative(self, z: Array) -> Array:
+        return -1 / (1 + np.exp(np.minimum(z, 700)))
+
+    def derivatives(self, z: Array) -> tuple[Array, Array]:
+        slope = self.derivative(z)
+        return slope, -slope * (1 + slope)
+
+    def tangent_gap(self, z: Array, slope: Array) -> Array:
+        entropy = special.entr(-slope) + special.entr(1 + slope)
+        return np.maximum(self.value(z) - entropy - slope * z, 0)
+
+    def probability(self, z: Array) -> Array:
+        return -self.derivative(-z)
+
+    def margin(self, probability: float) -> float:
+        return np.log(probability / (1 - probability))

@@ -1,0 +1,42 @@
+"""The squared loss."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from .surrogate import Surrogate
+
+
+class Squared(Surrogate):
+    """The loss ``(z − 1)² / 4``."""
+
+    name, title = "squared", "the squared loss"
+    growth = np.inf
+    is_smooth = is_quadratic = has_link = True
+
+    def value(self, z: Array) -> Array:
+        return (z - 1) ** 2 / 4
+
+    def expression(self, z: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.square(z - 1) / 4
+
+    def derivative(self, z: Array) -> Array:
+        return (z - 1) / 2
+
+    def derivatives(self, z: Array) -> tuple[Array, Array]:
+        return self.derivative(z), np.full_like(z, 0.5)
+
+    def tangent_gap(self, z: Array, slope: Array) -> Array:
+        return (self.derivative(z) - slope) ** 2
+
+    def probability(self, z: Array) -> Array:
+        return (z + 1) / 2
+
+    def margin(self, probability: float) -> float:
+        return 2 * probability - 1
+
+    def normal_mean(self, mean: float, spread: float) -> float:
+        return ((mean - 1) ** 2 + spread**2) / 4
