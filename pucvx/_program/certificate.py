@@ -19,7 +19,8 @@ import numpy as np
 from .._task.arrays import Array, RowVector
 from .derivatives import Gradient, Hessian
 from .design import dot
-from .normal_equations import Solve, newton_system
+from .factoring import Solve
+from .normal_equations import newton_system
 from .program import Extension, Point, Program
 from .report import KKTReport
 from .sets.base import MultiplierSet

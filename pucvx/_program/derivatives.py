@@ -1,11 +1,13 @@
 """Gradients and Hessians in parts, so that all terms share one pass over the rows."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, RowVector, to_dense
+from .._task.arrays import Array, Matrix, RowVector, stack_rows, to_dense
+from .design import Design
 
 
 @dataclass
@@ -39,8 +41,10 @@ class Hessian:
                 (matrix if kept.size == len(weights) else matrix[kept], weights[kept])
             )
 
-    def plus_factors(self, matrix: Array) -> Array:
-        """Return a dense matrix plus the factors' part."""
+    def added_to(self, matrix: Any, design: Design) -> Array:
+        """Return a dense matrix plus all but the diagonal part."""
+        if self.rows is not None:
+            matrix = matrix + design.gram(self.rows)
         for rows, weights in self.factors:
             weighted = (
                 sparse.diags_array(weights) @ rows
@@ -49,6 +53,17 @@ class Hessian:
             )
             matrix = matrix + to_dense(rows.T @ weighted)
         return matrix
+
+    def factor_roots(self) -> list[Matrix]:
+        """Return the factors that add curvature, each row times the root of its weight."""
+        return [rows * np.sqrt(w)[:, None] for rows, w in self.factors if w.min() > 0]
+
+    def root(self, design: Design) -> Matrix:
+        """Return the design's rows and `factor_roots`, weighted likewise, as one matrix."""
+        rows, others = design.matrix() * np.sqrt(np.abs(self.rows))[:, None], self.factor_roots()
+        if not others:
+            return rows
+        return stack_rows([rows, *(others if sparse.issparse(rows) else map(to_dense, others))])
 
     def times(self, vector: Array) -> Array:
         """Multiply by all but the part of the design's rows."""

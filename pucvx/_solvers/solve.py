@@ -1,18 +1,16 @@
 """Running a method until the certificate accepts a candidate, or there proves to be no optimum."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from .._program.certificate import certify
 from .._program.operators import Entries
 from .._program.program import Point, Program
 from .._program.rays import falls_forever, intercept_falls
 from .._program.report import worst_residual
-from .._program.term import Term
 from .method import Candidate, Method, NoFeasiblePoint, RayFound, Result
+from .snapping import clipped, snapped_forms
 
 #: A candidate that violates a constraint by more than this is not worth waiting on.
 _GROSS_VIOLATION = 1e-3
@@ -50,7 +48,7 @@ def _best(
     seen: list[Candidate] = []
     results = []
     for candidate in candidates:
-        for point in _snapped_forms(program, candidate.point, tol):
+        for point in snapped_forms(program, candidate.point, tol):
             if (result := _judged(program, candidate, point, tol)).kkt.ok:
                 return result
         seen.append(candidate)
@@ -62,7 +60,7 @@ def _best(
     if any(isinstance(term.operator, Entries) for term in program.terms):
         # Exact zeros are worth more iterations, but not the loss of a certificate.
         own = [term for term in program.terms if not term.is_users]
-        results += [_judged(program, each, _clipped(own, each.point), tol) for each in seen]
+        results += [_judged(program, each, clipped(own, each.point), tol) for each in seen]
     best = min(reversed(results), key=lambda result: worst_residual(result.kkt))
     # Whichever point is best, it is the last candidate that tells why the method stopped.
     ending = replace(best.candidate, iterations=seen[-1].iterations, stop=seen[-1].stop)
@@ -71,36 +69,6 @@ def _best(
 
 def _judged(program: Program, candidate: Candidate, point: Point, tol: float) -> Result:
     return Result(replace(candidate, point=point), *certify(program, point, tol))
-
-
-def _snapped_forms(program: Program, point: Point, tol: float) -> list[Point]:
-    """Return the point with as many exact zeros as `tol` may allow, and then with fewer."""
-    if not any(isinstance(term.operator, Entries) for term in program.terms):
-        return [point]
-    bold, careful = (_snapped(program, point, near) for near in (tol, 0.0))
-    return [bold] if np.array_equal(bold.theta, careful.theta) else [bold, careful]
-
-
-def _snapped(program: Program, point: Point, near: float) -> Point:
-    """Put exactly on its kink or bound each parameter that is `near` it, or held there."""
-    theta = point.theta.copy()
-    for term in program.terms:
-        if isinstance(term.operator, Entries) and term.name in point.duals:
-            u, metric = term.argument(point.theta, None), term.metric(program.typical, program.unit)
-            held = term.set.jacobian(point.duals[term.name] + metric * u)[0] == 1
-            held |= np.abs(u) <= near * term.operator.size(program.typical)
-            theta[term.operator.index[held]] = term.operator.undo(term.offset)[held]
-    return _clipped(program.terms, replace(point, theta=theta))
-
-
-def _clipped(terms: Sequence[Term], point: Point) -> Point:
-    """Make the bounds on single parameters hold exactly, not only within the tolerance."""
-    theta = point.theta.copy()
-    for term in terms:
-        if isinstance(term.operator, Entries) and term.set.is_constraint:
-            broken = np.abs(term.set.project(term.argument(theta, None))) > 0
-            theta[term.operator.index[broken]] = term.operator.undo(term.offset)[broken]
-    return replace(point, theta=theta)
 
 
 def _once_if_needed(program: Program) -> Callable[[], None]:

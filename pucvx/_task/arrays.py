@@ -77,6 +77,11 @@ def squared_norms(X: Matrix) -> Array:
     return X.power(2).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
 
 
+def column_squares(X: Matrix) -> Array:
+    """Return the squared length of each column."""
+    return squared_norms(X.T)
+
+
 def column_moments(X: Matrix, weights: Array) -> tuple[Array, Array]:
     """Return the weighted mean and variance of each column."""
     weights = weights / weights.sum()

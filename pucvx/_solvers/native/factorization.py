@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..._program.certificate import certify_together
-from ..._program.normal_equations import cholesky
+from ..._program.factoring import cholesky
 from ..._program.program import Point, Program
 from ..method import Candidate, Result
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..._program.derivatives import Gradient, Hessian
-from ..._program.normal_equations import Solve, cholesky
+from ..._program.factoring import Solve, cholesky
 from ..._program.operators import Scores
 from ..._program.program import Point, Program
 from ..._program.rays import falls_forever
@@ -191,5 +191,5 @@ class _CentralPath:
         program, total = self.program, Hessian(np.zeros_like(self.theta))
         for term, weights in self._by_term(bend):
             term.operator.bend(weights, None, total)
-        matrix = self.hessian + (0 if total.rows is None else program.design.gram(total.rows))
-        return cholesky(total.plus_factors(matrix), total.diagonal, program.typical_curvature)
+        matrix = total.added_to(self.hessian, program.design)
+        return cholesky(matrix, total.diagonal, program.typical_curvature)

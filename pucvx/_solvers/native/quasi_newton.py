@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._program.derivatives import Hessian
 from ..._program.design import Design
-from ..._program.normal_equations import Solve, cholesky
+from ..._program.factoring import Solve, cholesky
 from ..._program.program import Program
 from ..._task.arrays import Array
 from .lagrangian import Local
@@ -106,7 +106,10 @@ class QuasiNewton:
             floor, gram = self._program.typical_curvature, self._gram
             diagonal = self._program.ridge + 1e-9 * floor
             if of_terms is not None:
-                gram, diagonal = of_terms.plus_factors(gram), diagonal + of_terms.diagonal
+                gram, diagonal = (
+                    of_terms.added_to(gram, self._program.design),
+                    diagonal + of_terms.diagonal,
+                )
             self._solve = cholesky(gram, diagonal, floor)
         vector, factors = gradient, []
         for move, change in reversed(steps):

@@ -11,7 +11,7 @@ from ..._program.program import Point, Program
 from ..._program.sets.box import Inequality
 from ..._task.checks import check_count
 from ..._task.errors import InputError
-from ..method import Candidate
+from ..method import Candidate, Stop
 from .factorization import factorization, suits_factorization
 from .interior_point import interior_point, suits_interior_point
 from .newton import newton
@@ -54,24 +54,30 @@ class Native:
             yield (last := factorization(program))
             start = last.point
         spent = 0
-        for method, share in self._plan(program, start):
-            for last in method(program, tol, min(max_iter - spent, share or max_iter)):
-                yield replace(last, iterations=spent + last.iterations)
+        for method, share in self._plan(program, start, max_iter):
+            for last in method(program, tol, min(max_iter - spent, share)):
+                # A method that has used up only its share would gain nothing from a higher limit.
+                stop = last.stop if spent + last.iterations >= max_iter else Stop()
+                yield replace(last, iterations=spent + last.iterations, stop=stop)
             spent += last.iterations
             if spent >= max_iter:
                 return
 
-    def _plan(self, program: Program, start: Point | None) -> list[tuple[_Method, int | None]]:
+    def _plan(
+        self, program: Program, start: Point | None, max_iter: int
+    ) -> list[tuple[_Method, int]]:
         """Return the methods to run in turn, each with the most iterations that it is worth."""
         origin = start or Point(np.zeros(program.design.size))
         by_newton = partial(newton, start=origin, memory=self._memory)
         if not suits_interior_point(program):
-            return [(by_newton, None)]
-        if program.design.wide:
-            return [(by_newton, 3 * _NEWTON_SHARE), (interior_point, _PATH_LIMIT)]
+            return [(by_newton, max_iter)]
+        if not (program.is_curved or program.design.wide):
+            return [(by_newton, _NEWTON_SHARE), (interior_point, _PATH_LIMIT)]
         # Newton's method finds the active inequalities a few at a time, unless it is told them.
         is_bounded = any(isinstance(term.set, Inequality) for term in program.terms)
-        if program.is_curved and is_bounded and start is None:
-            return [(interior_point, _PATH_SHARE), (by_newton, None)]
-        share = 3 * _NEWTON_SHARE if program.is_curved else _NEWTON_SHARE
-        return [(by_newton, share), (interior_point, _PATH_LIMIT)]
+        if is_bounded and start is None and not program.design.wide:
+            return [(interior_point, _PATH_SHARE), (by_newton, max_iter)]
+        return [
+            (by_newton, max(max_iter - _PATH_LIMIT, _NEWTON_SHARE)),
+            (interior_point, _PATH_LIMIT),
+        ]

@@ -1,0 +1,62 @@
+"""Direct solvers for semidefinite systems."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.blas import dtrsv
+from scipy.sparse.linalg import splu
+
+from .._task.arrays import Array, Matrix, to_dense
+
+Solve = Callable[[Array], Array]
+
+#: Woodbury's identity cancels too many digits on a diagonal below this share of the Gram's.
+LEAST_DIAGONAL = 1e-8
+
+
+def cholesky(matrix: Array, diagonal: Array, floor: Array | float = 0.0) -> Solve:
+    """Factor the semidefinite ``matrix + diag(diagonal)``, lifting it as little as it needs.
+
+    The lift is relative to each diagonal entry, or to `floor` where that is larger.
+    """
+    lifted, diagonal = np.array(matrix), matrix.diagonal() + diagonal
+    lift = np.maximum(np.maximum(diagonal, floor), np.finfo(float).tiny)
+    for relative in (1e-14, 1e-12, 1e-9, 1e-5, 1.0, float(len(matrix))):
+        np.fill_diagonal(lifted, diagonal + relative * lift)
+        try:
+            # NumPy's and SciPy's thread pools stall each other, so NumPy does the heavy part.
+            upper = np.linalg.cholesky(lifted).T
+        except np.linalg.LinAlgError:
+            continue
+        return lambda rhs: dtrsv(upper, dtrsv(upper, rhs, trans=1))
+    return lambda rhs: np.full_like(rhs, np.nan)
+
+
+def in_rows(rows: Matrix, diagonal: Array, *, keep_sparse: bool = False) -> Solve:
+    """Solve with ``rowsᵀ·rows + diag(diagonal)`` by Woodbury's identity.
+
+    With `keep_sparse`, the right-hand side may be a matrix.
+    """
+    root, count = 1 / np.sqrt(diagonal), rows.shape[0]
+    rows = rows * root
+    if sparse.issparse(rows):
+        rows = rows.tocsr()  # one COO row times a vector would be a scalar
+    if keep_sparse:
+        inner = splu(sparse.csc_array(rows @ rows.T + sparse.eye_array(count))).solve
+    else:
+        inner = cholesky(to_dense(rows @ rows.T), np.ones(count))
+    columns = rows.T
+
+    def solve(rhs: Array) -> Array:
+        scaled = (root * rhs.T).T
+        return (root * (scaled - columns @ inner(rows @ scaled)).T).T
+
+    return solve
+
+
+def with_rows(solve: Solve, rows: Array) -> Solve:
+    """Turn a solver for M, which takes matrices, into one for ``M + rowsᵀ·rows``."""
+    solved = solve(rows.T)
+    inner = cholesky(rows @ solved, np.ones(len(rows)))
+    return lambda rhs: solve(rhs) - solved @ inner(rhs @ solved)
