@@ -11,7 +11,7 @@ import numpy as np
 from ._estimators.base import PUEstimator, fit_of, read_rows
 from ._inference.estimate import Z_95
 from ._inference.rates import Rates
-from ._modeling.predictor import Predictor
+from ._modeling.predictor import predictor_of
 from ._task.arrays import to_dense
 from ._task.checks import check_choice
 from ._task.errors import InputError, import_extra
@@ -143,4 +143,4 @@ def _axes(ax: Any) -> Any:
 
 def _predictor(model: Any) -> Any:
     """Return what scores plain arrays, positive where flagged."""
-    return Predictor(fit_of(model).model) if isinstance(model, PUEstimator) else model
+    return predictor_of(fit_of(model).model) if isinstance(model, PUEstimator) else model

@@ -76,6 +76,10 @@ class Case:
         outputs = map(problem.output, (self.data.positive, self.data.unlabeled))
         return problem.subject_to(*USER_CONSTRAINTS[self.user](problem.coef, *outputs))
 
+    def chosen_solver(self):
+        """Return what "auto" would choose, so that no second solver can cover for the first."""
+        return self.solver.replace("auto", "native" if self.user in AFFINE else "clarabel")
+
     def objective(self, w, b, symbolic=False):
         s, data = self.settings, self.data
         w = w if symbolic else w.astype(np.longdouble)  # the two-sided risk cancels huge squares
@@ -235,7 +239,7 @@ def outcome(case):
     """Return how a case ended, having asserted that nothing shows this ending to be false."""
     options = {"max_iter": 10_000} if case.solver in ("osqp", "scs") else None
     try:
-        solution = case.problem().solve(case.solver, options=options)
+        solution = case.problem().solve(case.chosen_solver(), options=options)
     except pucvx.UnboundedError:
         return "unbounded" if case.confirms_no_bound() else "unconfirmed"
     except pucvx.InfeasibleError:
@@ -260,8 +264,11 @@ def run(seed):
     except Exception as error:
         result = "FAULT"
         print(seed, case.solver, "FAULT", repr(error)[:150], flush=True)
-    solver = case.solver.replace("auto", "native" if case.user in AFFINE else "clarabel")
-    return solver, "lam >= 1e-5" if case.settings["lam"] > 1e-9 else "lam <= 1e-10", result
+    return (
+        case.chosen_solver(),
+        "lam >= 1e-5" if case.settings["lam"] > 1e-9 else "lam <= 1e-10",
+        result,
+    )
 
 
 def excesses(ends):

@@ -36,16 +36,16 @@ def gaussian_features(X, centers, width):
     return np.exp(-((X[:, None] - centers[None]) ** 2).sum(axis=2) / (2 * width**2))
 
 
-def abcdk(scenario, formulation="convex"):
-    a = scenario.cost_fn * scenario.test_prior
-    d = scenario.cost_fp * (1 - scenario.test_prior) / (1 - scenario.train_prior)
+def abcdk(scenario, formulation="convex", kind=float):
+    a = kind(scenario.cost_fn) * scenario.test_prior
+    d = kind(scenario.cost_fp) * (1 - scenario.test_prior) / (1 - scenario.train_prior)
     c = scenario.train_prior * d
     return a, c, d, max(0, (c - a) / 2) if formulation == "convex" else 0
 
 
 def risk_value(data, scenario, loss, g_p, g_u, formulation="convex", clamp=False):
     """The risk in its two-sided form, which does not use that the loss is linear-odd."""
-    a, c, d, k = abcdk(scenario, formulation)
+    a, c, d, k = abcdk(scenario, formulation, g_p.dtype.type)
     ell, p, u = LOSS_VALUES.get(loss, loss), data.positive_weight, data.unlabeled_weight
     negatives = d * u @ ell(-g_u) - c * p @ ell(-g_p)
     return (a + k) * p @ ell(g_p) + k * p @ ell(-g_p) + (max(negatives, 0) if clamp else negatives)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -104,6 +105,24 @@ def test_plain_contradictions_are_infeasible(data, constrain):
     problem = risk_problem(data, DOWN, loss="logistic")
     with pytest.raises(pucvx.InfeasibleError):
         problem.subject_to(constrain(problem.coef)).solve()
+
+
+def test_auto_still_takes_clarabels_options(data):
+    problem = both_ways(data, "logistic", CONSTRAINTS["signs"])[0]
+    assert problem.solve(options={"time_limit": 60}).solver == "clarabel"
+    with pytest.raises(InputError, match="takes only 'max_iter'"):
+        problem.solve("native", options={"time_limit": 60})
+
+
+def test_auto_says_when_clarabel_stands_in():
+    """Clarabel needs about a dozen iterations here, and the native solver more than twenty."""
+    problem = both_ways(SHAPES["wide"], "double_hinge", CONSTRAINTS["monotone"])[0]
+    with pytest.warns(pucvx.PucvxWarning, match="iteration limit.*went on to Clarabel"):
+        solution = problem.solve(options={"max_iter": 20})
+    assert (solution.solver, solution.status) == ("clarabel", "optimal")
+    for solver, max_iter in [("native", 20), ("auto", 2)]:
+        with pytest.raises(pucvx.SolveError, match="native solver"):
+            problem.solve(solver, options={"max_iter": max_iter})
 
 
 M = np.random.default_rng(0).normal(size=(4, 6))
@@ -211,3 +230,12 @@ def test_the_estimator_tunes_the_group_lasso(tmp_path):
 def test_bad_groups_are_named(data, settings, message):
     with pytest.raises(InputError, match=message):
         risk_problem(data, DOWN, **settings)
+
+
+def test_groups_indexed_in_another_order_are_refused():
+    X, y = labeled(blobs())
+    frame, groups = pd.DataFrame(X, columns=list("abc")), pd.Series([0, 0, 1], index=list("abc"))
+    model = pucvx.RiskClassifier(0.7, loss="squared", group_l1=0.01, feature_groups=groups)
+    assert model.fit(frame, y).solution_.kkt.ok
+    with pytest.raises(InputError, match="another order"):
+        model.set_params(feature_groups=groups[::-1]).fit(frame, y)

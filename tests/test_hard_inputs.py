@@ -10,7 +10,7 @@ from scipy import sparse
 import pucvx
 from pucvx import PUData, Scenario
 
-from .campaign import DISTORTIONS, Case, draw_case, excesses, outcome, run
+from .campaign import DISTORTIONS, Case, draw_case, excesses, outcome, run, with_terms
 from .reference import DOWN, LOSSES, UP, blobs
 
 EXTREMES = [
@@ -81,8 +81,9 @@ def test_faults_that_the_campaign_found(seed):
     assert outcome(draw_case(seed)) == "certified"
 
 
-def test_a_ray_that_a_constraint_cuts_off_is_not_called_unbounded():
-    assert outcome(draw_case(5378)) != "unbounded"
+@pytest.mark.parametrize("case", [draw_case(5378), with_terms(draw_case(5628), 5628)])
+def test_what_a_constraint_or_the_clamp_holds_is_not_called_unbounded(case):
+    assert outcome(case) != "unbounded"
 
 
 def test_campaign():

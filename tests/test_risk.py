@@ -1,6 +1,7 @@
 """The convex risk on every solver, against a formula and a model written separately."""
 
 import pickle
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -139,6 +140,12 @@ def test_solution_is_immutable_picklable_and_readable(data):
         solution.predict(np.ones((1, 2)))
     with pytest.raises(InputError, match="double hinge gives none"):
         solution.posterior(data.positive)
+
+
+def test_a_replaced_field_takes_effect(data):
+    solution = risk_problem(data, DOWN).solve()
+    scores = replace(solution, intercept=0.0).decision_function(data.positive)
+    np.testing.assert_allclose(scores, data.positive @ solution.coef)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

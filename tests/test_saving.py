@@ -19,7 +19,7 @@ import pucvx
 from pucvx import InputError, load, save
 from pucvx._estimators.base import fit_of
 from pucvx._io.records import RECORDS
-from pucvx._modeling.predictor import model_of
+from pucvx._modeling.predictor import model_of, predictor_of
 
 from .answers import answers, leaves
 from .reference import DOWN, blobs, labeled
@@ -136,7 +136,7 @@ def test_held_out_scores_are_kept_and_saved(tmp_path):
 
 def test_a_free_threshold_is_saved(tmp_path):
     solution = pucvx.risk_problem(DATA, DOWN).solve()
-    save(pucvx.Predictor(replace(model_of(solution), threshold=0.4)), tmp_path / "model")
+    save(predictor_of(replace(model_of(solution), threshold=0.4)), tmp_path / "model")
     scores = load(tmp_path / "model").decision_function(X)
     np.testing.assert_allclose(scores, solution.decision_function(X) - 0.4)
 

@@ -19,7 +19,7 @@ from .._inference.estimate import Estimate
 from .._inference.gauge import PriorGauge
 from .._modeling.links import NoLink, RatioLink, RiskLink
 from .._modeling.model import Model
-from .._modeling.predictor import Predictor, model_of
+from .._modeling.predictor import Predictor, model_of, parts_of, predictor_of
 from .._modeling.solution import Solution
 from .._program.report import RESIDUALS, KKTReport
 from .._selection.held_out import HeldOut
@@ -70,7 +70,7 @@ def checked(values: dict[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
 def _solution(
     model: Model, duals: Any, shadow_prices: Any, variables: Any, **rest: Any
 ) -> Solution:
-    return Solution(model, duals, shadow_prices, variables, **rest)
+    return Solution(*parts_of(model), duals, shadow_prices, variables, **rest)
 
 
 def _snapshot(name: str, params: dict[str, Any], attributes: dict[str, Any], fit: Fit) -> Snapshot:
@@ -101,9 +101,7 @@ ATTRIBUTES = {
 }
 
 RECORDS = {
-    "Predictor": Record(
-        Predictor, {"model": Model}, lambda model: Predictor(model), {"model": model_of}
-    ),
+    "Predictor": Record(Predictor, {"model": Model}, predictor_of, {"model": model_of}),
     "Solution": Record(
         Solution,
         {"model": Model, "objective": _NUMBER, "status": str, "kkt": KKTReport, "solver": str}

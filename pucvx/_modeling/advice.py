@@ -17,6 +17,7 @@ def inaccuracy(solver: str, result: Result, lam: float, arguments: Collection[st
     """Return the message for an answer that the certificate rejected."""
     stop = result.candidate.stop
     remedies = [("options", f"raise options[{stop.option!r}]")] if stop.option else []
+    remedies += [("solver", stop.remedy)] if stop.remedy else []
     remedies += [
         ("lam", "raise lam"),
         ("columns", "standardise the columns"),
@@ -28,6 +29,19 @@ def inaccuracy(solver: str, result: Result, lam: float, arguments: Collection[st
     return (
         f"The {solver} solver {stop.cause}, and its answer at lam={lam:g} is inaccurate."
         f"{_either(remedies, arguments)}{unchecked}\n{result.kkt}"
+    )
+
+
+def switch(result: Result, lam: float, arguments: Collection[str]) -> str:
+    """Return the warning that Clarabel has answered for the native solver."""
+    remedies = [
+        ("columns", "standardise the columns"),
+        ("scale", "set scale=True"),
+        ("solver", "name a solver"),
+    ]
+    return (
+        f"The native solver {result.candidate.stop.cause} at lam={lam:g}, so solver='auto' went on "
+        f"to Clarabel, whose answer is certified.{_either(remedies, arguments)}"
     )
 
 

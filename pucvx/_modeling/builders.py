@@ -98,7 +98,7 @@ def risk_problem(
     if concave or clamp_risk or not (surrogate.is_smooth and isinstance(loss, str)):
         refuse_dask("This loss, formulation or clamp_risk", data.positive)
     features, design = _featurize(data, basis, fit_intercept)
-    terms = penalties(design.n_features, l1, group_l1, feature_groups)
+    terms = penalties(design.n_features, features.inputs.names, l1, group_l1, feature_groups)
 
     def risk(on_positives: float, against_positives: float, on_unlabeled: float) -> Risk:
         """Write E_P[p·ℓ(g) + q·ℓ(−g)] + u·E_U[ℓ(−g)] with ℓ(−g) = ℓ(g) + g."""

@@ -1,6 +1,7 @@
 """Running a solver on a problem, and turning what comes back into a solution or an error."""
 
 import time
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,8 +16,9 @@ from .._solvers.native.factorization import ridge_path
 from .._solvers.native.solver import Native
 from .._solvers.solve import solve_convex
 from .._task.checks import check_positive
-from .._task.errors import InputError, SolveError
+from .._task.errors import InputError, PucvxWarning, SolveError
 from . import advice
+from .predictor import parts_of
 from .solution import Solution
 from .statement import Statement
 
@@ -41,49 +43,66 @@ class Path:
         self._clock = time.perf_counter() - (statement.terms.seconds if statement.terms else 0)
         self._statement, self._arguments = statement, arguments
         self._tol, self._options = check_positive("tol", tol), options or {}
-        self._method: Method = choose_method(solver, statement.program)
+        has_terms = statement.terms is not None
+        self._method: Method = choose_method(solver, statement.program, self._options, has_terms)
         self._solved: list[tuple[float, Point]] = []
-        together = isinstance(self._method, Native) and not options
+        is_native = isinstance(self._method, Native)
+        #: Whether "auto" chose the native solver for users' terms, which Clarabel takes too.
+        self._has_stand_in = is_native and has_terms and solver.lower() == "auto"
+        together = is_native and not options
         self._ready = ridge_path(statement.program, lams, self._tol) if together else {}
 
     def solve(self, lam: float, check: bool = True) -> Solution:
         """Return the solution for `lam`."""
-        result, verdict = (self._ready[lam], "optimal") if lam in self._ready else self._run(lam)
-        solution = self._solution(result, verdict if result.kkt.ok else "inaccurate")
+        method = self._method
+        result, verdict = (
+            (self._ready[lam], "optimal") if lam in self._ready else self._run(method, lam)
+        )
+        if self._has_stand_in and not result.kkt.ok and (second := self._stand_in(lam)):
+            warnings.warn(advice.switch(result, lam, self._arguments), PucvxWarning, stacklevel=2)
+            method, result, verdict = second
+        solution = self._solution(method.name, result, verdict if result.kkt.ok else "inaccurate")
         if check and not result.kkt.ok:
-            raise SolveError(
-                advice.inaccuracy(self._method.name, result, lam, self._arguments), solution
-            )
+            raise SolveError(advice.inaccuracy(method.name, result, lam, self._arguments), solution)
         return solution
 
-    def _run(self, lam: float) -> tuple[Result, str]:
+    def _stand_in(self, lam: float) -> tuple[Method, Result, str] | None:
+        """Return Clarabel and its answer, if it can hold the program and is certified."""
+        method = choose_method("clarabel", self._statement.program)
+        try:
+            result, verdict = self._run(method, lam)
+        except InputError:
+            return None
+        return (method, result, verdict) if result.kkt.ok else None
+
+    def _run(self, method: Method, lam: float) -> tuple[Result, str]:
         program = self._statement.program.at(lam)
         try:
             if program.is_convex:
-                return self._convex(program), "optimal"
-            return self._descend(program), "stationary"
+                return self._convex(method, program), "optimal"
+            return self._descend(method, program), "stationary"
         except RayFound as ray:
             raise advice.unbounded(program, ray.by_intercept, self._arguments) from None
         except NoFeasiblePoint:
             raise advice.infeasible(self._arguments) from None
 
-    def _convex(self, program: Program) -> Result:
+    def _convex(self, method: Method, program: Program) -> Result:
         start = _warm_start(self._solved, program.lam)
-        result = solve_convex(self._method, program, self._tol, self._options, start)
+        result = solve_convex(method, program, self._tol, self._options, start)
         if result.kkt.ok:
             self._solved = [*self._solved[-2:], (program.lam, result.candidate.point)]
         return result
 
-    def _descend(self, program: Program) -> Result:
+    def _descend(self, method: Method, program: Program) -> Result:
         if program.loss.is_quadratic and self._statement.terms is None:
             raise advice.indefinite(program.lam)
         assert self._statement.warm_up is not None
-        first = self._convex(self._statement.warm_up.at(program.lam))
+        first = self._convex(method, self._statement.warm_up.at(program.lam))
         if not first.kkt.ok:
             return replace(first, objective=program.value(first.candidate.point))
-        return convex_concave(self._method, program, first, self._tol, self._options)
+        return convex_concave(method, program, first, self._tol, self._options)
 
-    def _solution(self, result: Result, status: str) -> Solution:
+    def _solution(self, solver: str, result: Result, status: str) -> Solution:
         statement, point = self._statement, result.candidate.point
         coef, intercept = statement.program.design.unpack(point.theta)
         duals = statement.public_duals(point)
@@ -92,13 +111,13 @@ class Path:
             read = statement.terms.read(coef, intercept, point.auxiliary, duals["cones"])
         started, self._clock = self._clock, time.perf_counter()
         return Solution(
-            replace(statement.blank, coef=coef, intercept=intercept),
+            *parts_of(replace(statement.blank, coef=coef, intercept=intercept)),
             duals,
             *read,
             objective=float(result.objective),
             status=status,
             kkt=result.kkt,
-            solver=self._method.name,
+            solver=solver,
             iterations=result.candidate.iterations,
             solve_time=self._clock - started,
             history=result.history,

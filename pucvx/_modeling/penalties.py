@@ -1,5 +1,6 @@
 """The builders' penalties, as terms."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from .._task.checks import check_positive
 from .._task.errors import InputError
 
 
-def penalties(n_features: int, l1: Any, group_l1: Any, feature_groups: Any) -> tuple[Term, ...]:
+def penalties(
+    n_features: int, columns: Sequence[str] | None, l1: Any, group_l1: Any, feature_groups: Any
+) -> tuple[Term, ...]:
     """Return the terms that these arguments ask for.
 
     The finer sets come first: the certificate gives each in turn as much of the gradient as it
@@ -26,10 +29,21 @@ def penalties(n_features: int, l1: Any, group_l1: Any, feature_groups: Any) -> t
     coefficients = Entries(np.arange(n_features))
     terms = [Term("l1", coefficients, Box(-l1, l1))] if l1 else []
     if group_l1 or feature_groups is not None:
+        _check_order(feature_groups, columns)
         group = _group_numbers(feature_groups, n_features)
         balls = Balls(group, group_l1 * np.sqrt(np.bincount(group)))
         terms += [Term("group_l1", coefficients, balls)] if group_l1 else []
     return tuple(terms)
+
+
+def _check_order(labels: Any, columns: Sequence[str] | None) -> None:
+    """Refuse a pandas Series whose index names the columns in another order."""
+    index = list(labels.index) if np.iterable(getattr(labels, "index", None)) else []
+    if columns and set(index) == set(columns) and index != list(columns):
+        raise InputError(
+            "feature_groups is read by position, but its index lists the columns in another order. "
+            "Pass feature_groups.loc[X.columns]."
+        )
 
 
 def _group_numbers(labels: Any, n_features: int) -> Array:
@@ -37,13 +51,10 @@ def _group_numbers(labels: Any, n_features: int) -> Array:
     if labels is None:
         raise InputError(f"group_l1 needs feature_groups: {wanted}.")
     values = np.asarray(labels, dtype=object)
-    if values.shape != (n_features,) or any(np.ndim(value) for value in values):
-        found = (
-            f"{len(values)}"
-            if values.ndim == 1 and len(values) != n_features
-            else f"{labels!r:.60}"
-        )
-        raise InputError(f"feature_groups must be {wanted}; got {found}.")
+    if values.ndim != 1 or any(np.ndim(value) for value in values):
+        raise InputError(f"feature_groups must be {wanted}; got {labels!r:.60}.")
+    if len(values) != n_features:
+        raise InputError(f"feature_groups must be {wanted}; got {len(values)} labels.")
     if any(value is None or str(value) in ("<NA>", "NaT") or value != value for value in values):
         raise InputError(
             "feature_groups has a missing label. Give that feature a group of its own."

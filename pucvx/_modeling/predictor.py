@@ -10,41 +10,47 @@ from .._task.arrays import Array, RowVector
 from .._task.scenario import Scenario
 from .model import Model
 
+_SHOWN = ("coef", "intercept", "scenario", "basis")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictor:
     r"""The classifier of a model $w \cdot \phi(x) + b$.
 
     Its methods take rows with the training columns. Dask rows give a lazy Dask result.
+
+    Attributes
+    ----------
+    coef : ndarray
+        The coefficients $w$.
+    intercept : float
+        The intercept $b$.
+    scenario : Scenario
+        The priors and costs that the decisions are for.
+    basis : object
+        The fitted basis: ``basis.transform(X)`` is $\phi(X)$. A Gaussian one also has `centers`
+        and `width`.
     """
 
+    coef: Array
+    intercept: float
+    scenario: Scenario
+    basis: FeatureMap
     _model: Model
+
+    def __post_init__(self) -> None:
+        # After `dataclasses.replace`, the public fields have the last word.
+        shown = {name: getattr(self, name) for name in _SHOWN}
+        if any(value is not getattr(self._model, name) for name, value in shown.items()):
+            vars(self)["_model"] = replace(self._model, **shown)
+            vars(self)["coef"] = self._model.coef
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     def __repr__(self) -> str:
         return f"Predictor({len(self.coef)} coefficients, {self.scenario})"
-
-    @property
-    def coef(self) -> Array:
-        """The coefficients $w$."""
-        return self._model.coef
-
-    @property
-    def intercept(self) -> float:
-        """The intercept $b$."""
-        return self._model.intercept
-
-    @property
-    def scenario(self) -> Scenario:
-        """The priors and costs that the decisions are for."""
-        return self._model.scenario
-
-    @property
-    def basis(self) -> FeatureMap:
-        r"""The fitted basis: ``basis.transform(X)`` is $\phi(X)$.
-
-        A Gaussian one also has `centers` and `width`.
-        """
-        return self._model.basis
 
     def decision_function(self, X: Any) -> RowVector:
         """Return a score for each row: positive means flagged. It is never clipped."""
@@ -74,10 +80,20 @@ class Predictor:
         What is omitted is kept. The result minimises no program, so it has no certificate.
         """
         moved = self._model.retargeted(test_prior=test_prior, cost_fn=cost_fn, cost_fp=cost_fp)
-        return Predictor(moved)
+        return predictor_of(moved)
 
 
 AnyPredictor = TypeVar("AnyPredictor", bound=Predictor)
+
+
+def parts_of(model: Model) -> tuple[Array, float, Scenario, FeatureMap, Model]:
+    """Return the first arguments of the predictor, or the solution, that shows a model."""
+    return model.coef, model.intercept, model.scenario, model.basis, model
+
+
+def predictor_of(model: Model) -> Predictor:
+    """Return the predictor that shows a model."""
+    return Predictor(*parts_of(model))
 
 
 def model_of(predictor: Predictor) -> Model:
@@ -87,4 +103,4 @@ def model_of(predictor: Predictor) -> Model:
 
 def read_as(predictor: AnyPredictor, link: Any, scenario: Scenario) -> AnyPredictor:
     """Return a predictor whose output is the same, but is read by another link and scenario."""
-    return replace(predictor, _model=replace(predictor._model, link=link, scenario=scenario))
+    return replace(predictor, scenario=scenario, _model=replace(predictor._model, link=link))

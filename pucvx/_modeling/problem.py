@@ -88,7 +88,9 @@ class Problem:
         ----------
         solver : str or Solver
             "native", the name of an installed CVXPY solver in any letter case, or a `Solver`.
-            "auto" is native where that applies, else Clarabel.
+            "auto" is native where that applies, else Clarabel. Under `subject_to` or `penalized`,
+            it is also Clarabel if `options` has more than "max_iter", or, with a warning, if the
+            native solver fails.
         tol : float
             The bound on each relative KKT residual.
         options : dict, optional

@@ -62,6 +62,8 @@ def _rate(
     if np.isfinite(growth):
         far = dot(weights, np.maximum(growth * z, (-1 - growth) * z))
         return linear @ direction + far, 1e-11 * (np.abs(linear) @ np.abs(direction))
-    if dot(weights, z * z) > 1e-15 * program.unit * length**2:
+    if (bend := dot(weights, z * z)) > 1e-15 * program.unit * length**2:
         return np.inf, 0.0
-    return linear @ direction - dot(weights, z) / 2, 1e-9 * program.unit * length
+    # Any square falls at first, by as much as its trace of a bend explains.
+    noise = 1e-9 * program.unit * length + 10 * np.sqrt(abs(bend) * program.risks[k].size)
+    return linear @ direction - dot(weights, z) / 2, noise

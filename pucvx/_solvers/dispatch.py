@@ -1,5 +1,6 @@
 """From a `solver` argument to a method."""
 
+from collections.abc import Collection
 from typing import Any
 
 from .._program.program import Program
@@ -7,10 +8,12 @@ from .._task.errors import InputError
 from .completion import Finished
 from .external.protocol import Solver
 from .method import Method
-from .native.solver import Native, native_obstacle
+from .native.solver import OPTIONS, Native, native_obstacle
 
 
-def choose_method(solver: Any, program: Program) -> Method:
+def choose_method(
+    solver: Any, program: Program, options: Collection[str] = (), has_users_terms: bool = False
+) -> Method:
     """Return the method that a `solver` argument names. CVXPY is loaded only if it is needed."""
     if not isinstance(solver, str):
         if isinstance(solver, type) or not isinstance(solver, Solver):
@@ -22,7 +25,9 @@ def choose_method(solver: Any, program: Program) -> Method:
 
         return Finished(Plugin(solver))
     obstacle = native_obstacle(program)
-    if solver.lower() in ("auto", "native") and obstacle is None:
+    # Under users' terms, "auto" takes Clarabel's options, and so is Clarabel when it gets any.
+    wants_clarabel = solver.lower() == "auto" and has_users_terms and not set(options) <= OPTIONS
+    if solver.lower() in ("auto", "native") and obstacle is None and not wants_clarabel:
         return Native()
     from .external.general import General, alternatives
 

@@ -10,10 +10,11 @@ from .._program.report import KKTReport
 
 @dataclass(frozen=True)
 class Stop:
-    """Why a solver stopped, to follow its name in a sentence, and any option that was the cause."""
+    """Why a solver stopped, to follow its name in a sentence; the limit to raise, or a remedy."""
 
     cause: str = "stalled"
     option: str | None = None
+    remedy: str | None = None
 
 
 ITERATION_LIMIT = Stop("reached its iteration limit", "max_iter")

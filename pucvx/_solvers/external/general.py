@@ -60,7 +60,7 @@ class General:
             if (compiled := _compile(problem, self._key)) is None:
                 raise InputError(
                     f"solver={self.name!r} cannot take this problem: it lacks a kind of cone "
-                    f"that the loss or a constraint needs. {alternatives(program)}"
+                    f"that the loss, a penalty or a constraint needs. {alternatives(program)}"
                 )
         return model, problem, compiled
 
@@ -81,7 +81,7 @@ class General:
                 answer = chain.invert(raw, inverse)
         except Exception as error:  # solvers fail in many ways, a bad option among them
             if any(str(name) in str(error) for name in options) or (
-                options and isinstance(error, TypeError | ValueError)
+                options and isinstance(error, TypeError | ValueError | cp.SolverError)
             ):
                 raise InputError(f"options={dict(options)}: {self.name} says: {error}") from error
             return failure_solution(cp.SOLVER_ERROR, {}), Stop(f"failed ({error})")

@@ -66,7 +66,8 @@ class Plugin:
         n_rows, n_columns = form.qp.A.shape
         x = self._vector("the primal point", x, n_columns)
         y = None if y is None else self._vector("the duals", y, n_rows)
-        yield Candidate(form.point(x, y), 0, Stop("returned a point"))
+        remedy = None if y is None else "check that its duals meet P @ x + q + A.T @ y = 0"
+        yield Candidate(form.point(x, y), 0, Stop("returned a point", remedy=remedy))
 
     def _vector(self, what: str, values: Any, length: int) -> Array:
         try:

@@ -17,6 +17,7 @@ from .interior_point import interior_point, suits_interior_point
 from .newton import newton
 from .quasi_newton import QuasiNewton
 
+OPTIONS = {"max_iter"}
 _MAX_ITER = 1000
 #: By this many Newton steps, the interior-point method would have been the cheaper way.
 _NEWTON_SHARE = 100
@@ -47,7 +48,7 @@ class Native:
         self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
     ) -> Iterator[Candidate]:
         """Yield the candidates of each method that suits the program, cheapest first."""
-        if unknown := sorted(set(options) - {"max_iter"}):
+        if unknown := sorted(set(options) - OPTIONS):
             raise InputError(f"options has {unknown}; the native solver takes only 'max_iter'.")
         max_iter = check_count("options['max_iter']", options.get("max_iter", _MAX_ITER), least=0)
         if suits_factorization(program):
