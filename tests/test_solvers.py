@@ -30,6 +30,18 @@ def test_ordinary_double_hinge_problems(solver, seed):
     assert problem.solve(solver).objective == pytest.approx(problem.solve().objective, rel=2e-6)
 
 
+@pytest.mark.parametrize("solver", ["native", "osqp", "ecos", "clarabel"])
+def test_scores_that_dwarf_the_kinks(solver):
+    """Only the ridge bounds this problem, and a column in thousands makes it weak."""
+    require(solver)
+    rng = np.random.default_rng(0)
+    P, U = (rng.normal(mean, 1, (n, 3)) * [1000, 100, 1] for mean, n in [(2, 30), (0, 80)])
+    problem = risk_problem(PUData(P, U), Scenario(0.7), lam=1e-3)
+    solution = problem.solve(solver)
+    assert np.abs(solution.decision_function(U)).mean() > 1e6
+    assert solution.objective == pytest.approx(problem.solve(tol=1e-8).objective, rel=2e-6)
+
+
 def blurred(size):
     return lambda x: x + size * np.random.default_rng(0).normal(size=len(x))
 

@@ -63,8 +63,9 @@ def constraints(args):
             def job(solve, loss=loss, values=values, **terms):
                 return lambda: values.update({(solve, bool(terms)): solve(X, loss, **terms)})
 
-            ours, free = timed(job(natively, **terms), job(natively), repeats=15)
-            (theirs,) = timed(job(by_hand, **terms), repeats=2)
+            quick = [job(natively, **terms), job(natively)] * 5
+            *times, theirs = timed(*quick, job(by_hand, **terms), repeats=4)
+            ours, free = min(times[::2]), min(times[1::2])
             assert abs(values[natively, True] - values[by_hand, True]) < 2e-6
             assert values[natively, True] > values[natively, False] + 1e-4  # the term bites
             yield f"{loss}, {name}", "CVXPY with Clarabel", ours, theirs, "≥ 50× faster"

@@ -87,13 +87,19 @@ class CvxpyModel:
         design = self.program.design
         check_size(self.program)
         z = cp.Variable(design.n_rows, name="scores")
-        constraint = (design.matrix() @ sparse.diags_array(self.scaling.steps)) @ self.x == z
-        self._require("loss", [constraint], 1 / self.scaling.factor)
+        constraint = (
+            design.matrix() @ sparse.diags_array(self.scaling.steps / self.scaling.scores)
+        ) @ self.x == z
+        self._require("loss", [constraint], 1 / (self.scaling.factor * self.scaling.scores))
         return z
 
     @cached_property
     def _losses(self) -> Any:
-        return self.program.loss.expression(self._scores)
+        loss, z, unit = self.program.loss, self._scores, self.scaling.scores
+        if unit == 1 or loss.kinks is None:
+            return loss.expression(z)
+        at, low, high = loss.kinks
+        return unit * sum(cp.maximum(low * (z - a / unit), high * (z - a / unit)) for a in at)
 
     def _require(self, name: str, constraints: list[Any], factor: Any) -> None:
         if constraints:

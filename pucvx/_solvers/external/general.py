@@ -39,17 +39,22 @@ class General:
     ) -> Iterator[Candidate]:
         """Yield the answer at each tolerance, and after a breakdown those to a rescaled program."""
         check_size(program)
-        iterations = 0
+        iterations, scores = 0, 1.0
         for weight in self._adapter.weights:
-            model, problem, compiled = self._hand_over(program, Scaling.balanced(program, weight))
+            scaling = Scaling.balanced(program, weight, scores)
+            model, problem, compiled = self._hand_over(program, scaling)
             for attempt in self._adapter.attempts:
                 answer, stop = self._run(problem, compiled, attempt * tol, options)
                 iterations += _iterations(answer)
-                yield Candidate(_point(model, answer), iterations, stop)
+                yield Candidate(point := _point(model, answer), iterations, stop)
                 if answer.status != cp.OPTIMAL:
                     break
             if "unbounded" in answer.status and runs_away(program):
                 raise RayFound
+            if stop.option in options:
+                return
+            if scores == 1 and (scores := _unit_of_scores(program, point, answer.status)) > 1:
+                continue
             if answer.status in (cp.OPTIMAL, cp.USER_LIMIT) or stop.option:
                 return
 
@@ -95,6 +100,16 @@ class General:
 
 def _iterations(answer: Any) -> int:
     return int(answer.attr.get(cp.settings.NUM_ITERS) or 0)
+
+
+def _unit_of_scores(program: Program, point: Point, status: str) -> float:
+    """Return the size of an answer's scores if they dwarf the loss's kinks, and otherwise one."""
+    if program.loss.kinks is None or program.bounds_scores:
+        return 1.0
+    size = float(np.abs(program.design.scores(point.theta)).mean())
+    if "unbounded" in status and program.lam > 0:  # only the ridge holds it, and that far out
+        size = program.typical_curvature.max() / program.lam / 10
+    return size if 1e3 < size < np.inf else 1.0
 
 
 def _point(model: CvxpyModel, answer: Any) -> Point:

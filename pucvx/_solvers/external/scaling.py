@@ -10,11 +10,15 @@ from ..._task.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """The solver's variables are ``θ / steps``, and its objective is ours times `factor`."""
+    """The solver's variables are ``θ / steps``, and its objective is ours times `factor`.
+
+    The scores of a loss with kinks are counted in units of `scores`.
+    """
 
     steps: Array
     factor: float = 1.0
     scales_constraints: bool = False
+    scores: float = 1.0
 
     @classmethod
     def none(cls, program: Program) -> "Scaling":
@@ -22,8 +26,8 @@ class Scaling:
         return cls(np.ones(program.design.size))
 
     @classmethod
-    def balanced(cls, program: Program, weight: float = 1.0) -> "Scaling":
+    def balanced(cls, program: Program, weight: float = 1.0, scores: float = 1.0) -> "Scaling":
         """Make each column and each constraint's row about one, and each row's loss `weight`."""
         total = max(risk.size for risk in program.risks)
         factor = 1 / program.unit if program.is_quadratic else program.design.n_rows / total
-        return cls(1 / program.column_scale, weight * factor, scales_constraints=True)
+        return cls(scores / program.column_scale, weight * factor / scores, True, scores)

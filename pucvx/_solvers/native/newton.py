@@ -159,7 +159,9 @@ class Newton:
             return self._memory.direction(self.local, gradient, of_terms)
         hessian = lagrangian.hessian(self.local)
         # Damping that fades with the gradient keeps steps finite where there is no curvature.
-        hessian.diagonal += 1e-6 * min(residual, 1.0) * program.typical_curvature
+        # It must stay below the curvature of kinks that have been softened.
+        damping = 1e-6 * min(residual, 1.0) * min(2 * lagrangian.stiffness, 1.0)
+        hessian.diagonal += damping * program.typical_curvature
         accuracy = 0.2 if lagrangian.ties else min(0.1, np.sqrt(residual))
         return -newton_system(program, hessian, accuracy)(gradient)
 

@@ -9,7 +9,7 @@ from ..._program.sets.base import MultiplierSet
 from ..._task.arrays import Array
 
 #: A violation is slow to fall if this share of it is left, and gets so many tenfold boosts.
-_SLOW, _BOOSTS = 0.25, 4
+_SLOW, _BOOSTS = 0.5, 4
 
 
 class Move(NamedTuple):
