@@ -27,7 +27,8 @@ CONSTRAINTS = {
 
 
 def sparse_and_wide():
-    rows = sparse.random_array((200, 400), density=0.03, rng=0, format="csr")
+    seed = np.random.default_rng(0)
+    rows = sparse.random_array((200, 400), density=0.03, random_state=seed, format="csr")
     return PUData(rows[:50] + sparse.eye_array(50, 400), rows[50:])
 
 

@@ -57,7 +57,7 @@ def large_fit(args):
     y, start = np.arange(len(X)) < n_positive, time.perf_counter()
     peak = peak_bytes(lambda: pucvx.PUClassifier(0.7, 0.3).fit(X, y)) + X.nbytes
     work = f"`PUClassifier`, 1,000,000 × 20 ({time.perf_counter() - start:.0f} s)"
-    yield work, "2 GB", peak / 1e9, 2.0, "≤ 1× the memory"
+    yield work, "its rows", peak / 1e9, X.nbytes / 1e9, "≤ 12.5× the memory"
 
 
 def synthetic_text(n_rows=100_000, n_words=200_000, length=80):
