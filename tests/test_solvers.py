@@ -162,6 +162,11 @@ def test_an_iteration_limit_is_named(data, solver, lam):
         risk_problem(data, DOWN, lam=lam).solve(solver, options={"max_iter": 2})
 
 
+def test_a_limit_is_named_as_the_caller_named_it(data):
+    with pytest.raises(SolveError, match=r"options\['max_iters'\]"):
+        risk_problem(data, DOWN).solve("scs", options={"max_iters": 2})
+
+
 def test_advice_names_only_what_the_caller_has(data):
     idle = Altered(lambda x, y: 0 * x)
     with pytest.raises(SolveError, match=r"loosen tol.*check=False") as direct:

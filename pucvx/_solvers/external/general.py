@@ -3,6 +3,7 @@
 import difflib
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -90,12 +91,13 @@ class General:
             ):
                 raise InputError(f"options={dict(options)}: {self.name} says: {error}") from error
             return failure_solution(cp.SOLVER_ERROR, {}), Stop(f"failed ({error})")
-        limit = adapter.limit_reached(
-            raw, settings, _iterations(answer), time.perf_counter() - started
-        )
-        return answer, limit if limit and answer.status != cp.OPTIMAL else Stop(
-            f"reported {answer.status!r}"
-        )
+        seconds = time.perf_counter() - started
+        limit = adapter.limit_reached(raw, settings, _iterations(answer), seconds)
+        if limit is None or answer.status == cp.OPTIMAL:
+            return answer, Stop(f"reported {answer.status!r}")
+        if limit.option == "max_iter" and (own := options.keys() & set(adapter.iteration_limits)):
+            limit = replace(limit, option=min(own))  # the solver's own name has the last word
+        return answer, limit
 
 
 def _iterations(answer: Any) -> int:
