@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ._estimators.base import PUEstimator, fit_of, read_rows
 from ._inference.estimate import Z_95
 from ._inference.rates import Rates
-from ._modeling.predictor import predictor_of
+from ._modeling.predictor import Predictor, predictor_of
 from ._task.arrays import to_dense
 from ._task.checks import check_choice
 from ._task.errors import InputError, import_extra
@@ -106,6 +105,8 @@ def prior_sensitivity(
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
+    from ._estimators.base import read_rows
+
     check_choice("vary", vary, ("test_prior", "train_prior"))
     if not hasattr(estimator, "cv_results_"):
         raise InputError("estimator must be a fitted pucvx estimator. Call fit first.")
@@ -143,4 +144,8 @@ def _axes(ax: Any) -> Any:
 
 def _predictor(model: Any) -> Any:
     """Return what scores plain arrays, positive where flagged."""
+    if isinstance(model, Predictor):  # which needs no scikit-learn
+        return model
+    from ._estimators.base import PUEstimator, fit_of
+
     return predictor_of(fit_of(model).model) if isinstance(model, PUEstimator) else model

@@ -32,7 +32,7 @@ _quietly = np.errstate(all="ignore")
 @_quietly
 def certify(program: Program, point: Point, tol: float) -> tuple[float, KKTReport]:
     """Return the objective at a point and its KKT report."""
-    if not all(np.isfinite(values).all() for values in (point.x, *point.duals.values())):
+    if not point.is_finite:
         return np.nan, KKTReport(*[np.inf] * 5, tol)  # type: ignore[call-arg]
     return _Check(program, point).verdict(tol)
 

@@ -33,6 +33,11 @@ class Point:
         """The parameters followed by the auxiliary variables."""
         return np.append(self.theta, self.auxiliary) if self.auxiliary.size else self.theta
 
+    @property
+    def is_finite(self) -> bool:
+        """Whether every variable and multiplier is finite."""
+        return all(np.isfinite(values).all() for values in (self.x, *self.duals.values()))
+
 
 @dataclass(frozen=True, eq=False)
 class Extension:
@@ -112,6 +117,15 @@ class Program:
     def bounds_scores(self) -> bool:
         """Whether some term needs the score of every row."""
         return any(term.on_scores for term in self.terms)
+
+    def is_complete(self, point: Point) -> bool:
+        """Tell whether a point has every multiplier and auxiliary value that a check needs."""
+        has_duals = self.dual_shapes.keys() <= point.duals.keys()
+        return has_duals and len(point.auxiliary) == self.n_auxiliary
+
+    def steepness(self, gradient: Array) -> float:
+        """Return the most that a significant change in one parameter gains, in units."""
+        return np.abs(gradient / self.column_scale).max() / self.unit
 
     def at(self, lam: float) -> "Program":
         """Return the program with another `lam`, and all that is worked out and holds for it."""

@@ -9,7 +9,6 @@ import numpy as np
 from .._program.certificate import certify, corrected_slopes, implied_multipliers
 from .._program.program import Point, Program
 from .._program.report import worst_residual
-from .._task.errors import SolveError
 from .method import Candidate, Method, NoFeasiblePoint, RayFound
 from .native.solver import Native, native_obstacle
 from .polish import polish
@@ -28,14 +27,14 @@ class Finished:
         """Yield the forms of each answer, from the least changed to the most."""
         for candidate in self._method.candidates(program, tol, options, start):
             for point, polished in _forms(program, candidate.point, tol):
-                duals = implied_multipliers(program, point) if _is_finite(point) else {}
+                duals = implied_multipliers(program, point) if point.is_finite else {}
                 point = replace(point, duals=duals | point.duals)
                 yield replace(candidate, point=point, polished=polished)
 
 
 def completed(program: Program, point: Point, tol: float) -> Point:
     """Return `point`, unmoved, with the best multipliers and auxiliary values for what it lacks."""
-    if _is_complete(program, point):
+    if program.is_complete(point):
         return point if "loss" in point.duals else _with_best_slopes(program, point, tol)
     if (nearby := polish(program, point, tol)) is not None:
         guess = replace(point, duals=nearby.duals | point.duals)
@@ -46,10 +45,10 @@ def completed(program: Program, point: Point, tol: float) -> Point:
 
 def _forms(program: Program, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
     """Yield an answer and what can be made of it, each with whether the polish had a part."""
-    if not _is_finite(point):
+    if not point.is_finite:
         yield point, False
         return
-    if is_complete := _is_complete(program, point):
+    if is_complete := program.is_complete(point):
         yield point, False
     if (nearby := polish(program, point, tol)) is not None:
         if not is_complete:
@@ -61,15 +60,6 @@ def _forms(program: Program, point: Point, tol: float) -> Iterator[tuple[Point, 
         yield _from_optimum(program, point, tol), False
 
 
-def _is_finite(point: Point) -> bool:
-    return all(np.isfinite(values).all() for values in (point.x, *point.duals.values()))
-
-
-def _is_complete(program: Program, point: Point) -> bool:
-    has_duals = program.dual_shapes.keys() <= point.duals.keys()
-    return has_duals and len(point.auxiliary) == program.n_auxiliary
-
-
 def _with_best_slopes(program: Program, point: Point, tol: float) -> Point:
     """On a curved constraint, a conic solver's point is only as good as the root of its gap."""
     if program.has_concave_term or certify(program, point, tol)[1].ok:
@@ -79,6 +69,8 @@ def _with_best_slopes(program: Program, point: Point, tol: float) -> Point:
 
 
 def _best(program: Program, points: list[Point], tol: float) -> Point:
+    if len(points) == 1:
+        return points[0]
     return min(points, key=lambda point: worst_residual(certify(program, point, tol)[1]))
 
 
@@ -116,5 +108,5 @@ def _optimum(program: Program, tol: float) -> Point | None:
         method = Finished(General("clarabel", program))
     try:
         return solve_convex(method, program, tol, {}).candidate.point
-    except (NoFeasiblePoint, RayFound, SolveError):  # any multipliers will show that none is one
+    except (NoFeasiblePoint, RayFound):  # any multipliers will show that none is one
         return None

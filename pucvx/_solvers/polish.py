@@ -29,7 +29,7 @@ def polish(program: Program, point: Point, tol: float) -> Point | None:
     """Return the optimum near `point`, with all its multipliers; None if it is not found there."""
     if native_obstacle(program):
         return None
-    is_complete = program.dual_shapes.keys() <= point.duals.keys()
+    is_complete = program.is_complete(point)
     with suppress(RayFound):
         for near in _NEARNESS[: 1 if is_complete else None]:
             start = replace(point, duals=_guessed_multipliers(program, point, near) | point.duals)

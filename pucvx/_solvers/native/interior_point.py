@@ -90,8 +90,8 @@ class _CentralPath:
         self.live = table[0] < table[1]
         low, high, self.at, size, metric = table[:, self.live]
         self.has_side = np.isfinite([low, high])
-        self.is_equality = ~self.has_side.any(axis=0)
-        self.give = self.is_equality / (_EQUALITY_STIFFNESS * metric)
+        is_equality = ~self.has_side.any(axis=0)
+        self.give = is_equality / (_EQUALITY_STIFFNESS * metric)
         width = np.where(self.has_side.all(axis=0), (high - low) / 2, metric * size)
         self.y = np.select(list(self.has_side), [low + width, high - width], 0.0)
         self.room = np.array([width, width])
@@ -108,12 +108,7 @@ class _CentralPath:
 
     def residual(self) -> float:
         """Return how far a curved risk is from stationary; for others, that falls with the gap."""
-        program = self.program
-        return (
-            np.abs(self.dual / program.column_scale).max() / program.unit
-            if program.is_curved
-            else 0.0
-        )
+        return self.program.steepness(self.dual) if self.program.is_curved else 0.0
 
     def step(self) -> None:
         """Take one predictor-corrector step."""

@@ -94,7 +94,7 @@ class Newton:
         decrease, length, least_error, in_vain = np.inf, 0.0, np.inf, 0
         while True:
             gradient = lagrangian.gradient(self.local)
-            residual = self._residual(gradient)
+            residual = program.steepness(gradient)
             size = max(program.unit, program.ridge @ self.local.theta**2)
             flat = residual <= target or decrease <= (target / 100) ** 2 * size
             # The inner problem needs no more accuracy than the multipliers' step has.
@@ -116,11 +116,11 @@ class Newton:
         """Step, with the multipliers' centres held, until little is left to gain."""
         while self.steps < max_iter:
             gradient = self.lagrangian.gradient(self.local)
-            if self._step(gradient, self._residual(gradient))[0] <= 1e-9 * self.program.unit:
+            if (
+                self._step(gradient, self.program.steepness(gradient))[0]
+                <= 1e-9 * self.program.unit
+            ):
                 return
-
-    def _residual(self, gradient: Array) -> float:
-        return np.abs(gradient / self.program.column_scale).max() / self.program.unit
 
     def _advance(self, gradient: Array) -> Array:
         """Update the multipliers, and return the gradient as it then is."""
