@@ -11,10 +11,13 @@ nav:
   - mathematics.md
   - modeling.md
   - solvers.md
+  - priors.md
+  - decisions.md
   - evaluation.md
   - large-data.md
   - saving.md
   - results.md
+  - coverage.md
   - speed.md
   - reference.md
   - contributing.md

@@ -28,8 +28,12 @@ _HOMES = {
     "_estimators.pu": ("PUClassifier",),
     "_estimators.risk": ("RiskClassifier",),
     "_estimators.ratio": ("RatioClassifier",),
-    "_inference.estimate": ("Estimate",),
-    "_inference.priors": ("estimate_test_prior", "estimate_train_prior"),
+    "_task.estimate": ("Estimate",),
+    "_inference.priors": ("estimate_test_prior", "estimate_train_prior", "plan_audit"),
+    "_inference.audit": ("Audit",),
+    "_inference.report": ("Report",),
+    "_inference.review": ("Review",),
+    "_inference.drift": ("Drift",),
     "_io.archive": ("load", "save"),
 }
 _SUBMODULES = ("datasets", "metrics", "plot", "theory")
@@ -43,9 +47,13 @@ if TYPE_CHECKING:
     from ._estimators.ratio import RatioClassifier as RatioClassifier
     from ._estimators.risk import RiskClassifier as RiskClassifier
     from ._features.gaussian import GaussianBasis as GaussianBasis
-    from ._inference.estimate import Estimate as Estimate
+    from ._inference.audit import Audit as Audit
+    from ._inference.drift import Drift as Drift
     from ._inference.priors import estimate_test_prior as estimate_test_prior
     from ._inference.priors import estimate_train_prior as estimate_train_prior
+    from ._inference.priors import plan_audit as plan_audit
+    from ._inference.report import Report as Report
+    from ._inference.review import Review as Review
     from ._io.archive import load as load
     from ._io.archive import save as save
     from ._modeling.builders import ratio_problem as ratio_problem
@@ -63,6 +71,7 @@ if TYPE_CHECKING:
     from ._task.errors import PucvxWarning as PucvxWarning
     from ._task.errors import SolveError as SolveError
     from ._task.errors import UnboundedError as UnboundedError
+    from ._task.estimate import Estimate as Estimate
     from ._task.losses.own import Loss as Loss
     from ._task.scenario import Scenario as Scenario
 else:

@@ -8,13 +8,14 @@ Every metric takes the same arguments and returns an `Estimate`:
 
 - `y`: two values, as for `PUData.from_labels`, on rows that the model was not fitted on;
 - `y_pred`: labels like those in `y`, booleans, or the ±1 of `Solution.predict`; for `auc`, scores;
-- `scenario`: the priors and costs;
+- `scenario`: the priors, as numbers or estimates, and the costs;
 - `sampling`: "two_sample" or "single_sample". It has no default, as the wrong one gives
   plausible but wrong numbers;
 - `pos_label` and `sample_weight`, both optional.
 
-The estimates compare models under one training prior, and cannot choose that prior. Noise can
-push the unbiased ones (risk, accuracy, false positive rate, AUC) outside [0, 1].
+The estimates compare models under one training prior, and cannot choose that prior. If the
+scenario's prior is an `Estimate`, their intervals span its own. The unbiased ones (risk, accuracy,
+false positive rate, AUC) can fall outside their range, and then warn that the prior is suspect.
 
 Examples
 --------
@@ -24,19 +25,19 @@ Examples
 0.75
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ._inference.estimate import Estimate, normal_estimate
-from ._inference.rates import Rates, read_flags, read_scores, share_below
+from ._measures.area import area, wins
+from ._measures.rates import Rates
 from ._task.checks import check_choice, check_type
 from ._task.data import check_prior
-from ._task.errors import PucvxWarning
-from ._task.labels import label_values, positive_label
+from ._task.errors import warn
+from ._task.estimate import Estimate
+from ._task.labels import label_values, positive_label, read_flags, read_scores
 from ._task.rows import SAMPLINGS, Rows
 from ._task.scenario import Scenario
 
@@ -63,7 +64,7 @@ def _rates(
     y: Any, y_pred: Any, scenario: Scenario, sampling: str, pos_label: Any, weight: Any
 ) -> Rates:
     rows = _rows(y, scenario, sampling, pos_label, weight)
-    return Rates(rows, read_flags(y, y_pred, pos_label), scenario)
+    return Rates.of(rows, read_flags(y, y_pred, pos_label), scenario)
 
 
 def risk(
@@ -76,7 +77,7 @@ def risk(
     sample_weight: Any = None,
 ) -> Estimate:
     """Estimate the expected cost of a test case."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).risk()
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).risk().checked()
 
 
 def accuracy(
@@ -89,7 +90,7 @@ def accuracy(
     sample_weight: Any = None,
 ) -> Estimate:
     """Estimate the share of test cases that are classified correctly."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).accuracy()
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).accuracy().checked()
 
 
 def recall(
@@ -102,7 +103,7 @@ def recall(
     sample_weight: Any = None,
 ) -> Estimate:
     """Estimate the share of positives that are flagged."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).recall()
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).recall().checked()
 
 
 def false_positive_rate(
@@ -115,7 +116,8 @@ def false_positive_rate(
     sample_weight: Any = None,
 ) -> Estimate:
     """Estimate the share of negatives that are flagged."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).false_positive_rate()
+    rates = _rates(y, y_pred, scenario, sampling, pos_label, sample_weight)
+    return rates.false_positive_rate().checked()
 
 
 def precision(
@@ -128,7 +130,7 @@ def precision(
     sample_weight: Any = None,
 ) -> Estimate:
     """Estimate the share of flagged test cases that are positive; 0 if no positive is flagged."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).precision()
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).precision().checked()
 
 
 def f1(
@@ -141,7 +143,7 @@ def f1(
     sample_weight: Any = None,
 ) -> Estimate:
     """Estimate the harmonic mean of precision and recall."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).f1()
+    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).f1().checked()
 
 
 def auc(
@@ -157,22 +159,16 @@ def auc(
 
     Higher scores must mean positive. Ties count one half.
     """
-    rows, prior = _rows(y, scenario, sampling, pos_label, sample_weight), scenario.train_prior
+    rows = _rows(y, scenario, sampling, pos_label, sample_weight)
     scores = read_scores(y_score, len(rows))
-    beats, beaten = (
-        share_below(scores, rows.on_unlabeled),
-        1 - share_below(scores, rows.on_positive),
+    won, metric = wins(rows, scores), area(rows, scores, scenario)
+    if won.value >= 0.5 - 3 * np.sqrt(won.variance):
+        return metric.checked()
+    warn(
+        "y_score ranks the positives last. scikit-learn's decision_function is high for "
+        "classes_[1], so negate it if pos_label sorts first."
     )
-    (area, _), covariance = rows.means(beats, beaten)
-    error = np.sqrt(max(covariance.sum(), 0))
-    if area < 0.5 - 3 * error:
-        warnings.warn(
-            "y_score ranks the positives last. scikit-learn's decision_function is high for "
-            "classes_[1], so negate it if pos_label sorts first.",
-            PucvxWarning,
-            stacklevel=2,
-        )
-    return normal_estimate((area - prior / 2) / (1 - prior), error / (1 - prior))
+    return metric.estimate()
 
 
 _SCORED = {metric.__name__: metric for metric in (risk, accuracy, recall, precision, f1, auc)}

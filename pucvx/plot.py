@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ._inference.estimate import Z_95
-from ._inference.rates import Rates
+from ._measures.rates import Rates
 from ._modeling.predictor import Predictor, predictor_of
 from ._task.arrays import to_dense
 from ._task.checks import check_choice
 from ._task.errors import InputError, import_extra
+from ._task.estimate import Z_95
 from ._task.matrices import check_matrix, column_names
 from ._task.rows import Rows
 
@@ -126,7 +126,7 @@ def prior_sensitivity(
         scenario = replace(fitted, **dict.fromkeys(moving, prior))
         flagged = scenario.train_prior * ratio > scenario.threshold
         shares.append(rows.on_unlabeled @ flagged)
-        risks.append(Rates(rows, flagged, scenario).risk())
+        risks.append(Rates.of(rows, flagged, scenario).risk())
     ax = _axes(ax)
     ax.plot(priors, shares, "C0", label="share of unlabeled rows flagged")
     risk, margin = np.transpose([(each.value, Z_95 * each.standard_error) for each in risks])

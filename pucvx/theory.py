@@ -33,7 +33,7 @@ class Population(ABC):
 
     def density_ratio(self, X: Any, train_prior: float) -> Array:
         """Return pos(x)/unl(x) for each row."""
-        return self.posterior(X, train_prior) / train_prior
+        return self.posterior(X, train_prior) / check_share("train_prior", train_prior)
 
     def bayes_classifier(self, scenario: Scenario) -> Callable[[Any], Array]:
         """Return the function from rows to scores that is positive where flagging costs less."""

@@ -1,9 +1,11 @@
 """Metrics and priors, against the labels that they are not shown."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import metrics as truth_metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -53,6 +55,60 @@ def test_values_and_standard_errors(true_values, name, sampling):
     assert np.mean([e.standard_error for e in estimates]) == pytest.approx(np.std(values), rel=0.12)
 
 
+@pytest.mark.filterwarnings("ignore:The training prior is suspect", "ignore:y_score ranks")
+@pytest.mark.parametrize("sampling", ["two_sample", "single_sample"])
+@pytest.mark.parametrize(("size", "prior"), [(32, 0.4), (1000, pucvx.Estimate.between(0.2, 0.42))])
+def test_intervals_cover_on_few_rows_or_an_uncertain_prior(true_values, sampling, size, prior):
+    covered, scenario = {name: [] for name in true_values}, Scenario(prior, 0.2, cost_fn=3)
+    for seed in range(150):
+        X, y = draw(sampling, size, seed)
+        if sampling == "single_sample" and not 0 < y.mean() <= 0.4:
+            continue
+        for name, truth in true_values.items():
+            output = X[:, 0].round() if name == "auc" else X[:, 0] > 0
+            low, high = getattr(metrics, name)(y, output, scenario, sampling=sampling).interval
+            covered[name].append(low <= truth <= high)
+    assert min(map(np.mean, covered.values())) >= 0.9
+
+
+@pytest.mark.parametrize(("hits", "count"), [(2, 2), (0, 5), (7, 10), (80, 100)])
+def test_a_recall_has_the_mid_p_interval(hits, count):
+    y, flagged = np.arange(200) < count, np.arange(200) < hits
+    low, high = metrics.recall(y, flagged, Scenario(0.1), sampling="two_sample").interval
+
+    def tail(rate):
+        return stats.binom.cdf(hits, count, rate) - stats.binom.pmf(hits, count, rate) / 2
+
+    assert low == 0 if hits == 0 else tail(low) == pytest.approx(0.975, abs=0.002)
+    assert high == 1 if hits == count else tail(high) == pytest.approx(0.025, abs=0.002)
+
+
+@pytest.mark.parametrize("name", ["auc", "false_positive_rate", "precision"])
+def test_a_prior_that_is_too_high_is_suspect(true_values, name):
+    X, y = draw("two_sample", 4000, 0)
+    output = X[:, 0].round() if name == "auc" else X[:, 0] > 0
+    with pytest.warns(pucvx.PucvxWarning, match="prior is suspect"):
+        estimate = getattr(metrics, name)(y, output, Scenario(0.7, 0.2), sampling="two_sample")
+    assert estimate.interval[0] <= true_values[name] <= estimate.interval[1]
+
+
+def test_an_estimate_stays_with_its_scenario():
+    prior = pucvx.Estimate.between(0.2, 0.5, 0.4)
+    X, y = draw("two_sample", 2000, 0)
+
+    def interval(scenario, metric=metrics.precision):
+        return metric(y, X[:, 0] > 0, scenario, sampling="two_sample").interval
+
+    copied = pickle.loads(pickle.dumps(replace(Scenario(prior), cost_fn=2)))
+    assert copied.train_prior == 0.4
+    assert interval(copied) == (interval(Scenario(0.2))[0], interval(Scenario(prior))[1])
+    assert interval(copied)[1] > interval(Scenario(0.4))[1]
+    assert interval(copied, metrics.recall) == interval(Scenario(0.4), metrics.recall)
+    for bad in [(0.3, 0.2), (5, 20), (0.1, 0.2, 0.3), (0, 0), ("a", 1)]:
+        with pytest.raises(pucvx.InputError, match=r"low|value"):
+            pucvx.Estimate.between(*bad)
+
+
 def test_predictions_in_any_vocabulary_and_weights():
     X, y = draw("two_sample", 200, 0)
     flags, counts, text = X[:, 0] > 0, 1 + np.arange(250) % 3, np.array(["unknown", "fraud"])
@@ -85,21 +141,30 @@ def test_both_priors_from_two_samples():
     train = pucvx.estimate_train_prior(data, cv=3)
     batch, _ = SEPARATED.sample_labeled(2000, 0.6, random_state=1)
     test = pucvx.estimate_test_prior(data, batch, train, cv=3)
-    assert train.interval[0] < 0.3 < train.interval[1] < train.interval[0] + 0.12
-    assert test.interval[0] < 0.6 < test.interval[1] < test.interval[0] + 0.12
+    told = pucvx.estimate_test_prior(data, batch, train.value, cv=3)
+    assert train.value == pytest.approx(0.3, abs=0.04)
+    assert train.interval[0] == 0 < 0.3 < train.interval[1] < 0.4
+    assert told.interval[0] < 0.6 < told.interval[1] < told.interval[0] + 0.12
+    # Were the training prior 0, this batch would hold (0.6 - 0.3) / (1 - 0.3) positives.
+    assert test.interval[0] < 3 / 7 < 0.6 < told.interval[1] < test.interval[1]
     assert "upper bound" in str(train)
 
 
 def test_an_unknown_prior_in_one_table_and_a_drifted_batch():
     X, truth = SEPARATED.sample_labeled(2000, 0.3, random_state=0)
     y = (truth == 1) & (np.arange(2000) % 2 == 0)
-    model = pucvx.RiskClassifier("auto", loss="logistic", sampling="single_sample", cv=3).fit(X, y)
+    model = pucvx.RiskClassifier("auto", loss="logistic", sampling="single_sample", cv=3)
+    with pytest.warns(pucvx.PucvxWarning, match="upper bound.*plan_audit") as caught:
+        model.fit(X, y)
+    assert caught[0].filename == __file__
+    assert model.train_prior_estimate_.interval[0] == pytest.approx(y.mean())
     assert model.train_prior_ == pytest.approx(0.3, abs=0.04)
     estimate = model.estimate_test_prior(SEPARATED.sample_labeled(2000, 0.7, random_state=1)[0])
     assert estimate.value == pytest.approx(0.7, abs=0.04)
     assert model.retarget(test_prior=estimate.value).scenario_.test_prior == estimate.value
 
 
+@pytest.mark.filterwarnings("ignore:The batch has drifted")
 def test_test_prior_intervals_cover():
     covered = []
     for seed in range(100):

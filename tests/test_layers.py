@@ -14,13 +14,13 @@ import pucvx
 ROOT = Path(pucvx.__file__).parent
 #: Imports run toward the top of this list only. The public submodules come after all of it.
 LAYERS = [
-    *("_task", "_features", "_program", "_solvers", "_modeling"),
+    *("_task", "_measures", "_features", "_program", "_solvers", "_modeling"),
     *("_selection", "_inference", "_estimators", "_io"),
 ]
 MAY_NOT_KNOW = {
-    "_program": ("_task.scenario",),
-    "_solvers": ("_task.scenario", "_features"),
-    **dict.fromkeys(LAYERS[5:], ("_solvers",)),
+    "_program": ("_task.scenario", "_measures"),
+    "_solvers": ("_task.scenario", "_measures", "_features"),
+    **dict.fromkeys(LAYERS[6:], ("_solvers",)),
 }
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))

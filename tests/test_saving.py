@@ -55,7 +55,7 @@ def rows(model):
     return FRAME if hasattr(model, "feature_names_in_") else X
 
 
-@pytest.mark.filterwarnings("ignore:The model barely")
+@pytest.mark.filterwarnings("ignore::pucvx.PucvxWarning")
 @pytest.mark.parametrize("name", MODELS)
 def test_round_trip(tmp_path, name):
     model = MODELS[name]()
@@ -71,6 +71,7 @@ def test_round_trip(tmp_path, name):
     if hasattr(model, "fit"):
         values = [m.estimate_test_prior(rows(m)).value for m in (model, loaded)]
         assert values[0] == pytest.approx(values[1])
+        assert str(loaded.report()) == str(model.report())
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
@@ -128,10 +129,19 @@ def test_held_out_scores_are_kept_and_saved(tmp_path):
     save(model, tmp_path / "model")
     held_out = fit_of(load(tmp_path / "model")).held_out
     assert np.array_equal(held_out.rows.marked, Y)
-    for train, test in folds:
+    for (train, test), own in zip(folds, held_out.models, strict=True):
         expected = clone(model).set_params(cv=2).fit(X[train], Y[train]).decision_function(X[test])
-        np.testing.assert_allclose(held_out.outputs[test], expected, atol=1e-8)
+        np.testing.assert_allclose(own.output(X[test]), expected, atol=1e-8)
+        assert (np.diff(held_out.outputs[test][np.argsort(expected)]) >= 0).all()
     assert fit_of(load(VERSION_1 / "risk.pucvx")).held_out is None
+
+
+def test_held_out_scores_are_on_the_final_models_scale():
+    """On one column, every fold ranks as the final model does, with a slope of its own."""
+    model = pucvx.RiskClassifier(0.7, loss="squared", lam=0.1, cv=3).fit(X[:, :1], Y)
+    inner = np.abs(X[:, 0] - X[:, 0].mean()) < 1
+    outputs = fit_of(model).held_out.outputs
+    np.testing.assert_allclose(outputs[inner], model.decision_function(X[inner, :1]), atol=1e-8)
 
 
 def test_a_free_threshold_is_saved(tmp_path):
@@ -197,3 +207,29 @@ def test_truncated_flipped_and_pickled_files_are_refused(tmp_path):
         with pytest.raises(InputError, match="damaged"):
             load(tmp_path / "model")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model: model.report(),
+        lambda model: model.review(X, Y, 5),
+        lambda model: model.check_drift(X),
+        lambda model: model.retarget(recall=0.8),
+    ],
+)
+def test_version_1_models_say_what_a_refit_brings(call):
+    model = load(VERSION_1 / "risk.pucvx")
+    with pytest.raises(InputError, match=r"version-1 file\. A refit"):
+        call(model)
+    assert call(model.fit(X, Y)) is not None
+
+
+def test_a_version_1_model_takes_a_better_prior():
+    model = load(VERSION_1 / "pu.pucvx")
+    with pytest.warns(pucvx.PucvxWarning) as caught:
+        model.estimate_test_prior(FRAME)
+    assert any("upper bound" in str(each.message) for each in caught)
+    moved = model.retarget(train_prior=pucvx.Estimate.between(0.6, 0.8))
+    assert moved.train_prior_estimate_.interval == (0.6, 0.8)
+    assert (moved.predict_proba(FRAME)[:, 0] <= model.predict_proba(FRAME)[:, 0]).all()

@@ -1,11 +1,9 @@
 """What the three scikit-learn estimators share."""
 
 import copy
-import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,20 +13,22 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .._features.maps import linear_form
-from .._inference.best_bin import best_bin
 from .._inference.diagnosis import warn_if_suspect
-from .._inference.estimate import Estimate
-from .._inference.gauge import PriorGauge
-from .._inference.rates import Rates
+from .._inference.drift import Drift
+from .._inference.report import Report, report_of
+from .._inference.review import Review, review_of
+from .._measures.bound import LOOSE_PRIOR, prior_bound
+from .._measures.operating_point import OperatingPoint
+from .._measures.rates import Rates
 from .._modeling.predictor import model_of
-from .._modeling.solution import Solution
 from .._selection import recipe
-from .._selection.search import Search, Trial, results_table
+from .._selection.search import Outcome, Search, results_table
 from .._task.arrays import Array, Matrix
-from .._task.checks import check_share
+from .._task.checks import check_count
 from .._task.data import PUData, check_prior, refuse_dask
-from .._task.errors import InputError, PucvxWarning
-from .._task.labels import are_numbers, label_values, positive_label
+from .._task.errors import InputError, warn
+from .._task.estimate import Estimate, estimate_in
+from .._task.labels import are_numbers, label_values, positive_label, read_marks
 from .._task.matrices import check_matrix, column_names
 from .._task.rows import Rows
 from .._task.scenario import Scenario
@@ -55,8 +55,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __init__(
         self,
-        train_prior: float | str,
-        test_prior: float | None = None,
+        train_prior: float | Estimate | str,
+        test_prior: float | Estimate | None = None,
         *,
         cost_fn: float = 1.0,
         cost_fp: float = 1.0,
@@ -103,18 +103,16 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        estimate = best_bin(search.sample, recipe.rank(search)) if is_auto else None
-        if estimate is not None:
-            scenario = self._scenario(estimate.value)
+        if is_auto:
+            scenario = self._scenario(prior_bound(search.rows, recipe.rank(search)))
+            warn(f"{LOOSE_PRIOR} The bound here is {scenario.train_prior:.3g}.")
         check_prior(scenario.train_prior, search.rows.marked_share)
 
-        trials, self.solution_ = self._tune_and_solve(search, scenario)
-        self.train_prior_, self.train_prior_estimate_ = scenario.train_prior, estimate
+        trials, self.solution_, held_out = self._tune_and_solve(search, scenario)
         self.cv_results_ = results_table(trials)
         self.best_params_ = self.cv_results_["params"][0]
-        held_out, error = trials[0].held_out, estimate.standard_error if estimate else 0.0
-        gauge = PriorGauge.calibrate(held_out, self.train_prior_, error)
-        self._fit = Fit(model_of(self.solution_), gauge, held_out)
+        self._fit = Fit.of(model_of(self.solution_), held_out)
+        self._show_prior()
         warn_if_suspect(self._fit.model, search.sample, trials[0])
         return self
 
@@ -154,30 +152,82 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         rows = Rows.read(
             label_values(y, len(flagged))[0], self.sampling, self.pos_label_, sample_weight
         )
-        return -Rates(rows, flagged, self.scenario_).risk().value
+        return -Rates.of(rows, flagged, self.scenario_).risk().value
+
+    def report(self) -> Report:
+        """Return the performance at this threshold and test prior, from held-out scores."""
+        return report_of(fit_of(self).evidence("report"))
+
+    def review(self, X: Any, y: Any, k: int) -> Review:
+        r"""Return the `k` unmarked rows that are most likely to be positive.
+
+        If a share $f$ of positives is marked, an unmarked row with the posterior $\eta$ is
+        positive with probability $(1-f)\eta / (1 - f\eta)$. If the model has no posterior, or
+        held-out rows contradict it on this list, $\eta$ is counted on those rows instead.
+
+        Parameters
+        ----------
+        X, y
+            Rows and labels as in `fit`, such as the training rows. If no row is marked, or `y` is
+            None, they are a new batch at the test prior.
+        k : int
+            The length of the list.
+        """
+        evidence, X = fit_of(self).evidence("review"), self._read_batch("review", X)
+        marked = read_marks(y, self.classes_, self.pos_label_, X.shape[0])
+        return review_of(evidence, X, marked, check_count("k", k))
+
+    def check_drift(self, X_new: Any) -> Drift:
+        """Test whether a new share of positives explains a batch, without the training data."""
+        return fit_of(self).drift(self._read_batch("check_drift", X_new))
 
     def estimate_test_prior(self, X_new: Any) -> Estimate:
-        """Estimate the share of positives in a new batch, without the training data."""
-        X_new = read_rows(self, X_new)
-        return self._fit.gauge.read(X_new)
+        """Estimate the share of positives in a new batch, and warn if it has drifted."""
+        return fit_of(self).test_prior(self._read_batch("estimate_test_prior", X_new))
 
-    @available_if(_has_ratio)
     def retarget(
         self,
         *,
-        test_prior: float | None = None,
+        test_prior: float | Estimate | None = None,
         cost_fn: float | None = None,
         cost_fp: float | None = None,
+        train_prior: float | Estimate | None = None,
+        recall: float | None = None,
+        alert_rate: float | None = None,
+        false_positive_rate: float | None = None,
+        confidence: float | None = None,
     ) -> Self:
-        """Return a fitted copy for another test prior or other costs, without refitting.
+        """Return a fitted copy for other priors or costs, or at a rate, without refitting.
 
-        What is omitted is kept. `solution_` stays the certified solution that was fitted.
+        What is omitted is kept: a rate stays in force until another rate or a cost is given, or
+        the copy is fitted anew. `solution_` stays the certified solution that was fitted.
+
+        Parameters
+        ----------
+        test_prior, cost_fn, cost_fp, train_prior
+            As for the estimator. A model with no `predict_proba` takes them only with a rate.
+        recall, alert_rate, false_positive_rate : float, optional
+            At most one: the rate at which to put the threshold, by the held-out scores. The alert
+            rate is the share of rows flagged at the test prior.
+        confidence : float, optional
+            How often the recall must be at least that, or the other two at most that. Without
+            it, the threshold aims at the rate, and misses on either side.
         """
-        check_is_fitted(self)
-        changes = {"test_prior": test_prior, "cost_fn": cost_fn, "cost_fp": cost_fp}
-        moved = copy.copy(self)
-        moved._fit = replace(self._fit, model=self._fit.model.retargeted(**changes))
-        return moved.set_params(**{k: v for k, v in changes.items() if v is not None})
+        point = OperatingPoint.read(
+            confidence,
+            recall=recall,
+            alert_rate=alert_rate,
+            false_positive_rate=false_positive_rate,
+        )
+        changes = {"train_prior": train_prior, "test_prior": test_prior}
+        changes |= {"cost_fn": cost_fn, "cost_fp": cost_fp}
+        moved = copy.copy(self).set_params(**{k: v for k, v in changes.items() if v is not None})
+        if test_prior is None and self.test_prior is not None:  # even if it equals the other
+            changes["test_prior"] = self.scenario_.test_prior
+        moved._fit = fit_of(self).retargeted(point, **changes)
+        if train_prior is not None:
+            moved._show_prior()
+        return moved
 
     @property
     def scenario_(self) -> Scenario:
@@ -206,8 +256,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return tags
 
     @abstractmethod
-    def _tune_and_solve(self, search: Search, scenario: Scenario) -> tuple[list[Trial], Solution]:
-        """Return the trials, best first, and the solution on all rows."""
+    def _tune_and_solve(self, search: Search, scenario: Scenario) -> Outcome:
+        """Choose the settings, and solve on all rows."""
 
     def _will_have_ratio(self) -> bool:
         return True
@@ -218,9 +268,18 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _scenario(self, train_prior: Any) -> Scenario:
         if isinstance(train_prior, str) or train_prior is None:
-            raise InputError(f"train_prior must be a number or 'auto', got {train_prior!r}.")
-        prior = check_share("train_prior", train_prior)
-        return Scenario(prior, self.test_prior, cost_fn=self.cost_fn, cost_fp=self.cost_fp)
+            raise InputError(
+                f"train_prior must be an Estimate, a number or 'auto', got {train_prior!r}."
+            )
+        return Scenario(train_prior, self.test_prior, cost_fn=self.cost_fn, cost_fp=self.cost_fp)
+
+    def _show_prior(self) -> None:
+        prior = self.scenario_.train_prior
+        self.train_prior_, self.train_prior_estimate_ = float(prior), estimate_in(prior)
+
+    def _read_batch(self, caller: str, X: Any) -> Matrix:
+        refuse_dask(caller, X)
+        return read_rows(self, X)
 
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         refuse_dask(f"{type(self).__name__}.fit", X, y)
@@ -238,11 +297,9 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         pos_label = self.pos_label
         if pos_label is None and len(self.classes_) == 2 and not are_numbers(self.classes_):
             pos_label = self.classes_.tolist()[1]
-            warnings.warn(
+            warn(
                 f"y has the labels {self.classes_.tolist()}: taking {pos_label!r}, which sorts "
-                "last, to mark the known positives. Set pos_label to say which one does.",
-                PucvxWarning,
-                stacklevel=3,
+                "last, to mark the known positives. Set pos_label to say which one does."
             )
         self.pos_label_ = positive_label(self.classes_, pos_label)
         return Rows.read(y, self.sampling, self.pos_label_, sample_weight, matrix, column_names(X))

@@ -1,8 +1,7 @@
 """The estimator with nothing to choose."""
 
-from .._modeling.solution import Solution
 from .._selection import recipe
-from .._selection.search import Search, Trial
+from .._selection.search import Outcome, Search
 from .._task.scenario import Scenario
 from .base import PUEstimator
 
@@ -17,9 +16,10 @@ class PUClassifier(PUEstimator):
 
     Parameters
     ----------
-    train_prior : float or "auto"
-        The share of positives in the unlabeled sample. "auto" runs `estimate_train_prior`.
-    test_prior : float, optional
+    train_prior : float, Estimate or "auto"
+        The share of positives in the unlabeled sample; `plan_audit` measures it. "auto" takes the
+        upper bound of `estimate_train_prior`, and warns that it is one.
+    test_prior : float or Estimate, optional
         The share of positives at test time. None means no shift.
     cost_fn, cost_fp : float
         The cost of a missed positive and of a false alarm. Only their ratio matters.
@@ -45,7 +45,7 @@ class PUClassifier(PUEstimator):
     train_prior_ : float
         The training prior that was used.
     train_prior_estimate_ : Estimate or None
-        With `train_prior="auto"`, the estimate with its interval.
+        The prior with its interval, unless it was given as a plain number.
     solution_ : Solution
         The certified solution of the final program.
     cv_results_ : dict
@@ -65,6 +65,5 @@ class PUClassifier(PUEstimator):
     array([ True, False])
     """
 
-    def _tune_and_solve(self, search: Search, scenario: Scenario) -> tuple[list[Trial], Solution]:
-        trials = recipe.tune(search, scenario.train_prior)
-        return trials, recipe.finish(search, scenario, trials)
+    def _tune_and_solve(self, search: Search, scenario: Scenario) -> Outcome:
+        return recipe.finish(search, scenario, recipe.tune(search, scenario.train_prior))

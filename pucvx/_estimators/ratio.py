@@ -5,10 +5,10 @@ from typing import Any
 
 from .._features.gaussian import GaussianBasis
 from .._modeling.builders import ratio_problem
-from .._modeling.solution import Solution
 from .._selection.criteria import ratio_fit
 from .._selection.grids import Bases, combinations, is_auto, lam_grid
-from .._selection.search import Search, Setting, Trial
+from .._selection.search import Outcome, Search, Setting
+from .._task.estimate import Estimate
 from .._task.scenario import Scenario
 from .base import PUEstimator
 
@@ -45,8 +45,8 @@ class RatioClassifier(PUEstimator):
 
     def __init__(
         self,
-        train_prior: float | str,
-        test_prior: float | None = None,
+        train_prior: float | Estimate | str,
+        test_prior: float | Estimate | None = None,
         *,
         direction: Any = "p/u",
         constraint: Any = "auto",
@@ -84,7 +84,7 @@ class RatioClassifier(PUEstimator):
         self.width = width
         self.solver = solver
 
-    def _tune_and_solve(self, search: Search, scenario: Scenario) -> tuple[list[Trial], Solution]:
+    def _tune_and_solve(self, search: Search, scenario: Scenario) -> Outcome:
         build = partial(ratio_problem, scenario=scenario)
         bases, lams = Bases(self.basis, self.width, search), lam_grid(self.lam)
         settings = [
@@ -94,7 +94,8 @@ class RatioClassifier(PUEstimator):
         ]
         judge = partial(ratio_fit, scenario.train_prior)
         trials = search.run(settings, judge, "tuning")
-        return trials, search.solve_best(trials)
+        solution = search.solve_best(trials)
+        return Outcome(trials, solution, search.validate(trials[0]))
 
     def _constraints(self) -> Any:
         if not is_auto(self.constraint):

@@ -12,8 +12,9 @@ from .._modeling.problem import Problem
 from .._modeling.solution import Solution
 from .._selection.criteria import negative_risk, ratio_fit
 from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid
-from .._selection.search import Judge, Search, Setting, Trial
+from .._selection.search import Judge, Outcome, Search, Setting
 from .._task.errors import InputError, PucvxError
+from .._task.estimate import Estimate
 from .._task.scenario import Scenario, risk_weights
 from .base import PUEstimator
 
@@ -56,8 +57,8 @@ class RiskClassifier(PUEstimator):
 
     def __init__(
         self,
-        train_prior: float | str,
-        test_prior: float | None = None,
+        train_prior: float | Estimate | str,
+        test_prior: float | Estimate | None = None,
         *,
         loss: Any = "double_hinge",
         basis: Any = "linear",
@@ -105,7 +106,7 @@ class RiskClassifier(PUEstimator):
         self.group_l1 = group_l1
         self.feature_groups = feature_groups
 
-    def _tune_and_solve(self, search: Search, scenario: Scenario) -> tuple[list[Trial], Solution]:
+    def _tune_and_solve(self, search: Search, scenario: Scenario) -> Outcome:
         if not (self.constraints is None or callable(self.constraints)):
             raise InputError("constraints must be a function, as in lambda p: [p.coef >= 0].")
         a, c, _ = risk_weights(scenario)
@@ -136,7 +137,8 @@ class RiskClassifier(PUEstimator):
         if self._yields_ratio(scenario):
             judge = partial(ratio_fit, scenario.train_prior)
         trials = search.run(settings, judge, "tuning")
-        return trials, _in_costs_of(scenario, search.solve_best(trials))
+        solution = _in_costs_of(scenario, search.solve_best(trials))
+        return Outcome(trials, solution, search.validate(trials[0]))
 
     def _tuned(self) -> dict[str, Any]:
         """Return the settings of `risk_problem` to try. Each is a column of `cv_results_`."""

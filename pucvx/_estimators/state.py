@@ -1,23 +1,74 @@
 """What a fitted estimator consists of, in plain values that need no scikit-learn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from .._inference.drift import Drift, Profile
+from .._inference.evidence import Evidence
 from .._inference.gauge import PriorGauge
+from .._measures.operating_point import OperatingPoint
 from .._modeling.model import Model
 from .._selection.held_out import HeldOut
+from .._task.arrays import Matrix
+from .._task.checks import check_share
+from .._task.data import check_prior
+from .._task.errors import InputError
+from .._task.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     """The model that predicts, and what cross-validation measured.
 
-    A model from a version-1 file has no `held_out`.
+    A model from a version-1 file has no `held_out` and no `profile`.
     """
 
     model: Model
     gauge: PriorGauge
     held_out: HeldOut | None
+    profile: Profile | None
+
+    @classmethod
+    def of(cls, model: Model, held_out: HeldOut) -> "Fit":
+        """Keep what is needed of held-out rows that still have their columns."""
+        gauge, profile = PriorGauge.calibrate(held_out), Profile.of(held_out)
+        return cls(model, gauge, held_out.aligned_with(model), profile)
+
+    def evidence(self, caller: str) -> Evidence:
+        """Return the held-out scores, for the method `caller`."""
+        if self.held_out is None:
+            raise _needs_refit(caller, "held-out scores")
+        return Evidence(self.model, self.held_out)
+
+    def drift(self, X: Matrix) -> Drift:
+        """Test checked rows for drift."""
+        if self.profile is None:
+            raise _needs_refit("check_drift", "histograms of the training rows")
+        return self.profile.compare(X, self.model.inputs.names)
+
+    def test_prior(self, X: Matrix) -> Estimate:
+        """Estimate the share of positives among checked rows."""
+        drift = None if self.profile is None else self.drift(X)
+        return self.gauge.read(X, self.model.scenario.train_prior, drift)
+
+    def retargeted(self, point: OperatingPoint | None, **changes: Any) -> "Fit":
+        """Return the fit with its model moved as by `Model.retargeted`."""
+        held_out, gauge = self.held_out, self.gauge
+        if point is not None and held_out is None:
+            raise _needs_refit(f"retarget({point.name}=...)", "held-out scores")
+        if changes["train_prior"] is not None:
+            prior = check_share("train_prior", changes["train_prior"])
+            check_prior(prior, held_out.rows.marked_share if held_out else 0.0)
+            gauge = replace(gauge, train_prior_error=0.0)
+        scored = None if held_out is None else (held_out.rows, held_out.outputs)
+        return replace(self, model=self.model.retargeted(point, scored, **changes), gauge=gauge)
+
+
+def _needs_refit(caller: str, what: str) -> InputError:
+    return InputError(
+        f"{caller} needs {what}, which this model lacks: it comes from a version-1 file. A refit "
+        "brings them: call fit(X, y) on it, and save it again."
+    )
 
 
 @dataclass(frozen=True, eq=False)

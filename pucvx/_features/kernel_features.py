@@ -21,32 +21,54 @@ _LLOYD_STEPS = 5
 
 
 class KernelFeatures:
-    """The bases, one for each width, on the rows `X` with each column times its `stretch`."""
+    """The bases, one for each width, on the rows `X` with each column times its `stretch`.
 
-    def __init__(self, X: Matrix, weights: Array, stretch: Array, rng: np.random.Generator) -> None:
+    The `centers`, and the `drawn` rows that set the unit of width, are in the units of `X`.
+    """
+
+    def __init__(
+        self, X: Matrix, weights: Array, stretch: Array, centers: Array, drawn: Matrix
+    ) -> None:
+        self._X, self._weights, self._plain = X, weights, (centers, drawn)
         self._stretch = ScaleMap(np.zeros_like(stretch), stretch)
-        self._rows = rows = self._stretch.transform(X)
+        self._centers = centers * stretch
+        self.median = median_distance(self._stretch.transform(drawn))
+        self._linear = _principal_axes(self._stretch.transform(X), weights, self._centers)
+
+    @classmethod
+    def clustered(
+        cls, X: Matrix, weights: Array, stretch: Array, rng: np.random.Generator
+    ) -> "KernelFeatures":
+        """Find the centres of the stretched rows."""
         count = int(np.clip(3 * np.sqrt(len(weights)), 100, 200))
-        drawn = rows[rng.permutation(len(weights))[:200]]
-        self.median = median_distance(drawn)
-        self._centers = _cluster(rows, weights, to_dense(drawn[:count]))
-        self._linear = _principal_axes(rows, weights, self._centers)
+        drawn = X[rng.permutation(len(weights))[:200]]
+        rows = ScaleMap(np.zeros_like(stretch), stretch).transform(X)
+        centers = _cluster(rows, weights, to_dense(drawn[:count]) * stretch) / stretch
+        return cls(X, weights, stretch, centers, drawn)
+
+    def restretched(self, stretch: Array) -> "KernelFeatures":
+        """Return the features with the same centres, and another stretch."""
+        return KernelFeatures(self._X, self._weights, stretch, *self._plain)
 
     def basis(self, width: float) -> FeatureMap:
         """Return the basis whose kernel has the given width."""
         kernel = whitened(GaussianMap(self._centers, width), 1e-6)
         return ChainMap(self._stretch, UnionMap(kernel, self._linear))
 
-    def relevance(self, width: float, coef: Array) -> Array:
-        """Return the mean squared slope, along each input, of the model on `basis(width)`."""
+    def relevance(self, width: float, coefs: Array) -> Array:
+        """Return the mean squared slope along each input, of models on `basis(width)`.
+
+        The first row is for the mean of the `coefs`, and the others are for each of them.
+        """
         kernel = whitened(GaussianMap(self._centers, width), 1e-6)
-        rows = self._rows[:: -(-self._rows.shape[0] // 1000)]
-        pull = GaussianMap(self._centers, width).transform(rows) * (
-            kernel.whitener @ coef[: kernel.size]
-        )
-        slopes = (pull @ self._centers - rows * pull.sum(axis=1)[:, None]) / width**2
-        slopes = slopes + self._linear.axes @ coef[kernel.size :]
-        return np.mean(np.square(slopes), axis=0) * self._stretch.factor**2
+        rows = self._stretch.transform(self._X[:: -(-len(self._weights) // 1000)])
+        bumps, squares = GaussianMap(self._centers, width).transform(rows), []
+        for coef in (coefs.mean(axis=0), *coefs):
+            pull = bumps * (kernel.whitener @ coef[: kernel.size])
+            slopes = (pull @ self._centers - rows * pull.sum(axis=1)[:, None]) / width**2
+            slopes = slopes + self._linear.axes @ coef[kernel.size :]
+            squares.append(np.mean(np.square(slopes), axis=0))
+        return np.array(squares) * self._stretch.factor**2
 
 
 def _cluster(X: Matrix, weights: Array, centers: Array) -> Array:

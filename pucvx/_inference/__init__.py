@@ -1,1 +1,1 @@
-"""Statistical claims: rates, priors and their intervals."""
+"""Statistical claims: priors, audits, reports, review lists and drift."""

@@ -1,22 +1,23 @@
 """The test prior of a batch, read off the mean of a score that training has calibrated."""
 
-import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from .._modeling.model import Model
+from .._measures.bound import LOOSE_PRIOR
+from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
-from .._task.arrays import Array
-from .._task.data import refuse_dask
-from .._task.errors import InputError, PucvxWarning
-from .estimate import Estimate, normal_estimate
+from .._task.arrays import Array, Matrix
+from .._task.errors import InputError, warn
+from .._task.estimate import Z_95, Estimate, as_estimate
+from .drift import Drift
 
 _ASSUMPTION = (
     "Assumes that the training prior is right, and that only the classes' shares have changed, "
     "not what positives and negatives look like."
 )
+#: Below this p-value, drift is so clear that the interval says nothing.
+_CLEAR_DRIFT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,54 +33,87 @@ class PriorGauge:
     #: For each tilt, the score's mean on P and on U, and the covariance of those two.
     means: Array
     covariances: Array
-    train_prior: float
-    train_prior_error: float
+    #: The means of its square. Version-1 files have none, and have an error of the prior instead.
+    squares: Array | None
+    train_prior_error: float = 0.0
 
     @classmethod
-    def calibrate(cls, held_out: HeldOut, train_prior: float, error: float) -> "PriorGauge":
+    def calibrate(cls, held_out: HeldOut) -> "PriorGauge":
         """Measure the held-out scores."""
-        tilts = 4.0 ** np.arange(-2, 3)
-        moments = [
-            held_out.rows.means(score, score) for score in _tilted(held_out.posterior, tilts)
-        ]
+        rows, tilts = held_out.rows, 4.0 ** np.arange(-2, 3)
+        scores = _tilted(held_out.posterior, tilts)
+        moments = [rows.means(score, score) for score in scores]
         means, covariances = (np.array(column) for column in zip(*moments, strict=True))
-        return cls(held_out.models, tilts, means, covariances, train_prior, error)
+        squares = scores**2 @ np.transpose([rows.on_positive, rows.on_unlabeled])
+        return cls(held_out.models, tilts, means, covariances, squares)
 
-    def read(self, X: Any) -> Estimate:
-        """Estimate the share of positives among the rows of `X`."""
-        refuse_dask("estimate_test_prior", X)
-        posteriors = (model.training_posterior(model.output(X)) for model in self.models)
+    def read(self, X: Matrix, train_prior: float, drift: Drift | None) -> Estimate:
+        """Estimate the share of positives among the checked rows `X`."""
+        posteriors = map(Model.training_posterior, self.models, outputs_of(self.models, X).T)
         scores = sum(_tilted(posterior, self.tilts) for posterior in posteriors) / len(self.models)
+        reading = self._best_reading(np.asarray(scores), train_prior)
+        ends = as_estimate(train_prior).interval
+        limits = [reading.limit(side, min(end, 0.999)) for side in (-1, 1) for end in ends]
+        span = np.ptp([reading.share(end) for end in ends]) / (2 * Z_95)
+        error, assumption = np.hypot(reading.error(reading.step, train_prior), span), _ASSUMPTION
+        if self.train_prior_error:
+            warn(LOOSE_PRIOR)
+        if drift is not None and drift.drifted:
+            warn(assumption := f"{drift} Distrust this prior, and refit on recent rows.")
+            limits += [0.0, 1.0] * (drift.p_value < _CLEAR_DRIFT)
+        value = reading.share(train_prior)
+        return Estimate(value, float(error), (min(limits), max(limits)), assumption)
+
+    def _best_reading(self, scores: Array, train_prior: float) -> "_Reading":
         readings = [
-            self._reading(*parts)
-            for parts in zip(scores, self.means, self.covariances, strict=True)  # type: ignore[arg-type]
-            if abs(parts[1][0] - parts[1][1]) > 1e-9
+            _Reading(self, index, scores[index])
+            for index, (on_p, on_u) in enumerate(self.means)
+            if abs(on_p - on_u) > 1e-9
         ]
         if not readings:
             raise InputError(
                 "The model scores positive and unlabeled rows alike, so it cannot measure a "
                 "prior. Use more informative features, or PUClassifier."
             )
-        error, value, separation = min(readings)
-        if separation < 3:
-            message = "The model barely tells positives from unlabeled rows: distrust this prior."
-            warnings.warn(message, PucvxWarning, stacklevel=3)
-        return normal_estimate(np.clip(value, 0.001, 0.999), error, _ASSUMPTION)
+        best = min(readings, key=lambda reading: reading.error(reading.step, train_prior))
+        if best.separation < 3:
+            warn("The model barely tells positives from unlabeled rows: distrust this prior.")
+        return best
 
-    def _reading(
-        self, scores: Array, means: Array, covariance: Array
-    ) -> tuple[float, float, float]:
-        """Return one score's standard error and estimate, and how well it separates P from U."""
-        (on_p, on_u), rest = means, 1 - self.train_prior
-        step = (scores.mean() - on_u) / (on_p - on_u)
-        gradient = np.array([step, 1 - step])
-        spread = scores.var(ddof=1) if len(scores) > 1 else 0.25
-        variance = (gradient @ covariance @ gradient + spread / len(scores)) * (
-            rest / (on_p - on_u)
-        ) ** 2
-        variance += ((1 - step) * self.train_prior_error) ** 2
-        noise = np.sqrt(max(covariance.trace() - 2 * covariance[0, 1], 1e-300))
-        return np.sqrt(variance), self.train_prior + rest * step, abs(on_p - on_u) / noise
+
+class _Reading:
+    """One score on a batch, whose mean lies a `step` of the way from that of U to that of P."""
+
+    def __init__(self, gauge: PriorGauge, index: int, scores: Array) -> None:
+        self._means, self._covariance = gauge.means[index], gauge.covariances[index]
+        self._squares = None if gauge.squares is None else gauge.squares[index]
+        self._prior_error, self._count = gauge.train_prior_error, len(scores)
+        self._spread = scores.var(ddof=1) if len(scores) > 1 else 0.25
+        self._gap = self._means[0] - self._means[1]
+        self.step = (scores.mean() - self._means[1]) / self._gap
+        noise = np.sqrt(max(self._covariance.trace() - 2 * self._covariance[0, 1], 1e-300))
+        self.separation = abs(self._gap) / noise
+
+    def share(self, train_prior: float) -> float:
+        """Return the batch's share of positives."""
+        return float(np.clip(train_prior + (1 - train_prior) * self.step, 0.001, 0.999))
+
+    def error(self, step: float, train_prior: float) -> float:
+        """Return the share's standard error, if the true step were `step`."""
+        mix, spread = np.array([step, 1 - step]), self._spread
+        if self._squares is not None:  # a small batch may hold no positive to show their spread
+            spread = max(spread, mix @ self._squares - (mix @ self._means) ** 2)
+        noise = np.sqrt(mix @ self._covariance @ mix + spread / self._count) / abs(self._gap)
+        return float(np.hypot((1 - train_prior) * noise, (1 - step) * self._prior_error))
+
+    def limit(self, side: int, train_prior: float) -> float:
+        """Return the share that lies 1.96 of its own errors above or below the estimate."""
+        limit = share = self.share(train_prior)
+        step = self.step
+        for _ in range(1 if self._squares is None else 30):
+            limit = float(np.clip(share + side * Z_95 * self.error(step, train_prior), 0, 1))
+            step = (limit - train_prior) / (1 - train_prior)
+        return limit
 
 
 def _tilted(posterior: Array, tilts: Array) -> Array:

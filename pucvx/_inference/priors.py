@@ -1,26 +1,90 @@
 """Estimating the two class priors."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from .._measures.bound import prior_bound
 from .._selection import recipe
 from .._selection.search import Search
-from .._task.checks import check_share
-from .._task.data import PUData, check_prior, one_table
-from .._task.matrices import check_columns
-from .best_bin import best_bin
-from .estimate import Estimate
+from .._task.checks import check_count
+from .._task.data import PUData, check_prior, one_table, refuse_dask
+from .._task.errors import InputError
+from .._task.estimate import Estimate, as_prior
+from .._task.matrices import check_columns, check_matrix, column_names
+from .._task.rows import Rows
+from .audit import Audit, drawn_audit, verified_prior
+from .drift import Profile
 from .gauge import PriorGauge
 
 
+def plan_audit(
+    X: Any,
+    y: Any,
+    n: int,
+    *,
+    sampling: str,
+    pos_label: Any = None,
+    random_state: Any = 0,
+    sample_weight: Any = None,
+) -> Audit:
+    r"""Choose `n` unmarked rows whose true labels will give the training prior.
+
+    Rows are drawn with a chance in proportion to a weight $w$ that rises with their held-out
+    score. If a share $q$ of them proves positive, and a share $m$ of the unlabeled sample is
+    marked,
+
+    $$\pi = m + q\,E_U[w \cdot \text{unmarked}] / E_P[w].$$
+
+    Parameters
+    ----------
+    X, y, sampling, pos_label, sample_weight
+        As for `PUData.from_labels`.
+    n : int
+        The number of rows that you can check.
+    random_state : int or None
+        Seeds the scores and the draw.
+
+    Examples
+    --------
+    >>> from pucvx.theory import GaussianPopulation
+    >>> X, truth = GaussianPopulation(1, 0).sample_labeled(2000, 0.2, random_state=0)
+    >>> marked = (truth == 1) & (np.arange(2000) % 3 == 0)
+    >>> audit = plan_audit(X, marked, 200, sampling="single_sample")
+    >>> round(audit.estimate(truth[audit.rows] == 1).value, 1)
+    0.2
+    """
+    refuse_dask("plan_audit", X, y)
+    rows = Rows.read(y, sampling, pos_label, sample_weight, check_matrix("X", X), column_names(X))
+    used = np.flatnonzero(rows.weight)
+    n_marked, n_others = rows.marked[used].sum(), (~rows.marked[used]).sum()
+    if check_count("n", n) > n_others:
+        raise InputError(f"n is {n}, but only {n_others} rows are unmarked. Lower n.")
+    if n_marked < 2:
+        raise InputError(
+            "y marks one row, and plan_audit needs at least 2. Mark more, or check a plain random "
+            "sample and pass its labels to estimate_train_prior(verified=...)."
+        )
+    search = Search.on(rows, min(5, n_marked), "auto", random_state, arguments=())
+    audit = drawn_audit(search.rows, recipe.rank(search), n, search.rng)
+    return replace(audit, rows=used[audit.rows])
+
+
 def estimate_train_prior(
-    data: PUData, *, scale: Any = "auto", cv: int = 5, random_state: Any = 0
+    data: PUData,
+    *,
+    scale: Any = "auto",
+    cv: int = 5,
+    random_state: Any = 0,
+    verified: Any = None,
 ) -> Estimate:
-    r"""Estimate the share of positives in the unlabeled sample.
+    r"""Bound the share of positives in the unlabeled sample; with `verified` rows, estimate it.
 
     For any set $h$, $\pi \le E_U[h] / E_P[h]$, with equality if $h$ holds positives only. The
-    set is the top bin of a cross-validated P-against-U model that makes an upper confidence
-    bound of that quotient least (Garg et al., 2021). Where the classes overlap everywhere, the
-    result is an upper bound, and its interval does not show that.
+    value is that quotient in the best top bin of a cross-validated P-against-U model (Garg et al.,
+    2021). On real tables it is often several times the truth, so the interval reaches down to the
+    marked share. `plan_audit` does far better.
 
     Parameters
     ----------
@@ -28,6 +92,8 @@ def estimate_train_prior(
         The two samples.
     scale, cv, random_state
         As for `PUClassifier`.
+    verified : array-like of bool, optional
+        The true labels of a plain random sample of the unmarked rows. No model is then fitted.
 
     Examples
     --------
@@ -35,9 +101,14 @@ def estimate_train_prior(
     >>> data = GaussianPopulation(2, -2).sample(500, 2000, 0.4, random_state=0)
     >>> round(estimate_train_prior(data).value, 1)
     0.4
+    >>> estimate_train_prior(data, verified=[True] * 38 + [False] * 62).value
+    0.38
     """
-    search = Search.on(one_table(data), cv, scale, random_state)
-    return best_bin(search.sample, recipe.rank(search))
+    rows = one_table(data)
+    if verified is not None:
+        return verified_prior(rows.take(np.flatnonzero(rows.weight)), verified)
+    search = Search.on(rows, cv, scale, random_state)
+    return prior_bound(search.rows, recipe.rank(search))
 
 
 def estimate_test_prior(
@@ -55,7 +126,7 @@ def estimate_test_prior(
 
     $$\pi' = \frac{E_T[f] - E_N[f]}{E_P[f] - E_N[f]},$$
 
-    cut to [0.001, 0.999]. It assumes that the classes themselves have not drifted. A fitted
+    cut to [0.001, 0.999]. It warns if the classes themselves have drifted. A fitted
     estimator's `estimate_test_prior` does the same without fitting again.
 
     Parameters
@@ -65,16 +136,15 @@ def estimate_test_prior(
     X_test : array-like or sparse matrix
         The batch.
     train_prior : float or Estimate
-        The training prior. An `Estimate` also widens the interval by its own error.
+        The training prior. The interval spans that of an `Estimate`.
     scale, cv, random_state
         As for `PUClassifier`.
     """
-    error = 0.0
-    if isinstance(train_prior, Estimate):
-        error, train_prior = train_prior.standard_error, train_prior.value
-    prior = check_share("train_prior", train_prior)
+    prior = as_prior("train_prior", train_prior)
     search = Search.on(one_table(data), cv, scale, random_state)
+    refuse_dask("estimate_test_prior", X_test)
     batch = check_columns("X_test", X_test, data.n_features, data.feature_names, "data")
     check_prior(prior, search.sample.marked_share)
-    trials = recipe.tune(search, prior)
-    return PriorGauge.calibrate(trials[0].held_out, prior, error).read(batch)
+    held_out = replace(recipe.tune(search, prior)[0].held_out, rows=search.sample)
+    drift = Profile.of(held_out).compare(batch, data.feature_names)
+    return PriorGauge.calibrate(held_out).read(batch, prior, drift)

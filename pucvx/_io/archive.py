@@ -12,10 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from .._estimators.state import Snapshot
+from .._inference.audit import Audit
 from .._modeling.model import Model
 from .._modeling.predictor import Predictor, model_of
 from .._selection.held_out import HeldOut
 from .._task.errors import InputError
+from .._task.estimate import Estimate
 from .codec import Encoder, decode
 from .migrations import upgraded
 from .records import ATTRIBUTES, VERSION
@@ -24,7 +26,7 @@ _FORMAT, _HEADER = "pucvx-model", "model.json"
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a `Solution`, a `Predictor` or a fitted estimator to a file, atomically.
+    """Write a `Solution`, `Predictor`, fitted estimator, `Audit` or `Estimate`, atomically.
 
     A model that holds code (a transformer as basis; an estimator's own loss, solver, splitter
     or constraints) is refused.
@@ -40,7 +42,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     'optimal'
     """
     encoder = Encoder()
-    content = model if isinstance(model, Predictor) else _snapshot(model)
+    content = model if isinstance(model, Predictor | Audit | Estimate) else _snapshot(model)
     header = {"format": _FORMAT, "version": VERSION, "model": encoder.encode(content, "model")}
     target = Path(path)
     if not target.parent.is_dir():
@@ -100,8 +102,9 @@ def _snapshot(model: Any) -> Snapshot:
 
     if type(model) not in _estimator_classes().values():
         raise InputError(
-            f"A {type(model).__name__} cannot be saved: model must be a Solution, a Predictor or a "
-            "pucvx estimator. Of a Pipeline, save the last step, and keep the others your own way."
+            f"A {type(model).__name__} cannot be saved: model must be a Solution, a Predictor, a "
+            "pucvx estimator, an Audit or an Estimate. Of a Pipeline, save the last step, and keep "
+            "the others your own way."
         )
     if not model.__sklearn_is_fitted__():
         raise InputError(f"This {type(model).__name__} is not fitted. Call fit before save.")
@@ -125,8 +128,7 @@ def _read_model(archive: zipfile.ZipFile) -> Any:
     content = decode(node, lambda number: read(f"arrays/{number}"))
     if isinstance(content, Predictor):
         _try_out(model_of(content))
-        return content
-    return _estimator(content)
+    return content if isinstance(content, Predictor | Audit | Estimate) else _estimator(content)
 
 
 def _estimator(snapshot: Snapshot) -> Any:
@@ -138,6 +140,8 @@ def _estimator(snapshot: Snapshot) -> Any:
         _try_out(model, width)
     if fit.held_out is not None:
         _check_held_out(fit.held_out, width)
+    if fit.profile is not None:
+        fit.drift(sparse.csr_array((1, width)))
     if estimator.classes_.shape != (2,) or estimator.pos_label_ not in estimator.classes_.tolist():
         raise ValueError("the labels do not match")
     if hasattr(estimator, "feature_names_in_") and estimator.feature_names_in_.shape != (width,):

@@ -26,6 +26,7 @@ def _from_version_1(node: Any) -> Any:
     attributes = estimator["fitted"]["dict"] | {"feature_names_in_": estimator["feature_names"]}
     attributes["solution_"] = _predictor_from_1(attributes["solution_"])
     gauge = attributes.pop("_gauge")["fields"]
+    del gauge["train_prior"]  # the model's scenario has it
     models = {"tuple": [_model_from_1(model) for model in gauge["models"]["tuple"]]}
     fit = _record(
         "Fit",

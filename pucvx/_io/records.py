@@ -15,14 +15,18 @@ from .._estimators.state import Fit, Snapshot
 from .._features import maps
 from .._features.gaussian import GaussianBasis
 from .._features.inputs import Inputs
-from .._inference.estimate import Estimate
+from .._inference.audit import Audit, AuditPlan, plan_of
+from .._inference.drift import Profile
 from .._inference.gauge import PriorGauge
+from .._measures.operating_point import OperatingPoint
+from .._measures.shares import Share
 from .._modeling.links import NoLink, RatioLink, RiskLink
 from .._modeling.model import Model
 from .._modeling.predictor import Predictor, model_of, parts_of, predictor_of
 from .._modeling.solution import Solution
 from .._program.report import RESIDUALS, KKTReport
 from .._selection.held_out import HeldOut
+from .._task.estimate import Estimate, estimate_in
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 
@@ -77,6 +81,11 @@ def _snapshot(name: str, params: dict[str, Any], attributes: dict[str, Any], fit
     return Snapshot(name, params, checked(attributes, ATTRIBUTES), fit)
 
 
+def _scenario(train_estimate: Any, test_estimate: Any, **numbers: float) -> Scenario:
+    estimates = {"train_prior": train_estimate, "test_prior": test_estimate}
+    return Scenario(**numbers | {name: given for name, given in estimates.items() if given})
+
+
 _ARRAY, _NUMBER, _NONE = np.ndarray, (int, float), type(None)
 _MAP = (
     maps.LinearMap,
@@ -116,19 +125,31 @@ RECORDS = {
     ),
     "Fit": Record(
         Fit,
-        {"model": Model, "gauge": PriorGauge, "held_out": (HeldOut, _NONE)},
-        defaults={"held_out": None},
+        {"model": Model, "gauge": PriorGauge, "held_out": (HeldOut, _NONE)}
+        | {"profile": (Profile, _NONE)},
+        defaults={"held_out": None, "profile": None},
     ),
     "Model": Record(
         Model,
         {"inputs": Inputs, "basis": _MAP, "link": (RiskLink, RatioLink, NoLink)}
         | {"scenario": Scenario, "coef": _ARRAY, "intercept": _NUMBER}
-        | {"threshold": (*_NUMBER, _NONE)},
-        defaults={"threshold": None},
+        | {"threshold": (*_NUMBER, _NONE), "point": (OperatingPoint, _NONE)},
+        defaults={"threshold": None, "point": None},
     ),
     "Inputs": Record(Inputs, {"count": int, "names": (tuple, _NONE)}),
     "Scenario": Record(
-        Scenario, dict.fromkeys(("train_prior", "test_prior", "cost_fn", "cost_fp"), _NUMBER)
+        Scenario,
+        dict.fromkeys(("train_prior", "test_prior", "cost_fn", "cost_fp"), _NUMBER)
+        | dict.fromkeys(("train_estimate", "test_estimate"), (Estimate, _NONE)),
+        _scenario,
+        {
+            "train_estimate": lambda scenario: estimate_in(scenario.train_prior),
+            "test_estimate": lambda scenario: estimate_in(scenario.test_prior),
+        },
+        {"train_estimate": None, "test_estimate": None},
+    ),
+    "OperatingPoint": Record(
+        OperatingPoint, {"name": str, "rate": float, "confidence": (float, _NONE)}
     ),
     "RiskLink": Record(RiskLink, {"loss": str, "scenario": Scenario}),
     "RatioLink": Record(RatioLink, {"direction": str, "train_prior": _NUMBER}),
@@ -154,10 +175,30 @@ RECORDS = {
     "PriorGauge": Record(
         PriorGauge,
         {"models": tuple, "tilts": _ARRAY, "means": _ARRAY, "covariances": _ARRAY}
-        | {"train_prior": _NUMBER, "train_prior_error": _NUMBER},
+        | {"squares": (_ARRAY, _NONE), "train_prior_error": _NUMBER},
+        defaults={"squares": None},
+    ),
+    "Profile": Record(
+        Profile,
+        {"models": tuple, "fold_shares": _ARRAY, "columns": _ARRAY, "edges": _ARRAY}
+        | {"counts": _ARRAY, "least_mix": _NUMBER},
     ),
     "HeldOut": Record(HeldOut, {"rows": Rows, "models": tuple, "outputs": _ARRAY}),
     "Rows": Record(
-        Rows, {"marked": _ARRAY, "weights": dict, "single_sample": bool, "fold": _ARRAY}
+        Rows,
+        {"marked": _ARRAY, "weights": dict, "single_sample": bool, "fold": _ARRAY}
+        | {"inflation": _NUMBER},
     ),
+    "Audit": Record(
+        Audit,
+        {"rows": _ARRAY, "plan": AuditPlan},
+        lambda rows, plan: Audit(rows, plan),
+        {"plan": plan_of},
+    ),
+    "AuditPlan": Record(
+        AuditPlan,
+        {"priority": _ARRAY, "stands_for": _ARRAY, "means": tuple, "expected": Share}
+        | {"n_rows": int},
+    ),
+    "Share": Record(Share, dict.fromkeys(("value", "variance", "size"), _NUMBER)),
 }

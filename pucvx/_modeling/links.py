@@ -22,11 +22,10 @@ class RiskLink:
     def __post_init__(self) -> None:
         check_choice("loss", self.loss, LINKED_LOSSES)
 
-    def ratio(self, output: RowVector) -> RowVector:
-        """Return the ratio, which lies in ``[0, 1/π]``."""
+    def ratio(self, output: RowVector, train_prior: float) -> RowVector:
+        """Return the ratio, cut to its range ``[0, 1/train_prior]``."""
         a, c, d = weights = risk_weights(self.scenario)
-        eta = LOSSES[self.loss].probability(output)
-        eta = np.clip(eta, 0, min(1, 1 / (2 * self.scenario.threshold)))
+        eta = np.clip(LOSSES[self.loss].probability(output), 0, self._eta(1 / train_prior))
         return eta * d / (a + weights.k - eta * max(a - c, 0))
 
     def score(self, output: RowVector) -> RowVector:
@@ -37,15 +36,20 @@ class RiskLink:
         """Return the score above which `scenario` would flag."""
         if scenario == self.scenario:
             return 0.0
+        return LOSSES[self.loss].margin(self._eta(scenario.threshold / scenario.train_prior))
+
+    def _eta(self, ratio: float) -> float:
+        """Return the loss's own probability at which the output stands for `ratio`."""
         a, c, d = weights = risk_weights(self.scenario)
-        ratio = scenario.threshold / scenario.train_prior
-        eta = ratio * (a + weights.k) / (d + ratio * max(a - c, 0))
-        return LOSSES[self.loss].margin(eta)
+        return ratio * (a + weights.k) / (d + ratio * max(a - c, 0))
 
 
 @dataclass(frozen=True)
 class RatioLink:
-    """The link of a model of the ratio itself, in the `direction` "p/u" or "u/p"."""
+    """The link of a model of the ratio itself, in the `direction` "p/u" or "u/p".
+
+    `train_prior` is the one that it was fitted with, which sets the unit of its scores.
+    """
 
     direction: str
     train_prior: float
@@ -54,11 +58,11 @@ class RatioLink:
         check_choice("direction", self.direction, ("p/u", "u/p"))
         check_share("train_prior", self.train_prior)
 
-    def ratio(self, output: RowVector) -> RowVector:
-        """Return the ratio, which lies in ``[0, 1/π]``."""
+    def ratio(self, output: RowVector, train_prior: float) -> RowVector:
+        """Return the ratio, cut to its range ``[0, 1/train_prior]``."""
         if self.direction == "p/u":
-            return np.clip(output, 0, 1 / self.train_prior)
-        return 1 / np.maximum(output, self.train_prior)
+            return np.clip(output, 0, 1 / train_prior)
+        return 1 / np.maximum(output, train_prior)
 
     def score(self, output: RowVector) -> RowVector:
         """Return what is compared with the threshold."""
@@ -66,8 +70,8 @@ class RatioLink:
 
     def cut(self, scenario: Scenario) -> float:
         """Return the score above which `scenario` would flag."""
-        threshold = scenario.threshold
-        return threshold if self.direction == "p/u" else -self.train_prior / threshold
+        ratio = scenario.threshold / scenario.train_prior
+        return self.train_prior * ratio if self.direction == "p/u" else -1 / ratio
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A fitted model as the package itself sees it: plain parts, and a free threshold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from .._features.inputs import Inputs
 from .._features.maps import FeatureMap
-from .._task.arrays import Array, ReadOnlyArrays, RowVector, map_rows
-from .._task.errors import InputError
-from .._task.scenario import Scenario
+from .._measures.operating_point import OperatingPoint
+from .._task.arrays import Array, Matrix, ReadOnlyArrays, RowVector, map_rows, row_blocks
+from .._task.errors import InputError, UnavailableError
+from .._task.rows import Rows
+from .._task.scenario import Scenario, changed
 from .links import Link, NoLink
 
 
@@ -18,7 +21,7 @@ class Model(ReadOnlyArrays):
     """The output ``coef·basis(x) + intercept``, and how it is read.
 
     A row is flagged where the link's score of the output exceeds `threshold`. None stands for
-    the threshold at which the scenario's costs balance.
+    the threshold at which the scenario's costs balance; any other was set to meet `point`.
     """
 
     inputs: Inputs
@@ -28,6 +31,7 @@ class Model(ReadOnlyArrays):
     coef: Array
     intercept: float = 0.0
     threshold: float | None = None
+    point: OperatingPoint | None = None
 
     @property
     def has_ratio(self) -> bool:
@@ -50,26 +54,60 @@ class Model(ReadOnlyArrays):
         """Return π·r; for a model with no ratio, its output squeezed into [0, 1]."""
         if isinstance(self.link, NoLink):
             return np.clip((output + 1) / 2, 0, 1)
-        return np.minimum(self.scenario.train_prior * self.link.ratio(output), 1)
+        prior = self.scenario.train_prior
+        return np.minimum(prior * self.link.ratio(output, prior), 1)
 
     def ratio(self, X: Any, caller: str = "density_ratio") -> RowVector:
         """Return pos(x)/unl(x) for each row."""
-        return self._require_link(caller).ratio(self.output(X))
+        return self._require_link(caller).ratio(self.output(X), self.scenario.train_prior)
 
     def posterior(self, X: Any) -> RowVector:
         """Return the probability that each row is positive, at the test prior."""
-        ratio = self.ratio(X, "posterior")
-        train, test = self.scenario.train_prior, self.scenario.test_prior
-        negative = (1 - test) * np.maximum(1 - train * ratio, 0) / (1 - train)
-        return test * ratio / (test * ratio + negative)
+        return posterior_at(self.scenario, self.ratio(X, "posterior"))
 
-    def retargeted(self, **changes: float | None) -> "Model":
-        """Return the model for a scenario with these changes; None changes nothing."""
-        self._require_link("retarget")
-        given = {name: value for name, value in changes.items() if value is not None}
-        return replace(self, scenario=replace(self.scenario, **given), threshold=None)
+    def retargeted(
+        self, point: OperatingPoint | None, held_out: tuple[Rows, Array] | None, **changes: Any
+    ) -> "Model":
+        """Return the model for a scenario with these changes; None changes nothing.
 
-    def _require_link(self, caller: str) -> Any:
+        An operating point is met on the `held_out` rows, which come with their outputs. The last
+        one stays in force until a new one, or a cost, is given.
+        """
+        scenario = changed(self.scenario, **changes)
+        if point is None and changes["cost_fn"] is None and changes["cost_fp"] is None:
+            point = self.point
+        if point is None:
+            self._require_link("retarget", UnavailableError)
+            return replace(self, scenario=scenario, threshold=None, point=None)
+        if held_out is not None:
+            threshold = point.threshold(held_out[0], self.link.score(held_out[1]), scenario)
+            return replace(self, scenario=scenario, threshold=threshold, point=point)
+        if point == self.point and (point.name == "recall" or scenario == self.scenario):
+            return replace(self, scenario=scenario)
+        raise InputError(
+            f"To meet {point}, retarget needs rows that the model was not fitted on. Pass them as "
+            "on=PUData(...)."
+        )
+
+    def _require_link(self, caller: str, error: type[InputError] = InputError) -> Any:
         if isinstance(self.link, NoLink):
-            raise InputError(f"{caller} needs a density ratio, but {self.link.reason}")
+            raise error(f"{caller} needs a density ratio, but {self.link.reason}")
         return self.link
+
+
+def posterior_at(scenario: Scenario, ratio: RowVector) -> RowVector:
+    """Return the probability of being positive at the test prior, given pos(x)/unl(x)."""
+    train, test = scenario.train_prior, scenario.test_prior
+    negative = (1 - test) * np.maximum(1 - train * ratio, 0) / (1 - train)
+    return test * ratio / (test * ratio + negative)
+
+
+def outputs_of(models: Sequence[Model], X: Matrix) -> Array:
+    """Return a column of outputs for each model, on checked rows. A shared basis is run once."""
+    outputs = np.empty((X.shape[0], len(models)))
+    for basis in {id(model.basis): model.basis for model in models}.values():
+        same = [index for index, model in enumerate(models) if model.basis is basis]
+        coefs = np.column_stack([models[index].coef for index in same])
+        for block in row_blocks(X.shape[0], basis.size):
+            outputs[block, same] = basis.transform(X[block]) @ coefs
+    return outputs + [model.intercept for model in models]

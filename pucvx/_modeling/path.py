@@ -1,7 +1,6 @@
 """Running a solver on a problem, and turning what comes back into a solution or an error."""
 
 import time
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,7 +15,7 @@ from .._solvers.native.factorization import ridge_path
 from .._solvers.native.solver import Native
 from .._solvers.solve import solve_convex
 from .._task.checks import check_positive
-from .._task.errors import InputError, PucvxWarning, SolveError
+from .._task.errors import InputError, SolveError, warn
 from . import advice
 from .predictor import parts_of
 from .solution import Solution
@@ -59,7 +58,7 @@ class Path:
             (self._ready[lam], "optimal") if lam in self._ready else self._run(method, lam)
         )
         if self._has_stand_in and not result.kkt.ok and (second := self._stand_in(lam)):
-            warnings.warn(advice.switch(result, lam, self._arguments), PucvxWarning, stacklevel=2)
+            warn(advice.switch(result, lam, self._arguments))
             method, result, verdict = second
         solution = self._solution(method.name, result, verdict if result.kkt.ok else "inaccurate")
         if check and not result.kkt.ok:

@@ -6,7 +6,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._features.maps import FeatureMap
+from .._measures.operating_point import OperatingPoint
 from .._task.arrays import Array, RowVector
+from .._task.data import PUData, check_prior, one_table
+from .._task.errors import InputError
+from .._task.estimate import Estimate
+from .._task.matrices import check_names
+from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .model import Model
 
@@ -71,16 +77,47 @@ class Predictor:
     def retarget(
         self,
         *,
-        test_prior: float | None = None,
+        test_prior: float | Estimate | None = None,
         cost_fn: float | None = None,
         cost_fp: float | None = None,
+        train_prior: float | Estimate | None = None,
+        recall: float | None = None,
+        alert_rate: float | None = None,
+        false_positive_rate: float | None = None,
+        confidence: float | None = None,
+        on: PUData | None = None,
     ) -> "Predictor":
-        """Move the threshold to another test prior or other costs, without refitting.
+        """Move the threshold to other priors or costs, or to a rate, without refitting.
 
-        What is omitted is kept. The result minimises no program, so it has no certificate.
+        The arguments are those of `PUClassifier.retarget`. A rate is met `on` rows that the model
+        was not fitted on. The result minimises no program, so it has no certificate.
         """
-        moved = self._model.retargeted(test_prior=test_prior, cost_fn=cost_fn, cost_fp=cost_fp)
+        point = OperatingPoint.read(
+            confidence,
+            recall=recall,
+            alert_rate=alert_rate,
+            false_positive_rate=false_positive_rate,
+        )
+        held_out = None if on is None else self._scored(on)
+        moved = self._model.retargeted(
+            point,
+            held_out,
+            train_prior=train_prior,
+            test_prior=test_prior,
+            cost_fn=cost_fn,
+            cost_fp=cost_fp,
+        )
+        if held_out is not None:
+            check_prior(moved.scenario.train_prior, held_out[0].marked_share)
+            if moved.point is None:
+                raise InputError("on is only used to meet a rate. Give one, such as recall=0.8.")
         return predictor_of(moved)
+
+    def _scored(self, on: PUData) -> tuple[Rows, Array]:
+        rows = one_table(on, "on", "retarget")
+        check_names("on", on.feature_names, self._model.inputs.names, "the training data")
+        rows = rows.take(np.flatnonzero(rows.weight))
+        return rows, self._model.output(rows.X)
 
 
 AnyPredictor = TypeVar("AnyPredictor", bound=Predictor)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._task.scenario import risk_weights
+from .._measures.rates import Rates
 from .held_out import HeldOut
 
 
@@ -25,7 +25,6 @@ def log_likelihood(train_prior: float, held_out: HeldOut) -> float:
 
 def negative_risk(held_out: HeldOut) -> float:
     """Return the negative PU estimate of the 0-1 risk, for models that yield no ratio."""
-    rows, model = held_out.rows, held_out.models[0]
-    (a, c, d), flagged = risk_weights(model.scenario), held_out.flagged_by(model)
-    risk = a - (a + c) * rows.on_positive @ flagged + d * rows.on_unlabeled @ flagged
-    return -round(float(risk), 12)  # so that equal risks tie, and the greater lam wins
+    model = held_out.models[0]
+    risk = Rates.of(held_out.rows, held_out.flagged_by(model), model.scenario).risk().value
+    return -round(risk, 12)  # so that equal risks tie, and the greater lam wins

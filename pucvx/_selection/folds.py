@@ -1,5 +1,6 @@
 """Which rows tuning looks at, and which fold holds each one out."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,28 +10,34 @@ from .._task.arrays import Array
 from .._task.errors import InputError
 from .._task.rows import Rows
 
-#: Tuning looks at no more marked rows than this, and no more of the others.
-_TUNING_ROWS = 4000
+#: Each row's score comes from a model that the other scored rows have shaped, so cross-validated
+#: means vary more than those of independent rows, by a factor between 1 and about 2. This one was
+#: measured on real tables, on other seeds than the benchmark's.
+_INFLATION = 1.6
 
 
 def with_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Rows:
     """Assign folds, and drop the rows that have no weight."""
     is_count = isinstance(cv, int | np.integer)
-    rows = replace(rows, fold=_drawn_folds(rows, cv, rng) if is_count else _given_folds(rows, cv))
+    fold = _drawn_folds(rows, cv, rng) if is_count else _given_folds(rows, cv)
+    rows = replace(rows, fold=fold, inflation=_INFLATION)
     return rows if rows.weight.all() else rows.take(np.flatnonzero(rows.weight))
 
 
-def thinned(rows: Rows, rng: np.random.Generator) -> Rows:
-    """Return the rows to tune on: few enough, and weighted to stand for all."""
+def thinned(rows: Rows, most: int, rng: np.random.Generator) -> Callable[[Rows], Rows]:
+    """Draw at `most` so many marked rows and so many others.
+
+    Return what takes them from `rows`, however reweighted, with weights that stand for all.
+    """
     groups = [np.flatnonzero(rows.marked), np.flatnonzero(~rows.marked)]
-    if max(map(len, groups)) <= _TUNING_ROWS:
-        return rows
-    kept = [rng.choice(group, min(_TUNING_ROWS, len(group)), replace=False) for group in groups]
-    sample, weight = rows.take(np.sort(np.concatenate(kept))), rows.weight
+    if max(map(len, groups)) <= most:
+        return lambda rows: rows
+    kept = [rng.choice(group, min(most, len(group)), replace=False) for group in groups]
+    index, weight = np.sort(np.concatenate(kept)), rows.weight
     scale = [
         weight[all_].sum() / weight[some].sum() for all_, some in zip(groups, kept, strict=True)
     ]
-    return sample.reweighted(np.where(sample.marked, *scale))
+    return lambda rows: rows.take(index).reweighted(np.where(rows.marked[index], *scale))
 
 
 def _drawn_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Array:

@@ -1,9 +1,9 @@
 """Cross-validation along paths of `lam`."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -17,7 +17,7 @@ from .._modeling.path import Path
 from .._modeling.predictor import model_of
 from .._modeling.problem import Problem, statement_of
 from .._modeling.solution import Solution
-from .._task.arrays import column_moments
+from .._task.arrays import Array, column_moments
 from .._task.checks import check_random_state
 from .._task.data import two_samples
 from .._task.errors import InfeasibleError, InputError, SolveError, UnboundedError
@@ -29,6 +29,8 @@ from .held_out import HeldOut
 _LAM_GRID = 10 ** np.arange(-0.5, -6.1, -0.5)
 #: An automatic path ends after this many scores below its best: the rest only overfit, slowly.
 _PATIENCE = 2
+#: So many marked rows, and so many others, are tuned on; and are scored for the chosen setting.
+_TUNING_ROWS, _VALIDATION_ROWS = 4000, 25_000
 #: A fold's model is only scored, and scores are far noisier than its certificate.
 _FOLD_TOL, _FINAL_TOL = 1e-4, 1e-6
 
@@ -40,7 +42,8 @@ class Setting:
     """One choice of everything but `lam`.
 
     `build` takes the data and the keyword `basis`. With `lams=None`, the grid is scaled to
-    the data.
+    the data. If `basis` has seen the labels, `fold_bases` holds one for each fold that has not
+    seen that fold's.
     """
 
     params: dict[str, Any]
@@ -49,6 +52,7 @@ class Setting:
     lams: Sequence[float] | None = None
     constraints: Callable[[Problem], Any] | None = None
     solver: Any = "auto"
+    fold_bases: Mapping[int, FeatureMap] = field(default_factory=dict)
 
     def path(
         self, problem: Problem, lams: Sequence[float], tol: float, arguments: Collection[str]
@@ -102,7 +106,7 @@ class Search:
             raise InputError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
         rng = check_random_state(random_state)
         rows = with_folds(rows, cv, rng)
-        sample, scaler = thinned(rows, rng), fit_scaler(rows, scale)
+        sample, scaler = thinned(rows, _TUNING_ROWS, rng)(rows), fit_scaler(rows, scale)
         if not isinstance(scaler, LinearMap):  # then scaling is no remedy
             arguments = set(arguments) - {"scale"}
         return cls(rows, sample, scaler, rng, arguments, n_jobs, bool(verbose))
@@ -140,6 +144,32 @@ class Search:
                 if trials[0].failure is not None:
                     raise
 
+    def validate(
+        self, best: Trial, setting: Setting | None = None, training: Rows | None = None
+    ) -> HeldOut:
+        """Return held-out outputs that speak for the final model, with the rows' columns.
+
+        If tuning left rows out, its models are weaker than the final one, so the folds are solved
+        again on more. `setting` and `training` are the final solve's, if they are not tuning's.
+        """
+        if self.sample is not self.rows:
+            thin = thinned(self.rows, _VALIDATION_ROWS, self.rng)
+            rows = thin(self.rows)
+            setting = replace(setting or best.setting, lams=[best.lam])
+            fitted = rows if training is None else thin(training)
+            (trial,) = _walk_path(setting, fitted, rows, lambda _: 0.0, self.arguments)
+            if trial.failure is None:
+                return trial.held_out
+        return replace(best.held_out, rows=self.sample)
+
+
+class Outcome(NamedTuple):
+    """The trials, best first; the solution on all rows; and held-out outputs that speak for it."""
+
+    trials: list[Trial]
+    solution: Solution
+    held_out: HeldOut
+
 
 def results_table(trials: list[Trial]) -> dict[str, Any]:
     """Return `cv_results_`: a column for each setting, with the score, its rank and the status."""
@@ -158,14 +188,14 @@ def _walk_path(
     setting: Setting, rows: Rows, judged: Rows, judge: Judge, arguments: Collection[str]
 ) -> list[Trial]:
     """Try each `lam` from the largest down; the features and warm starts serve them all."""
-    basis = Applied(setting.basis, Inputs(rows.X.shape[1], rows.names))
-    rows = replace(rows, X=setting.basis.transform(rows.X), names=None)
-    held = [rows.fold == fold for fold in np.unique(rows.fold)]
-    held_features, lams = [rows.X[mask] for mask in held], _lams(setting, rows)
-    problems = (setting.build(two_samples(rows, ~mask), basis=basis) for mask in held)
-    paths = [setting.path(problem, lams, _FOLD_TOL, arguments) for problem in problems]
+    paths, parts, lams = [], [], None
+    for held, basis, features in _folds(setting, rows):
+        lams = lams or _lams(setting, features)
+        problem = setting.build(two_samples(features, ~held), basis=basis)
+        paths.append(setting.path(problem, lams, _FOLD_TOL, arguments))
+        parts.append((held, features.X[held]))
     trials: list[Trial] = []
-    for lam in lams:
+    for lam in lams or ():
         try:
             models = tuple(model_of(path.solve(lam)) for path in paths)
         except InfeasibleError:
@@ -174,13 +204,22 @@ def _walk_path(
             trials.append(Trial(setting, lam, failure=error))
         else:
             outputs = np.empty(len(rows))
-            for model, mask, features in zip(models, held, held_features, strict=True):
-                outputs[mask] = features @ model.coef + model.intercept
+            for model, (held, X) in zip(models, parts, strict=True):
+                outputs[held] = X @ model.coef + model.intercept
             held_out = HeldOut(judged, models, outputs)
             trials.append(Trial(setting, lam, held_out, judge(held_out)))
         if setting.lams is None and _is_past_its_best(trials):
             break
     return trials
+
+
+def _folds(setting: Setting, rows: Rows) -> Iterator[tuple[Array, Applied, Rows]]:
+    """Yield each fold's held-out mask, its basis, and all rows with that basis's features."""
+    inputs, last, features = Inputs(rows.X.shape[1], rows.names), None, rows
+    for fold in np.unique(rows.fold):
+        if (basis := setting.fold_bases.get(fold, setting.basis)) is not last:
+            last, features = basis, replace(rows, X=basis.transform(rows.X), names=None)
+        yield rows.fold == fold, Applied(basis, inputs), features
 
 
 def _lams(setting: Setting, features: Rows) -> list[float]:

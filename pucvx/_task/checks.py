@@ -22,8 +22,8 @@ def check_number(name: str, value: Any) -> float:
 
 
 def check_share(name: str, value: Any) -> float:
-    """Return `value` as a float strictly between 0 and 1."""
-    share = check_number(name, value)
+    """Return `value`, or that of an `Estimate`, as a float strictly between 0 and 1."""
+    share = check_number(name, value.value if hasattr(value, "interval") else value)
     if not 0 < share < 1:
         hint = f" For {share:g}%, pass {share / 100:g}." if 1 < share < 100 else ""
         raise InputError(f"{name} must be strictly between 0 and 1, got {share:g}.{hint}")

@@ -142,10 +142,10 @@ def two_samples(rows: Rows, chosen: Array | bool = True) -> PUData:
     return data
 
 
-def one_table(data: PUData) -> Rows:
-    """Return the rows of both samples, each once."""
-    check_type("data", data, PUData)
-    refuse_dask("Estimating a prior", data.positive)
+def one_table(data: PUData, name: str = "data", job: str = "Estimating a prior") -> Rows:
+    """Return the rows of both samples, each once. `data` is the argument `name` of a `job`."""
+    check_type(name, data, PUData)
+    refuse_dask(job, data.positive)
     if data.marked is not None:
         return Rows.of(data.marked, data.unlabeled_weight, True, data.unlabeled)
     weights = [w * len(w) for w in (data.positive_weight, data.unlabeled_weight)]

@@ -1,6 +1,8 @@
 """The exceptions and the warning that pucvx raises."""
 
 import importlib
+import inspect
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -11,6 +13,10 @@ class PucvxError(Exception):
 
 class InputError(PucvxError, ValueError):
     """An argument cannot be used. The message names it, the cause and the remedy."""
+
+
+class UnavailableError(InputError, AttributeError):
+    """A model of its kind cannot do what was asked, as if it lacked the method."""
 
 
 class SolveError(PucvxError):
@@ -41,6 +47,14 @@ class MissingExtraError(PucvxError, ImportError):
 
 class PucvxWarning(UserWarning):
     """A result was computed, but there is a reason to distrust it."""
+
+
+def warn(message: str) -> None:
+    """Give a `PucvxWarning` at the line that called into the package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("pucvx."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PucvxWarning, stacklevel=level)
 
 
 def install_command(extra: str) -> str:

@@ -1,4 +1,4 @@
-"""Reading which rows a label vector marks as known positives."""
+"""Reading what is said of each row: its mark, its true label, its flag or its score."""
 
 from numbers import Real
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
-from .errors import InputError
-from .matrices import check_weights
+from .errors import InputError, warn
+from .matrices import as_numbers, check_weights
 
 _TWO_VALUES = "Use one value for the known positives and one for every other row."
 
@@ -64,3 +64,64 @@ def class_weights(sample_weight: Any, marked: Array) -> Array:
     if not (weight[marked].any() and weight[~marked].any()):
         raise InputError("sample_weight is zero for one whole class of y. Weight both classes.")
     return weight
+
+
+def read_flags(y: Any, y_pred: Any, pos_label: Any) -> Array:
+    """Return which rows `y_pred` flags."""
+    labels, classes = label_values(y)
+    predicted, positive = np.asarray(y_pred), positive_label(classes, pos_label)
+    if predicted.shape != labels.shape:
+        raise InputError(f"y_pred has shape {predicted.shape}, but y has {labels.shape}.")
+    if predicted.dtype == bool and labels.dtype != bool:
+        return predicted
+    values = set(predicted.tolist())
+    if values <= set(classes.tolist()):
+        if values <= {-1, 1} and positive != 1 and (1 in values or positive == -1):
+            warn(
+                f"y_pred is read as labels of y, so {positive!r} means flagged. If it is the ±1 "
+                "of Solution.predict, pass y_pred == 1 instead."
+            )
+        return predicted == positive
+    if values <= {-1, 1}:
+        return predicted == 1
+    raise InputError(
+        f"y_pred must hold the labels {classes.tolist()}, booleans or ±1. "
+        "Pass the output of predict, not scores."
+    )
+
+
+def read_scores(y_score: Any, n_rows: int) -> Array:
+    """Return one score a row."""
+    scores = as_numbers("y_score", y_score)
+    if scores.shape != (n_rows,) or np.isnan(scores).any():
+        raise InputError(f"y_score must be {n_rows} numbers without NaN; got shape {scores.shape}.")
+    return scores
+
+
+def read_marks(y: Any, classes: Array, pos_label: Any, n_rows: int) -> Array:
+    """Return which rows are marked, by the `classes` of a fit. It may be that none is."""
+    if y is None:
+        return np.zeros(n_rows, dtype=bool)
+    labels, found = label_values(y, n_rows)
+    if strangers := [value for value in found.tolist() if value not in classes.tolist()]:
+        raise InputError(
+            f"y has the label {strangers[0]!r}, but the model was fitted on {classes.tolist()}. "
+            "Label the rows as in fit."
+        )
+    return labels == pos_label
+
+
+def true_labels(name: str, values: Any) -> Array:
+    """Return verified labels as booleans. Text and gaps are refused: both would count as true."""
+    labels = np.asarray(values, dtype=object)
+    if labels.ndim != 1 or len(labels) == 0:
+        raise InputError(f"{name} must be 1-D, one label a row, but has shape {labels.shape}.")
+    for position, label in enumerate(labels):
+        is_masked = np.ma.isMaskedArray(values) and values[position] is np.ma.masked
+        if is_masked or not isinstance(label, Real | np.bool_) or label not in (0, 1):
+            raise InputError(
+                f"{name} must hold True or False (or 1 or 0) for every checked row, but has "
+                f"{'a gap' if is_masked else repr(label)} at position {position}. Fill in every "
+                f"row, and compare other labels with the positive one, as in {name} == 'yes'."
+            )
+    return labels.astype(bool)

@@ -46,13 +46,20 @@ def check_columns(
             f"{name} has {matrix.shape[1]} features, but {reference} has {width}. "
             "Pass the same columns in the same order."
         )
-    for found, expected in zip(column_names(X) or (), names or (), strict=False):
+    check_names(name, column_names(X), names, reference)
+    return matrix
+
+
+def check_names(
+    name: str, names: Sequence[str] | None, wanted: Sequence[str] | None, reference: str
+) -> None:
+    """Require the column `names` to be those that `reference` has, if both have any."""
+    for found, expected in zip(names or (), wanted or (), strict=False):
         if found != expected:
             raise InputError(
                 f"{name} has column {found!r} where {reference} has {expected!r}. "
                 "Pass the same columns in the same order."
             )
-    return matrix
 
 
 def check_weights(name: str, weights: Any, n_rows: int) -> RowVector:

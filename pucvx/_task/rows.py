@@ -20,6 +20,7 @@ class Rows:
 
     A row weighs zero in a sample that it is not in. Metrics need no columns, so `X` may be None.
     `fold` is the cross-validation fold that holds each row out, once folds are drawn.
+    Their scores then depend on each other, and a mean of them has `inflation` times the variance.
     """
 
     marked: Array
@@ -28,6 +29,7 @@ class Rows:
     X: Matrix = None
     names: tuple[str, ...] | None = None
     fold: Any = None
+    inflation: float = 1.0
 
     @classmethod
     def of(cls, marked: Array, weight: Array, single_sample: bool, X: Matrix = None) -> "Rows":
@@ -97,4 +99,4 @@ class Rows:
         weights, values = np.array([self.on_positive, self.on_unlabeled]), np.array([on_p, on_u])
         means = (weights * values).sum(axis=1)
         influence = weights * (values - means[:, None])
-        return means, influence @ influence.T
+        return means, self.inflation * influence @ influence.T

@@ -1,11 +1,13 @@
 """Class priors and error costs, and the maps between them."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, NamedTuple
 
 from .checks import check_positive, check_share
 from .errors import InputError
+from .estimate import Estimate, as_estimate, as_prior
 
 
 @dataclass(frozen=True, init=False)
@@ -18,9 +20,10 @@ class Scenario:
 
     Parameters
     ----------
-    train_prior : float
-        The share of positives in the unlabeled sample, $\pi$.
-    test_prior : float, optional
+    train_prior : float or Estimate
+        The share of positives in the unlabeled sample, $\pi$. Of an `Estimate`, the attribute is
+        the value, and metrics under the scenario span the interval.
+    test_prior : float or Estimate, optional
         The share of positives at test time, $\pi'$. None means no shift.
     cost_fn, cost_fp : float
         The cost of a missed positive and of a false alarm.
@@ -41,15 +44,15 @@ class Scenario:
 
     def __init__(
         self,
-        train_prior: float,
-        test_prior: float | None = None,
+        train_prior: float | Estimate,
+        test_prior: float | Estimate | None = None,
         *,
         cost_fn: float = 1.0,
         cost_fp: float = 1.0,
     ) -> None:
         vars(self).update(
-            train_prior=check_share("train_prior", train_prior),
-            test_prior=check_share("test_prior", train_prior if test_prior is None else test_prior),
+            train_prior=as_prior("train_prior", train_prior),
+            test_prior=as_prior("test_prior", train_prior if test_prior is None else test_prior),
             cost_fn=check_positive("cost_fn", cost_fn),
             cost_fp=check_positive("cost_fp", cost_fp),
         )
@@ -60,7 +63,7 @@ class Scenario:
             )
 
     @classmethod
-    def asymmetric(cls, train_prior: float, alpha: float) -> "Scenario":
+    def asymmetric(cls, train_prior: float | Estimate, alpha: float) -> "Scenario":
         """Return the scenario with no shift, `cost_fp = alpha` and `cost_fn = 1 - alpha`.
 
         A larger `alpha` flags fewer points.
@@ -83,6 +86,33 @@ class Scenario:
         positive = self.cost_fn * self.test_prior
         negative = self.cost_fp * (1 - self.test_prior)
         return Scenario(self.train_prior, positive / (positive + negative))
+
+
+def has_shift(scenario: Scenario) -> bool:
+    """Tell whether the test prior is its own, and not just whatever the training prior is."""
+    return as_estimate(scenario.train_prior) != as_estimate(scenario.test_prior)
+
+
+def changed(scenario: Scenario, **changes: Any) -> Scenario:
+    """Return the scenario with the changes that are not None. With no shift, it gains none."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    return replace(scenario, **(given if has_shift(scenario) else {"test_prior": None} | given))
+
+
+def extreme_priors(
+    scenario: Scenario, least: float, *, doubted: bool = False
+) -> list[tuple[float, float]]:
+    """Return the pairs of training and test prior at the corners of their intervals.
+
+    The training prior is known to be at least `least`. If it is `doubted`, no more is known.
+    """
+    low, high = as_estimate(scenario.train_prior).interval
+    least = min(least, scenario.train_prior)
+    # Rates of negatives have a pole at a prior of 1.
+    ends = {least if doubted else max(low, least), max(min(high, 0.999), scenario.train_prior)}
+    if not has_shift(scenario):
+        return [(end, end) for end in ends]
+    return list(product(ends, set(as_estimate(scenario.test_prior).interval)))
 
 
 class RiskWeights(NamedTuple):

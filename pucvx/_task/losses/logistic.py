@@ -38,4 +38,5 @@ class Logistic(Surrogate):
         return -self.derivative(-z)
 
     def margin(self, probability: float) -> float:
-        return np.log(probability / (1 - probability))
+        # After a fall of the training prior, a threshold can lie beyond every output.
+        return np.log(probability / max(1 - probability, 1e-300))

@@ -1,0 +1,78 @@
+"""Real tables with their true labels, encoded as numbers and marked at random."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+#: The share of a table's positives that are marked, and the prior when positives are rare.
+MARKED, RARE = 0.3, 0.02
+SETTINGS = ("one table", "two samples", "weighted", "rare positives", "biased marks")
+
+
+def table_names(folder):
+    """Return the names of the files <name>.csv.gz, each of which has a 0/1 column `target`."""
+    return sorted(path.name.removesuffix(".csv.gz") for path in folder.glob("*.csv.gz"))
+
+
+@cache
+def load_table(name, folder):
+    """Return the columns as numbers, in the file's order of rows, and the true labels."""
+    frame = pd.read_csv(folder / f"{name}.csv.gz")
+    truth = frame.pop("target").to_numpy() == 1
+    return pd.concat(map(encoded, (frame[c] for c in frame)), axis=1).astype(float), truth
+
+
+def encoded(column):
+    """Return numbers with their gaps filled and flagged, or else the 20 commonest levels."""
+    if column.name == "date":
+        column = (pd.to_datetime(column) - pd.Timestamp(0)).dt.days
+    if not pd.api.types.is_numeric_dtype(column):
+        common = column.isin(column.value_counts().index[:20])
+        return pd.get_dummies(column.where(common), prefix=column.name)
+    gaps = {f"{column.name}_missing": column.isna()} if column.hasnans else {}
+    return pd.DataFrame({column.name: column.fillna(column.median())} | gaps)
+
+
+class Task(NamedTuple):
+    """Training rows with their marks, weights and true labels, and test rows with theirs."""
+
+    X: pd.DataFrame
+    marked: np.ndarray
+    weight: np.ndarray
+    truth: np.ndarray
+    X_test: pd.DataFrame
+    truth_test: np.ndarray
+    sampling: str
+
+    @property
+    def prior(self):
+        unlabeled = ~self.marked | (self.sampling == "single_sample")
+        return np.average(self.truth[unlabeled], weights=self.weight[unlabeled])
+
+
+def task(name, folder, setting, rng):
+    """Train on 60% of a table, at most 20,000 rows, in one of the `SETTINGS`."""
+    X, truth = load_table(name, folder)
+    order = rng.permutation(len(truth))
+    if setting == "rare positives":
+        keep = RARE / (1 - RARE) * (~truth).sum() / truth.sum()
+        order = order[~truth[order] | (rng.random(len(order)) < keep)]
+    train, test = np.split(order, [min(int(0.6 * len(order)), 20_000)])
+    weight, chance = np.ones(len(train)), rng.random(len(train))
+    marked = truth[train] & (chance < MARKED)
+    if setting == "two samples":  # P comes from one half of the rows, and U is the other half
+        unlabeled = rng.random(len(train)) < 0.5
+        marked = truth[train] & ~unlabeled & (chance < 2 * MARKED)
+        weight = 1.0 * (marked | unlabeled)
+    column = X[X.corrwith(pd.Series(truth)).abs().idxmax()].to_numpy()[train]  # the most telling
+    if setting == "biased marks":  # a positive's chance runs from 0 to 60% with its rank there
+        rank = np.zeros(len(train))
+        rank[truth[train]] = pd.Series(column[truth[train]]).rank(pct=True)
+        marked = chance < 2 * MARKED * rank
+    if setting == "weighted":  # rows that are high there are mostly left out
+        weight = np.where(column > np.median(column), 3.0 * (rng.random(len(train)) < 1 / 3), 1)
+    train, marked, weight = train[weight > 0], marked[weight > 0], weight[weight > 0]
+    sampling = "two_sample" if setting == "two samples" else "single_sample"
+    return Task(X.iloc[train], marked, weight, truth[train], X.iloc[test], truth[test], sampling)

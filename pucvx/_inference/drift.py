@@ -1,0 +1,197 @@
+"""Whether a batch differs from the training rows by more than its share of positives.
+
+Under a pure prior shift, every histogram of a batch is ``λ·marked + (1 − λ)·unmarked`` for one λ,
+whatever the training prior is. A negative λ takes positives out.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from .._measures.bound import upper_limit
+from .._measures.shares import effective_rows, sides
+from .._modeling.model import Model, outputs_of
+from .._selection.held_out import HeldOut
+from .._task.arrays import Array, Matrix, row_blocks, to_dense
+
+_BINS, _LEVEL = 8, 0.05
+#: Of sparse input, only so many of the fullest columns are watched. The score sees them all.
+_SPARSE_COLUMNS = 1000
+#: The edges of the bins are quantiles of so many marked rows, and so many others.
+_EDGE_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The verdict of `check_drift` on a batch.
+
+    Attributes
+    ----------
+    p_value : float
+        Small if no share of positives explains the batch. It errs on the large side.
+    columns : list
+        The names, or else positions, of the columns that moved, worst first. It is empty if there
+        is no drift, or if only the model's score shows it.
+    """
+
+    p_value: float
+    columns: list[Any]
+
+    @property
+    def drifted(self) -> bool:
+        """Whether the batch has drifted, at the 5% level."""
+        return self.p_value < _LEVEL
+
+    def __str__(self) -> str:
+        if not self.drifted:
+            return f"No drift found: a prior shift can explain the batch (p = {self.p_value:.2g})."
+        names = ", ".join(map(repr, self.columns[:5])) + " and more" * (len(self.columns) > 5)
+        where = f"Columns that moved: {names}." if names else "The scores moved, but no one column."
+        p_value = f"= {self.p_value:.2g}" if self.p_value >= 1e-6 else "< 1e-06"
+        return f"The batch has drifted: no prior shift explains it (p {p_value}). {where}"
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Histograms of the training rows: one for each of the `columns`, and last the score's.
+
+    `counts` holds the marked rows' and then the others', each summing to their effective number.
+    `least_mix` is the λ of a batch with no positives, at the highest plausible training prior.
+    """
+
+    models: tuple[Model, ...]
+    fold_shares: Array
+    columns: Array
+    edges: Array
+    counts: Array
+    least_mix: float
+
+    def __post_init__(self) -> None:
+        shape = len(self.columns) + 1, self.edges.shape[1] + 1
+        if self.counts.shape != (2, *shape) or self.fold_shares.shape != (len(self.models),):
+            raise ValueError("the histograms do not match")
+
+    @classmethod
+    def of(cls, held_out: HeldOut) -> "Profile":
+        """Summarise held-out rows that still have their columns."""
+        rows, outputs = held_out.rows, held_out.outputs
+        columns = _watched(rows.X)
+        spread = np.concatenate([_evenly(np.flatnonzero(mask)) for mask, _ in sides(rows)])
+        edges = _edges(_table(rows.X[spread], columns, outputs[spread]))
+        counts = [
+            _histograms(rows.X[mask], columns, outputs[mask], edges, weights)
+            * effective_rows(weights)
+            for mask, weights in sides(rows)
+        ]
+        most = upper_limit(rows, held_out.models[0].link.score(outputs))
+        least_mix = -(most - rows.marked_share) / max(1 - most, 1e-3)
+        shares = np.bincount(np.unique(rows.fold, return_inverse=True)[1], rows.on_unlabeled)
+        return cls(held_out.models, shares, columns, edges, np.array(counts), least_mix)
+
+    def compare(self, X: Matrix, names: Sequence[str] | None) -> Drift:
+        """Test the checked rows `X`, whose columns have these `names`."""
+        n_rows = X.shape[0]
+        # Each row is scored by one fold's model, as each training row was.
+        fold = np.random.default_rng(0).choice(len(self.models), n_rows, p=self.fold_shares)
+        outputs = outputs_of(self.models, X)[np.arange(n_rows), fold]
+        batch = _histograms(X, self.columns, outputs, self.edges, np.ones(n_rows))
+
+        def surprise(mix: Array) -> Array:
+            return _surprise(batch, self.counts, mix)
+
+        kindest = surprise(self._least(lambda mix: surprise(mix).max(axis=-1), 17))
+        p_value = min(float(len(batch) * np.exp(-kindest.max())), 1.0)
+        if p_value >= _LEVEL:
+            return Drift(p_value, [])
+        # That λ leans toward the worst column, and would put blame on the others.
+        limit = np.log(len(batch) / _LEVEL)
+        agreed = self._least(lambda mix: _dissent(surprise(mix)[:, :-1], mix, limit), 257)
+        blame = surprise(agreed)[0, :-1]
+        worst = np.argsort(-blame, kind="stable")[: (blame > limit).sum()]
+        return Drift(p_value, [names[i] if names else int(i) for i in self.columns[worst]])
+
+    def _least(self, function: Callable[[Array], Array], points: int) -> Array:
+        """Return the λ that minimises `function`, as an array, from ever finer grids."""
+        grid = 2 - np.geomspace(1, 2 - self.least_mix, points)  # it can reach very far down
+        for _ in range(4):
+            values = [function(part) for part in np.array_split(grid, len(grid) // 16)]
+            best = int(np.argmin(np.concatenate(values)))
+            found = grid[best : best + 1]
+            grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 17)
+        return found
+
+
+def _watched(X: Matrix) -> Array:
+    if not sparse.issparse(X) or X.shape[1] <= _SPARSE_COLUMNS:
+        return np.arange(X.shape[1])
+    used, counts = np.unique(X.indices, return_counts=True)
+    return np.sort(used[np.argsort(-counts, kind="stable")[:_SPARSE_COLUMNS]])
+
+
+def _evenly(index: Array) -> Array:
+    return index[:: -(-len(index) // _EDGE_ROWS)]
+
+
+def _table(X: Matrix, columns: Array, outputs: Array) -> Array:
+    return np.column_stack([to_dense(X[:, columns]), outputs])
+
+
+def _edges(table: Array) -> Array:
+    """Return each column's quantiles, and more edges that give a common value a bin of its own."""
+    values = np.quantile(table, np.arange(1, _BINS) / _BINS, axis=0, method="lower")
+    # The margin keeps a value in its bin when it is rounded to single precision.
+    margin = 2e-7 * np.abs(values) + 1e-9 * table.std(axis=0) + 1e-300
+    is_common = (
+        np.array([np.abs(table - v) <= m for v, m in zip(values, margin, strict=True)]).mean(axis=1)
+        > 0.5 / _BINS
+    )
+    below = np.where(is_common, values - margin, np.inf)
+    return np.sort(np.vstack([values + margin, below]), axis=0).T
+
+
+def _histograms(X: Matrix, columns: Array, outputs: Array, edges: Array, weights: Array) -> Array:
+    above = np.zeros(edges.shape)
+    for block in row_blocks(len(weights), len(edges)):
+        table = _table(X[block], columns, outputs[block])
+        above += np.transpose([weights[block] @ (table > edge) for edge in edges.T])
+    counts = -np.diff(above, prepend=weights.sum(), append=0)
+    return np.where(counts > 1e-12 * weights.sum(), counts, 0)
+
+
+def _surprise(batch: Array, training: Array, mix: Array) -> Array:
+    """Return −log p of the likelihood-ratio test, for each λ in `mix` and each histogram.
+
+    Unlike the chi-square test, it holds for bins with few rows, as those of rare positives are.
+    In each bin, the rates of the three samples are fitted under ``batch = λ·P + (1 − λ)·Q``. The
+    constraint's multiplier μ solves a quadratic.
+    """
+    counts = np.array([batch, *training]) + 1e-9
+    mix, sizes = mix[:, None, None], counts.sum(axis=-1, keepdims=True)
+    t, p, q = counts
+    a, b, c = 1 / sizes[0], -mix / sizes[1], (mix - 1) / sizes[2]
+    square = a * b * c * (t + p + q)
+    linear = t * a * (b + c) + p * b * (a + c) + q * c * (a + b)
+    constant = t * a + p * b + q * c
+    root = np.sqrt(np.maximum(linear**2 - 4 * square * constant, 0))
+    half = -(linear + np.copysign(root, linear)) / 2
+    with np.errstate(divide="ignore", invalid="ignore"):  # a root out of bounds gives NaN
+        gains = [
+            t * np.log1p(mu * a) + p * np.log1p(mu * b) + q * np.log1p(mu * c)
+            for mu in (constant / half, half / square)
+        ]
+    gain = np.where(np.isfinite(gains), gains, 0).max(axis=0).clip(0).sum(axis=-1)
+    freedom = np.maximum((counts.sum(axis=0) > 1e-6).sum(axis=-1) - 1, 1)
+    chance = special.chdtrc(freedom, 2 * gain)
+    return np.where(chance > 1e-300, -np.log(np.maximum(chance, 1e-300)), gain)
+
+
+def _dissent(surprise: Array, mix: Array, limit: float) -> Array:
+    """Return how far the columns disagree with each λ. One that has moved only breaks ties.
+
+    Far below zero, λ magnifies the noise until anything fits, so that costs too.
+    """
+    total = (np.minimum(surprise, limit) + 1e-3 * np.log1p(surprise)).sum(axis=-1)
+    return total - 2 * np.minimum(mix, 0)

@@ -1,0 +1,102 @@
+"""The unmarked rows most worth a look, and how many positives they should hold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from .._measures.metric import Metric
+from .._measures.shares import sides
+from .._modeling.model import posterior_at
+from .._task.arrays import Array, Matrix, ReadOnlyArrays
+from .._task.errors import InputError
+from .._task.estimate import Z_95, Estimate
+from .evidence import Evidence
+
+_AS_IN_TRAINING = "Assumes that the rows were sampled and marked as the training rows were."
+_NEW_BATCH = "No row is marked, so they are taken for a new batch at the test prior."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Review(ReadOnlyArrays):
+    """A list of rows to look at, from `review`.
+
+    Attributes
+    ----------
+    rows : ndarray of int
+        Their positions in `X`, the most likely positive first.
+    probabilities : ndarray
+        The chance that each is positive, given that it is not marked.
+    expected_hits : Estimate
+        The sum of those chances. The interval is for the number of positives in the list, and
+        comes from held-out rows that score as high.
+    """
+
+    rows: Array
+    probabilities: Array
+    expected_hits: Estimate
+
+    def __repr__(self) -> str:
+        return f"{len(self.rows)} rows to review. Expected hits: {self.expected_hits}"
+
+
+def review_of(evidence: Evidence, X: Matrix, marked: Array, k: int) -> Review:
+    """Return the `k` unmarked rows of `X` that score highest."""
+    model, unmarked = evidence.model, np.flatnonzero(~marked)
+    if k > len(unmarked):
+        raise InputError(f"k is {k}, but only {len(unmarked)} rows are unmarked. Lower k.")
+    outputs = model.output(X)
+    rows = unmarked[np.argsort(-model.decision(outputs[unmarked]), kind="stable")[:k]]
+    scores, is_batch = model.decision(outputs[rows]), not marked.any()
+    # The list is judged by held-out rows that score as high, or else by the highest of them.
+    cut = min(scores[-1], evidence.scores[~evidence.held_out.rows.marked].max())
+    rates = evidence.rates(cut - 1e-9 * abs(cut) - 1e-300)
+    hit_rate = rates.precision() if is_batch else rates.hidden_precision()
+    chances = None
+    if model.has_ratio:
+        chances = _chances(evidence, model.ratio(X[rows]), is_batch)
+    if chances is None or not _is_plausible(chances.mean(), hit_rate):
+        chances = _chances(evidence, _counted_ratio(evidence, scores), is_batch)
+    assumption = _NEW_BATCH if is_batch else _AS_IN_TRAINING
+    return Review(rows, chances, _hits(chances, hit_rate.checked(), assumption))
+
+
+def _chances(evidence: Evidence, ratio: Array, is_batch: bool) -> Array:
+    """Return ``(1 − f)·η / (1 − f·η)``, for the posterior η and the marked share f of positives."""
+    scenario, part = evidence.model.scenario, evidence.held_out.rows.marked_share
+    ratio = np.minimum(ratio, 1 / scenario.train_prior)
+    if is_batch:
+        return posterior_at(scenario, ratio)
+    hidden = max(scenario.train_prior - part, 0) * ratio
+    return np.minimum(hidden / np.maximum(1 - part * ratio, 1e-12), 1)
+
+
+def _is_plausible(share: float, hit_rate: Metric) -> bool:
+    scenario = hit_rate.scenario
+    low, high = hit_rate.quantity.interval(scenario.train_prior, scenario.test_prior)
+    return low <= share <= high
+
+
+def _counted_ratio(evidence: Evidence, scores: Array) -> Array:
+    """Return pos/unl at some scores, by isotonic regression on the held-out rows."""
+    rows = evidence.held_out.rows
+    knots, index = np.unique(evidence.scores, return_inverse=True)
+    marked, rest = (np.bincount(index[mask], w, len(knots)) for mask, w in sides(rows))
+    share = optimize.isotonic_regression(marked / (marked + rest), weights=marked + rest).x
+    share = np.interp(scores, knots, share)
+    return share / np.maximum(
+        rows.marked_share * share + (1 - rows.marked_share) * (1 - share), 1e-12
+    )
+
+
+def _hits(chances: Array, hit_rate: Estimate, assumption: str) -> Estimate:
+    """Return the number of hits, whose own luck adds to the noise of their rate."""
+    k, value = len(chances), float(chances.sum())
+    ends = np.array(hit_rate.interval)
+    luck = Z_95 * np.sqrt(k * ends * (1 - ends))
+    below, above = np.hypot(k * (ends - hit_rate.value), luck)
+    low, high = k * hit_rate.value - below, k * hit_rate.value + above
+    interval = max(np.floor(min(low, value)), 0), min(np.ceil(max(high, value)), k)
+    error = np.hypot(k * hit_rate.standard_error, np.sqrt(chances @ (1 - chances)))
+    text = f"{assumption} {hit_rate.assumption}".strip()
+    return Estimate(value, float(error), (float(interval[0]), float(interval[1])), text)

@@ -1,0 +1,81 @@
+"""What scores alone say about the training prior: an upper bound.
+
+For any set h, the share of positives among the unmarked rows is at most their share in h over
+that of the marked rows in h, with equality if h holds positives only.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._task.arrays import Array
+from .._task.estimate import Z_95, Estimate, as_estimate
+from .._task.rows import Rows
+from .shares import Share, Shares, cuts_between
+
+_BOUND = (
+    "An upper bound, and often far above the truth: the marks alone cannot say more. It assumes "
+    "that the marked positives are a random sample of all positives."
+)
+LOOSE_PRIOR = (
+    'train_prior="auto" gives only an upper bound, which on real tables is often several times '
+    "the truth, and then flatters precision and probabilities alike. To measure the prior, check "
+    "the rows that pucvx.plan_audit names."
+)
+#: The bins that the limit is taken over, by the share of the marked rows that each holds.
+_BINS = np.array([0.04, 0.08, 0.15, 0.25, 0.4, 0.6, 0.8, 0.95])
+
+
+def prior_bound(rows: Rows, scores: Array) -> Estimate:
+    """Return the best-bin estimate, in an interval from what is certain to a limit that holds."""
+    low, high = rows.marked_share, upper_limit(rows, scores)
+    value = usable_prior(min(_best_bin(rows, scores), high), low, len(rows))
+    return Estimate(value, (high - low) / (2 * Z_95), (low, max(high, value)), _BOUND)
+
+
+def upper_limit(rows: Rows, scores: Array) -> float:
+    """Return a prior that the truth exceeds at most one time in twenty.
+
+    The limits of all bins hold at once (Bonferroni), so the least of them may be chosen.
+    """
+    cuts = cuts_between(scores)
+    reached = Shares.above(rows, cuts, scores).marked.value
+    cuts = np.unique(cuts[np.searchsorted(reached, _BINS)])
+    (marked, rest, part), level = Shares.above(rows, cuts, scores), 0.05 / len(cuts)
+    hidden = np.minimum(rest.value / marked.value, 1)
+    most = np.minimum(_quotient_limit(rest, marked, level), 1)
+    margins = (1 - part.value) * (most - hidden), (1 - hidden) * (part.upper(level) - part.value)
+    return float(min(np.min(part.value + (1 - part.value) * hidden + np.hypot(*margins)), 1))
+
+
+def is_bound(prior: float) -> bool:
+    """Tell whether a prior came from `prior_bound`."""
+    return as_estimate(prior).assumption == _BOUND
+
+
+def is_refuted(prior: float, rows: Rows, scores: Array) -> bool:
+    """Tell whether the whole interval of a prior lies above what held-out scores allow."""
+    return as_estimate(prior).interval[0] > upper_limit(rows, scores)
+
+
+def usable_prior(value: float, marked_share: float, n_rows: int) -> float:
+    """Return the nearest prior that a model can be fitted with."""
+    return float(max(min(value, 0.999), marked_share, 0.5 / n_rows))
+
+
+def _best_bin(rows: Rows, scores: Array) -> float:
+    """Return the quotient in the top bin where it is least, with slack (Garg et al., 2021)."""
+    marked, rest, part = (share.value for share in Shares.above(rows, cuts_between(scores), scores))
+    unlabeled = part * marked + (1 - part) * rest
+    # 1/√n for each sample: the size of the largest error in any bin's share.
+    slack = np.linalg.norm(rows.on_positive) + np.linalg.norm(rows.on_unlabeled)
+    best = np.argmin((unlabeled + slack) / np.maximum(marked, 1e-300))
+    return unlabeled[best] / marked[best]
+
+
+def _quotient_limit(top: Share, bottom: Share, level: float) -> Any:
+    """Return the upper limit of ``top / bottom`` from their own limits (Donner and Zou, 2012)."""
+    high, low = top.upper(level), bottom.lower(level)
+    product, scale = top.value * bottom.value, np.maximum(low * (2 * bottom.value - low), 1e-300)
+    root = np.sqrt(np.maximum(product**2 - high * (2 * top.value - high) * scale, 0))
+    return np.where(low > 0, (product + root) / scale, 1.0)

@@ -1,0 +1,91 @@
+"""A quantity that depends on the class priors, which may be uncertain or plainly wrong."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._task.errors import warn
+from .._task.estimate import Z_95, Estimate, as_estimate
+from .._task.scenario import Scenario, extreme_priors
+from .bound import is_bound
+from .quantity import Quantity
+
+SUSPECT = (
+    "The training prior is suspect: with it, these rows give rates outside their possible range. "
+    "Unless noise or overfitting explains that, the prior is too high. Measure it with "
+    "pucvx.plan_audit."
+)
+_BEST_CASE = "The training prior is only an upper bound, so this is the best case."
+#: So far out of range, an estimate looks wrong whatever its noise.
+_GLARING = 0.01
+#: Standard errors out of range that noise reaches one time in twenty.
+_BEYOND_NOISE = 1.645
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A `quantity` of the training and the test prior, under a `scenario`.
+
+    The marked rows show the training prior to be `least_prior` or more. It is too high if the
+    quantity or one of the `witnesses` leaves its range, or if it is `refuted` already. A quantity
+    that does not depend on it has no witnesses.
+    """
+
+    quantity: Quantity
+    scenario: Scenario
+    least_prior: float
+    witnesses: tuple[Quantity, ...] = ()
+    refuted: bool = False
+
+    @property
+    def value(self) -> float:
+        """The estimate at the scenario's own priors. It is not cut to its range."""
+        return self.quantity.value(*self._priors)
+
+    @property
+    def standard_error(self) -> float:
+        """The noise of `value`, were the priors exact."""
+        return self.quantity.standard_error(*self._priors)
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether the rows speak against the value of the training prior."""
+        glaring = abs(self.quantity.excess(*self._priors)) > _GLARING * self.quantity.most
+        return glaring or self._refutes(self.scenario.train_prior)
+
+    def estimate(self) -> Estimate:
+        """Return the estimate, with an interval that spans those of the priors.
+
+        If the rows refute the training prior's whole interval, all lower priors are spanned too.
+        """
+        doubted = self._refutes(as_estimate(self.scenario.train_prior).interval[0])
+        corners = [self._priors, *extreme_priors(self.scenario, self.least_prior, doubted=doubted)]
+        limits = [self.quantity.interval(*priors) for priors in set(corners)]
+        values = np.clip([self.quantity.value(*each) for each in corners], 0, self.quantity.most)
+        error = float(np.hypot(self.standard_error, np.ptp(values) / (2 * Z_95)))
+        interval = float(np.min(limits)), float(np.max(limits))
+        return Estimate(self.value, error, interval, self._caveat)
+
+    def checked(self) -> Estimate:
+        """Return the estimate, with a warning if the prior is suspect."""
+        if self.is_suspect:
+            warn(SUSPECT)
+        return self.estimate()
+
+    @property
+    def _priors(self) -> tuple[float, float]:
+        return self.scenario.train_prior, self.scenario.test_prior
+
+    @property
+    def _caveat(self) -> str:
+        if self.is_suspect:
+            return SUSPECT
+        return _BEST_CASE if self.witnesses and is_bound(self.scenario.train_prior) else ""
+
+    def _refutes(self, train_prior: float) -> bool:
+        priors = train_prior, self.scenario.test_prior
+        return self.refuted or any(
+            (excess := abs(each.excess(*priors))) > 1e-9
+            and excess > _BEYOND_NOISE * each.standard_error(*priors)
+            for each in self.witnesses
+        )

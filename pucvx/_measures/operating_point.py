@@ -1,0 +1,108 @@
+"""Thresholds that reach a rate, from held-out scores."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._task.arrays import Array
+from .._task.checks import check_choice, check_share
+from .._task.errors import InputError, warn
+from .._task.rows import Rows
+from .._task.scenario import Scenario, extreme_priors
+from .bound import is_refuted
+from .metric import SUSPECT
+from .rates import Rates
+from .shares import Share, Shares, cuts_between
+
+_RATES = ("recall", "alert_rate", "false_positive_rate")
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """A floor on the recall, or a cap on the alert rate or on the false positive rate."""
+
+    name: str
+    rate: float
+    confidence: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("name", self.name, _RATES)
+
+    @classmethod
+    def read(cls, confidence: Any, **rates: Any) -> "OperatingPoint | None":
+        """Check the arguments of `retarget`, and return the point that they ask for, if any."""
+        given = [(name, rate) for name, rate in rates.items() if rate is not None]
+        if len(given) > 1:
+            names = " and ".join(name for name, _ in given)
+            raise InputError(f"{names} were given, but one threshold meets one rate. Keep one.")
+        if confidence is not None:
+            if not given:
+                raise InputError(f"confidence needs a rate. Give one of {', '.join(_RATES)} too.")
+            if (confidence := check_share("confidence", confidence)) < 0.5:
+                raise InputError(
+                    "confidence is how often the rate is to be met, so it must be at least 0.5; "
+                    f"got {confidence:g}. Did you mean {1 - confidence:g}?"
+                )
+        return cls(given[0][0], check_share(*given[0]), confidence) if given else None
+
+    def __str__(self) -> str:
+        sure = "" if self.confidence is None else f" with confidence={self.confidence:g}"
+        return f"{self.name}={self.rate:g}{sure}"
+
+    def threshold(self, rows: Rows, scores: Array, scenario: Scenario) -> float:
+        """Return the score above which to flag.
+
+        For the recall, this is the order-statistic rule of Tong, Feng and Li (2018).
+        """
+        cuts = cuts_between(scores)
+        if self.confidence is None:  # more noise is no reason to aim elsewhere
+            rows = replace(rows, inflation=1.0)
+        if self.name == "recall":
+            cuts = cuts[::-1]  # so that the safest cut comes first
+        safest = Shares.above(rows, cuts[:1], scores)
+        if not self._is_met(safest, scenario).all():
+            raise self._too_few_rows(safest, scenario)
+        met = self._is_met(Shares.above(rows, cuts, scores), scenario)
+        # A promise ends at the first cut that fails; going past it would pick out lucky noise.
+        count = met.sum() if self.confidence is None else np.argmin(np.append(met, False))
+        cut = float(cuts[count - 1])
+        if not scores.min() < cut < scores.max():
+            warn(
+                f"To meet {self}, the model flags {'no' if cut > scores.max() else 'every'} "
+                "held-out row: the rows are too few, or their scores are tied. Ask for less."
+            )
+        metric = getattr(Rates(safest, scenario), self.name)()
+        if metric.witnesses and is_refuted(scenario.train_prior, rows, scores):
+            warn(f"{self} may not be met. {SUSPECT}")
+        return cut
+
+    def _is_met(self, shares: Shares, scenario: Scenario) -> Array:
+        """Tell at which cuts the rate is met. To aim at it is to meet it half of the time."""
+        quantity = getattr(Rates(shares, scenario), self.name)().quantity
+        side, level = -1 if self.name == "recall" else 1, 1 - (self.confidence or 0.5)
+        corners = [(scenario.train_prior, scenario.test_prior)]
+        if self.confidence is not None and self.name != "recall":
+            corners = extreme_priors(scenario, shares.part.value)
+        gaps = [side * (quantity.limit(side, level, *priors) - self.rate) for priors in corners]
+        return np.max(gaps, axis=0) <= 1e-12
+
+    def _too_few_rows(self, safest: Shares, scenario: Scenario) -> InputError:
+        is_recall = self.name == "recall"
+        have = float((safest.marked if is_recall else safest.rest).size[0])
+
+        def is_enough(count: int) -> bool:
+            grown = Shares(*(_grown(share, count / have) for share in safest))
+            return count > have and bool(self._is_met(grown, scenario).all())
+
+        need = bisect_left(range(10**15), True, key=is_enough)
+        return InputError(
+            f"{self} takes at least {need:,} held-out {'marked' if is_recall else 'unmarked'} "
+            f"rows{'' if is_recall else ', and marked ones in proportion'}, but there are "
+            f"{have:,.0f} (rows of unequal weight count for fewer). Add rows, or ask for less."
+        )
+
+
+def _grown(share: Share, factor: float) -> Share:
+    return replace(share, size=share.size * factor)

@@ -1,0 +1,86 @@
+"""The bases that `PUClassifier` chooses from, and how they learn which inputs matter."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from .._features.kernel_features import KernelFeatures
+from .._features.maps import ChainMap, FeatureMap, LinearMap
+from .._modeling.problem import Problem
+from .._task.arrays import Array, Matrix
+from .search import Search, Setting, Trial
+
+#: Kernel widths, as multiples of the median distance between rows.
+_WIDTHS = (1.0, 0.5, 0.25)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernels:
+    """The `features` of the final model, which are None if it is linear, and those of each fold."""
+
+    search: Search
+    features: KernelFeatures | None
+    of_folds: Mapping[int, KernelFeatures] = field(default_factory=dict)
+
+    @classmethod
+    def plain(cls, search: Search) -> "Kernels":
+        """Return kernels that treat all inputs alike."""
+        if _is_wide_and_sparse(search.sample.X):
+            return cls(search, None)
+        return cls(search, _features(search, np.ones(search.scaler.size)))
+
+    def stretched(self, trials: list[Trial]) -> "Kernels":
+        """Return kernels that are wider along the inputs that mattered little to the `trials`.
+
+        Each fold learns that from its own models. With one stretch for all, held-out rows would
+        have shaped the kernel that scores them, and look several points better than new ones.
+        """
+        if self.features is None:
+            return self
+        each = [
+            self.features.relevance(
+                trial.setting.params["width"],
+                np.array([model.coef for model in trial.held_out.models]),
+            )
+            for trial in trials
+        ]
+        overall, *own = map(_stretch, np.sum(each, axis=0))
+        final, folds = _features(self.search, overall), np.unique(self.search.sample.fold)
+        return Kernels(
+            self.search, final, dict(zip(folds, map(final.restretched, own), strict=True))
+        )
+
+    def settings(self, build: Callable[..., Problem]) -> list[Setting]:
+        """Return a setting for each width."""
+        scaler = self.search.scaler
+        if self.features is None:
+            return [Setting({}, ChainMap(scaler, LinearMap(scaler.size)), build)]
+
+        def basis(features: KernelFeatures, factor: float) -> FeatureMap:
+            return ChainMap(scaler, features.basis(factor * features.median))
+
+        return [
+            Setting(
+                {"width": factor * self.features.median},
+                basis(self.features, factor),
+                build,
+                fold_bases={fold: basis(own, factor) for fold, own in self.of_folds.items()},
+            )
+            for factor in _WIDTHS
+        ]
+
+
+def _features(search: Search, stretch: Array) -> KernelFeatures:
+    rows = search.sample
+    X = search.scaler.transform(rows.X)
+    return KernelFeatures.clustered(X, rows.weight, stretch, search.rng)
+
+
+def _stretch(relevance: Array) -> Array:
+    return np.sqrt(relevance / (np.mean(relevance) or 1.0) + 0.02)
+
+
+def _is_wide_and_sparse(X: Matrix) -> bool:
+    return sparse.issparse(X) and X.shape[1] > min(1000, X.shape[0])

@@ -1,0 +1,108 @@
+"""A number that is known up to an interval, and priors that remember being one."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from .checks import check_number, check_share
+from .errors import InputError
+
+#: Standard errors on each side of a 95% interval.
+Z_95 = 1.959964
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number with a 95% interval.
+
+    It can stand wherever a prior does, and every interval that depends on that prior then spans
+    its own.
+
+    Attributes
+    ----------
+    value : float
+        The estimate; also ``float(estimate)``.
+    standard_error : float
+        A summary of the uncertainty. Intervals are often lopsided, so do not rebuild one from it.
+    interval : tuple of float
+        The lower and the upper limit, inside the range that the quantity can have.
+    assumption : str
+        What must hold, beyond the interval, for the estimate to be right.
+    """
+
+    value: float
+    standard_error: float
+    interval: tuple[float, float]
+    assumption: str = ""
+
+    @classmethod
+    def between(cls, low: float, high: float, value: float | None = None) -> "Estimate":
+        """Return a prior that is known from elsewhere to lie between `low` and `high`.
+
+        Models are fitted at `value`, which defaults to the midpoint.
+
+        Examples
+        --------
+        >>> Estimate.between(0.1, 0.3).value
+        0.2
+        """
+        low, high = check_number("low", low), check_number("high", high)
+        if not 0 <= low <= high <= 1:
+            raise InputError(
+                f"low and high must be shares with 0 <= low <= high <= 1, got {low:g} and "
+                f"{high:g}. For 5% to 20%, pass 0.05 and 0.2."
+            )
+        value = check_share("value", (low + high) / 2 if value is None else value)
+        if not low <= value <= high:
+            raise InputError(f"value must lie between {low:g} and {high:g}, got {value:g}.")
+        return cls(value, (high - low) / (2 * Z_95), (low, high), "Given, not estimated here.")
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        value, low, high = figures(self)
+        return f"{value} (95% interval {low} to {high}). {self.assumption}".strip()
+
+
+def figures(estimate: Estimate) -> list[str]:
+    """Return the value and the limits as text, with decimals that suit their size."""
+    numbers = estimate.value, *estimate.interval
+    size = max(map(abs, numbers))
+    decimals = 0 if size >= 20 else max(2 - math.floor(math.log10(size or 1)), 0)
+    decimals = decimals if size >= 2 or size < 0.01 else 3
+    return [f"{number:.{decimals}f}" for number in numbers]
+
+
+class UncertainPrior(float):
+    """The value of an `estimate`, which stays with it through any copy of its `Scenario`."""
+
+    estimate: Estimate
+
+
+def as_prior(name: str, value: Any) -> float:
+    """Return a number or an `Estimate` as a float strictly between 0 and 1."""
+    given = value.estimate if isinstance(value, UncertainPrior) else value
+    if not isinstance(given, Estimate):
+        return check_share(name, value)
+    prior, (low, high) = UncertainPrior(check_share(name, given.value)), given.interval
+    if not 0 <= low <= prior <= high <= 1:
+        raise InputError(
+            f"{name} has the value {prior:g} and the interval {given.interval}, which must hold it "
+            "and lie within 0 and 1. Build it with Estimate.between(low, high)."
+        )
+    prior.estimate = given
+    return prior
+
+
+def estimate_in(prior: float) -> Estimate | None:
+    """Return the estimate that a prior came from, if it did."""
+    return prior.estimate if isinstance(prior, UncertainPrior) else None
+
+
+def as_estimate(prior: float) -> Estimate:
+    """Return a prior with its interval, which for a plain number has no width."""
+    return estimate_in(prior) or Estimate(prior, 0.0, (prior, prior), "Given, and taken as exact.")

@@ -1,0 +1,130 @@
+"""The bound on the training prior and the audit, against known populations."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pucvx
+from pucvx import InputError, PucvxWarning
+from pucvx._inference.audit import drawn_audit
+from pucvx._measures.bound import prior_bound
+from pucvx._task.rows import Rows
+
+from .populations import SETTINGS, covers, draw, scored
+
+X, Y, TRUTH, HOW = draw("single_sample", 600, 0.3, 0)
+
+
+@pytest.mark.parametrize(
+    ("n_marked", "n_unlabeled", "prior"), [(100, 400, 0.9), (5, 5000, 0.3), (500, 2000, 0.05)]
+)
+def test_the_bound_holds_where_it_is_tight(n_marked, n_unlabeled, prior):
+    """The classes are apart, so that overlap gives the limit no slack."""
+    y, limits = np.arange(n_marked + n_unlabeled) < n_marked, []
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        scores = rng.random(len(y)) + (y | (rng.random(len(y)) < prior))
+        limits.append(prior_bound(Rows.of(y, np.ones(len(y)), False), scores).interval[1])
+    assert np.mean(np.array(limits) >= prior) >= 0.95
+    assert np.median(limits) < prior * (1.5 if n_marked > 5 else 3)
+
+
+def test_the_bound_uses_every_row_and_starts_at_the_marked_share():
+    rng = np.random.default_rng(0)
+    truth = np.arange(50_000) < 25
+    X, y = rng.normal(4.0 * truth[:, None], 1, (50_000, 2)), np.arange(50_000) < 5
+    prior = pucvx.estimate_train_prior(pucvx.PUData.from_labels(X, y, sampling="single_sample"))
+    assert prior.interval[0] == pytest.approx(1e-4)
+    assert 25 / 50_000 <= prior.interval[1] < 0.005
+
+
+@pytest.mark.filterwarnings("ignore:The audit suggests")
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_an_audit_covers_and_beats_a_plain_sample(setting):
+    estimates = []
+    for seed in range(200):
+        rows, scores, truth = scored(setting, 6000, 0.1, seed)
+        audit = drawn_audit(rows, scores, 200, np.random.default_rng(seed))
+        assert len(set(audit.rows)) == 200
+        assert not rows.marked[audit.rows].any()
+        estimates.append(audit.estimate(truth[audit.rows]))
+    hidden = 0.1 if setting == "two_sample" else 0.06 / 0.96
+    plain_width = 2 * 1.96 * np.sqrt(hidden * (1 - hidden) / 200)
+    assert np.mean([covers(each, 0.1) for each in estimates]) >= 0.93
+    assert np.mean([each.value for each in estimates]) == pytest.approx(0.1, rel=0.03)
+    assert np.median([np.ptp(each.interval) for each in estimates]) < 0.75 * plain_width
+    assert np.mean(["biased" in each.assumption for each in estimates]) <= 0.05
+
+
+@pytest.mark.filterwarnings("ignore:The audit suggests")
+@pytest.mark.parametrize(("size", "n"), [(150, 90), (3000, 10)])
+def test_an_audit_of_most_rows_or_of_few_covers(size, n):
+    covered = []
+    for seed in range(400):
+        rows, scores, truth = scored("single_sample", size, 0.3, seed)
+        audit = drawn_audit(rows, scores, n, np.random.default_rng(seed))
+        assert len(set(audit.rows)) == n
+        covered.append(covers(audit.estimate(truth[audit.rows]), 0.3))
+    assert np.mean(covered) >= 0.92
+
+
+def test_biased_marking_is_noticed_and_allowed_for():
+    covered = []
+    for seed in range(30):
+        _, scores, truth = scored("single_sample", 4000, 0.3, seed)
+        rng = np.random.default_rng(seed)
+        rows = Rows.of(truth & (scores + rng.normal(0, 0.5, 4000) > 2), np.ones(4000), True)
+        audit = drawn_audit(rows, scores, 200, rng)
+        with pytest.warns(PucvxWarning, match="biased marking.*score lower"):
+            covered.append(covers(audit.estimate(truth[audit.rows]), 0.3))
+    assert np.mean(covered) >= 0.85
+
+
+def test_an_audit_is_planned_saved_and_used(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abc"), index=np.arange(600)[::-1])
+    weight, y = np.arange(600) >= 50, np.where(Y, "fraud", "unknown")
+    audit = pucvx.plan_audit(frame, y, 80, pos_label="fraud", sample_weight=weight, **HOW)
+    assert audit.rows.min() >= 50
+    assert not Y[audit.rows].any()
+    pucvx.save(audit, tmp_path / "audit")
+    prior = pucvx.load(tmp_path / "audit").estimate(pd.Series(1 * TRUTH).iloc[audit.rows])
+    assert prior == audit.estimate(TRUTH[audit.rows])
+    assert covers(prior, 0.3)
+    model = pucvx.RiskClassifier(prior, loss="squared", **HOW).fit(X, Y)
+    pucvx.save(model, tmp_path / "model")
+    assert pucvx.load(tmp_path / "model").report().train_prior == prior
+    assert model.train_prior_ == prior.value
+
+    for found in (np.zeros(80), np.ones(80)):
+        with pytest.warns(PucvxWarning) if found.any() else np.errstate():
+            assert pucvx.Scenario(audit.estimate(found)).train_prior >= Y[50:].mean() - 1e-12
+    for labels, message in [
+        (TRUTH[:79], "79 values.*80 rows"),
+        (["no"] * 80, "'no' at position 0"),
+        ([True] * 79 + [np.nan], "nan at position 79"),
+        (pd.array([None] * 80, "boolean"), "<NA>"),
+        (np.ma.masked_array(TRUTH[:80], TRUTH[:80]), "a gap"),
+        (np.full(80, -1), "True or False"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            audit.estimate(labels)
+    with pytest.raises(InputError, match="Lower n"):
+        pucvx.plan_audit(X, Y, 600, **HOW)
+
+
+@pytest.mark.parametrize("setting", SETTINGS[:2])
+def test_verified_rows_cover(setting):
+    covered = []
+    for seed in range(200):
+        X, y, truth, how = draw(setting, 1000, 0.05, seed)
+        data = pucvx.PUData.from_labels(X, y, **how)
+        covered.append(covers(pucvx.estimate_train_prior(data, verified=truth[~y][:50]), 0.05))
+    assert 0.93 <= np.mean(covered) < 1
+
+
+def test_verified_rows_must_suit_the_weights():
+    data = pucvx.PUData.from_labels(X, Y, sample_weight=1 + (X[:, 0] > 0))
+    with pytest.warns(PucvxWarning, match="in proportion to their weights"):
+        pucvx.estimate_train_prior(data, verified=TRUTH[:50])
+    with pytest.raises(InputError, match="rows are unmarked"):
+        pucvx.estimate_train_prior(data, verified=TRUTH)
