@@ -15,8 +15,8 @@ from densratio import densratio
 from joblib import Parallel, delayed
 from pu_toolbox import UPUClassifier
 from published import best_published
+from scipy import special
 from scipy.spatial.distance import pdist
-from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold
 
@@ -41,11 +41,14 @@ def toolbox(rows, seed):
         ratio = np.empty(len(rows.y))
         for train, held in StratifiedKFold(3).split(rows.X, rows.y):
             scores = fit(rows.X[train], rows.y[train], *setting).decision_function(rows.X[held])
-            ratio[held] = expit(scores) / 0.7
+            ratio[held] = special.expit(scores) / 0.7
         return np.mean(ratio[rows.y == 0] ** 2) / 2 - np.mean(ratio[rows.y == 1])
 
     best = min(product(widths(rows), [1e-2, 1e-3]), key=held_out_error)
-    return expit(fit(rows.X, rows.y, *best).decision_function(rows.X_test)) > SCENARIO.threshold
+    return (
+        special.expit(fit(rows.X, rows.y, *best).decision_function(rows.X_test))
+        > SCENARIO.threshold
+    )
 
 
 def density_ratio(rows, seed):

@@ -49,15 +49,16 @@ def rank(search: Search) -> Array:
     weights = {"P": rows.on_positive, "U": rows.on_positive + rest / rest.sum()}
     search = replace(search, sample=replace(rows, weights=weights, single_sample=True))
     kernels = Kernels.plain(search)
-    trials = _round(search, 0.5, kernels, [], "prior, 1 of 2")
-    trials = _round(search, 0.5, kernels.stretched(_best(trials)), [], "prior, 2 of 2")
-    return _held_out_mean(search, trials, lambda model, output: output)
+    first = _best(_round(search, 0.5, kernels, [], "prior, 1 of 2"))
+    second = _best(_round(search, 0.5, kernels.stretched(first), [], "prior, 2 of 2"))
+    # The two rounds err differently, and their mean has a purer top than either.
+    return _held_out_mean(search, first + second, lambda model, output: output)
 
 
 def finish(search: Search, scenario: Scenario, trials: list[Trial]) -> Outcome:
     """Solve the best setting on all rows, with weights renewed once more, for `scenario`."""
     rows, prior, best = search.rows, scenario.train_prior, trials[0]
-    posterior = _held_out_mean(search, trials, Model.training_posterior)
+    posterior = _held_out_mean(search, _best(trials), Model.training_posterior)
     rows, tilted = _reweighted(rows, prior, posterior)
     setting = replace(best.setting, build=_builder(tilted))
     solution = replace(search, rows=rows).solve(setting, best.lam)
@@ -69,13 +70,13 @@ def finish(search: Search, scenario: Scenario, trials: list[Trial]) -> Outcome:
 def _held_out_mean(
     search: Search, trials: list[Trial], read: Callable[[Model, Array], Array]
 ) -> Array:
-    """Return for every row the mean reading of the best trials' models that held it out."""
+    """Return for every row the mean reading of the trials' models that held it out."""
     rows, mean = search.rows, np.empty(len(search.rows))
     # No model has seen a fold that is missing from the sample, so any can score it.
     tuned = np.unique(search.sample.fold)
     numbers = np.searchsorted(tuned, rows.fold) % len(tuned)
     for number in range(len(tuned)):
-        held, models = numbers == number, [each.held_out.models[number] for each in _best(trials)]
+        held, models = numbers == number, [each.held_out.models[number] for each in trials]
         outputs = outputs_of(models, rows.X[held]).T
         mean[held] = np.mean(list(map(read, models, outputs)), axis=0)
     return mean
