@@ -105,7 +105,7 @@ def prior_sensitivity(
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
-    from ._estimators.base import read_rows
+    from ._estimators.reading import read_rows
 
     check_choice("vary", vary, ("test_prior", "train_prior"))
     if not hasattr(estimator, "cv_results_"):

@@ -33,6 +33,17 @@ def test_a_shift_is_no_drift_but_a_moved_column_is(setting):
     assert np.mean(caught) >= 0.95
 
 
+@pytest.mark.filterwarnings("ignore::pucvx.PucvxWarning")
+def test_the_test_prior_covers_with_five_marks():
+    covered = []
+    for seed in range(100):
+        X, truth = POPULATION.sample_labeled(1000, 0.3, random_state=seed)
+        model = fitted(linear(), X, (truth == 1) & (np.cumsum(truth == 1) <= 5), HOW)
+        batch, _ = POPULATION.sample_labeled(1000, 0.6, random_state=1000 + seed)
+        covered.append(covers(model.estimate_test_prior(batch), 0.6))
+    assert np.mean(covered) >= 0.92
+
+
 def test_the_statistic_is_a_likelihood_ratio():
     counts, mix = np.array([[[30.0, 1, 9]], [[4, 0, 16]], [[200, 50, 10]]]), -0.1
     sizes, total = counts.sum(axis=-1).ravel(), 0

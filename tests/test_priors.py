@@ -104,6 +104,7 @@ def test_an_audit_is_planned_saved_and_used(tmp_path):
         ([True] * 79 + [np.nan], "nan at position 79"),
         (pd.array([None] * 80, "boolean"), "<NA>"),
         (np.ma.masked_array(TRUTH[:80], TRUTH[:80]), "a gap"),
+        (pd.Series(TRUTH)[audit.rows[::-1]], "another order"),
         (np.full(80, -1), "True or False"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -3,13 +3,14 @@
 Each run plans an audit, fits at the prior that it gives, and checks what the model then says.
 """
 
+import argparse
 import warnings
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import parser, print_header, print_row
+from common import print_header, print_row
 from joblib import Parallel, delayed
 from sklearn.metrics import roc_auc_score
 from tables import SETTINGS, table_names, task
@@ -156,11 +157,11 @@ def print_means(runs, by):
 
 
 if __name__ == "__main__":
-    arguments = parser(__doc__)
+    arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--tables", type=Path, required=True, help="folder of <name>.csv.gz")
     arguments.add_argument("--model", choices=MODELS, default="pu")
     arguments.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS)
-    arguments.add_argument("--seeds", type=int, nargs=2, default=(0, 20), metavar=("FROM", "TO"))
+    arguments.add_argument("--seeds", type=int, nargs=2, default=(0, 13), metavar=("FROM", "TO"))
     arguments.add_argument("--jobs", type=int, default=-1, help="worker processes")
     arguments.add_argument("--output", type=Path, help="a CSV file for every run's figures")
     args = arguments.parse_args()

@@ -2,15 +2,12 @@
 
 import copy
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._features.maps import linear_form
 from .._inference.diagnosis import warn_if_suspect
@@ -23,25 +20,16 @@ from .._measures.rates import Rates
 from .._modeling.predictor import model_of
 from .._selection import recipe
 from .._selection.search import Outcome, Search, results_table
-from .._task.arrays import Array, Matrix
+from .._task.arrays import Array
 from .._task.checks import check_count
-from .._task.data import PUData, check_prior, refuse_dask
+from .._task.data import check_prior
 from .._task.errors import InputError, warn
 from .._task.estimate import Estimate, estimate_in
-from .._task.labels import are_numbers, label_values, positive_label, read_marks
-from .._task.matrices import check_matrix, column_names
+from .._task.labels import label_values, read_marks
 from .._task.rows import Rows
 from .._task.scenario import Scenario
+from .reading import read_batch, read_rows, read_training
 from .state import Fit, Snapshot
-
-
-@contextmanager
-def _our_errors() -> Iterator[None]:
-    """Raise what scikit-learn's validation rejects as our own error."""
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(str(error)) from None
 
 
 def _has_ratio(estimator: "PUEstimator") -> bool:
@@ -97,7 +85,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         is_auto = isinstance(self.train_prior, str) and self.train_prior == "auto"
         scenario = self._scenario(0.5 if is_auto else self.train_prior)
         search = Search.on(
-            self._read_training(X, y, sample_weight),
+            read_training(self, X, y, sample_weight),
             *(self.cv, self.scale, self.random_state),
             arguments=set(self.get_params(deep=False)),
             n_jobs=self.n_jobs,
@@ -173,17 +161,17 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         k : int
             The length of the list.
         """
-        evidence, X = fit_of(self).evidence("review"), self._read_batch("review", X)
+        evidence, X = fit_of(self).evidence("review"), read_batch(self, X, "review")
         marked = read_marks(y, self.classes_, self.pos_label_, X.shape[0])
         return review_of(evidence, X, marked, check_count("k", k))
 
     def check_drift(self, X_new: Any) -> Drift:
         """Test whether a new share of positives explains a batch, without the training data."""
-        return fit_of(self).drift(self._read_batch("check_drift", X_new))
+        return fit_of(self).drift(read_batch(self, X_new, "check_drift"))
 
     def estimate_test_prior(self, X_new: Any) -> Estimate:
         """Estimate the share of positives in a new batch, and warn if it has drifted."""
-        return fit_of(self).test_prior(self._read_batch("estimate_test_prior", X_new))
+        return fit_of(self).test_prior(read_batch(self, X_new, "estimate_test_prior"))
 
     def retarget(
         self,
@@ -277,33 +265,6 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         prior = self.scenario_.train_prior
         self.train_prior_, self.train_prior_estimate_ = float(prior), estimate_in(prior)
 
-    def _read_batch(self, caller: str, X: Any) -> Matrix:
-        refuse_dask(caller, X)
-        return read_rows(self, X)
-
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Rows:
-        refuse_dask(f"{type(self).__name__}.fit", X, y)
-        if isinstance(X, PUData):
-            raise InputError(
-                "X must be a table of rows, labelled by y. PUData is for the builders."
-            )
-        matrix = check_matrix("X", X)
-        with _our_errors():
-            validate_data(self, X, y, skip_check_array=True)
-            y = column_or_1d(y, warn=True) if np.ndim(np.asarray(y)) == 2 else y
-            y, self.classes_ = label_values(y)
-            if len(self.classes_) > 2:
-                check_classification_targets(y)
-        pos_label = self.pos_label
-        if pos_label is None and len(self.classes_) == 2 and not are_numbers(self.classes_):
-            pos_label = self.classes_.tolist()[1]
-            warn(
-                f"y has the labels {self.classes_.tolist()}: taking {pos_label!r}, which sorts "
-                "last, to mark the known positives. Set pos_label to say which one does."
-            )
-        self.pos_label_ = positive_label(self.classes_, pos_label)
-        return Rows.read(y, self.sampling, self.pos_label_, sample_weight, matrix, column_names(X))
-
     def _linear_decision(self) -> tuple[Array, Array]:
         check_is_fitted(self)
         model = self._fit.model
@@ -314,19 +275,6 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return slope * coef[None], np.array(
             [at_zero + slope * (model.intercept - coef @ form.shift)]
         )
-
-
-def read_rows(estimator: PUEstimator, X: Any) -> Matrix:
-    """Return `X` as a matrix, which must have the columns that `estimator` was fitted on."""
-
-    def with_checked_columns(X: Any) -> Any:
-        with _our_errors():
-            return validate_data(estimator, X, reset=False, skip_check_array=True)
-
-    check_is_fitted(estimator)
-    if hasattr(X, "columns"):  # wrong names explain a NaN or a wrong width, so they come first
-        return check_matrix("X", with_checked_columns(X))
-    return with_checked_columns(check_matrix("X", X))
 
 
 def fit_of(estimator: PUEstimator) -> Fit:

@@ -10,10 +10,9 @@ from .._measures.operating_point import OperatingPoint
 from .._modeling.model import Model
 from .._selection.held_out import HeldOut
 from .._task.arrays import Matrix
-from .._task.checks import check_share
 from .._task.data import check_prior
 from .._task.errors import InputError
-from .._task.estimate import Estimate
+from .._task.estimate import Estimate, as_prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +56,7 @@ class Fit:
         if point is not None and held_out is None:
             raise _needs_refit(f"retarget({point.name}=...)", "held-out scores")
         if changes["train_prior"] is not None:
-            prior = check_share("train_prior", changes["train_prior"])
+            prior = as_prior("train_prior", changes["train_prior"])
             check_prior(prior, held_out.rows.marked_share if held_out else 0.0)
             gauge = replace(gauge, train_prior_error=0.0)
         scored = None if held_out is None else (held_out.rows, held_out.outputs)

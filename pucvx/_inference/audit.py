@@ -26,9 +26,9 @@ _FALSE_ALARMS = 0.02
 _RANDOM_MARKS = "Assumes that the marked positives are a random sample of all positives."
 _RANDOM_CHECKS = "Assumes that the verified rows are a random sample of the unmarked rows."
 _BIASED_MARKS = (
-    "The audit suggests biased marking: the positives that it found score {} than the marked "
-    "ones. This prior allows for that, with a wider interval, but models and reports that are "
-    "made from these marks assume a random sample of positives."
+    "The audit suggests biased marking, if its labels are in the order of audit.rows: the "
+    "positives that it found score {} than the marked ones. This prior allows for that, with a "
+    "wider interval, but models and reports made from these marks assume a random sample."
 )
 
 
@@ -88,6 +88,12 @@ class Audit(ReadOnlyArrays):
                 f"labels has {len(found)} values, but the audit has {len(self.rows)} rows. Pass "
                 "one for each of audit.rows, in that order."
             )
+        index = np.asarray(getattr(labels, "index", ()))
+        if index.dtype.kind in "iu" and _is_shuffled(index, self.rows):
+            raise InputError(
+                "labels is indexed by audit.rows, but in another order. Pass "
+                "labels.loc[audit.rows], or labels.to_numpy() if the order is right."
+            )
         weights = plan.stands_for * plan.priority
         targeted = Quantity(_targeted, (Share.of(found, weights), *plan.means))
         estimate = _prior(targeted, plan.n_rows, _RANDOM_MARKS)
@@ -138,6 +144,10 @@ def verified_prior(rows: Rows, verified: Any) -> Estimate:
         )
     quantity = Quantity(_plain, (Share.of(found, np.ones(len(found))), marked_part(rows)))
     return _prior(quantity, len(rows), _RANDOM_CHECKS)
+
+
+def _is_shuffled(index: Array, rows: Array) -> bool:
+    return np.array_equal(np.sort(index), rows) and not np.array_equal(index, rows)
 
 
 def _targeted(found: Any, on_marked: Any, on_rest: Any, part: Any) -> Any:

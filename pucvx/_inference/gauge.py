@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._measures.bound import LOOSE_PRIOR
+from .._measures.shares import effective_rows
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix
@@ -13,8 +14,8 @@ from .._task.estimate import Z_95, Estimate, as_estimate
 from .drift import Drift
 
 _ASSUMPTION = (
-    "Assumes that the training prior is right, and that only the classes' shares have changed, "
-    "not what positives and negatives look like."
+    "Assumes that the training prior holds, and that only the classes' shares have changed, not "
+    "what positives and negatives look like."
 )
 #: Below this p-value, drift is so clear that the interval says nothing.
 _CLEAR_DRIFT = 0.01
@@ -44,6 +45,9 @@ class PriorGauge:
         scores = _tilted(held_out.posterior, tilts)
         moments = [rows.means(score, score) for score in scores]
         means, covariances = (np.array(column) for column in zip(*moments, strict=True))
+        # A few marked rows can score alike by chance, so two of the widest spread are added.
+        count = effective_rows(rows.on_positive)
+        covariances[:, 0, 0] += rows.inflation * 2 * (np.ptp(scores, axis=1) / 2 / count) ** 2
         squares = scores**2 @ np.transpose([rows.on_positive, rows.on_unlabeled])
         return cls(held_out.models, tilts, means, covariances, squares)
 

@@ -60,7 +60,8 @@ def plan_audit(
     used = np.flatnonzero(rows.weight)
     n_marked, n_others = rows.marked[used].sum(), (~rows.marked[used]).sum()
     if check_count("n", n) > n_others:
-        raise InputError(f"n is {n}, but only {n_others} rows are unmarked. Lower n.")
+        weighted = " and have a weight" * (len(used) < len(rows))
+        raise InputError(f"n is {n}, but only {n_others} rows are unmarked{weighted}. Lower n.")
     if n_marked < 2:
         raise InputError(
             "y marks one row, and plan_audit needs at least 2. Mark more, or check a plain random "

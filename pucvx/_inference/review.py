@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
+from .._measures.area import share_below
 from .._measures.metric import Metric
-from .._measures.shares import sides
+from .._measures.shares import effective_rows, sides
 from .._modeling.model import posterior_at
 from .._task.arrays import Array, Matrix, ReadOnlyArrays
 from .._task.errors import InputError
 from .._task.estimate import Z_95, Estimate
 from .evidence import Evidence
 
+_MARKS_PER_BIN = 20
 _AS_IN_TRAINING = "Assumes that the rows were sampled and marked as the training rows were."
 _NEW_BATCH = "No row is marked, so they are taken for a new batch at the test prior."
 
@@ -37,7 +39,7 @@ class Review(ReadOnlyArrays):
     expected_hits: Estimate
 
     def __repr__(self) -> str:
-        return f"{len(self.rows)} rows to review. Expected hits: {self.expected_hits}"
+        return f"Rows to review: {len(self.rows)}. Expected hits: {self.expected_hits}"
 
 
 def review_of(evidence: Evidence, X: Matrix, marked: Array, k: int) -> Review:
@@ -78,15 +80,19 @@ def _is_plausible(share: float, hit_rate: Metric) -> bool:
 
 
 def _counted_ratio(evidence: Evidence, scores: Array) -> Array:
-    """Return pos/unl at some scores, by isotonic regression on the held-out rows."""
-    rows = evidence.held_out.rows
-    knots, index = np.unique(evidence.scores, return_inverse=True)
-    marked, rest = (np.bincount(index[mask], w, len(knots)) for mask, w in sides(rows))
+    """Return pos/unl at some scores, from rising counts in bins of the held-out rows.
+
+    Each bin holds many marks: finer ones would make certainty out of one lucky mark at the top.
+    """
+    rows, held = evidence.held_out.rows, evidence.scores
+    count = int(np.clip(effective_rows(rows.on_positive) // _MARKS_PER_BIN, 2, 50))
+    bins = np.minimum(count * share_below(held, rows.on_positive), count - 1).astype(int)
+    bins = np.unique(bins, return_inverse=True)[1]
+    marked, rest = (np.bincount(bins[mask], w, bins.max() + 1) for mask, w in sides(rows))
     share = optimize.isotonic_regression(marked / (marked + rest), weights=marked + rest).x
-    share = np.interp(scores, knots, share)
-    return share / np.maximum(
-        rows.marked_share * share + (1 - rows.marked_share) * (1 - share), 1e-12
-    )
+    centres = [np.median(held[bins == number]) for number in range(len(share))]
+    share, part = np.interp(scores, centres, share), rows.marked_share
+    return share / np.maximum(part * share + (1 - part) * (1 - share), 1e-12)
 
 
 def _hits(chances: Array, hit_rate: Estimate, assumption: str) -> Estimate:

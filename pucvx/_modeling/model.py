@@ -77,7 +77,11 @@ class Model(ReadOnlyArrays):
         if point is None and changes["cost_fn"] is None and changes["cost_fp"] is None:
             point = self.point
         if point is None:
-            self._require_link("retarget", UnavailableError)
+            if isinstance(self.link, NoLink):
+                raise UnavailableError(
+                    f"retarget needs a density ratio, but {self.link.reason} Or give it a rate, "
+                    "such as recall=0.8: that needs none, and can come with new priors."
+                )
             return replace(self, scenario=scenario, threshold=None, point=None)
         if held_out is not None:
             threshold = point.threshold(held_out[0], self.link.score(held_out[1]), scenario)
@@ -89,9 +93,9 @@ class Model(ReadOnlyArrays):
             "on=PUData(...)."
         )
 
-    def _require_link(self, caller: str, error: type[InputError] = InputError) -> Any:
+    def _require_link(self, caller: str) -> Any:
         if isinstance(self.link, NoLink):
-            raise error(f"{caller} needs a density ratio, but {self.link.reason}")
+            raise InputError(f"{caller} needs a density ratio, but {self.link.reason}")
         return self.link
 
 

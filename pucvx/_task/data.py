@@ -9,6 +9,7 @@ from scipy import sparse
 from .arrays import Array, Matrix, RowVector, is_dask, read_only, stack_rows
 from .checks import check_type
 from .errors import InputError, import_extra
+from .estimate import estimate_in
 from .matrices import as_numbers, check_columns, check_matrix, check_weights, column_names
 from .rows import Rows
 
@@ -168,8 +169,10 @@ def marked_share(data: PUData) -> float:
 def check_prior(train_prior: float, share: float) -> None:
     """Refuse a prior that the marked `share` of the unlabeled sample contradicts."""
     if train_prior < share * (1 - 1e-12):
+        origin = ", the value of its Estimate," if estimate_in(train_prior) else ""
         raise InputError(
-            f"train_prior={train_prior:g} is below the marked share of the rows, {share:.4g}. "
+            f"train_prior={train_prior:g}{origin} is below the marked share of the rows, "
+            f"{share:.4g}. "
             'With sampling="single_sample" the prior counts all positives, marked or not. Raise '
             'it, or use sampling="two_sample" if the positives were collected separately.'
         )
