@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ._measures.metric import Metric
 from ._measures.rates import Rates
 from ._modeling.predictor import Predictor, predictor_of
 from ._task.arrays import to_dense
@@ -129,13 +130,20 @@ def prior_sensitivity(
         risks.append(Rates.of(rows, flagged, scenario).risk())
     ax = _axes(ax)
     ax.plot(priors, shares, "C0", label="share of unlabeled rows flagged")
-    risk, margin = np.transpose([(each.value, Z_95 * each.standard_error) for each in risks])
-    ax.plot(priors, risk, "C3", label="estimated risk")
-    ax.fill_between(priors, risk - margin, risk + margin, color="C3", alpha=0.2)
+    ax.plot(priors, [risk.value for risk in risks], "C3", label="estimated risk")
+    ax.fill_between(priors, *np.transpose([_band(r, vary) for r in risks]), color="C3", alpha=0.2)
     ax.axvline(assumed, color="k", linestyle=":", label="fitted for")
     ax.set(xlabel=f"assumed {vary.replace('_', ' ')}", ylabel="share, or cost a case")
     ax.legend()
     return ax
+
+
+def _band(risk: Metric, vary: str) -> tuple[float, float]:
+    if vary == "test_prior":
+        return risk.estimate().interval
+    # Each training prior is on trial here, so the band must be free to lie below zero.
+    margin = Z_95 * risk.standard_error
+    return risk.value - margin, risk.value + margin
 
 
 def _axes(ax: Any) -> Any:

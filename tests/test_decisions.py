@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -183,7 +184,7 @@ def test_a_predictor_meets_a_rate_on_held_out_rows():
             solution.retarget(**arguments)
     for count in (13, 14):  # 0.8¹⁴ is the first power below 0.05
         few = PUData(held.positive[:count], held.unlabeled)
-        with pytest.raises(InputError, match="least 14 held") if count < 14 else np.errstate():
+        with pytest.raises(InputError, match="least 14 held") if count < 14 else nullcontext():
             solution.retarget(recall=0.8, confidence=0.95, on=few)
     with pytest.raises(InputError, match="least 2,995 held-out unmarked rows"):
         solution.retarget(alert_rate=0.001, confidence=0.95, on=held)

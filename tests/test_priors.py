@@ -1,5 +1,7 @@
 """The bound on the training prior and the audit, against known populations."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,8 +78,9 @@ def test_biased_marking_is_noticed_and_allowed_for():
         rows = Rows.of(truth & (scores + rng.normal(0, 0.5, 4000) > 2), np.ones(4000), True)
         audit = drawn_audit(rows, scores, 200, rng)
         with pytest.warns(PucvxWarning, match="biased marking.*score lower"):
-            covered.append(covers(audit.estimate(truth[audit.rows]), 0.3))
+            covered.append(covers(prior := audit.estimate(truth[audit.rows]), 0.3))
     assert np.mean(covered) >= 0.85
+    assert "NOT" in str(pucvx.RiskClassifier(prior, loss="squared", **HOW).fit(X, Y).report())
 
 
 def test_an_audit_is_planned_saved_and_used(tmp_path):
@@ -96,7 +99,7 @@ def test_an_audit_is_planned_saved_and_used(tmp_path):
     assert model.train_prior_ == prior.value
 
     for found in (np.zeros(80), np.ones(80)):
-        with pytest.warns(PucvxWarning) if found.any() else np.errstate():
+        with pytest.warns(PucvxWarning) if found.any() else nullcontext():
             assert pucvx.Scenario(audit.estimate(found)).train_prior >= Y[50:].mean() - 1e-12
     for labels, message in [
         (TRUTH[:79], "79 values.*80 rows"),

@@ -113,6 +113,11 @@ def plan_of(audit: Audit) -> AuditPlan:
     return audit._plan
 
 
+def suggests_bias(prior: Estimate) -> bool:
+    """Tell whether a prior came from an audit that found the marks biased."""
+    return prior.assumption.startswith(_BIASED_MARKS.partition("{")[0])
+
+
 def drawn_audit(rows: Rows, scores: Array, n: int, rng: np.random.Generator) -> Audit:
     """Draw `n` unmarked rows, with chances that rise with their weight and held-out score."""
     power = min(_POWER, effective_rows(rows.weights["P"]) / _MARKS_PER_POWER)

@@ -12,6 +12,7 @@ from .._measures.metric import SUSPECT
 from .._task.errors import MissingExtraError, import_extra, warn
 from .._task.estimate import Estimate, as_estimate, estimate_in, figures
 from .._task.scenario import has_shift
+from .audit import suggests_bias
 from .curves import draw_curves
 from .evidence import Evidence
 
@@ -101,10 +102,11 @@ class Report:
     def _assumptions(self) -> list[str]:
         scenario, rows = self._evidence.model.scenario, self._evidence.held_out.rows
         share = f"{scenario.test_prior:.3g}" if has_shift(scenario) else "the same"
+        doubt = " The audit suggests that they are NOT random." * suggests_bias(self.train_prior)
         return [
             self._about_the_prior(),
             "The marked rows are a random sample of all positives. If the easy ones were marked "
-            "more often, the model does worse than this.",
+            f"more often, the model does worse than this.{doubt}",
             "All rows are one sample of the population, in which some positives are marked."
             if rows.single_sample
             else "The unmarked rows are a sample of the whole population, and the marked ones "
