@@ -16,6 +16,7 @@ from .._features import maps
 from .._features.gaussian import GaussianBasis
 from .._features.inputs import Inputs
 from .._inference.audit import Audit, AuditPlan, plan_of
+from .._inference.bias import BiasTest
 from .._inference.drift import Profile
 from .._inference.gauge import PriorGauge
 from .._measures.operating_point import OperatingPoint
@@ -197,8 +198,9 @@ RECORDS = {
     ),
     "AuditPlan": Record(
         AuditPlan,
-        {"priority": _ARRAY, "stands_for": _ARRAY, "means": tuple, "expected": Share}
+        {"priority": _ARRAY, "stands_for": _ARRAY, "means": tuple, "bias": BiasTest}
         | {"n_rows": int},
     ),
+    "BiasTest": Record(BiasTest, {"names": tuple, "traits": _ARRAY, "expected": tuple}),
     "Share": Record(Share, dict.fromkeys(("value", "variance", "size"), _NUMBER)),
 }
