@@ -30,7 +30,7 @@ def draw(setting, size, prior, seed, marked=0.4):
 def scored(*arguments, **more):
     """Return rows with the best possible scores and the true labels, so that no fit is needed."""
     X, y, truth, how = draw(*arguments, **more)
-    rows = Rows.read(y, how["sampling"], None, how.get("sample_weight"), X)
+    rows = Rows.read(y, how["sampling"], None, how.get("sample_weight"))
     used = np.flatnonzero(rows.weight)
     return rows.take(used), X[used, 0], truth[used]
 

@@ -70,17 +70,14 @@ def test_an_audit_of_most_rows_or_of_few_covers(size, n):
     assert np.mean(covered) >= 0.92
 
 
-@pytest.mark.parametrize(("column", "where"), [(0, "(score|column 0)"), (2, "column 2")])
-def test_biased_marking_is_noticed_and_allowed_for(column, where):
-    """The scores know nothing of column 2."""
+def test_biased_marking_is_noticed_and_allowed_for():
     covered = []
     for seed in range(30):
-        rows, scores, truth = scored("single_sample", 4000, 0.3, seed)
+        _, scores, truth = scored("single_sample", 4000, 0.3, seed)
         rng = np.random.default_rng(seed)
-        noisy = rows.X[:, column] + rng.normal(0, 0.5, 4000)
-        rows = Rows.of(truth & (noisy > noisy[truth].mean() + 0.5), np.ones(4000), True, rows.X)
+        rows = Rows.of(truth & (scores + rng.normal(0, 0.5, 4000) > 2), np.ones(4000), True)
         audit = drawn_audit(rows, scores, 200, rng)
-        with pytest.warns(PucvxWarning, match=f"biased marking.*lower in {where}"):
+        with pytest.warns(PucvxWarning, match="biased marking.*score lower"):
             covered.append(covers(prior := audit.estimate(truth[audit.rows]), 0.3))
     assert np.mean(covered) >= 0.85
     assert "NOT" in str(pucvx.RiskClassifier(prior, loss="squared", **HOW).fit(X, Y).report())

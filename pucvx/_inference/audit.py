@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._measures.area import share_below
 from .._measures.bound import usable_prior
@@ -14,18 +15,19 @@ from .._task.errors import InputError, warn
 from .._task.estimate import Estimate
 from .._task.labels import true_labels
 from .._task.rows import Rows
-from .bias import BiasTest
 
 #: A row's priority is its score's rank to this power, plus a floor that gives each row a chance.
 _POWER, _FLOOR = 4.0, 0.01
 #: Each unit of the power takes so many marks: with fewer, their mean priority is too noisy.
 _MARKS_PER_POWER = 20
+#: How often marks that are a random sample are called biased.
+_FALSE_ALARMS = 0.02
 
 _RANDOM_MARKS = "Assumes that the marked positives are a random sample of all positives."
 _RANDOM_CHECKS = "Assumes that the verified rows are a random sample of the unmarked rows."
 _BIASED_MARKS = (
     "The audit suggests biased marking, if its labels are in the order of audit.rows: the "
-    "positives that it found are {} than the marked ones. This prior allows for that, with a "
+    "positives that it found score {} than the marked ones. This prior allows for that, with a "
     "wider interval, but models and reports made from these marks assume a random sample."
 )
 
@@ -35,13 +37,14 @@ class AuditPlan(ReadOnlyArrays):
     """What an audit must remember in order to be read.
 
     Each drawn row has a `priority`, and `stands_for` a part of the unmarked rows' weight. `means`
-    holds the `Shares` of the priority.
+    holds the `Shares` of the priority. `expected` is the mean `_height` that the positives among
+    the drawn rows have if marking is random.
     """
 
     priority: Array
     stands_for: Array
     means: tuple[Share, ...]
-    bias: BiasTest
+    expected: Share
     n_rows: int
 
 
@@ -94,9 +97,10 @@ class Audit(ReadOnlyArrays):
         weights = plan.stands_for * plan.priority
         targeted = Quantity(_targeted, (Share.of(found, weights), *plan.means))
         estimate = _prior(targeted, plan.n_rows, _RANDOM_MARKS)
-        if (difference := plan.bias.difference(found, weights)) is None:
+        gap = _standard_gap(_height(plan.priority[found]), weights[found], plan.expected)
+        if abs(gap) < special.ndtri(1 - _FALSE_ALARMS / 2):
             return estimate
-        warn(message := _BIASED_MARKS.format(difference))
+        warn(message := _BIASED_MARKS.format("higher" if gap > 0 else "lower"))
         plain = Quantity(_plain, (Share.of(found, plan.stands_for), plan.means[-1]))
         safe = _prior(plain, plan.n_rows, message)
         # The alarm may be false, and then it has picked out a sample on which `safe` is off.
@@ -124,9 +128,10 @@ def drawn_audit(rows: Rows, scores: Array, n: int, rng: np.random.Generator) -> 
     chance = np.zeros(len(rows))
     chance[order] = _chances(rows.weights["U"][order] * priority[order], n)
     drawn = np.sort(order[_systematic(chance[order], n, rng)])
-    bias = BiasTest.of(rows, priority, drawn)
+    marked = rows.marked
+    expected = Share.of(_height(priority[marked]), (rows.weights["P"] * priority)[marked])
     stands_for, means = rows.on_unlabeled[drawn] / chance[drawn], Shares.of(rows, priority)
-    return Audit(drawn, AuditPlan(priority[drawn], stands_for, tuple(means), bias, len(rows)))
+    return Audit(drawn, AuditPlan(priority[drawn], stands_for, tuple(means), expected, len(rows)))
 
 
 def verified_prior(rows: Rows, verified: Any) -> Estimate:
@@ -164,6 +169,23 @@ def _prior(quantity: Quantity, n_rows: int, assumption: str) -> Estimate:
     value = usable_prior(quantity.value(), least, n_rows)
     interval = min(max(low, least), value), max(high, value)
     return Estimate(value, quantity.standard_error(), interval, assumption)
+
+
+def _height(priority: Array) -> Array:
+    """Return the priority's logarithm, from 0 to 1: it is at low scores that marks go missing."""
+    return 1 - np.log(priority) / np.log(_FLOOR / (1 + _FLOOR))
+
+
+def _standard_gap(heights: Array, weights: Array, expected: Share) -> float:
+    """Return by how many standard errors the heights exceed what is expected."""
+    if len(heights) == 0:
+        return 0.0
+    found = Share.of(heights, weights)
+    pooled = (found.value * found.size + expected.value * expected.size) / (
+        found.size + expected.size
+    )
+    variance = pooled * (1 - pooled) * (1 / found.size + 1 / expected.size)
+    return float((found.value - expected.value) / np.sqrt(max(variance, 1e-300)))
 
 
 def _chances(sizes: Array, n: int) -> Array:

@@ -9,15 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from .._measures.bound import upper_limit
 from .._measures.shares import effective_rows, sides
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
-from .._task.arrays import Array, Matrix, evenly, fullest_columns, row_blocks, to_dense
+from .._task.arrays import Array, Matrix, row_blocks, to_dense
 
 _BINS, _LEVEL = 8, 0.05
+#: Of sparse input, only so many of the fullest columns are watched. The score sees them all.
+_SPARSE_COLUMNS = 1000
 #: The edges of the bins are quantiles of so many marked rows, and so many others.
 _EDGE_ROWS = 500
 
@@ -76,10 +78,8 @@ class Profile:
     def of(cls, held_out: HeldOut) -> "Profile":
         """Summarise held-out rows that still have their columns."""
         rows, outputs = held_out.rows, held_out.outputs
-        columns = fullest_columns(rows.X)
-        spread = np.concatenate(
-            [evenly(np.flatnonzero(mask), _EDGE_ROWS) for mask, _ in sides(rows)]
-        )
+        columns = _watched(rows.X)
+        spread = np.concatenate([_evenly(np.flatnonzero(mask)) for mask, _ in sides(rows)])
         edges = _edges(_table(rows.X[spread], columns, outputs[spread]))
         counts = [
             _histograms(rows.X[mask], columns, outputs[mask], edges, weights)
@@ -122,6 +122,17 @@ class Profile:
             found = grid[best : best + 1]
             grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 17)
         return found
+
+
+def _watched(X: Matrix) -> Array:
+    if not sparse.issparse(X) or X.shape[1] <= _SPARSE_COLUMNS:
+        return np.arange(X.shape[1])
+    used, counts = np.unique(X.indices, return_counts=True)
+    return np.sort(used[np.argsort(-counts, kind="stable")[:_SPARSE_COLUMNS]])
+
+
+def _evenly(index: Array) -> Array:
+    return index[:: -(-len(index) // _EDGE_ROWS)]
 
 
 def _table(X: Matrix, columns: Array, outputs: Array) -> Array:

@@ -16,7 +16,6 @@ from .._features import maps
 from .._features.gaussian import GaussianBasis
 from .._features.inputs import Inputs
 from .._inference.audit import Audit, AuditPlan, plan_of
-from .._inference.bias import BiasTest
 from .._inference.drift import Profile
 from .._inference.gauge import PriorGauge
 from .._measures.operating_point import OperatingPoint
@@ -198,9 +197,8 @@ RECORDS = {
     ),
     "AuditPlan": Record(
         AuditPlan,
-        {"priority": _ARRAY, "stands_for": _ARRAY, "means": tuple, "bias": BiasTest}
+        {"priority": _ARRAY, "stands_for": _ARRAY, "means": tuple, "expected": Share}
         | {"n_rows": int},
     ),
-    "BiasTest": Record(BiasTest, {"names": tuple, "traits": _ARRAY, "expected": tuple}),
     "Share": Record(Share, dict.fromkeys(("value", "variance", "size"), _NUMBER)),
 }

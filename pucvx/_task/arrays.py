@@ -72,19 +72,6 @@ def cheapest_form(X: Matrix) -> Matrix:
     return X
 
 
-def fullest_columns(X: Matrix) -> Array:
-    """Return the columns worth a test each: all, or of wide sparse rows the fullest thousand."""
-    if not sparse.issparse(X) or X.shape[1] <= 1000:
-        return np.arange(X.shape[1])
-    used, counts = np.unique(X.indices, return_counts=True)
-    return np.sort(used[np.argsort(-counts, kind="stable")[:1000]])
-
-
-def evenly(index: Array, most: int) -> Array:
-    """Return at `most` so many entries of `index`, at even steps."""
-    return index[:: -(-len(index) // most)]
-
-
 def squared_norms(X: Matrix) -> Array:
     """Return the squared length of each row."""
     return X.power(2).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
