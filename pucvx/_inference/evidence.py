@@ -1,15 +1,20 @@
 """The held-out scores of a fitted model, read at any threshold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+import numpy as np
 
 from .._measures.area import area
 from .._measures.bound import is_refuted
-from .._measures.metric import Metric
 from .._measures.rates import Rates
+from .._measures.shares import sides
 from .._modeling.model import Model
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array
+from .._task.estimate import Estimate
+
+_KINK = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,20 @@ class Evidence:
         flagged = self.scores > cut
         return Rates.of(self.held_out.rows, flagged, self.model.scenario, self.refutes_prior)
 
-    def area(self) -> Metric:
-        """Return the AUC."""
-        return area(self.held_out.rows, self.scores, self.model.scenario, self.refutes_prior)
+    def area(self) -> Estimate:
+        """Return the AUC, widened by a quarter of the pairs whose order is an accident."""
+        rows = self.held_out.rows
+        found = area(rows, self.scores, self.model.scenario, self.refutes_prior).estimate()
+        (low, high), margin = found.interval, self._pairs_on_kink / 4
+        return replace(found, interval=(max(low - margin, 0.0), min(high + margin, 1.0)))
+
+    @property
+    def _pairs_on_kink(self) -> float:
+        """The share of pairs of a marked and an unmarked row that a hinge has both put at −1.
+
+        With rare positives that is most pairs, and the folds order them unlike the final model.
+        """
+        if self.model.has_ratio:
+            return 0.0
+        on_kink = np.abs(self.held_out.outputs + 1) < _KINK
+        return float(np.prod([w @ on_kink[mask] for mask, w in sides(self.held_out.rows)]))

@@ -139,7 +139,7 @@ def report_of(evidence: Evidence) -> Report:
     rates = evidence.rates()
     metrics = rates.recall(), rates.alert_rate(), rates.precision(), rates.false_positive_rate()
     recall, alerts, precision, false_alarms = (metric.estimate() for metric in metrics)
-    prior, auc = as_estimate(evidence.model.scenario.train_prior), evidence.area().estimate()
+    prior, auc = as_estimate(evidence.model.scenario.train_prior), evidence.area()
     report = Report(prior, recall, alerts, precision, false_alarms, auc, evidence)
     if _is_suspect(report):
         warn(SUSPECT)
