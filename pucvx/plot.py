@@ -10,15 +10,19 @@ import numpy as np
 
 from ._measures.metric import Metric
 from ._measures.rates import Rates
-from ._modeling.predictor import Predictor, predictor_of
-from ._task.arrays import to_dense
+from ._modeling.predictor import Predictor, model_of, predictor_of
+from ._task.arrays import Array, to_dense
 from ._task.checks import check_choice
 from ._task.errors import InputError, import_extra
 from ._task.estimate import Z_95
-from ._task.matrices import check_matrix, column_names
 from ._task.rows import Rows
+from ._task.tables.column import Column
+from ._task.tables.schema import read_table
 
-__all__ = ["decision_boundary", "prior_sensitivity", "tuning_surface"]
+__all__ = ["decision_boundary", "effect", "prior_sensitivity", "tuning_surface"]
+
+#: `effect` draws at most so many rows, and so many levels by name.
+_DOTS, _LEVELS = 3000, 15
 
 
 def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> Any:
@@ -35,9 +39,16 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
-    rows, predictor = to_dense(check_matrix("X", X)), _predictor(model)
+    predictor = _predictor(model)
+    schema, rows = read_table("X", X)
+    if isinstance(predictor, Predictor) and schema.names and model_of(predictor).inputs.names:
+        schema = model_of(predictor).inputs
+        rows = schema.read(X)
     if rows.shape[1] != 2:
         raise InputError(f"X must have 2 columns to be drawn, but has {rows.shape[1]}.")
+    if not schema.is_plain:
+        raise InputError("X has text, dates or gaps, and so no plane to shade. Use plot.effect.")
+    rows = to_dense(rows)
     ax, margin = _axes(ax), 0.05 * np.ptp(rows, axis=0) + 1e-9
     grid = np.meshgrid(*np.linspace(rows.min(axis=0) - margin, rows.max(axis=0) + margin, 200).T)
     scores = predictor.decision_function(np.reshape(grid, (2, -1)).T).reshape(200, 200)
@@ -51,10 +62,74 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
     if marked.any():
         ax.scatter(*rows[marked].T, s=9, color="C3", linewidths=0, label="known positive")
     ax.fill([], [], color="C1", alpha=0.2, label="flagged")
-    names = column_names(X) or ("feature 0", "feature 1")
+    names = schema.names or ("feature 0", "feature 1")
     ax.set(xlabel=names[0], ylabel=names[1])
     ax.legend(loc="upper left", markerscale=2)
     return ax
+
+
+def effect(clf: Any, X: Any, column: Any, *, ax: Any = None) -> Any:
+    """Draw what one column adds to the score of being positive, against its values.
+
+    Each dot is a row's entry in `explain`. Under an additive model the dots lie on one curve;
+    otherwise their spread shows how much the effect depends on other columns.
+
+    Parameters
+    ----------
+    clf : fitted estimator
+        The classifier.
+    X : data frame, array-like or sparse matrix
+        Rows with the training columns, of which at most 3,000 are drawn.
+    column : str or int
+        Its name or position.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+    """
+    from ._estimators.base import fit_of
+    from ._estimators.reading import read_batch
+    from ._inference.explain import explanation
+
+    fit, rows = fit_of(_fitted("clf", clf)), read_batch(clf, X, "effect")
+    schema, rng = fit.model.inputs, np.random.default_rng(0)
+    position, rows = schema.position(column), rows[rng.permutation(rows.shape[0])[:_DOTS]]
+    parts = explanation(fit.model, fit.influence, rows)
+    values, effects = (to_dense(M[:, [position]]).ravel() for M in (rows, parts))
+    ax, kind = _axes(ax), schema.column(position)
+    draw = _effect_of_levels if kind.kind == "category" else _effect_of_quantity
+    draw(ax, kind, values, effects)
+    ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+    label = schema.label(position)
+    ax.set(xlabel=label if schema.labels else f"feature {label}", ylabel="added to the score")
+    ax.legend(markerscale=1.5)
+    return ax
+
+
+def _effect_of_quantity(ax: Any, column: Column, values: Array, effects: Array) -> None:
+    def shown(days: Array) -> Array:
+        return (86_400 * days).astype("M8[s]") if column.kind == "date" else days
+
+    gaps = np.isnan(values)
+    x, y = values[~gaps], effects[~gaps]
+    ax.scatter(shown(x), y, s=5, color="C0", alpha=0.4, linewidths=0, label="rows")
+    if len(x):
+        bins = np.unique(np.searchsorted(np.sort(x), x) * 30 // len(x), return_inverse=True)[1]
+        centres, means = (np.bincount(bins, each) / np.bincount(bins) for each in (x, y))
+        ax.plot(shown(centres), means, "C1.-", label="mean")
+    if gaps.any():
+        ax.axhline(effects[gaps].mean(), color="C3", linestyle="--", label="mean where missing")
+
+
+def _effect_of_levels(ax: Any, column: Column, codes: Array, effects: Array) -> None:
+    named = zip(column.levels[:_LEVELS], column.codes, strict=False)
+    levels = {f"{level:.20}" or "(missing)": codes == code for level, code in named}
+    levels["(others)"] = ~np.isin(codes, column.codes[:_LEVELS])
+    means = {name: effects[has].mean() for name, has in levels.items() if has.any()}
+    names = sorted(means, key=means.__getitem__)
+    places = np.select([levels[name] for name in names], list(range(len(names))))
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
+    ax.scatter(places + jitter, effects, s=5, color="C0", alpha=0.4, linewidths=0, label="rows")
+    ax.plot([means[name] for name in names], "C1o", label="mean")
+    ax.set_xticks(range(len(names)), names, rotation=40, ha="right", parse_math=False)
 
 
 def tuning_surface(estimator: Any, *, ax: Any = None) -> Any:
@@ -67,8 +142,7 @@ def tuning_surface(estimator: Any, *, ax: Any = None) -> Any:
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
-    if not hasattr(estimator, "cv_results_"):
-        raise InputError("estimator must be a fitted pucvx estimator. Call fit first.")
+    _fitted("estimator", estimator)
     ax, params, scores = _axes(ax), *map(estimator.cv_results_.get, ("params", "mean_test_score"))
     varied = [k for k in params[0] if k != "lam" and any(row[k] != params[0][k] for row in params)]
     curves: dict[str, list[tuple[float, float]]] = {}
@@ -106,15 +180,12 @@ def prior_sensitivity(
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
+    from ._estimators.base import fit_of
     from ._estimators.reading import read_rows
 
     check_choice("vary", vary, ("test_prior", "train_prior"))
-    if not hasattr(estimator, "cv_results_"):
-        raise InputError("estimator must be a fitted pucvx estimator. Call fit first.")
-    ratio, fitted = (
-        _predictor(estimator).density_ratio(read_rows(estimator, X)),
-        estimator.scenario_,
-    )
+    _fitted("estimator", estimator)
+    ratio, fitted = fit_of(estimator).model.ratio(read_rows(estimator, X)), estimator.scenario_
     rows = Rows.read(y, estimator.sampling, estimator.pos_label_, None)
     assumed = getattr(fitted, vary)
     if priors is None:
@@ -147,7 +218,15 @@ def _band(risk: Metric, vary: str) -> tuple[float, float]:
 
 
 def _axes(ax: Any) -> Any:
-    return import_extra("matplotlib.pyplot", "plot").subplots()[1] if ax is None else ax
+    if ax is not None:
+        return ax
+    return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+
+
+def _fitted(name: str, estimator: Any) -> Any:
+    if not hasattr(estimator, "cv_results_"):
+        raise InputError(f"{name} must be a fitted pucvx estimator. Call fit first.")
+    return estimator
 
 
 def _predictor(model: Any) -> Any:

@@ -142,7 +142,7 @@ class FinitePopulation(Population):
         )
 
     def _log_odds(self, X: Any) -> Array:
-        rows = to_dense(check_columns("X", X, self.points.shape[1], None, "the population"))
+        rows = to_dense(check_columns("X", X, self.points.shape[1], "the population"))
         index = [self._index.get(tuple(row), -1) for row in rows]
         if -1 in index:
             raise InputError(f"Row {index.index(-1)} of X is not one of the population's points.")
@@ -183,7 +183,7 @@ class GaussianPopulation(Population):
         first = check_matrix("positive_mean", np.reshape(positive_mean, (1, -1)))
         size = first.shape[1]
         other = np.reshape(negative_mean, (1, -1))
-        second = check_columns("negative_mean", other, size, None, "positive_mean")
+        second = check_columns("negative_mean", other, size, "positive_mean")
         self.positive_mean, self.negative_mean = read_only(np.vstack([first, second]))
         matrix = as_numbers("covariance", covariance)
         self.covariance = matrix = read_only(matrix * (np.eye(size) if matrix.ndim == 0 else 1))
@@ -196,7 +196,7 @@ class GaussianPopulation(Population):
         self._root = np.linalg.cholesky(matrix)
 
     def _log_odds(self, X: Any) -> Array:
-        rows = check_columns("X", X, len(self._root), None, "the population")
+        rows = check_columns("X", X, len(self._root), "the population")
         normal = np.linalg.solve(self.covariance, self.positive_mean - self.negative_mean)
         return rows @ normal - (self.positive_mean + self.negative_mean) @ normal / 2
 

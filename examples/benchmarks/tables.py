@@ -1,4 +1,4 @@
-"""Real tables with their true labels, encoded as numbers and marked at random."""
+"""Real tables with their true labels, marked at random."""
 
 from functools import cache
 from typing import NamedTuple
@@ -18,10 +18,23 @@ def table_names(folder):
 
 @cache
 def load_table(name, folder):
-    """Return the columns as numbers, in the file's order of rows, and the true labels."""
+    """Return the columns as `read_csv` gives them, and the true labels."""
     frame = pd.read_csv(folder / f"{name}.csv.gz")
     truth = frame.pop("target").to_numpy() == 1
-    return pd.concat(map(encoded, (frame[c] for c in frame)), axis=1).astype(float), truth
+    return frame, truth
+
+
+def as_numbers(frame):
+    """Return a table for the methods that need numbers."""
+    return pd.concat(map(encoded, (frame[c] for c in frame)), axis=1).astype(float)
+
+
+@cache
+def most_telling(name, folder):
+    """Return the encoded column that goes most closely with the true labels."""
+    frame, truth = load_table(name, folder)
+    X = as_numbers(frame)
+    return X[X.corrwith(pd.Series(truth)).abs().idxmax()].to_numpy()
 
 
 def encoded(column):
@@ -66,7 +79,7 @@ def task(name, folder, setting, rng):
         unlabeled = rng.random(len(train)) < 0.5
         marked = truth[train] & ~unlabeled & (chance < 2 * MARKED)
         weight = 1.0 * (marked | unlabeled)
-    column = X[X.corrwith(pd.Series(truth)).abs().idxmax()].to_numpy()[train]  # the most telling
+    column = most_telling(name, folder)[train]
     if setting == "biased marks":  # a positive's chance runs from 0 to 60% with its rank there
         rank = np.zeros(len(train))
         rank[truth[train]] = pd.Series(column[truth[train]]).rank(pct=True)

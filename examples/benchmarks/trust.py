@@ -121,8 +121,9 @@ def drift(model, rows, rng):
     size = int(min(BATCH, 0.8 * len(groups[0]) / prior, 0.8 * len(groups[1]) / (1 - prior)))
     count = rng.binomial(size, prior)
     batch = rows.X_test.iloc[np.append(groups[0][:count], groups[1][: size - count])]
-    column = rng.choice(rows.X.columns[rows.X.std() > 0])
-    moved = rows.X_test[:BATCH].assign(**{column: lambda X: X[column] + rows.X[column].std()})
+    spreads = rows.X.std(numeric_only=True)
+    column = rng.choice(spreads.index[spreads > 0])
+    moved = rows.X_test[:BATCH].assign(**{column: lambda X: X[column] + spreads[column]})
     verdict = model.check_drift(moved)
     return {
         "test prior: covers %": covers(model.estimate_test_prior(batch), prior),

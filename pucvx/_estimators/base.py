@@ -9,18 +9,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._features.maps import linear_form
+from .._features.attribution import linear_form
 from .._inference.diagnosis import warn_if_suspect
 from .._inference.drift import Drift
+from .._inference.explain import explanation
 from .._inference.report import Report, report_of
 from .._inference.review import Review, review_of
 from .._measures.bound import LOOSE_PRIOR, prior_bound
 from .._measures.operating_point import OperatingPoint
 from .._measures.rates import Rates
+from .._measures.shares import allowing_for_groups
 from .._modeling.predictor import model_of
 from .._selection import recipe
 from .._selection.search import Outcome, Search, results_table
-from .._task.arrays import Array
+from .._task.arrays import Array, Matrix
 from .._task.checks import check_count
 from .._task.data import check_prior
 from .._task.errors import InputError, warn
@@ -68,31 +70,36 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Tune by cross-validation, then solve on all rows.
 
         Parameters
         ----------
-        X : array-like or sparse matrix
-            One row a case.
+        X : data frame, array-like or sparse matrix
+            One row a case. A pandas, polars or Arrow table may hold text, categories, dates and
+            gaps.
         y : array-like
             Two values: one marks the known positives, the other every other row.
         sample_weight : array-like, optional
             Non-negative row weights.
+        groups : array-like, optional
+            One value a row, such as a customer's number. Rows that share it share a fold, and the
+            intervals allow for their being alike.
         """
         for name in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
             delattr(self, name)  # a failed refit must not leave the old model's parts
         is_auto = isinstance(self.train_prior, str) and self.train_prior == "auto"
         scenario = self._scenario(0.5 if is_auto else self.train_prior)
         search = Search.on(
-            read_training(self, X, y, sample_weight),
+            read_training(self, X, y, sample_weight, groups),
             *(self.cv, self.scale, self.random_state),
             arguments=set(self.get_params(deep=False)),
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
         if is_auto:
-            scenario = self._scenario(prior_bound(search.rows, recipe.rank(search)))
+            rows, scores = search.rows.scored, recipe.rank(search)[search.rows.fold >= 0]
+            scenario = self._scenario(prior_bound(allowing_for_groups(rows, scores), scores))
             warn(f"{LOOSE_PRIOR} The bound here is {scenario.train_prior:.3g}.")
         check_prior(scenario.train_prior, search.rows.marked_share)
 
@@ -165,6 +172,17 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         marked = read_marks(y, self.classes_, self.pos_label_, X.shape[0])
         return review_of(evidence, X, marked, check_count("k", k))
 
+    def explain(self, X: Any) -> Matrix:
+        """Return what each column adds to each row's score, as an array of rows × columns.
+
+        A row sums to `decision_function`, less one constant, and a column averages zero on the
+        training rows. Linear and additive terms are exact. A kernel's part is shared out by how
+        each column moves the distances, and a tree's by the splits on the row's path. A linear
+        model gives sparse rows a sparse result, which counts from zero.
+        """
+        X = read_batch(self, X, "explain")
+        return self._sign * explanation(self._fit.model, self._fit.influence, X)
+
     def check_drift(self, X_new: Any) -> Drift:
         """Test whether a new share of positives explains a batch, without the training data."""
         return fit_of(self).drift(read_batch(self, X_new, "check_drift"))
@@ -224,6 +242,11 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return self._fit.model.scenario
 
     @property
+    def feature_importances_(self) -> Array:
+        """Each column's standard deviation in `explain`, on training rows, as a share of all."""
+        return fit_of(self).importances()
+
+    @property
     def coef_(self) -> Array:
         """The slopes of a linear `decision_function`, in input units, with shape (1, features)."""
         return self._linear_decision()[0]
@@ -268,13 +291,14 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _linear_decision(self) -> tuple[Array, Array]:
         check_is_fitted(self)
         model = self._fit.model
-        if (form := linear_form(model.basis)) is None:
-            raise AttributeError("coef_ and intercept_ exist only for a linear model.")
+        if (form := linear_form(model.basis, model.coef)) is None:
+            raise AttributeError(
+                "coef_ and intercept_ exist only for a model that is linear in columns of plain "
+                "numbers. For any other, see feature_importances_ and explain."
+            )
         at_zero, at_one = self._sign * model.decision(np.array([0.0, 1.0]))
-        slope, coef = at_one - at_zero, model.coef * form.factor
-        return slope * coef[None], np.array(
-            [at_zero + slope * (model.intercept - coef @ form.shift)]
-        )
+        slope = at_one - at_zero
+        return slope * form[0][None], np.array([at_zero + slope * (model.intercept + form[1])])
 
 
 def fit_of(estimator: PUEstimator) -> Fit:

@@ -66,4 +66,4 @@ class PUClassifier(PUEstimator):
     """
 
     def _tune_and_solve(self, search: Search, scenario: Scenario) -> Outcome:
-        return recipe.finish(search, scenario, recipe.tune(search, scenario.train_prior))
+        return recipe.fit(search, scenario)

@@ -2,28 +2,30 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from .._modeling.predictor import model_of
 from .._task.arrays import Matrix
 from .._task.data import PUData, refuse_dask
 from .._task.errors import InputError, warn
-from .._task.labels import are_numbers, label_values, positive_label
-from .._task.matrices import check_matrix, column_names
+from .._task.labels import are_numbers, label_values, positive_label, read_groups
 from .._task.rows import Rows
+from .._task.tables.containers import table_in
 
 
-def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
+def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> Rows:
     """Return the arguments of `fit` as rows, and note their columns and labels on `estimator`."""
     refuse_dask(f"{type(estimator).__name__}.fit", X, y)
     if isinstance(X, PUData):
         raise InputError("X must be a table of rows, labelled by y. PUData is for the builders.")
-    matrix = check_matrix("X", X)
+    if y is None:  # in the words that scikit-learn looks for
+        raise InputError("fit requires y to be passed, but the target y is None. Pass the marks.")
     with _our_errors():
-        validate_data(estimator, X, y, skip_check_array=True)
         y = column_or_1d(y, warn=True) if np.ndim(np.asarray(y)) == 2 else y
         y, estimator.classes_ = label_values(y)
         if len(estimator.classes_) > 2:
@@ -36,22 +38,28 @@ def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
             "last, to mark the known positives. Set pos_label to say which one does."
         )
     estimator.pos_label_ = positive_label(estimator.classes_, pos_label)
-    return Rows.read(
-        y, estimator.sampling, estimator.pos_label_, sample_weight, matrix, column_names(X)
-    )
+    rows = Rows.read(y, estimator.sampling, estimator.pos_label_, sample_weight, X)
+    estimator.n_features_in_ = rows.schema.count
+    if rows.schema.names:
+        estimator.feature_names_in_ = np.array(rows.schema.names, dtype=object)
+    return rows if groups is None else replace(rows, groups=read_groups(groups, len(rows)))
 
 
 def read_rows(estimator: Any, X: Any) -> Matrix:
-    """Return `X` as a matrix, which must have the columns that `estimator` was fitted on."""
-
-    def with_checked_columns(X: Any) -> Any:
-        with _our_errors():
-            return validate_data(estimator, X, reset=False, skip_check_array=True)
-
+    """Return `X` as the schema of a fitted `estimator` reads it."""
     check_is_fitted(estimator)
-    if hasattr(X, "columns"):  # wrong names explain a NaN or a wrong width, so they come first
-        return check_matrix("X", with_checked_columns(X))
-    return with_checked_columns(check_matrix("X", X))
+    schema, reader = model_of(estimator.solution_).inputs, type(estimator).__name__
+    table = table_in("X", X)
+    matrix = schema.read(X if table is None else table, "X", reader)
+    has_names = table is not None and any(isinstance(label, str) for label in table.labels or ())
+    if schema.names and not has_names:  # scikit-learn's own warnings, which people filter on
+        warn(
+            f"X does not have valid feature names, but {reader} was fitted with feature names",
+            UserWarning,
+        )
+    elif has_names and not schema.labels:
+        warn(f"X has feature names, but {reader} was fitted without feature names", UserWarning)
+    return matrix
 
 
 def read_batch(estimator: Any, X: Any, caller: str) -> Matrix:

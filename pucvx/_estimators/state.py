@@ -5,13 +5,15 @@ from typing import Any
 
 from .._inference.drift import Drift, Profile
 from .._inference.evidence import Evidence
+from .._inference.explain import Influence
 from .._inference.gauge import PriorGauge
 from .._measures.operating_point import OperatingPoint
+from .._measures.shares import allowing_for_groups
 from .._modeling.model import Model
 from .._selection.held_out import HeldOut
-from .._task.arrays import Matrix
+from .._task.arrays import Array, Matrix
 from .._task.data import check_prior
-from .._task.errors import InputError
+from .._task.errors import InputError, UnavailableError
 from .._task.estimate import Estimate, as_prior
 
 
@@ -19,19 +21,28 @@ from .._task.estimate import Estimate, as_prior
 class Fit:
     """The model that predicts, and what cross-validation measured.
 
-    A model from a version-1 file has no `held_out` and no `profile`.
+    A model from a version-1 file has no `held_out`, `profile` or `influence`.
     """
 
     model: Model
     gauge: PriorGauge
     held_out: HeldOut | None
     profile: Profile | None
+    influence: Influence | None
 
     @classmethod
     def of(cls, model: Model, held_out: HeldOut) -> "Fit":
         """Keep what is needed of held-out rows that still have their columns."""
+        held_out = replace(held_out, rows=allowing_for_groups(held_out.rows, held_out.outputs))
         gauge, profile = PriorGauge.calibrate(held_out), Profile.of(held_out)
-        return cls(model, gauge, held_out.aligned_with(model), profile)
+        influence = Influence.of(model, held_out.rows)
+        return cls(model, gauge, held_out.aligned_with(model), profile, influence)
+
+    def importances(self) -> Array:
+        """Return each column's share of the model's variation."""
+        if self.influence is None:
+            raise _needs_refit("feature_importances_", "measurements on the training rows")
+        return self.influence.shares(self.model.inputs.count)
 
     def evidence(self, caller: str) -> Evidence:
         """Return the held-out scores, for the method `caller`."""
@@ -43,7 +54,7 @@ class Fit:
         """Test checked rows for drift."""
         if self.profile is None:
             raise _needs_refit("check_drift", "histograms of the training rows")
-        return self.profile.compare(X, self.model.inputs.names)
+        return self.profile.compare(X, self.model.inputs)
 
     def test_prior(self, X: Matrix) -> Estimate:
         """Estimate the share of positives among checked rows."""
@@ -64,7 +75,7 @@ class Fit:
 
 
 def _needs_refit(caller: str, what: str) -> InputError:
-    return InputError(
+    return UnavailableError(
         f"{caller} needs {what}, which this model lacks: it comes from a version-1 file. A refit "
         "brings them: call fit(X, y) on it, and save it again."
     )

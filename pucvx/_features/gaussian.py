@@ -108,7 +108,7 @@ def fit_gaussian(basis: GaussianBasis, data: PUData) -> GaussianMap:
     if basis.centers is None:
         centers = draw_rows(data, basis.n_centers, rng)
     else:
-        centers = check_columns("centers", basis.centers, data.n_features, None, "the data")
+        centers = check_columns("centers", basis.centers, data.n_features, "the basis")
         _check_center_count(centers.shape[0])
     width = basis.width
     if isinstance(width, str):

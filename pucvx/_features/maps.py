@@ -1,5 +1,6 @@
 """Fitted bases: the maps from input rows to the features that a model is linear in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
@@ -7,8 +8,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, ReadOnlyArrays, squared_norms, to_dense
-from .._task.errors import InputError
+from .._task.arrays import Array, Matrix, ReadOnlyArrays, map_rows, squared_norms, to_dense
+from .._task.errors import InputError, import_extra
 from .._task.matrices import check_matrix
 
 
@@ -85,14 +86,24 @@ class GaussianMap(ReadOnlyArrays):
 
 @dataclass(frozen=True, eq=False)
 class TransformerMap:
-    """A fitted scikit-learn transformer."""
+    """A fitted scikit-learn transformer. With `labels`, it is given a data frame that has them."""
 
     transformer: Any
     size: int
+    labels: tuple[Any, ...] | None = None
 
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""
-        return check_matrix("The output of basis", self.transformer.transform(X.copy()))
+        features = self.transformer.transform(framed(X, self.labels))
+        return check_matrix("The output of basis", features)
+
+
+def framed(X: Matrix, labels: tuple[Any, ...] | None) -> Any:
+    """Return a copy of some rows for a transformer, which may write to them."""
+    if labels is None or hasattr(X, "columns"):
+        return X.copy()
+    pandas = import_extra("pandas", "tables")
+    return pandas.DataFrame(X, columns=list(labels), copy=True).infer_objects()
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +131,28 @@ class ScaleMap(ReadOnlyArrays):
         if self.shift.any():
             X = X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(self.shift[None]), "csr")
         return sparse.csr_array(X @ sparse.diags_array(self.factor))
+
+
+@dataclass(frozen=True, eq=False)
+class CapMap(ReadOnlyArrays):
+    """Each column cut to lie between its `low` and `high`. The zeros of sparse rows stay."""
+
+    low: Array
+    high: Array
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.low)
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the features of in-memory rows."""
+        _check_width(X, self.size)
+        if not sparse.issparse(X):
+            return np.clip(X, self.low, self.high)
+        X = sparse.csr_array(X)
+        data = np.clip(X.data, self.low[X.indices], self.high[X.indices])
+        return sparse.csr_array((data, X.indices, X.indptr), X.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,13 +206,22 @@ class UnionMap:
         return np.hstack([self.first.transform(X), self.second.transform(X)])
 
 
-def linear_form(basis: FeatureMap) -> ScaleMap | None:
-    """Return a basis as a shift and a factor for each input, or None if it is more than that."""
-    match basis:
-        case ScaleMap():
-            return basis
-        case LinearMap(size):
-            return ScaleMap(np.zeros(size), np.ones(size))
-        case ChainMap(first, LinearMap()):
-            return linear_form(first)
-    return None
+@dataclass(frozen=True, eq=False)
+class ScoreMap(ReadOnlyArrays):
+    """One feature: the output of a model that is linear in `basis`."""
+
+    basis: FeatureMap
+    coef: Array
+    intercept: float
+    size = 1
+
+    def transform(self, X: Matrix) -> Array:
+        """Return the feature of in-memory rows."""
+        scores = map_rows(lambda rows: self.basis.transform(rows) @ self.coef, X, len(self.coef))
+        return scores[:, None] + self.intercept
+
+
+def union(maps: Sequence[FeatureMap]) -> FeatureMap:
+    """Return the features of any number of dense maps, side by side."""
+    half = len(maps) // 2
+    return UnionMap(union(maps[:half]), union(maps[half:])) if half else maps[0]

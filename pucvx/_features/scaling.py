@@ -1,25 +1,109 @@
-"""Standardising the inputs."""
+"""Bringing the inputs to one scale, which no single cell can upset."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import column_moments
+from .._task.arrays import Array, Matrix, column_moments
 from .._task.checks import check_flag
 from .._task.errors import InputError
 from .._task.rows import Rows
-from .maps import FeatureMap, LinearMap, ScaleMap
+from .encoding import as_it_is, encoded, standardised
+from .maps import CapMap, ChainMap, FeatureMap, LinearMap, ScaleMap
+from .outliers import fences, suspects
+
+#: A sparse matrix with more columns than this is taken for text, perhaps with a few amounts.
+WIDE = 1000
+#: There, an amount is so many times as large as the values of the median column.
+_AMOUNT = 20
 
 
-def fit_scaler(rows: Rows, scale: Any) -> FeatureMap:
-    """Return the map for a `scale` argument. Sparse rows are never centred."""
-    is_sparse = sparse.issparse(rows.X)
-    if isinstance(scale, str) and scale != "auto":
+def check_scale(scale: Any) -> bool | None:
+    """Return a `scale` argument, with None for "auto"."""
+    if not isinstance(scale, str):
+        return check_flag("scale", scale)
+    if scale != "auto":
         raise InputError(f"scale must be 'auto', True or False, got {scale!r}.")
-    # Standardising sparse text inflates its rare words, and halved the accuracy on tf-idf.
-    if not (not is_sparse if isinstance(scale, str) else check_flag("scale", scale)):
+    return None
+
+
+def fit_scaler(rows: Rows, scale: bool | None) -> FeatureMap:
+    """Return the map from a table to plain numbers. Sparse rows are never centred."""
+    if not rows.schema.is_plain:
+        return encoded(rows.schema, rows.X, as_it_is if scale is False else standardised)
+    if scale is False:
         return LinearMap(rows.X.shape[1])
-    mean, variance = column_moments(rows.X, rows.weight)
+    is_sparse = sparse.issparse(rows.X)
+    cap = _sparse_cap(rows.X) if is_sparse else _dense_cap(rows.X)
+    X = rows.X if cap is None else cap.transform(rows.X)
+    scaler = (_amounts if is_sparse and scale is None else _standard)(X, rows.weight)
+    return scaler if cap is None else ChainMap(cap, scaler)
+
+
+def check_variety(rows: Rows, scaler: FeatureMap) -> None:
+    """Refuse rows that no model could tell apart."""
+    X = rows.X
+    if rows.schema.is_plain:
+        spread = X.max(axis=0) - X.min(axis=0)
+        varies = (spread.count_nonzero() if sparse.issparse(spread) else spread.any()) > 0
+    else:
+        varies = scaler.size > 0
+    if not varies:
+        raise InputError(
+            "X has no varying column to learn from: each is constant, empty or an identifier. "
+            "Check that the file was read as you meant."
+        )
+
+
+def _standard(X: Matrix, weights: Array) -> FeatureMap:
+    is_sparse = sparse.issparse(X)
+    mean, variance = column_moments(X, weights)
     varies = variance > (1e-14 if is_sparse else 1e-24) * mean**2
     return ScaleMap(mean * (not is_sparse), varies / np.sqrt(np.where(varies, variance, 1)))
+
+
+def _amounts(X: Matrix, weights: Array) -> FeatureMap:
+    """Scale the columns of a sparse matrix that hold amounts, and leave words and flags alone.
+
+    Standardising a rare word inflates it, and halved the accuracy on tf-idf. So an amount that is
+    mostly zero is divided by the size of its other values, and becomes like a flag.
+    """
+    if (amounts := _amount_columns(X)).size == 0:
+        return LinearMap(X.shape[1])
+    part = X[:, amounts]
+    (mean, variance), (filled, _) = (column_moments(M, weights) for M in (part, 1.0 * (part != 0)))
+    squares = np.where(filled > 0.5, variance, (variance + mean**2) / np.maximum(filled, 1e-300))
+    factor = np.ones(X.shape[1])
+    factor[amounts] = (squares > 1e-14 * mean**2) / np.sqrt(np.maximum(squares, 1e-300))
+    return ScaleMap(np.zeros_like(factor), factor)
+
+
+def _amount_columns(X: Matrix) -> Array:
+    """Return the columns that hold more than flags, or than the weights of words."""
+    sizes = np.abs(X.data)
+    if sizes.max(initial=0) <= 1:
+        return np.arange(0)
+    if X.shape[1] <= WIDE:
+        return np.unique(X.indices[(sizes != 1) & (sizes != 0)])
+    used, column = np.unique(X.indices, return_inverse=True)
+    typical = np.sqrt(np.bincount(column, sizes**2) / np.bincount(column))
+    return used[typical > max(_AMOUNT * np.median(typical), 1)]
+
+
+def _dense_cap(X: Array) -> CapMap | None:
+    return _cap({j: fences(X[:, j]) for j in suspects(X)}, X.shape[1])
+
+
+def _sparse_cap(X: Matrix) -> CapMap | None:
+    columns = _amount_columns(X)
+    part = sparse.csc_array(X[:, columns])
+    found = {j: fences(part[:, [i]].toarray()) for i, j in enumerate(columns)}
+    return _cap({j: (min(low, 0), max(high, 0)) for j, (low, high) in found.items()}, X.shape[1])
+
+
+def _cap(found: dict[int, tuple[float, float]], width: int) -> CapMap | None:
+    limits = np.repeat([[-np.inf], [np.inf]], width, axis=1)
+    for column, pair in found.items():
+        limits[:, column] = pair
+    return CapMap(*limits) if np.isfinite(limits).any() else None

@@ -4,7 +4,7 @@ Under a pure prior shift, every histogram of a batch is ``λ·marked + (1 − λ
 whatever the training prior is. A negative λ takes positives out.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from .._measures.shares import effective_rows, sides
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix, row_blocks, to_dense
+from .._task.tables.schema import Schema
 
 _BINS, _LEVEL = 8, 0.05
 #: Of sparse input, only so many of the fullest columns are watched. The score sees them all.
@@ -78,7 +79,7 @@ class Profile:
     def of(cls, held_out: HeldOut) -> "Profile":
         """Summarise held-out rows that still have their columns."""
         rows, outputs = held_out.rows, held_out.outputs
-        columns = _watched(rows.X)
+        columns = _watched(rows.X, rows.schema)
         spread = np.concatenate([_evenly(np.flatnonzero(mask)) for mask, _ in sides(rows)])
         edges = _edges(_table(rows.X[spread], columns, outputs[spread]))
         counts = [
@@ -91,8 +92,8 @@ class Profile:
         shares = np.bincount(np.unique(rows.fold, return_inverse=True)[1], rows.on_unlabeled)
         return cls(held_out.models, shares, columns, edges, np.array(counts), least_mix)
 
-    def compare(self, X: Matrix, names: Sequence[str] | None) -> Drift:
-        """Test the checked rows `X`, whose columns have these `names`."""
+    def compare(self, X: Matrix, schema: Schema) -> Drift:
+        """Test the checked rows `X`, as the `schema` has read them."""
         n_rows = X.shape[0]
         # Each row is scored by one fold's model, as each training row was.
         fold = np.random.default_rng(0).choice(len(self.models), n_rows, p=self.fold_shares)
@@ -111,7 +112,7 @@ class Profile:
         agreed = self._least(lambda mix: _dissent(surprise(mix)[:, :-1], mix, limit), 257)
         blame = surprise(agreed)[0, :-1]
         worst = np.argsort(-blame, kind="stable")[: (blame > limit).sum()]
-        return Drift(p_value, [names[i] if names else int(i) for i in self.columns[worst]])
+        return Drift(p_value, [schema.label(i) for i in self.columns[worst]])
 
     def _least(self, function: Callable[[Array], Array], points: int) -> Array:
         """Return the λ that minimises `function`, as an array, from ever finer grids."""
@@ -124,7 +125,9 @@ class Profile:
         return found
 
 
-def _watched(X: Matrix) -> Array:
+def _watched(X: Matrix, schema: Schema) -> Array:
+    if schema.columns:  # a later batch has later dates, and that is no drift
+        return np.flatnonzero([column.kind != "date" for column in schema.columns])
     if not sparse.issparse(X) or X.shape[1] <= _SPARSE_COLUMNS:
         return np.arange(X.shape[1])
     used, counts = np.unique(X.indices, return_counts=True)
@@ -140,7 +143,11 @@ def _table(X: Matrix, columns: Array, outputs: Array) -> Array:
 
 
 def _edges(table: Array) -> Array:
-    """Return each column's quantiles, and more edges that give a common value a bin of its own."""
+    """Return each column's quantiles, and more edges that give a common value a bin of its own.
+
+    So do gaps, which exceed no edge, not even the first.
+    """
+    table = np.where(np.isnan(table), np.nan_to_num(np.fmin.reduce(table)), table)
     values = np.quantile(table, np.arange(1, _BINS) / _BINS, axis=0, method="lower")
     # The margin keeps a value in its bin when it is rounded to single precision.
     margin = 2e-7 * np.abs(values) + 1e-9 * table.std(axis=0) + 1e-300
@@ -149,7 +156,7 @@ def _edges(table: Array) -> Array:
         > 0.5 / _BINS
     )
     below = np.where(is_common, values - margin, np.inf)
-    return np.sort(np.vstack([values + margin, below]), axis=0).T
+    return np.sort(np.vstack([np.full(table.shape[1], -np.inf), values + margin, below]), axis=0).T
 
 
 def _histograms(X: Matrix, columns: Array, outputs: Array, edges: Array, weights: Array) -> Array:

@@ -12,7 +12,6 @@ from .._task.checks import check_count
 from .._task.data import PUData, check_prior, one_table, refuse_dask
 from .._task.errors import InputError
 from .._task.estimate import Estimate, as_prior
-from .._task.matrices import check_columns, check_matrix, column_names
 from .._task.rows import Rows
 from .audit import Audit, drawn_audit, verified_prior
 from .drift import Profile
@@ -56,7 +55,7 @@ def plan_audit(
     0.2
     """
     refuse_dask("plan_audit", X, y)
-    rows = Rows.read(y, sampling, pos_label, sample_weight, check_matrix("X", X), column_names(X))
+    rows = Rows.read(y, sampling, pos_label, sample_weight, X)
     used = np.flatnonzero(rows.weight)
     n_marked, n_others = rows.marked[used].sum(), (~rows.marked[used]).sum()
     if check_count("n", n) > n_others:
@@ -134,7 +133,7 @@ def estimate_test_prior(
     ----------
     data : PUData
         The two training samples.
-    X_test : array-like or sparse matrix
+    X_test : data frame, array-like or sparse matrix
         The batch.
     train_prior : float or Estimate
         The training prior. The interval spans that of an `Estimate`.
@@ -144,8 +143,8 @@ def estimate_test_prior(
     prior = as_prior("train_prior", train_prior)
     search = Search.on(one_table(data), cv, scale, random_state)
     refuse_dask("estimate_test_prior", X_test)
-    batch = check_columns("X_test", X_test, data.n_features, data.feature_names, "data")
+    batch = search.rows.schema.read(X_test, "X_test", "data")
     check_prior(prior, search.sample.marked_share)
-    held_out = replace(recipe.tune(search, prior)[0].held_out, rows=search.sample)
-    drift = Profile.of(held_out).compare(batch, data.feature_names)
+    held_out = replace(recipe.tune(search, prior)[0].held_out, rows=search.sample.scored)
+    drift = Profile.of(held_out).compare(batch, search.rows.schema)
     return PriorGauge.calibrate(held_out).read(batch, prior, drift)

@@ -125,7 +125,7 @@ def _read_model(archive: zipfile.ZipFile) -> Any:
     if header["version"] > VERSION:
         raise _NewerFormatError(header["version"])
     node = upgraded(header["model"], header["version"])
-    content = decode(node, lambda number: read(f"arrays/{number}"))
+    content = decode(node, lambda number: read(f"arrays/{number}"), {})
     if isinstance(content, Predictor):
         _try_out(model_of(content))
     return content if isinstance(content, Predictor | Audit | Estimate) else _estimator(content)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._task.errors import InputError
-from .records import RECORDS
+from .records import RECORDS, SHARED
 
 _NAMES = {record.kind: name for name, record in RECORDS.items()}
 
@@ -18,6 +18,7 @@ class Encoder:
 
     def __init__(self) -> None:
         self.buffers: dict[bytes, int] = {}
+        self._shared: dict[int, int] = {}
 
     def encode(self, value: Any, where: str) -> Any:
         """Return the JSON for `value`; `where` names it if it cannot be stored."""
@@ -39,14 +40,22 @@ class Encoder:
                 "csr": self.encode([value.data, value.indices, value.indptr, value.shape], where)
             }
         if name := _NAMES.get(type(value)):
-            fields = RECORDS[name].take_apart(value)
-            return {"record": name, "fields": {f: self.encode(v, f) for f, v in fields.items()}}
+            return self._record(name, value)
         kind = type(getattr(value, "transformer", value)).__name__
         raise InputError(
             f"This model cannot be saved: its {where} holds a {kind}, which is code and not data. "
             "Use pickle if you trust the file. For a setting that only fitting needs, you can "
             "instead reset it with set_params first."
         )
+
+    def _record(self, name: str, value: Any) -> Any:
+        if id(value) in self._shared:
+            return {"same": self._shared[id(value)]}
+        fields = RECORDS[name].take_apart(value)
+        node = {"record": name, "fields": {f: self.encode(v, f) for f, v in fields.items()}}
+        if name not in SHARED:
+            return node
+        return node | {"id": self._shared.setdefault(id(value), len(self._shared))}
 
     def _array(self, array: np.ndarray, where: str) -> Any:
         if array.dtype.kind not in "biuf":
@@ -56,17 +65,17 @@ class Encoder:
         return {"array": number, "dtype": array.dtype.str, "shape": list(array.shape)}
 
 
-def decode(node: Any, read_buffer: Callable[[int], bytes]) -> Any:
-    """Return the value that a piece of JSON stands for."""
+def decode(node: Any, read_buffer: Callable[[int], bytes], shared: dict[int, Any]) -> Any:
+    """Return the value that a piece of JSON stands for. `shared` collects records by id."""
     match node:
         case list():
-            return [decode(item, read_buffer) for item in node]
+            return [decode(item, read_buffer, shared) for item in node]
         case {"float": "inf" | "-inf" | "nan" as text}:
             return float(text)
         case {"tuple": list(items)}:
-            return tuple(decode(items, read_buffer))
+            return tuple(decode(items, read_buffer, shared))
         case {"dict": dict(items)}:
-            return {key: decode(item, read_buffer) for key, item in items.items()}
+            return {key: decode(item, read_buffer, shared) for key, item in items.items()}
         case {"labels": list(items), "object": bool(is_object)}:
             return np.array(items, dtype=object if is_object else None)
         case {"array": int(number), "dtype": str(dtype), "shape": list(shape)} if (
@@ -75,12 +84,17 @@ def decode(node: Any, read_buffer: Callable[[int], bytes]) -> Any:
             # The bytes that are there decide the size, whatever the header claims.
             return np.frombuffer(read_buffer(number), dtype).reshape(shape).copy()
         case {"csr": list(parts)}:
-            *arrays, shape = decode(parts, read_buffer)
+            *arrays, shape = decode(parts, read_buffer, shared)
             matrix = sparse.csr_array(tuple(arrays), shape)
             matrix.check_format(full_check=True)
             return matrix
         case {"record": str(name), "fields": dict(fields)}:
-            return RECORDS[name].put_together(decode({"dict": fields}, read_buffer))
+            value = RECORDS[name].put_together(decode({"dict": fields}, read_buffer, shared))
+            return (
+                shared.setdefault(node["id"], value) if name in SHARED and "id" in node else value
+            )
+        case {"same": int(number)}:
+            return shared[number]
         case dict():
             raise ValueError(f"unknown entry with keys {list(node)}")
     return node

@@ -24,6 +24,8 @@ def _from_version_1(node: Any) -> Any:
         return _predictor_from_1(node)
     estimator = node["dict"]
     attributes = estimator["fitted"]["dict"] | {"feature_names_in_": estimator["feature_names"]}
+    if names := estimator["feature_names"]:  # those of an Arrow table were kept only there
+        attributes["solution_"]["fields"]["inputs"]["fields"]["names"] = {"tuple": names["labels"]}
     attributes["solution_"] = _predictor_from_1(attributes["solution_"])
     gauge = attributes.pop("_gauge")["fields"]
     del gauge["train_prior"]  # the model's scenario has it

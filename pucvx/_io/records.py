@@ -13,10 +13,12 @@ from scipy import sparse
 
 from .._estimators.state import Fit, Snapshot
 from .._features import maps
+from .._features.columnwise import Curves, Indicators, Lookup, TableMap
+from .._features.forest import ForestMap
 from .._features.gaussian import GaussianBasis
-from .._features.inputs import Inputs
 from .._inference.audit import Audit, AuditPlan, plan_of
 from .._inference.drift import Profile
+from .._inference.explain import Influence
 from .._inference.gauge import PriorGauge
 from .._measures.operating_point import OperatingPoint
 from .._measures.shares import Share
@@ -29,6 +31,8 @@ from .._selection.held_out import HeldOut
 from .._task.estimate import Estimate, estimate_in
 from .._task.rows import Rows
 from .._task.scenario import Scenario
+from .._task.tables.column import Column
+from .._task.tables.schema import Schema
 
 VERSION = 2
 
@@ -94,6 +98,10 @@ _MAP = (
     maps.ProjectionMap,
     maps.ChainMap,
     maps.UnionMap,
+    maps.CapMap,
+    maps.ScoreMap,
+    TableMap,
+    ForestMap,
 )
 
 #: The fitted attributes of an estimator.
@@ -126,17 +134,26 @@ RECORDS = {
     "Fit": Record(
         Fit,
         {"model": Model, "gauge": PriorGauge, "held_out": (HeldOut, _NONE)}
-        | {"profile": (Profile, _NONE)},
-        defaults={"held_out": None, "profile": None},
+        | {"profile": (Profile, _NONE), "influence": (Influence, _NONE)},
+        defaults={"held_out": None, "profile": None, "influence": None},
     ),
     "Model": Record(
         Model,
-        {"inputs": Inputs, "basis": _MAP, "link": (RiskLink, RatioLink, NoLink)}
+        {"inputs": Schema, "basis": _MAP, "link": (RiskLink, RatioLink, NoLink)}
         | {"scenario": Scenario, "coef": _ARRAY, "intercept": _NUMBER}
         | {"threshold": (*_NUMBER, _NONE), "point": (OperatingPoint, _NONE)},
         defaults={"threshold": None, "point": None},
     ),
-    "Inputs": Record(Inputs, {"count": int, "names": (tuple, _NONE)}),
+    "Inputs": Record(
+        Schema,
+        {"count": int, "names": (tuple, _NONE), "columns": (tuple, _NONE)},
+        defaults={"columns": None},
+    ),
+    "Column": Record(
+        Column,
+        {"label": (str, int, _NONE), "kind": str, "strange": _NUMBER, "typical": _NUMBER}
+        | {"levels": tuple, "spelling": str, "unit": str},
+    ),
     "Scenario": Record(
         Scenario,
         dict.fromkeys(("train_prior", "test_prior", "cost_fn", "cost_fp"), _NUMBER)
@@ -163,6 +180,19 @@ RECORDS = {
     "ProjectionMap": Record(maps.ProjectionMap, {"origin": _ARRAY, "axes": _ARRAY}),
     "ChainMap": Record(maps.ChainMap, {"first": _MAP, "second": _MAP}),
     "UnionMap": Record(maps.UnionMap, {"first": _MAP, "second": _MAP}),
+    "CapMap": Record(maps.CapMap, {"low": _ARRAY, "high": _ARRAY}),
+    "ScoreMap": Record(maps.ScoreMap, {"basis": _MAP, "coef": _ARRAY, "intercept": _NUMBER}),
+    "TableMap": Record(TableMap, {"encodings": tuple, "n_columns": int}),
+    "Curves": Record(
+        Curves, {"column": int, "part": str, "fill": _NUMBER, "knots": _ARRAY, "heights": _ARRAY}
+    ),
+    "Indicators": Record(Indicators, {"column": int, "codes": _ARRAY, "height": _NUMBER}),
+    "Lookup": Record(Lookup, {"column": int, "part": str, "codes": _ARRAY, "heights": _ARRAY}),
+    "ForestMap": Record(
+        ForestMap,
+        dict.fromkeys(("roots", "child", "feature", "threshold", "value"), _ARRAY)
+        | {"link": Curves},
+    ),
     "GaussianBasis": Record(
         GaussianBasis,
         dict.fromkeys(("width", "n_centers", "centers", "whiten", "random_state"), object),
@@ -183,6 +213,7 @@ RECORDS = {
         {"models": tuple, "fold_shares": _ARRAY, "columns": _ARRAY, "edges": _ARRAY}
         | {"counts": _ARRAY, "least_mix": _NUMBER},
     ),
+    "Influence": Record(Influence, dict.fromkeys(("columns", "mean", "spread"), _ARRAY)),
     "HeldOut": Record(HeldOut, {"rows": Rows, "models": tuple, "outputs": _ARRAY}),
     "Rows": Record(
         Rows,
@@ -202,3 +233,7 @@ RECORDS = {
     ),
     "Share": Record(Share, dict.fromkeys(("value", "variance", "size"), _NUMBER)),
 }
+
+#: The records that are written once, and then referred to. None can hold another of its kind, so a
+#: small file cannot stand for a boundless model.
+SHARED = frozenset({"Model", "Inputs", "TableMap", "Curves", "Indicators", "ForestMap"})

@@ -1,6 +1,6 @@
 """Weighted means of values between 0 and 1, with limits that hold for small counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,6 +103,21 @@ def marked_part(rows: Rows) -> Share:
 def effective_rows(weights: Array) -> float:
     """Return the number of equally weighted rows that say as much as these do (Kish)."""
     return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def allowing_for_groups(rows: Rows, scores: Array) -> Rows:
+    """Return the rows with their inflation raised by as much as those of a group score alike."""
+    if rows.groups is None:
+        return rows
+    ranks, effects = np.searchsorted(np.sort(scores), scores), [1.0]
+    for mask, weights in sides(rows):
+        group = np.unique(rows.groups[mask], return_inverse=True)[1]
+        influence = weights * (ranks[mask] - weights @ ranks[mask])
+        ratio = np.square(np.bincount(group, influence)).sum() / (influence @ influence or 1.0)
+        count = max(effective_rows(np.bincount(group, weights)), 2)
+        few = (special.stdtrit(count - 1, 0.975) / special.ndtri(0.975)) ** 2 * count / (count - 1)
+        effects.append(min(ratio * few, effective_rows(weights)))
+    return replace(rows, inflation=rows.inflation * max(effects))
 
 
 def cuts_between(scores: Array) -> Array:

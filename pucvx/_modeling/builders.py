@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._features.bases import Applied, fit_basis
-from .._features.inputs import Inputs
+from .._features.bases import Applied, data_for, fit_basis
 from .._features.maps import ChainMap, FeatureMap, GaussianMap, ScaleMap
 from .._program.design import Design
 from .._program.operators import Entries, Scores
@@ -16,7 +15,7 @@ from .._program.sets.box import Inequality
 from .._program.term import Term
 from .._task.arrays import Array
 from .._task.checks import check_choice, check_flag, check_positive, check_type
-from .._task.data import PUData, check_prior, marked_share, refuse_dask
+from .._task.data import PUData, check_prior, marked_share, refuse_dask, schema_of
 from .._task.errors import InputError
 from .._task.losses import LOSSES, resolve_loss
 from .._task.losses.own import Loss
@@ -60,8 +59,10 @@ def risk_problem(
         The priors and costs.
     loss : {"double_hinge", "squared", "logistic"} or Loss
         The surrogate $\ell$. The squared and logistic losses also give probabilities.
-    basis : {"linear", "gaussian"}, GaussianBasis or scikit-learn transformer
-        The features $\phi$. A transformer is cloned, and fitted to the rows of both samples.
+    basis : {"linear", "additive", "gaussian"}, GaussianBasis or scikit-learn transformer
+        The features $\phi$. "additive" has a curve for each column, or a step for each level. The
+        linear and Gaussian bases see levels and gaps as indicators, and scale nothing. A
+        transformer is cloned, and fitted to the rows of both samples as they were given.
     lam, l1 : float
         The weights of the penalties. The intercept is not penalised.
     fit_intercept : bool
@@ -75,7 +76,9 @@ def risk_problem(
         The weight of the group lasso, $\sum_G \sqrt{|G|}\,\|w_G\|_2$, which sets whole groups of
         coefficients to exactly zero.
     feature_groups : array-like, optional
-        One label for each feature of the basis; features with equal labels form a group.
+        One label for each feature of the basis; features with equal labels form a group. If
+        the basis is additive, or linear in an encoded table, give one for each column, or none to
+        make each column a group.
 
     Examples
     --------
@@ -98,7 +101,7 @@ def risk_problem(
     if concave or clamp_risk or not (surrogate.is_smooth and isinstance(loss, str)):
         refuse_dask("This loss, formulation or clamp_risk", data.positive)
     features, design = _featurize(data, basis, fit_intercept)
-    terms = penalties(design.n_features, features.inputs.names, l1, group_l1, feature_groups)
+    terms = penalties(features, l1, group_l1, feature_groups)
 
     def risk(on_positives: float, against_positives: float, on_unlabeled: float) -> Risk:
         """Write E_P[p·ℓ(g) + q·ℓ(−g)] + u·E_U[ℓ(−g)] with ℓ(−g) = ℓ(g) + g."""
@@ -193,9 +196,10 @@ def _featurize(
     data: PUData, basis: Any, fit_intercept: bool, *, may_centre: bool = True
 ) -> tuple[Applied, Design]:
     has_intercept = check_flag("fit_intercept", fit_intercept)
+    data = data_for(basis, data)
     features = fitted = fit_basis("linear" if isinstance(basis, Applied) else basis, data)
     if not isinstance(basis, Applied):
-        basis = Applied(fitted, Inputs(data.n_features, data.feature_names))
+        basis = Applied(fitted, schema_of(data))
     origin = far_origin(data.unlabeled, fitted) if has_intercept and may_centre else None
     if origin is not None:
         features = ChainMap(fitted, ScaleMap(origin, np.ones_like(origin)))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._features.inputs import Inputs
 from .._features.maps import FeatureMap
 from .._measures.operating_point import OperatingPoint
 from .._task.arrays import Array, Matrix, ReadOnlyArrays, RowVector, map_rows, row_blocks
 from .._task.errors import InputError, UnavailableError
 from .._task.rows import Rows
 from .._task.scenario import Scenario, changed
+from .._task.tables.schema import Schema
 from .links import Link, NoLink
 
 
@@ -24,7 +24,7 @@ class Model(ReadOnlyArrays):
     the threshold at which the scenario's costs balance; any other was set to meet `point`.
     """
 
-    inputs: Inputs
+    inputs: Schema
     basis: FeatureMap
     link: Link
     scenario: Scenario
@@ -38,12 +38,10 @@ class Model(ReadOnlyArrays):
         """Whether the output yields a density ratio, and so probabilities."""
         return not isinstance(self.link, NoLink)
 
-    def output(self, X: Any) -> RowVector:
-        """Return the output on rows with the training columns."""
+    def output(self, X: Matrix) -> RowVector:
+        """Return the output on rows that `inputs` has read."""
         basis, coef, intercept = self.basis, self.coef, self.intercept
-        return map_rows(
-            lambda rows: basis.transform(rows) @ coef + intercept, self.inputs.check(X), len(coef)
-        )
+        return map_rows(lambda rows: basis.transform(rows) @ coef + intercept, X, len(coef))
 
     def decision(self, output: RowVector) -> RowVector:
         """Return a score that is positive for flagged rows."""
@@ -57,11 +55,11 @@ class Model(ReadOnlyArrays):
         prior = self.scenario.train_prior
         return np.minimum(prior * self.link.ratio(output, prior), 1)
 
-    def ratio(self, X: Any, caller: str = "density_ratio") -> RowVector:
+    def ratio(self, X: Matrix, caller: str = "density_ratio") -> RowVector:
         """Return pos(x)/unl(x) for each row."""
         return self._require_link(caller).ratio(self.output(X), self.scenario.train_prior)
 
-    def posterior(self, X: Any) -> RowVector:
+    def posterior(self, X: Matrix) -> RowVector:
         """Return the probability that each row is positive, at the test prior."""
         return posterior_at(self.scenario, self.ratio(X, "posterior"))
 

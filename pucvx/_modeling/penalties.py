@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._features.bases import Applied, encoded_columns
 from .._program.operators import Entries
 from .._program.sets.balls import Balls
 from .._program.sets.box import Box
@@ -14,9 +15,7 @@ from .._task.checks import check_positive
 from .._task.errors import InputError
 
 
-def penalties(
-    n_features: int, columns: Sequence[str] | None, l1: Any, group_l1: Any, feature_groups: Any
-) -> tuple[Term, ...]:
+def penalties(features: Applied, l1: Any, group_l1: Any, feature_groups: Any) -> tuple[Term, ...]:
     """Return the terms that these arguments ask for.
 
     The finer sets come first: the certificate gives each in turn as much of the gradient as it
@@ -26,11 +25,11 @@ def penalties(
         check_positive("l1", l1, or_zero=True),
         check_positive("group_l1", group_l1, or_zero=True),
     )
-    coefficients = Entries(np.arange(n_features))
+    coefficients = Entries(np.arange(features.basis.size))
     terms = [Term("l1", coefficients, Box(-l1, l1))] if l1 else []
     if group_l1 or feature_groups is not None:
-        _check_order(feature_groups, columns)
-        group = _group_numbers(feature_groups, n_features)
+        _check_order(feature_groups, features.inputs.names)
+        group = _groups(feature_groups, features)
         balls = Balls(group, group_l1 * np.sqrt(np.bincount(group)))
         terms += [Term("group_l1", coefficients, balls)] if group_l1 else []
     return tuple(terms)
@@ -46,8 +45,17 @@ def _check_order(labels: Any, columns: Sequence[str] | None) -> None:
         )
 
 
-def _group_numbers(labels: Any, n_features: int) -> Array:
-    wanted = f"one label for each of the basis's {n_features} features, such as [0, 0, 1, ...]"
+def _groups(labels: Any, features: Applied) -> Array:
+    """Return each feature's group. The features of an encoded column can share its label."""
+    sources, count = encoded_columns(features.basis), features.inputs.count
+    if sources is None or np.size(np.asarray(labels, dtype=object)) == len(sources) != count:
+        return _group_numbers(labels, features.basis.size)
+    of_columns = np.arange(count) if labels is None else _group_numbers(labels, count, "column")
+    return np.unique(of_columns[sources], return_inverse=True)[1]
+
+
+def _group_numbers(labels: Any, n_features: int, what: str = "feature") -> Array:
+    wanted = f"one label for each of the basis's {n_features} {what}s, such as [0, 0, 1, ...]"
     if labels is None:
         raise InputError(f"group_l1 needs feature_groups: {wanted}.")
     values = np.asarray(labels, dtype=object)

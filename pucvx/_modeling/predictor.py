@@ -7,11 +7,11 @@ import numpy as np
 
 from .._features.maps import FeatureMap
 from .._measures.operating_point import OperatingPoint
-from .._task.arrays import Array, RowVector
-from .._task.data import PUData, check_prior, one_table
+from .._task.arrays import Array, Matrix, RowVector
+from .._task.checks import check_type
+from .._task.data import PUData, check_prior, one_table, read_again
 from .._task.errors import InputError
 from .._task.estimate import Estimate
-from .._task.matrices import check_names
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .model import Model
@@ -60,7 +60,7 @@ class Predictor:
 
     def decision_function(self, X: Any) -> RowVector:
         """Return a score for each row: positive means flagged. It is never clipped."""
-        return self._model.decision(self._model.output(X))
+        return self._model.decision(self._model.output(self._read(X)))
 
     def predict(self, X: Any) -> RowVector:
         """Return +1 for each flagged row and -1 for the others."""
@@ -68,11 +68,11 @@ class Predictor:
 
     def density_ratio(self, X: Any) -> RowVector:
         r"""Return the estimate of pos(x)/unl(x), clipped to its true range $[0, 1/\pi]$."""
-        return self._model.ratio(X)
+        return self._model.ratio(self._read(X))
 
     def posterior(self, X: Any) -> RowVector:
         """Return the probability that each row is positive, at the test prior."""
-        return self._model.posterior(X)
+        return self._model.posterior(self._read(X))
 
     def retarget(
         self,
@@ -113,9 +113,12 @@ class Predictor:
                 raise InputError("on is only used to meet a rate. Give one, such as recall=0.8.")
         return predictor_of(moved)
 
+    def _read(self, X: Any) -> Matrix:
+        return self._model.inputs.read(X)
+
     def _scored(self, on: PUData) -> tuple[Rows, Array]:
-        rows = one_table(on, "on", "retarget")
-        check_names("on", on.feature_names, self._model.inputs.names, "the training data")
+        check_type("on", on, PUData)
+        rows = one_table(read_again(on, self._model.inputs, "on"), "on", "retarget")
         rows = rows.take(np.flatnonzero(rows.weight))
         return rows, self._model.output(rows.X)
 

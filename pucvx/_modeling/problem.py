@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._program.certificate import certify
+from .._program.operators import Entries
 from .._program.program import Point, Program
 from .._program.report import KKTReport
+from .._program.sets.box import Inequality
+from .._program.term import Term
 from .._solvers.completion import completed
 from .._solvers.convex_concave import majorant
 from .._solvers.external.protocol import QP
@@ -61,7 +64,7 @@ class Problem:
         r"""Return the CVXPY expression $\phi(X) w + b$, with one entry for each row of `X`."""
         refuse_dask("output", X)
         blank = self._built.blank
-        return blank.basis.transform(blank.inputs.check(X)).copy() @ self.coef + self.intercept
+        return blank.basis.transform(blank.inputs.read(X)).copy() @ self.coef + self.intercept
 
     def subject_to(self, *constraints: Any) -> "Problem":
         """Return a new problem on the same variables, with more DCP constraints.
@@ -196,6 +199,16 @@ def statement_of(problem: Problem) -> Statement:
     """Return a problem with the user's terms, and each of their parameters at its present value."""
     built, terms = problem._built, problem._lazy.get("terms")
     return built.with_terms(terms.compiled(built.program.design)) if terms else built
+
+
+def with_floor(problem: Problem, index: int, floor: float) -> Problem:
+    """Return a builder's problem with a least value for one coefficient. It needs no CVXPY."""
+    built, term = (
+        problem._built,
+        Term("floor", Entries(np.array([index]), -1.0), Inequality(), -floor),
+    )
+    program = replace(built.program, terms=(*built.program.terms, term))
+    return Problem(replace(built, program=program))
 
 
 def _convex(what: str, program: Program) -> Program:

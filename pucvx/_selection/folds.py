@@ -1,6 +1,6 @@
 """Which rows tuning looks at, and which fold holds each one out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +18,14 @@ _INFLATION = 1.6
 
 def with_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Rows:
     """Assign folds, and drop the rows that have no weight."""
-    is_count = isinstance(cv, int | np.integer)
-    fold = _drawn_folds(rows, cv, rng) if is_count else _given_folds(rows, cv)
-    rows = replace(rows, fold=fold, inflation=_INFLATION)
-    return rows if rows.weight.all() else rows.take(np.flatnonzero(rows.weight))
+    if isinstance(cv, int | np.integer):
+        rows = replace(rows, fold=_drawn_folds(rows, cv, rng))
+    else:
+        rows = _with_splits(rows, cv)
+    rows = replace(rows, inflation=_INFLATION)
+    rows = rows if rows.weight.all() else rows.take(np.flatnonzero(rows.weight))
+    _check_folds(rows)
+    return rows
 
 
 def thinned(rows: Rows, most: int, rng: np.random.Generator) -> Callable[[Rows], Rows]:
@@ -40,6 +44,13 @@ def thinned(rows: Rows, most: int, rng: np.random.Generator) -> Callable[[Rows],
     return lambda rows: rows.take(index).reweighted(np.where(rows.marked[index], *scale))
 
 
+def evenly(rows: Rows) -> Rows:
+    """Return at most so many rows as it takes to see the quantiles and levels of their columns."""
+    return (
+        rows if len(rows) <= 20_000 else rows.take(np.linspace(0, len(rows) - 1, 20_000, dtype=int))
+    )
+
+
 def _drawn_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Array:
     fold, used = np.full(len(rows), -1), rows.weight > 0
     if cv < 2:
@@ -53,25 +64,70 @@ def _drawn_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Array:
         )
     if len(others) < 2:
         raise InputError("Cross-validation needs at least 2 unmarked rows. Add unlabeled rows.")
+    if rows.groups is not None:
+        return _dealt_groups(rows.groups, rows.marked, used, cv, rng)
     for group in (marked, others):
         fold[group] = rng.permutation(len(group)) % cv
     return fold
 
 
-def _given_folds(rows: Rows, cv: Any) -> Array:
-    fold, used = np.full(len(rows), -1), rows.weight > 0
+def _dealt_groups(
+    groups: Array, marked: Array, used: Array, cv: int, rng: np.random.Generator
+) -> Array:
+    """Deal the groups out to the folds like cards, those with the most marks first."""
+    marks, sizes = np.bincount(groups, marked & used), np.bincount(groups, used)
+    if (count := np.count_nonzero(marks)) < cv:
+        raise InputError(
+            f"cv={cv} needs marked positives in at least {cv} groups, but they lie in {count}. "
+            "Lower cv, or pass finer groups."
+        )
+    return (np.argsort(np.lexsort((rng.random(len(marks)), -sizes, -marks))) % cv)[groups]
+
+
+def _with_splits(rows: Rows, cv: Any) -> Rows:
+    """Score each row in the first split that holds it out. A split with no such row is skipped."""
+    fold = np.full(len(rows), -1)
+    trains: list[Array] = []
+    for number, (train, test) in enumerate(_splits(rows, cv)):
+        owners = np.arange(len(rows)) if rows.groups is None else rows.groups
+        if np.isin(owners[test], owners[train]).any():
+            what = "a row" if rows.groups is None else "one of the groups"
+            raise InputError(
+                f"Split {number} of cv trains on {what} that it also holds out. Pass splits that "
+                "keep the two apart, such as those of GroupKFold, or a number of folds."
+            )
+        if (fresh := test & (fold < 0)).any():
+            fold[fresh] = len(trains)
+            trains.append(train)
+    is_plain = fold.min() >= 0 and all(
+        (train == (fold != k)).all() for k, train in enumerate(trains)
+    )
+    return replace(rows, fold=fold, trains=None if is_plain else np.transpose(trains))
+
+
+def _splits(rows: Rows, cv: Any) -> Iterator[Array]:
+    """Yield the masks of the rows that each split trains on and holds out."""
     try:
-        splits = cv.split(rows.X, rows.marked) if hasattr(cv, "get_n_splits") else cv
-        for number, (train, test) in enumerate(splits):
-            fresh, fold[test] = (fold[test] < 0).all(), number
-            if not fresh or not np.array_equal(np.sort(train), np.flatnonzero(fold != number)):
-                raise ValueError("a split holds a row out twice, or does not train on the rest")
-        if fold.min() < 0 or any(len(set(fold[g & used])) < 2 for g in (rows.marked, ~rows.marked)):
-            raise ValueError("a row is never held out, or a split has one class to train on")
+        groups = () if rows.groups is None else (rows.groups,)
+        splits = cv.split(rows.X, rows.marked, *groups) if hasattr(cv, "get_n_splits") else cv
+        for train, test in splits:
+            masks = np.zeros((2, len(rows)), dtype=bool)
+            masks[0, train] = masks[1, test] = True
+            yield masks
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(
-            "cv must be a number of folds, a splitter such as StratifiedKFold, or a list of "
-            f"(train, test) indices that holds out each row once ({error}). For groups, pass "
-            "list(splitter.split(X, y, groups))."
+            "cv must be a number of folds, a splitter such as TimeSeriesSplit, or a list of "
+            f"(train, test) positions ({error}). A splitter by group needs fit(groups=...)."
         ) from error
-    return fold
+
+
+def _check_folds(rows: Rows) -> None:
+    for kind, mask in {"marked": rows.marked, "unmarked": ~rows.marked}.items():
+        if (mask & (rows.fold >= 0)).sum() < 2:
+            raise InputError(f"cv holds out fewer than 2 {kind} rows. Hold out more.")
+        for fold in rows.folds:
+            if not (mask & rows.training(fold)).any():
+                raise InputError(
+                    f"Split {fold} of cv has no {kind} row to train on. Use fewer splits, or finer "
+                    "groups; or shuffle rows that are sorted by their label."
+                )

@@ -13,7 +13,6 @@ from .._features.maps import ChainMap, FeatureMap, GaussianMap
 from .._task.checks import check_positive
 from .._task.data import two_samples
 from .._task.errors import InputError
-from .._task.matrices import check_columns
 from .search import Search
 
 #: The automatic kernel widths, as multiples of the median distance between rows.
@@ -54,23 +53,25 @@ class Bases:
             raise InputError(
                 "basis is already fitted, which only the builders take. Pass an unfitted one."
             )
-        self._scaler, self._whiten = search.scaler, getattr(basis, "whiten", None)
+        self._scaler: Any = search.scaler
+        self._whiten = getattr(basis, "whiten", None)
         if isinstance(basis, str) and basis == "gaussian":
             basis = GaussianBasis(random_state=search.rng)
         self._widths: list[float] = []
-        rows = two_samples(replace(search.sample, X=search.scaler.transform(search.sample.X)))
+        sample = search.sample
+        if isinstance(basis, str) and basis == "additive":  # it has its own scale, of ranks
+            self._scaler, sample = None, search.rows
+        else:
+            sample = sample.with_features(search.scaler.transform(sample.X))
+        rows = two_samples(sample)
         if not isinstance(basis, GaussianBasis):
             if not is_auto(width):
                 raise InputError("width applies to a Gaussian basis only. Set basis='gaussian'.")
             self._fitted = fit_basis(basis, rows)
             return
         if basis.centers is not None:  # they are given in input units
-            basis = replace(
-                basis,
-                centers=search.scaler.transform(
-                    check_columns("centers", basis.centers, rows.n_features, None, "X")
-                ),
-            )
+            centers = search.rows.schema.read(basis.centers, "centers", "the basis")
+            basis = replace(basis, centers=search.scaler.transform(centers))
         self._fitted = fitted = fit_basis(replace(basis, whiten=False), rows)
         assert isinstance(fitted, GaussianMap)
         if is_auto(width):
@@ -81,7 +82,7 @@ class Bases:
     def each(self, *, whiten: bool) -> Iterator[tuple[dict[str, Any], FeatureMap]]:
         """Yield each basis with its settings. `whiten` yields to a `GaussianBasis`'s own choice."""
         if not isinstance(self._fitted, GaussianMap) or not self._widths:
-            yield {}, ChainMap(self._scaler, self._fitted)
+            yield {}, self._fitted if self._scaler is None else ChainMap(self._scaler, self._fitted)
             return
         whiten = whiten if self._whiten is None else self._whiten
         for width in self._widths:

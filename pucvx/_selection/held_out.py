@@ -36,12 +36,16 @@ class HeldOut:
         """
         rows, aligned = self.rows, np.empty(len(self.rows))
         final, *of_folds = outputs_of((model, *self.models), rows.X).T
-        for fold, own in zip(np.unique(rows.fold), of_folds, strict=True):
+        for fold, own in zip(rows.folds, of_folds, strict=True):
             held = rows.fold == fold
-            seen = rows.unlabeled & ~held
+            seen = rows.unlabeled & rows.training(fold)
+            if 2 * seen.sum() <= (rows.unlabeled & held).sum():  # as in the first of a time series
+                seen = rows.unlabeled & held
             knots, images = _matched(own[seen], final[seen], rows.weights["U"][seen])
             aligned[held] = _extended(self.outputs[held], knots, images)
-        return HeldOut(replace(rows, X=None, names=None), self.models, aligned)
+        return HeldOut(
+            replace(rows.with_features(None), groups=None, trains=None), self.models, aligned
+        )
 
 
 def _matched(source: Array, target: Array, weights: Array) -> tuple[Array, Array]:

@@ -1,19 +1,24 @@
 """The bases that `PUClassifier` chooses from, and how they learn which inputs matter."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
+from .._features.encoding import encoded, ranked
 from .._features.kernel_features import KernelFeatures
 from .._features.maps import ChainMap, FeatureMap, LinearMap
+from .._features.scaling import WIDE
 from .._modeling.problem import Problem
 from .._task.arrays import Array, Matrix
+from .folds import evenly
 from .search import Search, Setting, Trial
 
 #: Kernel widths, as multiples of the median distance between rows.
 _WIDTHS = (1.0, 0.5, 0.25)
+#: So many levels of a column get an indicator, and of this height, beside ranks of variance 1.
+_LEVELS, _LEVEL_HEIGHT = 30, 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +32,13 @@ class Kernels:
     @classmethod
     def plain(cls, search: Search) -> "Kernels":
         """Return kernels that treat all inputs alike."""
-        if _is_wide_and_sparse(search.sample.X):
+        if is_wide_and_sparse(search.sample.X):
             return cls(search, None)
+        if search.scale or (search.scale is None and not sparse.issparse(search.rows.X)):
+            some = evenly(search.rows)
+            search = replace(
+                search, scaler=encoded(some.schema, some.X, ranked, _LEVELS, _LEVEL_HEIGHT)
+            )
         return cls(search, _features(search, np.ones(search.scaler.size)))
 
     def stretched(self, trials: list[Trial]) -> "Kernels":
@@ -47,7 +57,7 @@ class Kernels:
             for trial in trials
         ]
         overall, *own = map(_stretch, np.sum(each, axis=0))
-        final, folds = _features(self.search, overall), np.unique(self.search.sample.fold)
+        final, folds = _features(self.search, overall), self.search.sample.folds
         return Kernels(
             self.search, final, dict(zip(folds, map(final.restretched, own), strict=True))
         )
@@ -82,5 +92,6 @@ def _stretch(relevance: Array) -> Array:
     return np.sqrt(relevance / (np.mean(relevance) or 1.0) + 0.02)
 
 
-def _is_wide_and_sparse(X: Matrix) -> bool:
-    return sparse.issparse(X) and X.shape[1] > min(1000, X.shape[0])
+def is_wide_and_sparse(X: Matrix) -> bool:
+    """Tell whether rows are like text, on which a linear model is the best that we have."""
+    return sparse.issparse(X) and X.shape[1] > min(WIDE, X.shape[0])

@@ -13,30 +13,51 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy import special
 
+from .._features.encoding import bent, encoded, ordered
+from .._features.maps import FeatureMap
 from .._modeling.builders import risk_problem
 from .._modeling.links import RiskLink
 from .._modeling.model import Model, outputs_of
-from .._modeling.predictor import read_as
+from .._modeling.predictor import model_of, read_as
 from .._task.arrays import Array
 from .._task.rows import Rows
 from .._task.scenario import Scenario
+from .blend import Member, blend
 from .criteria import log_likelihood
-from .kernels import Kernels
-from .search import Outcome, Search, Trial
+from .folds import evenly
+from .kernels import Kernels, is_wide_and_sparse
+from .search import Outcome, Search, Setting, Trial
+from .trees import FEW_LEVELS, forest_member
 
 #: What is left of a row's weight where the posterior is 1.
 _LEAST_WEIGHT = 0.1
 #: So many of a round's best trials are averaged to guide the next.
 _GUIDES = 4
+_ADDITIVE_FEATURES = 700
+
+
+def fit(search: Search, scenario: Scenario) -> Outcome:
+    """Fit the members, and blend them for `scenario`. The trials are those of the kernels."""
+    prior, judge = scenario.train_prior, partial(log_likelihood, scenario.train_prior)
+    trials, members = _members(search, prior)
+    posterior = special.expit(members[0].scores)
+    rows, tilted = _reweighted(search.validation.scored, prior, posterior)
+    solution, held_out = blend(search, members, rows, _builder(tilted), judge)
+    # Whatever the weights, the output is the log-odds at the training prior.
+    link, plain = RiskLink("logistic", Scenario(prior)), Scenario(prior)
+    models = tuple(replace(model, link=link, scenario=plain) for model in held_out.models)
+    return Outcome(trials, read_as(solution, link, scenario), replace(held_out, models=models))
 
 
 def tune(search: Search, train_prior: float) -> list[Trial]:
-    """Return the last round's trials, best first."""
+    """Return the kernels' trials of the last round, best first."""
     kernels = Kernels.plain(search)
-    trials = _round(search, train_prior, kernels, [], "round 1 of 3")
-    trials = _round(search, train_prior, kernels, trials, "round 2 of 3")
-    return _round(search, train_prior, kernels.stretched(_best(trials)), trials, "round 3 of 3")
+    trials = _round(search, train_prior, kernels.settings, [], "kernels, 1 of 3")
+    trials = _round(search, train_prior, kernels.settings, trials, "kernels, 2 of 3")
+    kernels = kernels.stretched(_best(trials))
+    return _round(search, train_prior, kernels.settings, trials, "kernels, 3 of 3")
 
 
 def rank(search: Search) -> Array:
@@ -49,31 +70,51 @@ def rank(search: Search) -> Array:
     weights = {"P": rows.on_positive, "U": rows.on_positive + rest / rest.sum()}
     search = replace(search, sample=replace(rows, weights=weights, single_sample=True))
     kernels = Kernels.plain(search)
-    first = _best(_round(search, 0.5, kernels, [], "prior, 1 of 2"))
-    second = _best(_round(search, 0.5, kernels.stretched(first), [], "prior, 2 of 2"))
+    first = _best(_round(search, 0.5, kernels.settings, [], "prior, 1 of 2"))
+    second = _best(_round(search, 0.5, kernels.stretched(first).settings, [], "prior, 2 of 2"))
     # The two rounds err differently, and their mean has a purer top than either.
-    return _held_out_mean(search, first + second, lambda model, output: output)
+    return _held_out_mean(search, search.rows, first + second, lambda model, output: output)
 
 
-def finish(search: Search, scenario: Scenario, trials: list[Trial]) -> Outcome:
-    """Solve the best setting on all rows, with weights renewed once more, for `scenario`."""
-    rows, prior, best = search.rows, scenario.train_prior, trials[0]
-    posterior = _held_out_mean(search, _best(trials), Model.training_posterior)
-    rows, tilted = _reweighted(rows, prior, posterior)
-    setting = replace(best.setting, build=_builder(tilted))
-    solution = replace(search, rows=rows).solve(setting, best.lam)
-    # Whatever the weights, the output is the log-odds at the training prior.
-    solution = read_as(solution, RiskLink("logistic", Scenario(prior)), scenario)
-    return Outcome(trials, solution, search.validate(best, setting, rows))
+def _members(search: Search, prior: float) -> tuple[list[Trial], list[Member]]:
+    trials = tune(search, prior)
+    # The weights are renewed once more for the final solves.
+    posterior = _held_out_mean(search, search.rows, _best(trials), Model.training_posterior)
+    rows, tilted = _reweighted(search.rows, prior, posterior)
+
+    def member(best: Trial, fitted_on: Rows) -> Member:
+        setting = replace(best.setting, build=_builder(tilted))
+        solution = replace(search, rows=fitted_on).solve(setting, best.lam)
+        if (trial := search.refolded(best, setting, rows)).failure is not None:
+            raise trial.failure
+        return Member.of(model_of(solution), trial.held_out)
+
+    members = [member(trials[0], rows)]
+    if is_wide_and_sparse(rows.X):
+        return trials, members
+    some = evenly(rows)
+    if (curves := _additive(some)) is not None:
+        tried = _round(search, prior, lambda build: [Setting({}, curves, build)], trials, "curves")
+        members.append(member(tried[0], search.thin(rows)))
+    encoding = encoded(some.schema, some.X, ordered, FEW_LEVELS)
+    return trials, [*members, forest_member(search, encoding, prior)]
+
+
+def _additive(rows: Rows) -> FeatureMap | None:
+    """Return the finest additive basis that is small enough to be quick, if any is."""
+    for pieces, levels in (8, 100), (4, 30), (2, 10):
+        basis = encoded(rows.schema, rows.X, partial(bent, pieces=pieces), levels)
+        if basis.size <= _ADDITIVE_FEATURES:
+            return basis
+    return None
 
 
 def _held_out_mean(
-    search: Search, trials: list[Trial], read: Callable[[Model, Array], Array]
+    search: Search, rows: Rows, trials: list[Trial], read: Callable[[Model, Array], Array]
 ) -> Array:
-    """Return for every row the mean reading of the trials' models that held it out."""
-    rows, mean = search.rows, np.empty(len(search.rows))
-    # No model has seen a fold that is missing from the sample, so any can score it.
-    tuned = np.unique(search.sample.fold)
+    """Return for each of the `rows` the mean reading of the trials' models that held it out."""
+    # Any model may score a fold that the sample lacks, or the rows that no fold holds out.
+    mean, tuned = np.empty(len(rows)), search.sample.folds
     numbers = np.searchsorted(tuned, rows.fold) % len(tuned)
     for number in range(len(tuned)):
         held, models = numbers == number, [each.held_out.models[number] for each in trials]
@@ -83,14 +124,17 @@ def _held_out_mean(
 
 
 def _round(
-    search: Search, prior: float, kernels: Kernels, guides: list[Trial], title: str
+    search: Search,
+    prior: float,
+    settings: Callable[[partial], list[Setting]],
+    guides: list[Trial],
+    title: str,
 ) -> list[Trial]:
     rows, tilted = search.sample, prior
     if guides:
-        posterior = np.mean([trial.held_out.posterior for trial in _best(guides)], axis=0)
+        posterior = _held_out_mean(search, rows, _best(guides), Model.training_posterior)
         rows, tilted = _reweighted(rows, prior, posterior)
-    settings = kernels.settings(_builder(tilted))
-    return search.run(settings, partial(log_likelihood, prior), title, rows)
+    return search.run(settings(_builder(tilted)), partial(log_likelihood, prior), title, rows)
 
 
 def _best(trials: list[Trial]) -> list[Trial]:

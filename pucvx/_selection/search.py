@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -10,14 +11,13 @@ from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._features.bases import Applied
-from .._features.inputs import Inputs
 from .._features.maps import FeatureMap, LinearMap
-from .._features.scaling import fit_scaler
+from .._features.scaling import check_scale, check_variety, fit_scaler
 from .._modeling.path import Path
 from .._modeling.predictor import model_of
 from .._modeling.problem import Problem, statement_of
 from .._modeling.solution import Solution
-from .._task.arrays import Array, column_moments
+from .._task.arrays import column_moments
 from .._task.checks import check_random_state
 from .._task.data import two_samples
 from .._task.errors import InfeasibleError, InputError, SolveError, UnboundedError
@@ -47,7 +47,7 @@ class Setting:
     """
 
     params: dict[str, Any]
-    basis: FeatureMap
+    basis: Any
     build: Callable[..., Problem]
     lams: Sequence[float] | None = None
     constraints: Callable[[Problem], Any] | None = None
@@ -78,11 +78,14 @@ class Trial:
 class Search:
     """What every search starts from: all rows, the `sample` to tune on, and how to run.
 
-    `arguments` are those that the user can set, and so the only ones that advice may name.
+    `thin` takes the rows to validate on from all, however they are weighted. `scale` is None for
+    "auto". `arguments` are those that the user can set, and so the only ones that advice may name.
     """
 
     rows: Rows
     sample: Rows
+    thin: Callable[[Rows], Rows]
+    scale: bool | None
     scaler: FeatureMap
     rng: np.random.Generator
     arguments: Collection[str]
@@ -106,10 +109,17 @@ class Search:
             raise InputError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
         rng = check_random_state(random_state)
         rows = with_folds(rows, cv, rng)
-        sample, scaler = thinned(rows, _TUNING_ROWS, rng)(rows), fit_scaler(rows, scale)
+        sample, scale = thinned(rows, _TUNING_ROWS, rng)(rows), check_scale(scale)
+        thin, scaler = thinned(rows, _VALIDATION_ROWS, rng.spawn(1)[0]), fit_scaler(rows, scale)
+        check_variety(rows, scaler)
         if not isinstance(scaler, LinearMap):  # then scaling is no remedy
             arguments = set(arguments) - {"scale"}
-        return cls(rows, sample, scaler, rng, arguments, n_jobs, bool(verbose))
+        return cls(rows, sample, thin, scale, scaler, rng, arguments, n_jobs, bool(verbose))
+
+    @cached_property
+    def validation(self) -> Rows:
+        """The rows on whose held-out outputs the chosen model is judged."""
+        return self.thin(self.rows)
 
     def run(
         self, settings: list[Setting], judge: Judge, title: str, training: Rows | None = None
@@ -119,7 +129,7 @@ class Search:
         `training` is the sample with other weights, to fit on. Judging keeps the sample's own.
         """
         rows = self.sample if training is None else training
-        shared = rows, replace(self.sample, X=None, names=None), judge, self.arguments
+        shared = rows, self.sample.with_features(None).scored, judge, self.arguments
         jobs = (delayed(_walk_path)(setting, *shared) for setting in settings)
         paths = Parallel(self.n_jobs, return_as="generator")(jobs)
         if self.verbose:
@@ -144,23 +154,23 @@ class Search:
                 if trials[0].failure is not None:
                     raise
 
-    def validate(
-        self, best: Trial, setting: Setting | None = None, training: Rows | None = None
-    ) -> HeldOut:
-        """Return held-out outputs that speak for the final model, with the rows' columns.
+    def validate(self, best: Trial) -> HeldOut:
+        """Return held-out outputs that speak for the final model, with the rows' columns."""
+        if (trial := self.refolded(best, best.setting, self.rows)).failure is None:
+            return trial.held_out
+        return replace(best.held_out, rows=self.sample.scored)
+
+    def refolded(self, best: Trial, setting: Setting, training: Rows) -> Trial:
+        """Return a trial on the validation rows, for the final `setting` and weighted `training`.
 
         If tuning left rows out, its models are weaker than the final one, so the folds are solved
-        again on more. `setting` and `training` are the final solve's, if they are not tuning's.
+        again on more.
         """
-        if self.sample is not self.rows:
-            thin = thinned(self.rows, _VALIDATION_ROWS, self.rng)
-            rows = thin(self.rows)
-            setting = replace(setting or best.setting, lams=[best.lam])
-            fitted = rows if training is None else thin(training)
-            (trial,) = _walk_path(setting, fitted, rows, lambda _: 0.0, self.arguments)
-            if trial.failure is None:
-                return trial.held_out
-        return replace(best.held_out, rows=self.sample)
+        judged = self.validation.scored
+        if self.sample is self.rows:
+            return replace(best, held_out=replace(best.held_out, rows=judged))
+        setting = replace(setting, lams=[best.lam])
+        return _walk_path(setting, self.thin(training), judged, lambda _: 0.0, self.arguments)[0]
 
 
 class Outcome(NamedTuple):
@@ -189,11 +199,11 @@ def _walk_path(
 ) -> list[Trial]:
     """Try each `lam` from the largest down; the features and warm starts serve them all."""
     paths, parts, lams = [], [], None
-    for held, basis, features in _folds(setting, rows):
+    for fold, basis, features in _folds(setting, rows):
         lams = lams or _lams(setting, features)
-        problem = setting.build(two_samples(features, ~held), basis=basis)
+        problem = setting.build(two_samples(features, rows.training(fold)), basis=basis)
         paths.append(setting.path(problem, lams, _FOLD_TOL, arguments))
-        parts.append((held, features.X[held]))
+        parts.append((judged.fold == fold, features.X[rows.fold == fold]))
     trials: list[Trial] = []
     for lam in lams or ():
         try:
@@ -203,7 +213,7 @@ def _walk_path(
         except SolveError as error:
             trials.append(Trial(setting, lam, failure=error))
         else:
-            outputs = np.empty(len(rows))
+            outputs = np.empty(len(judged))
             for model, (held, X) in zip(models, parts, strict=True):
                 outputs[held] = X @ model.coef + model.intercept
             held_out = HeldOut(judged, models, outputs)
@@ -213,13 +223,13 @@ def _walk_path(
     return trials
 
 
-def _folds(setting: Setting, rows: Rows) -> Iterator[tuple[Array, Applied, Rows]]:
-    """Yield each fold's held-out mask, its basis, and all rows with that basis's features."""
-    inputs, last, features = Inputs(rows.X.shape[1], rows.names), None, rows
-    for fold in np.unique(rows.fold):
+def _folds(setting: Setting, rows: Rows) -> Iterator[tuple[int, Applied, Rows]]:
+    """Yield each fold, its basis, and all rows with that basis's features."""
+    last, features = None, rows
+    for fold in rows.folds:
         if (basis := setting.fold_bases.get(fold, setting.basis)) is not last:
-            last, features = basis, replace(rows, X=basis.transform(rows.X), names=None)
-        yield rows.fold == fold, Applied(basis, inputs), features
+            last, features = basis, rows.with_features(basis.transform(rows.X))
+        yield fold, Applied(basis, rows.schema), features
 
 
 def _lams(setting: Setting, features: Rows) -> list[float]:

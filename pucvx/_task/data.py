@@ -1,17 +1,21 @@
 """A sample of positives and a sample of unlabeled rows."""
 
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .arrays import Array, Matrix, RowVector, is_dask, read_only, stack_rows
+from .arrays import Array, Matrix, RowVector, is_dask, read_only, stack_rows, to_dense
 from .checks import check_type
 from .errors import InputError, import_extra
 from .estimate import estimate_in
-from .matrices import as_numbers, check_columns, check_matrix, check_weights, column_names
+from .matrices import as_numbers, check_weights
 from .rows import Rows
+from .tables.containers import Table, table_in, table_of_matrix
+from .tables.schema import Schema, matched, read_table
 
 #: Samples with more entries than this (64 MB) are viewed rather than copied.
 _COPY_LIMIT = 2**23
@@ -23,9 +27,10 @@ class PUData:
 
     Parameters
     ----------
-    positive, unlabeled : array-like, sparse matrix or Dask array
+    positive, unlabeled : data frame, array-like, sparse matrix or Dask array
         One row a case, with the same columns. They are never changed. A sample over 64 MB
-        is not copied, so leave it unchanged while it is in use.
+        is not copied, so leave it unchanged while it is in use. The attributes of these names
+        hold one number a cell: a date is its days since 1970, and a level of text is a code.
     positive_weight, unlabeled_weight : array-like, optional
         Non-negative row weights, normalised to sum to one within each sample.
 
@@ -33,8 +38,6 @@ class PUData:
     ----------
     marked : ndarray of bool or None
         Under single-sample sampling, which unlabeled rows are also the known positives.
-    feature_names : tuple of str or None
-        The column names, if the rows came as a data frame.
 
     Examples
     --------
@@ -47,7 +50,9 @@ class PUData:
     positive_weight: RowVector
     unlabeled_weight: RowVector
     marked: Array | None
-    feature_names: tuple[str, ...] | None
+    _schema: Schema
+    #: The cells of both samples as they came, if they are more than numbers.
+    _tables: tuple[Table, Table] | None
 
     def __init__(
         self,
@@ -57,9 +62,7 @@ class PUData:
         positive_weight: Any = None,
         unlabeled_weight: Any = None,
     ) -> None:
-        names = column_names(positive)
-        P = check_matrix("positive", positive)
-        U = check_columns("unlabeled", unlabeled, P.shape[1], names, "positive")
+        schema, (P, U), tables = _read_samples(positive, unlabeled)
         lazy = is_dask(P) or is_dask(U)
         hold = _hold_in_dask if lazy else _hold_in_memory
         P, positive_weight = hold("positive_weight", P, positive_weight)
@@ -70,7 +73,8 @@ class PUData:
             positive_weight=positive_weight,
             unlabeled_weight=unlabeled_weight,
             marked=None,
-            feature_names=names or column_names(unlabeled),
+            _schema=schema,
+            _tables=tables,
         )
 
     @classmethod
@@ -87,7 +91,7 @@ class PUData:
 
         Parameters
         ----------
-        X : array-like or sparse matrix
+        X : data frame, array-like or sparse matrix
             One row a case.
         y : array-like
             Two values: one marks the known positives, the other every other row.
@@ -106,15 +110,21 @@ class PUData:
         PUData(1 positive, 3 unlabeled, 1 features)
         """
         refuse_dask("PUData.from_labels", X, y)
-        rows = Rows.read(
-            y, sampling, pos_label, sample_weight, check_matrix("X", X), column_names(X)
-        )
-        parts = two_samples(rows)
-        weights = {name: getattr(parts, name) for name in ("positive_weight", "unlabeled_weight")}
-        data = cls(parts.positive, parts.unlabeled, **weights)
-        marked = read_only(rows.marked) if rows.single_sample else None
-        vars(data).update(marked=marked, feature_names=rows.names)
+        table = table_in("X", X)
+        rows = Rows.read(y, sampling, pos_label, sample_weight, X if table is None else table)
+        data = two_samples(rows)
+        for name in ("positive", "unlabeled"):
+            vars(data)[name] = _held(getattr(data, name))
+        if rows.single_sample:
+            vars(data)["marked"] = read_only(rows.marked)
+        if table is not None and not rows.schema.is_plain:
+            vars(data)["_tables"] = table.rows(rows.marked), table.rows(rows.unlabeled)
         return data
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The column names, if the rows came as a data frame."""
+        return self._schema.names
 
     @property
     def n_features(self) -> int:
@@ -138,9 +148,40 @@ def two_samples(rows: Rows, chosen: Array | bool = True) -> PUData:
         positive_weight=check_weights("positive_weight", rows.weights["P"][p], p.sum()),
         unlabeled_weight=check_weights("unlabeled_weight", rows.weights["U"][u], u.sum()),
         marked=None,
-        feature_names=rows.names,
+        _schema=rows.schema,
+        _tables=None,
     )
     return data
+
+
+def schema_of(data: PUData) -> Schema:
+    """Return the schema that has read the samples."""
+    return data._schema
+
+
+def transformed(data: PUData, transform: Callable[[Matrix], Matrix]) -> PUData:
+    """Return the samples with their rows turned into plain features."""
+    P, U = transform(data.positive), transform(data.unlabeled)
+    return _changed(data, positive=P, unlabeled=U, _schema=Schema(P.shape[1]))
+
+
+def as_given(data: PUData) -> PUData:
+    """Return the samples with their text, dates and gaps as the user gave them."""
+    if data._tables is None:
+        return data
+    P, U = (table.objects() for table in data._tables)
+    return _changed(data, positive=P, unlabeled=U, _schema=replace(data._schema, raw=True))
+
+
+def read_again(data: PUData, schema: Schema, name: str) -> PUData:
+    """Return the argument `name` as a model's `schema` reads it."""
+    samples: Sequence[Any] = data._tables or (data.positive, data.unlabeled)
+    if data._tables is None and data._schema.labels:
+        samples = [
+            replace(table_of_matrix(to_dense(X)), labels=data._schema.labels) for X in samples
+        ]
+    P, U = (schema.read(X, name) for X in samples)
+    return _changed(data, positive=P, unlabeled=U, _schema=schema)
 
 
 def one_table(data: PUData, name: str = "data", job: str = "Estimating a prior") -> Rows:
@@ -148,11 +189,11 @@ def one_table(data: PUData, name: str = "data", job: str = "Estimating a prior")
     check_type(name, data, PUData)
     refuse_dask(job, data.positive)
     if data.marked is not None:
-        return Rows.of(data.marked, data.unlabeled_weight, True, data.unlabeled)
+        return Rows.of(data.marked, data.unlabeled_weight, True, data.unlabeled, data._schema)
     weights = [w * len(w) for w in (data.positive_weight, data.unlabeled_weight)]
     marked = np.repeat([True, False], [len(w) for w in weights])
     X = stack_rows([data.positive, data.unlabeled])
-    return Rows.of(marked, np.concatenate(weights), False, X)
+    return Rows.of(marked, np.concatenate(weights), False, X, data._schema)
 
 
 def distinct_samples(data: PUData) -> list[tuple[Matrix, Array]]:
@@ -194,13 +235,41 @@ def refuse_dask(what: str, *arrays: Any) -> None:
         raise dask_refusal(what)
 
 
+def _changed(data: PUData, **changes: Any) -> PUData:
+    result = copy.copy(data)
+    vars(result).update(changes, _tables=None)
+    return result
+
+
+def _read_samples(positive: Any, unlabeled: Any) -> tuple[Schema, Sequence[Matrix], Any]:
+    """Return one schema for both samples, the samples as it reads them, and their cells."""
+    P, U = table_in("positive", positive), table_in("unlabeled", unlabeled)
+    if P is None or U is None:  # then the table, if either is one, says what the columns are
+        given = {"positive": positive, "unlabeled": unlabeled}
+        first, second = list(given)[:: 1 if U is None else -1]
+        schema, matrix = read_table(first, given[first])
+        given |= {first: matrix, second: schema.read(given[second], second, first)}
+        return schema, list(given.values()), None
+    if P.labels and U.labels and P.shape[1] < U.shape[1]:
+        matched(P, U.labels, U.shape[1], "positive", "unlabeled")  # it names what is lacking
+    both = P.above(matched(U, P.labels, P.shape[1], "unlabeled", "positive"))
+    schema, matrix = read_table("positive and unlabeled", both)
+    parts = slice(P.shape[0]), slice(P.shape[0], None)
+    tables = None if schema.is_plain else tuple(map(both.rows, parts))
+    return schema, [matrix[part] for part in parts], tables
+
+
 def _hold_in_memory(name: str, X: Matrix, weight: Any) -> tuple[Matrix, RowVector]:
     weight = check_weights(name, None if weight is None else as_numbers(name, weight), X.shape[0])
+    return _held(X), weight
+
+
+def _held(X: Matrix) -> Matrix:
     if sparse.issparse(X):
-        return (X.copy() if X.nnz <= _COPY_LIMIT else X), weight
+        return X.copy() if X.nnz <= _COPY_LIMIT else X
     if X.size <= _COPY_LIMIT or not X.flags.forc:
         X = np.array(X, order="C")
-    return read_only(X), weight
+    return read_only(X)
 
 
 def _hold_in_dask(name: str, X: Matrix, weight: Any) -> tuple[Matrix, RowVector]:

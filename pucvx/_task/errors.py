@@ -49,12 +49,12 @@ class PucvxWarning(UserWarning):
     """A result was computed, but there is a reason to distrust it."""
 
 
-def warn(message: str) -> None:
-    """Give a `PucvxWarning` at the line that called into the package."""
+def warn(message: str, category: type[Warning] = PucvxWarning) -> None:
+    """Give a warning at the line that called into the package."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("pucvx."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, PucvxWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def install_command(extra: str) -> str:

@@ -8,6 +8,8 @@ import numpy as np
 from .arrays import Array
 from .errors import InputError, warn
 from .matrices import as_numbers, check_weights
+from .tables.cells import Cells, code_of, folded, is_missing
+from .tables.containers import vector_of
 
 _TWO_VALUES = "Use one value for the known positives and one for every other row."
 
@@ -15,21 +17,57 @@ _TWO_VALUES = "Use one value for the known positives and one for every other row
 def label_values(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
     """Return `y` as a vector, and its distinct values in sorted order. X has `n_rows`."""
     try:
-        labels = np.asarray(y)
+        labels = vector_of(y)
     except ValueError as error:
         raise InputError("y must be 1-D, one label a row, but is ragged.") from error
     if labels.ndim != 1:
         raise InputError(f"y must be 1-D, one label a row, but has shape {labels.shape}.")
     if n_rows not in (None, len(labels)):
         raise InputError(f"y has {len(labels)} labels, but X has {n_rows} rows.")
+    _refuse_gaps(labels)
     try:
         classes = np.unique(labels)
-        missing = bool((classes != classes).any())
     except TypeError:
-        missing = True
-    if missing:
-        raise InputError(f"y has missing values (NaN) or mixes types. {_TWO_VALUES}")
-    return labels, classes
+        raise InputError(f"y mixes types, such as numbers and text. {_TWO_VALUES}") from None
+    if len(classes) < 2 or not isinstance(classes[0], str):
+        return labels, classes
+    return _in_one_spelling(labels)
+
+
+def as_label(value: Any, classes: Array) -> Any:
+    """Return the one of `classes` that differs from `value` in case or spaces at most, if any."""
+    values = classes.tolist()
+    if value in values or not isinstance(value, str):
+        return value
+    return next((v for v in values if isinstance(v, str) and folded(v) == folded(value)), value)
+
+
+def _refuse_gaps(labels: Array) -> None:
+    if labels.dtype.kind in "OUST":
+        items = labels.tolist()
+        gaps = np.array([_is_no_label(item) for item in items], dtype=bool)
+    else:
+        gaps = labels != labels
+    if gaps.any():
+        raise InputError(
+            f"y has missing values (NaN or blank) in {gaps.sum()} of {len(gaps)} rows, the first "
+            f"at position {np.argmax(gaps)}. Drop the rows that are empty, and give a label of "
+            "their own to those that are merely unmarked, as with y.fillna(0) or y == 'yes'."
+        )
+
+
+def _is_no_label(value: Any) -> bool:
+    if isinstance(value, str | bytes):  # a gap turns into such text when a column is cast
+        return value.strip().lower() in ("", b"", "nan", "<na>")
+    return is_missing(value)
+
+
+def _in_one_spelling(labels: Array) -> tuple[Array, Array]:
+    """Give labels that differ only in case or spaces their commonest spelling."""
+    classes, index, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    usual = {folded(classes[i]): classes[i] for i in np.argsort(counts, kind="stable")}
+    spellings = np.array([usual[folded(value)] for value in classes], dtype=labels.dtype)
+    return spellings[index], np.unique(spellings)
 
 
 def are_numbers(classes: Array) -> bool:
@@ -53,7 +91,7 @@ def positive_label(classes: Array, pos_label: Any) -> Any:
                 "Name the one that does with pos_label."
             )
         return values[1]
-    if np.ndim(pos_label) or pos_label not in values:
+    if np.ndim(pos_label) or (pos_label := as_label(pos_label, classes)) not in values:
         raise InputError(f"pos_label={pos_label!r} is not in y. Choose one of {values}.")
     return pos_label
 
@@ -74,6 +112,9 @@ def read_flags(y: Any, y_pred: Any, pos_label: Any) -> Array:
         raise InputError(f"y_pred has shape {predicted.shape}, but y has {labels.shape}.")
     if predicted.dtype == bool and labels.dtype != bool:
         return predicted
+    if predicted.dtype.kind in "OU":
+        distinct, index = np.unique(predicted, return_inverse=True)
+        predicted = np.array([as_label(value, classes) for value in distinct.tolist()])[index]
     values = set(predicted.tolist())
     if values <= set(classes.tolist()):
         if values <= {-1, 1} and positive != 1 and (1 in values or positive == -1):
@@ -103,12 +144,13 @@ def read_marks(y: Any, classes: Array, pos_label: Any, n_rows: int) -> Array:
     if y is None:
         return np.zeros(n_rows, dtype=bool)
     labels, found = label_values(y, n_rows)
-    if strangers := [value for value in found.tolist() if value not in classes.tolist()]:
+    known = [as_label(value, classes) for value in found.tolist()]
+    if strangers := [value for value in known if value not in classes.tolist()]:
         raise InputError(
             f"y has the label {strangers[0]!r}, but the model was fitted on {classes.tolist()}. "
             "Label the rows as in fit."
         )
-    return labels == pos_label
+    return np.isin(labels, found[[value == pos_label for value in known]])
 
 
 def true_labels(name: str, values: Any) -> Array:
@@ -125,3 +167,17 @@ def true_labels(name: str, values: Any) -> Array:
                 f"row, and compare other labels with the positive one, as in {name} == 'yes'."
             )
     return labels.astype(bool)
+
+
+def read_groups(groups: Any, n_rows: int) -> Array:
+    """Return a number from zero up for each row's group."""
+    vector = vector_of(groups)
+    if vector.shape != (n_rows,):
+        raise InputError(f"groups must hold one value a row, ({n_rows},); got {vector.shape}.")
+    cells = Cells.of("groups", vector)
+    if None in cells.values:
+        position = np.argmax(cells.of_row == cells.values.index(None))
+        raise InputError(f"groups has a gap at position {position}. Give every row a group.")
+    if vector.dtype.kind in "iu":  # long identifiers differ in more digits than a float has
+        return cells.of_row
+    return np.unique(list(map(code_of, cells.values)), return_inverse=True)[1][cells.of_row]

@@ -1,4 +1,4 @@
-"""Validation of feature matrices, their column names and their row weights."""
+"""Validation of feature matrices and of their row weights."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,21 +9,16 @@ from scipy import sparse
 from .arrays import Array, Matrix, RowVector, is_dask, read_only
 from .errors import InputError
 
-_IMPUTE = "Drop or impute such values first, for example with sklearn.impute.SimpleImputer."
-_ENCODE = "Encode it first, for example with sklearn.preprocessing.OneHotEncoder."
-
-
-def column_names(X: Any) -> tuple[str, ...] | None:
-    """Return the column names of a data frame, or None if it has no text names."""
-    names = tuple(getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
+_IMPUTE = "Drop or fill in such values, or fit on a data frame, whose gaps are learned from."
 
 
 def check_matrix(name: str, X: Any) -> Matrix:
     """Return `X` as a finite float64 matrix: NumPy, CSR, or Dask cut by rows alone."""
     if is_dask(X):
         return _check_dask(name, X)
-    matrix = X if sparse.issparse(X) else _as_array(name, X)
+    if np.ma.is_masked(X):
+        raise InputError(f"{name} has masked entries. {_IMPUTE}")
+    matrix = X if sparse.issparse(X) else as_array(name, X)
     _check_layout(name, matrix)
     if sparse.issparse(matrix):
         matrix = sparse.csr_array(matrix, dtype=np.float64)
@@ -31,35 +26,24 @@ def check_matrix(name: str, X: Any) -> Matrix:
             matrix = matrix.copy()  # SciPy would sort the caller's arrays in place
             matrix.sum_duplicates()
     else:
-        matrix = _as_floats(name, matrix, column_names(X))
-    _check_finite(name, matrix, column_names(X))
+        matrix = as_numbers(name, matrix)
+    check_finite(name, matrix)
     return matrix
 
 
-def check_columns(
-    name: str, X: Any, width: int, names: Sequence[str] | None, reference: str
-) -> Matrix:
-    """Return `X` as by `check_matrix`, requiring the same columns as `reference` has."""
-    matrix = check_matrix(name, X)
-    if matrix.shape[1] != width:
+def check_columns(name: str, X: Any, width: int, reader: str) -> Matrix:
+    """Return `X` as by `check_matrix`, with the `width` that its `reader` needs."""
+    return check_width(name, check_matrix(name, X), width, reader)
+
+
+def check_width(name: str, X: Any, width: int, reader: str) -> Any:
+    """Return `X`, which must have `width` columns. The wording is scikit-learn's."""
+    if X.shape[1] != width:
         raise InputError(
-            f"{name} has {matrix.shape[1]} features, but {reference} has {width}. "
-            "Pass the same columns in the same order."
+            f"{name} has {X.shape[1]} features, but {reader} is expecting {width} features as "
+            "input. Pass the same columns in the same order."
         )
-    check_names(name, column_names(X), names, reference)
-    return matrix
-
-
-def check_names(
-    name: str, names: Sequence[str] | None, wanted: Sequence[str] | None, reference: str
-) -> None:
-    """Require the column `names` to be those that `reference` has, if both have any."""
-    for found, expected in zip(names or (), wanted or (), strict=False):
-        if found != expected:
-            raise InputError(
-                f"{name} has column {found!r} where {reference} has {expected!r}. "
-                "Pass the same columns in the same order."
-            )
+    return X
 
 
 def check_weights(name: str, weights: Any, n_rows: int) -> RowVector:
@@ -88,59 +72,39 @@ def as_numbers(name: str, values: Any) -> Array:
         raise InputError(f"{name} must hold numbers: {error}.") from error
 
 
-def _as_array(name: str, X: Any) -> Array:
-    if np.ma.is_masked(X):
-        raise InputError(f"{name} has masked entries. {_IMPUTE}")
+def as_array(name: str, X: Any) -> Array:
+    """Return `X` as an array of whatever type it has."""
     try:
         return np.asarray(X)
     except ValueError as error:
         raise InputError(f"{name} has rows of different lengths. Pass a 2-D table.") from error
 
 
-def _check_layout(name: str, X: Matrix) -> None:
+def check_shape(name: str, shape: tuple[int, ...]) -> None:
+    """Require the shape of a table that has rows and columns."""
     # The wording in brackets and on reshaping is what scikit-learn's checks look for.
-    if X.ndim > 0 and X.shape[0] == 0:
+    if shape[:1] == (0,):
         raise InputError(f"{name} is empty. Pass at least one row.")
-    if X.ndim != 2:
+    if len(shape) != 2:
         raise InputError(
-            f"{name} must be 2-D, one row a case, but has shape {X.shape}. Reshape your data "
+            f"{name} must be 2-D, one row a case, but has shape {shape}. Reshape your data "
             "with .reshape(-1, 1) for one feature or .reshape(1, -1) for one row."
         )
-    if X.shape[1] == 0:
+    if shape[1] == 0:
         raise InputError(
-            f"{name} has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+            f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
         )
+
+
+def _check_layout(name: str, X: Matrix) -> None:
+    check_shape(name, X.shape)
     if X.dtype.kind in "cmM":
         kind = "Complex" if X.dtype.kind == "c" else "Date and time"
         raise InputError(f"{kind} data not supported: convert {name} to real numbers.")
 
 
-def _column(index: int, names: Sequence[str] | None) -> str:
-    return f"column {names[index]!r}" if names else f"column {index}"
-
-
-def _as_floats(name: str, X: Array, names: Sequence[str] | None) -> Array:
-    try:
-        return X.astype(np.float64, copy=False)
-    except (TypeError, ValueError):
-        pass
-    for (_, index), value in np.ndenumerate(X):
-        try:
-            float(value)
-        except (TypeError, ValueError) as error:
-            where = f"{name}, {_column(index, names)},"
-            if value is None or str(value) == "<NA>":
-                raise InputError(f"{where} has a missing value (NaN). {_IMPUTE}") from None
-            kind = _NotNumericError if isinstance(error, TypeError) else InputError
-            raise kind(f"{where} is not numeric ({error}). {_ENCODE}") from None
-    raise InputError(f"{name} is not a table of numbers. {_ENCODE}")
-
-
-class _NotNumericError(InputError, TypeError):
-    """An entry is neither number nor text; scikit-learn expects a TypeError for that."""
-
-
-def _check_finite(name: str, X: Matrix, names: Sequence[str] | None) -> None:
+def check_finite(name: str, X: Matrix, labels: Sequence[Any] | None = None) -> None:
+    """Refuse NaN and infinite values, and name their column."""
     values = X.data if sparse.issparse(X) else X
     with np.errstate(over="ignore", invalid="ignore"):
         if np.isfinite(values.sum()):  # one pass, and no mask the size of the data
@@ -149,7 +113,8 @@ def _check_finite(name: str, X: Matrix, names: Sequence[str] | None) -> None:
     if len(bad) == 0:
         raise InputError(f"{name} has values so large that their sum overflows. Rescale them.")
     index = X.indices[bad[0, 0]] if sparse.issparse(X) else bad[0, 1]
-    raise InputError(f"{name}, {_column(index, names)}, has NaN or infinite values. {_IMPUTE}")
+    label = labels[index] if labels else int(index)
+    raise InputError(f"{name}, column {label!r}, has NaN or infinite values. {_IMPUTE}")
 
 
 def _check_dask(name: str, X: Any) -> Matrix:
@@ -166,7 +131,7 @@ def _check_dask(name: str, X: Any) -> Matrix:
     X = X.astype(np.float64).rechunk((heights, -1))
 
     def checked(chunk: Array) -> Array:
-        _check_finite(name, chunk, None)
+        check_finite(name, chunk)
         return chunk
 
     # Checked as each chunk is read: a pass of its own would cost as much as a whole solve.

@@ -1,0 +1,119 @@
+"""Splitting a model's output among its input columns."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._task.arrays import Array, Matrix, to_dense
+from .columnwise import TableMap
+from .forest import ForestMap
+from .maps import (
+    CapMap,
+    ChainMap,
+    FeatureMap,
+    GaussianMap,
+    LinearMap,
+    ProjectionMap,
+    ScaleMap,
+    ScoreMap,
+    UnionMap,
+)
+
+
+def linear_form(basis: FeatureMap, coef: Array) -> tuple[Array, float] | None:
+    """Return ``coef·basis(x)`` as slopes and a constant, if it is linear short of any caps."""
+    match basis:
+        case LinearMap() | CapMap():
+            return coef, 0.0
+        case ScaleMap(shift, factor):
+            return coef * factor, -(coef * factor) @ shift
+        case ProjectionMap(origin, axes):
+            return axes @ coef, -origin @ axes @ coef
+        case ScoreMap(inner, own, intercept) if form := linear_form(inner, coef[0] * own):
+            return form[0], form[1] + coef[0] * intercept
+        case ChainMap(first, second) if outer := linear_form(second, coef):
+            form = linear_form(first, outer[0])
+            return form and (form[0], form[1] + outer[1])
+    return None
+
+
+def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
+    """Return rows × columns that sum to ``coef·basis(X)``, less one constant.
+
+    They are exact for a sum of functions of one column each, and sparse if that leaves them so.
+    """
+    match basis:
+        case ScoreMap(inner, own):
+            return contributions(inner, coef[0] * own, X)
+        case UnionMap(first, second):
+            parts = (first, coef[: first.size]), (second, coef[first.size :])
+            return sum(to_dense(contributions(*part, X)) for part in parts)
+        case ChainMap(first, second) if _sources(first) is not None:
+            return _by_column(first, contributions(second, coef, first.transform(X)))
+        case ChainMap(first, second) if form := linear_form(second, coef):
+            return contributions(first, form[0], X)
+        case ProjectionMap(_, axes):
+            return _times(X, axes @ coef)
+        case GaussianMap():
+            return _of_bumps(basis, coef, to_dense(X))
+        case ForestMap():
+            return coef[0] * basis.contributions(X)
+    if _sources(basis) is not None:
+        return _by_column(basis, _times(basis.transform(X), coef))
+    return _by_walking(basis, coef, to_dense(X))
+
+
+def _sources(basis: FeatureMap) -> Any:
+    """Return the one column behind each feature, or None if features mix columns."""
+    match basis:
+        case TableMap():
+            return basis.sources
+        case LinearMap() | ScaleMap() | CapMap():
+            return slice(None)
+        case ChainMap(first, second) if isinstance(_sources(second), slice):
+            return _sources(first)
+    return None
+
+
+def _by_column(basis: FeatureMap, parts: Matrix) -> Matrix:
+    while isinstance(basis, ChainMap):
+        basis = basis.first
+    if not isinstance(basis, TableMap):
+        return parts
+    entries = np.ones(basis.size), (np.arange(basis.size), basis.sources)
+    return parts @ sparse.csr_array(entries, (basis.size, basis.n_columns))
+
+
+def _times(X: Matrix, coef: Array) -> Matrix:
+    return sparse.csr_array(X @ sparse.diags_array(coef)) if sparse.issparse(X) else X * coef
+
+
+def _of_bumps(bumps: GaussianMap, coef: Array, X: Array) -> Array:
+    """Share out each bump's change from the centres' mean as the columns change its distance.
+
+    This is the rescale rule of DeepLIFT (Shrikumar et al., 2017).
+    """
+    centers, rate = to_dense(bumps.centers), -0.5 / bumps.width**2
+    origin, heights = (
+        centers.mean(axis=0),
+        coef if bumps.whitener is None else bumps.whitener @ coef,
+    )
+    before, after = (rate * bumps.squared_distances(rows) for rows in (origin[None], X))
+    step = -np.abs(after - before) - 1e-300
+    slopes = heights * rate * np.exp(np.maximum(before, after)) * np.expm1(step) / step
+    X = X - origin
+    return X * (X * slopes.sum(axis=1)[:, None] - 2 * slopes @ (centers - origin))
+
+
+def _by_walking(basis: FeatureMap, coef: Array, X: Array) -> Array:
+    """Switch the columns from zero to their values one by one, in both orders, and average."""
+    parts = np.zeros(X.shape)
+    for order in range(X.shape[1]), reversed(range(X.shape[1])):
+        rows = np.zeros(X.shape)
+        output = basis.transform(rows) @ coef
+        for column in order:
+            rows[:, column] = X[:, column]
+            last, output = output, basis.transform(rows) @ coef
+            parts[:, column] += (output - last) / 2
+    return parts

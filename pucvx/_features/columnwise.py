@@ -1,0 +1,122 @@
+"""Fitted maps in which each feature is a function of one column of a table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._task.arrays import Array, Matrix, ReadOnlyArrays, to_dense
+from .._task.checks import check_choice
+from .._task.errors import InputError
+
+#: The cycles of a date: each one's length, and a New Year or a Monday in days since 1970.
+CYCLES = {"year": (365.2425, 0.0), "week": (7.0, 4.0), "day": (1.0, 0.0)}
+
+
+def part_of(values: Array, part: str) -> Array:
+    """Return the "whole" of a column, the "date" of moments, or how far they lie into a cycle."""
+    if part not in CYCLES:
+        return values if part == "whole" else np.floor(values)
+    length, start = CYCLES[part]
+    elapsed = (values - start) % length
+    return np.round(elapsed, 6) if part == "day" else np.floor(elapsed)
+
+
+@dataclass(frozen=True, eq=False)
+class Curves(ReadOnlyArrays):
+    """Lines through the rows of `heights` at the `knots`, flat beyond them. A gap is `fill`."""
+
+    column: int
+    part: str
+    fill: float
+    knots: Array
+    heights: Array
+
+    def __post_init__(self) -> None:
+        check_choice("part", self.part, ("whole", *CYCLES))
+        super().__post_init__()
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return self.heights.shape[1]
+
+    def transform(self, values: Array) -> Array:
+        """Return the features of the column's values."""
+        values = part_of(values, self.part)
+        values = np.where(np.isnan(values), self.fill, values)
+        return np.transpose([np.interp(values, self.knots, line) for line in self.heights.T])
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators(ReadOnlyArrays):
+    """One feature for each of `codes`, which is `height` where the column has it. NaN is a gap."""
+
+    column: int
+    codes: Array
+    height: float = 1.0
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.codes)
+
+    def transform(self, values: Array) -> Array:
+        """Return the features of the column's values."""
+        keys, codes = (np.where(np.isnan(x), np.inf, x) for x in (values, self.codes))
+        return self.height * (keys[:, None] == codes)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(ReadOnlyArrays):
+    """One feature: a height for each of the ascending `codes`, and zero for any other level."""
+
+    column: int
+    part: str
+    codes: Array
+    heights: Array
+    size = 1
+
+    def transform(self, values: Array) -> Array:
+        """Return the feature of the column's values."""
+        values = np.nan_to_num(part_of(values, self.part), nan=np.inf)
+        index = np.minimum(np.searchsorted(self.codes, values), len(self.codes) - 1)
+        return np.where(self.codes[index] == values, self.heights[index], 0)[:, None]
+
+
+Encoding = Curves | Indicators | Lookup
+
+
+@dataclass(frozen=True, eq=False)
+class TableMap:
+    """The features of some `encodings` side by side, for a table with `n_columns`."""
+
+    encodings: tuple[Encoding, ...]
+    n_columns: int
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.sources)
+
+    @cached_property
+    def sources(self) -> Array:
+        """The column behind each feature."""
+        sizes = [encoding.size for encoding in self.encodings]
+        return np.repeat([encoding.column for encoding in self.encodings], sizes).astype(int)
+
+    def transform(self, X: Matrix) -> Array:
+        """Return the features of in-memory rows, as a schema has read them."""
+        if X.shape[1] != self.n_columns or hasattr(X, "columns"):
+            raise InputError(
+                f"basis takes a matrix with {self.n_columns} columns, as PUData holds it. For a "
+                "table, call the model's own methods."
+            )
+        columns = np.ascontiguousarray(to_dense(X).T)
+        features, start = np.empty((X.shape[0], self.size)), 0
+        for encoding in self.encodings:
+            features[:, start : start + encoding.size] = encoding.transform(
+                columns[encoding.column]
+            )
+            start += encoding.size
+        return features

@@ -1,0 +1,124 @@
+"""Fitting the features of a table's columns, without its labels."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._task.arrays import Array, Matrix, to_dense
+from .._task.tables.column import Column
+from .._task.tables.schema import Schema
+from .columnwise import CYCLES, Curves, Encoding, Indicators, TableMap, part_of
+from .outliers import fences
+
+#: A level gets an indicator if it has so many rows, and is among so many of the commonest.
+_LEAST_ROWS, _MOST_LEVELS = 5, 100
+#: The additive basis has so many straight pieces a column.
+_PIECES = 8
+
+
+class Variable(NamedTuple):
+    """A column of quantities, or the place of its dates in a cycle, with its `known` values."""
+
+    column: int
+    part: str
+    is_date: bool
+    known: Array
+
+    def curves(self, knots: Array, heights: Array) -> Curves:
+        """Return the curves of this variable through these points."""
+        heights = np.reshape(heights, (len(knots), -1))
+        return Curves(self.column, self.part, float(np.median(self.known)), knots, heights)
+
+    def quantiles(self, count: int) -> tuple[Array, Array]:
+        """Return about `count` + 1 values, spread over the rows, and the rank of each in [0, 1]."""
+        values = np.sort(self.known)
+        # A value that fills most rows must leave some knots to the others.
+        common = values[np.linspace(0, len(values) - 1, count + 1).round().astype(int)]
+        distinct = np.unique(values)
+        spare = count + 1 - len(np.unique(common))
+        others = distinct[np.linspace(0, len(distinct) - 1, spare // 2 + 2).round().astype(int)]
+        knots = np.union1d(common, others if spare else common)
+        ends = np.searchsorted(values, knots) + np.searchsorted(values, knots, "right")
+        return knots, ends / (2 * len(values))
+
+
+def encoded(
+    schema: Schema,
+    X: Matrix,
+    of_variable: Callable[[Variable], Encoding],
+    most_levels: int = _MOST_LEVELS,
+    height: float = 1.0,
+) -> TableMap:
+    """Encode each quantity by `of_variable`, and gaps and common levels by indicators."""
+    encodings: list[Encoding] = []
+    for j, values in enumerate(to_dense(X).T):
+        if (column := schema.column(j)).kind == "category":
+            codes = _common_levels(values, most_levels)
+        else:
+            encodings += map(of_variable, _variables(j, column, values))
+            codes = np.full(int(0 < np.isnan(values).sum() < len(values)), np.nan)
+        encodings += [Indicators(j, codes, height)] if len(codes) else []
+    return TableMap(tuple(encodings), schema.count)
+
+
+def as_it_is(variable: Variable) -> Curves:
+    """Return a number itself, a date in years, and a cycle as a point on a circle."""
+    if variable.part != "whole":
+        angles = np.linspace(0, 2 * np.pi, 15)
+        knots = np.linspace(0, CYCLES[variable.part][0], 15)
+        return variable.curves(knots, np.column_stack([np.cos(angles), np.sin(angles)]) / 2)
+    ends = np.array([variable.known.min(), variable.known.max()])
+    return variable.curves(ends, (ends - ends[0]) / CYCLES["year"][0] if variable.is_date else ends)
+
+
+def standardised(variable: Variable) -> Curves:
+    """Return a quantity with its outliers capped, at a mean of 0 and a variance of 1."""
+    if variable.part != "whole":
+        return as_it_is(variable)
+    capped = np.clip(variable.known, *fences(variable.known))
+    ends = np.array([capped.min(), capped.max()])
+    return variable.curves(ends, (ends - capped.mean()) / capped.std())
+
+
+def ranked(variable: Variable) -> Curves:
+    """Return the rank of a quantity, with a variance of 1 unless many rows are tied."""
+    knots, ranks = variable.quantiles(64)
+    return variable.curves(knots, np.sqrt(12) * (ranks - 0.5))
+
+
+def ordered(variable: Variable) -> Curves:
+    """Return the rank of a quantity, with its gaps below all values, where a tree can part them."""
+    knots, ranks = variable.quantiles(64)
+    below = np.nextafter(knots[0] - np.ptp(knots) * 1e6, -np.inf)
+    curves = variable.curves(np.append(below, knots), np.append(-1, ranks))
+    return replace(curves, fill=float(below))
+
+
+def bent(variable: Variable, pieces: int = _PIECES) -> Curves:
+    """Return a trend, and a ramp between each two quantiles, whose ridge keeps a curve smooth."""
+    knots, ranks = variable.quantiles(pieces)
+    ramps = np.tri(len(knots), len(knots) - 1, -1)
+    if len(knots) == 2:
+        return variable.curves(knots, ramps)
+    each = np.interp(variable.known, knots, ranks)
+    trend = (ranks - each.mean()) / each.std()
+    return variable.curves(knots, np.column_stack([0.5 * trend, 0.6 * ramps]))
+
+
+def _variables(position: int, column: Column, values: Array) -> Iterator[Variable]:
+    known, is_date = values[~np.isnan(values)], column.kind == "date"
+    span = np.ptp(known) if len(known) else 0.0
+    # A cycle that the dates do not go through again says nothing that they do not.
+    cycles = [part for part, (length, _) in CYCLES.items() if is_date and span > 1.5 * length]
+    for part in ("whole", *cycles) if span > 1e-12 * np.abs(known).max(initial=0) else ():
+        if np.ptp(each := part_of(known, part)):
+            yield Variable(position, part, is_date, each)
+
+
+def _common_levels(values: Array, most: int) -> Array:
+    codes, counts = np.unique(values, return_counts=True)
+    order = np.argsort(-counts, kind="stable")[:most]
+    least = min(_LEAST_ROWS, 2 + len(values) // 100)
+    return codes[order[(least <= counts[order]) & (counts[order] < len(values))]]

@@ -1,0 +1,120 @@
+"""A random forest as one feature: grown by scikit-learn, and kept as plain arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._task.arrays import Array, Matrix, ReadOnlyArrays, row_blocks
+from .._task.errors import InputError
+from .columnwise import Curves
+
+#: A tree sees this share of the rows, and each split this share of the features.
+_ROWS, _FEATURES = 0.6, 0.25
+_LEAF = 20
+
+
+@dataclass(frozen=True, eq=False)
+class ForestMap(ReadOnlyArrays):
+    """The `link` of the mean `value` at the leaves that a row reaches from the `roots`.
+
+    A node sends a row to its `child`, or to the node after that if the row's `feature` exceeds its
+    `threshold`. A leaf is its own child.
+    """
+
+    roots: Array
+    child: Array
+    feature: Array
+    threshold: Array
+    value: Array
+    link: Curves
+    size = 1
+
+    def __post_init__(self) -> None:
+        ahead = self.child - np.arange(len(self.child))
+        if (ahead < 0).any() or np.isfinite(self.threshold[ahead == 0]).any():
+            raise InputError("child must lead down the trees.")
+        super().__post_init__()
+
+    def transform(self, X: Matrix) -> Array:
+        """Return the feature of dense rows."""
+        return self.link.transform(self._means(X))
+
+    def contributions(self, X: Array) -> Array:
+        """Split the feature, less its value at the roots, among the inputs that the paths test."""
+        moves = np.zeros(X.shape)
+        for block in row_blocks(len(X), 8 * len(self.roots)):
+            flat = moves[block].reshape(-1)
+            for _, cells, before, after in self._steps(X[block]):
+                flat += np.bincount(cells, self.value[after] - self.value[before], len(flat))
+        moves, start = moves / len(self.roots), self.value[self.roots].mean(dtype=float)
+        moved = moves.sum(axis=1)
+        moved[np.abs(moved) < 1e-9] = 1e-9
+        linked = self.link.transform(start + moved) - self.link.transform(np.array([start]))
+        return moves * linked / moved[:, None]
+
+    def _means(self, X: Array) -> Array:
+        means = np.empty(len(X))
+        for block in row_blocks(len(X), 8 * len(self.roots)):
+            nodes = np.tile(self.roots, block.stop - block.start)
+            for walking, _, _, after in self._steps(X[block]):
+                nodes[walking] = after
+            means[block] = self.value[nodes].reshape(-1, len(self.roots)).mean(axis=1, dtype=float)
+        return means
+
+    def _steps(self, X: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Walk all rows down all trees. Yield who walks, the cells tested, and both nodes."""
+        values, nodes = X.astype(np.float32).ravel(), np.tile(self.roots, len(X)).astype(np.intp)
+        walking = np.arange(len(nodes))
+        starts = walking // len(self.roots) * X.shape[1]
+        while len(nodes):
+            cells = starts + self.feature.take(nodes)
+            after = self.child.take(nodes).astype(np.intp)
+            after += values.take(cells) > self.threshold.take(nodes)
+            yield walking, cells, nodes, after
+            nodes, moved = after, after != nodes
+            if 4 * np.count_nonzero(moved) < 3 * len(moved):
+                walking, starts, nodes = walking[moved], starts[moved], nodes[moved]
+
+
+def grow_forest(
+    X: Array, target: Array, weights: Array, count: int, link: Curves, rng: np.random.Generator
+) -> ForestMap:
+    """Grow `count` regression trees. Every third draws its thresholds, to smooth the mean."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    X, trees = X.astype(np.float32), []
+    leaf = int(np.clip(np.sqrt(len(X)) / 2, 1, _LEAF))
+    for number in range(count):
+        is_random = number % 3 == 2
+        drawn = rng.permutation(len(X))[: None if is_random else 1 + int(_ROWS * len(X))]
+        chosen = np.zeros(len(X))
+        chosen[drawn] = weights[drawn] / weights.mean()
+        tree = DecisionTreeRegressor(
+            splitter="random" if is_random else "best",
+            min_samples_leaf=-(-leaf // 2) if is_random else leaf,
+            max_features=max(int(np.ceil(_FEATURES * X.shape[1])), 1),
+            random_state=int(rng.integers(2**31)),
+        )
+        trees.append(tree.fit(X, target, chosen, check_input=False).tree_)
+    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])], dtype=np.int32)
+    child, feature, threshold, value = map(
+        np.concatenate, zip(*map(_arrays, trees, roots), strict=True)
+    )
+    return ForestMap(roots, child, feature, threshold, value, link)
+
+
+def _arrays(tree: Any, root: int) -> tuple[Array, ...]:
+    """Return a tree's nodes from the position `root` on, in an order that has siblings together."""
+    splits = np.flatnonzero(tree.children_left >= 0)
+    order = np.append(0, np.column_stack([tree.children_left, tree.children_right])[splits])
+    child = np.argsort(order)
+    child[splits] = 1 + 2 * np.arange(len(splits))
+    is_split = tree.children_left[order] >= 0
+    return (
+        (root + child[order]).astype(np.int32),
+        np.where(is_split, tree.feature[order], 0).astype(np.int32),
+        np.where(is_split, tree.threshold[order], np.inf).astype(np.float32),
+        tree.value[order, 0, 0].astype(np.float32),
+    )

@@ -1,0 +1,48 @@
+"""Finding the few values, such as -999, that lie far from all others of their column."""
+
+import numpy as np
+
+from .._task.arrays import Array
+
+#: Outliers lie beyond a gap of so many times the span of the values before it.
+_GAP = 5
+#: They are at most this share of the distinct values, or else at most three of them.
+_SHARE = 0.05
+#: The other values must differ from their commonest in so many rows, or they set no scale.
+_VARIED = 20
+
+
+def fences(values: Array) -> tuple[float, float]:
+    """Return where to cap a column; a side that has no outliers is infinite.
+
+    A heavy tail has no gap, and is left alone. A capped value still lies apart from the others.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 3:
+        return -np.inf, np.inf
+    first, last = len(distinct) - _inliers(-distinct[::-1]), _inliers(distinct) - 1
+    if (kept := counts[first : last + 1]).sum() - kept.max() < _VARIED:
+        return -np.inf, np.inf
+    margin = (distinct[last] - distinct[first]) / 4
+    low = distinct[first] - margin if first else -np.inf
+    return low, distinct[last] + margin if last < len(distinct) - 1 else np.inf
+
+
+def suspects(X: Array) -> Array:
+    """Return the columns that may have outliers: a quick look, which spares sorting the rest."""
+    if len(X) < 2000:
+        return np.arange(X.shape[1])
+    low, high = np.quantile(X[:: len(X) // 1000], [0.4, 0.6], axis=0)
+    some = X[:: len(X) // 1000]
+    is_smooth = np.diff(np.sort(some, axis=0), axis=0).max(axis=0) < _GAP * (high - low)
+    reach = np.maximum(X.max(axis=0) - some.max(axis=0), some.min(axis=0) - X.min(axis=0))
+    return np.flatnonzero(~is_smooth | (reach > np.ptp(some, axis=0)))
+
+
+def _inliers(ascending: Array) -> int:
+    """Return how many of the distinct values come before the first wide gap near the top."""
+    count = len(ascending)
+    base = min(-(-count // 4), count - 3)
+    start = max(count - 1 - max(3, int(_SHARE * count)), count // 2, base + 1)
+    wide = np.diff(ascending[start:]) > _GAP * (ascending[start:-1] - ascending[base])
+    return start + 1 + int(np.argmax(wide)) if wide.any() else count

@@ -1,0 +1,78 @@
+"""The final program of `PUClassifier`: one risk over the held-out scores of several models."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._features.bases import Applied
+from .._features.maps import ChainMap, FeatureMap, LinearMap, ProjectionMap, ScoreMap, union
+from .._measures.shares import effective_rows
+from .._modeling.model import Model
+from .._modeling.problem import Problem, with_floor
+from .._modeling.solution import Solution
+from .._task.arrays import Array, column_moments
+from .._task.rows import Rows
+from .held_out import HeldOut
+from .search import Judge, Search, Setting
+
+#: The standard deviations that the ridge allows the members' common weight, and their differences.
+_COMMON, _APART = 3.0, 0.4
+#: On a handful of marks the common weight could come out negative, and reverse the ranking.
+_LEAST_WEIGHT = 0.02
+
+
+class Member(NamedTuple):
+    """A score for new rows, one for each fold, and what those give the rows that they held out."""
+
+    final: FeatureMap
+    of_folds: tuple[FeatureMap, ...]
+    scores: Array
+
+    @classmethod
+    def of(cls, final: Model, held_out: HeldOut) -> "Member":
+        """Return the outputs of linear models."""
+        first, *rest = (ScoreMap(m.basis, m.coef, m.intercept) for m in (final, *held_out.models))
+        return cls(first, tuple(rest), held_out.outputs)
+
+
+def blend(
+    search: Search,
+    members: Sequence[Member],
+    training: Rows,
+    build: Callable[..., Problem],
+    judge: Judge,
+) -> tuple[Solution, HeldOut]:
+    """Weigh and calibrate the members. `training` is the scored rows, weighted for fitting."""
+    rows, scores = search.validation.scored, np.column_stack([member.scores for member in members])
+    mix = _mix(scores, rows.weight)
+    # Each fold's weights are fitted on the other folds' scores, in whatever order they were held.
+    training = replace(training, trains=None).with_features(mix.transform(scores))
+    search = replace(search, rows=training, sample=rows)
+
+    def floored(*args: object, **options: object) -> Problem:
+        return with_floor(build(*args, **options), 0, _LEAST_WEIGHT / _COMMON)
+
+    def basis(maps: Sequence[FeatureMap]) -> FeatureMap:
+        return ChainMap(union(maps), mix)
+
+    lam = 0.5 / effective_rows(rows.on_positive)
+    setting = Setting({}, LinearMap(mix.size), floored, [lam])
+    final = Applied(basis([member.final for member in members]), rows.schema)
+    solution = search.solve(replace(setting, basis=final), lam)
+    bases = list(map(basis, zip(*(member.of_folds for member in members), strict=True)))
+    held_out = search.run([setting], judge, "blending", training)[0].held_out
+    pairs = zip(held_out.models, bases, strict=True)
+    models = tuple(replace(model, inputs=rows.schema, basis=own) for model, own in pairs)
+    return solution, HeldOut(rows, models, held_out.outputs)
+
+
+def _mix(scores: Array, weights: Array) -> ProjectionMap:
+    """Return the standardised scores' mean, and how each differs from it."""
+    mean, variance = column_moments(scores, weights)
+    count = len(mean)
+    axes = np.column_stack([np.full(count, _COMMON / count), _APART * (np.eye(count) - 1 / count)])
+    # A member that hardly varies has found little, and must not be blown up to the others' size.
+    spread = np.sqrt(np.maximum(variance, variance.max() / 9) + 1e-12)
+    return ProjectionMap(mean, axes[:, : count + (count > 1)] / spread[:, None])

@@ -1,0 +1,99 @@
+"""The forests of `PUClassifier`: one for each fold, grown on the rows that it may train on."""
+
+from dataclasses import replace
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from .._features.columnwise import Curves, Lookup, TableMap, part_of
+from .._features.forest import grow_forest
+from .._features.maps import ChainMap, FeatureMap, ScoreMap, union
+from .._task.arrays import Array
+from .._task.rows import Rows
+from .blend import Member
+from .search import Search
+
+_TREES = 240
+#: A column with more levels, or days, than this is also given to the trees as their marked rates.
+FEW_LEVELS = 8
+#: A level's rate is drawn toward the overall one, as by rows that hold so many marks.
+_PRIOR_MARKS = 3
+
+
+def forest_member(search: Search, encoding: TableMap, prior: float) -> Member:
+    """Return the forests' estimate of the log-odds. Together they score new rows."""
+    rows = search.validation
+    features, link = encoding.transform(rows.X), _link(rows, prior)
+    masks = [rows.training(fold) for fold in rows.folds]
+    count = max(_TREES // max(len(masks), 4), 10)
+    counts = [count] * len(masks)
+    if rows.trains is not None:  # some rows, such as the latest, are in no fold's forest
+        masks, counts = [*masks, np.ones(len(rows), dtype=bool)], [*counts, _TREES // 2]
+    jobs = (
+        delayed(_forest)(rows.take(mask), features[mask], encoding, link, count, rng)
+        for mask, count, rng in zip(masks, counts, search.rng.spawn(len(masks)), strict=True)
+    )
+    forests = Parallel(search.n_jobs, prefer="threads")(jobs)
+    of_folds, scored = forests[: len(rows.folds)], rows.scored
+    scores = np.empty(len(scored))
+    for fold, forest in zip(rows.folds, of_folds, strict=True):
+        scores[scored.fold == fold] = forest.transform(scored.X[scored.fold == fold])[:, 0]
+    final = forests[len(of_folds) :] or forests
+    mean = ScoreMap(union(final), np.full(len(final), 1 / len(final)), 0.0)
+    return Member(mean, tuple(of_folds), scores)
+
+
+def _forest(
+    rows: Rows,
+    features: Array,
+    encoding: TableMap,
+    link: Curves,
+    count: int,
+    rng: np.random.Generator,
+) -> FeatureMap:
+    rates = [_marked_rates(rows, j, part) for j, part in _many_levels(rows)]
+    features = np.column_stack([features, *(held_out for _, held_out in rates)])
+    encoding = replace(encoding, encodings=(*encoding.encodings, *(rate for rate, _ in rates)))
+    return ChainMap(
+        encoding, grow_forest(features, 1.0 * rows.marked, rows.weight, count, link, rng)
+    )
+
+
+def _many_levels(rows: Rows) -> list[tuple[int, str]]:
+    return [
+        (j, "date" if column.kind == "date" else "whole")
+        for j, column in enumerate(rows.schema.columns or ())
+        if column.kind == "date" or len(column.levels) > FEW_LEVELS
+    ]
+
+
+def _marked_rates(rows: Rows, column: int, part: str) -> tuple[Lookup, Array]:
+    """Return how much more often each level is marked, and that for each row from other folds.
+
+    A row's own mark in its level's rate would be all that the trees learn.
+    """
+    keys = np.nan_to_num(part_of(rows.X[:, column], part), nan=np.inf)
+    codes, level = np.unique(keys, return_inverse=True)
+    weight = rows.weight / rows.weight.mean()
+    overall = np.average(rows.marked, weights=weight)
+
+    def rates(chosen: Array) -> Array:
+        excess = np.bincount(level, chosen * weight * (rows.marked - overall))
+        return excess / (overall * np.bincount(level, chosen * weight) + _PRIOR_MARKS)
+
+    held_out = np.empty(len(rows))
+    for fold in np.unique(rows.fold):
+        held_out[rows.fold == fold] = rates(rows.fold != fold)[level[rows.fold == fold]]
+    return Lookup(column, part, codes, rates(np.ones(len(rows)))), held_out
+
+
+def _link(rows: Rows, prior: float) -> Curves:
+    """Return the log-odds of being positive, from the share of rows that is marked.
+
+    Its ends are flattened, since a leaf's share is too noisy to tell 99% from 90%.
+    """
+    share, overall = np.linspace(0, 1, 129) ** 3, np.average(rows.marked, weights=rows.weight)
+    positive, rest, part = share / overall, (1 - share) / (1 - overall), rows.marked_share
+    ratio = positive / (part * positive + (1 - part) * rest + 1e-3)
+    negative = np.logaddexp(0, 5 * (1 - prior * ratio)) / 5
+    return Curves(0, "whole", 0.0, share, np.log((ratio + 0.05) / (negative + 0.1))[:, None])

@@ -1,0 +1,1 @@
+"""Reading tables: from pandas, polars, Arrow or NumPy to one number a cell."""
