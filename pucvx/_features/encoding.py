@@ -16,6 +16,8 @@ from .outliers import fences
 _LEAST_ROWS, _MOST_LEVELS = 5, 100
 #: The additive basis has so many straight pieces a column.
 _PIECES = 8
+#: A normal column correlates with its ranks at 0.98, and an exponential one at 0.87.
+_EVEN = 0.9
 
 
 class Variable(NamedTuple):
@@ -82,10 +84,17 @@ def standardised(variable: Variable) -> Curves:
     return variable.curves(ends, (ends - capped.mean()) / capped.std())
 
 
-def ranked(variable: Variable) -> Curves:
-    """Return the rank of a quantity, with a variance of 1 unless many rows are tied."""
+def evened(variable: Variable) -> Curves:
+    """Return a quantity standardised, or its rank if it is so skewed that a few rows set its scale.
+
+    Ranks alone would bend the sums and differences of well-behaved columns.
+    """
     knots, ranks = variable.quantiles(64)
-    return variable.curves(knots, np.sqrt(12) * (ranks - 0.5))
+    rank, plain = variable.curves(knots, np.sqrt(12) * (ranks - 0.5)), standardised(variable)
+    if variable.part != "whole" or len(knots) == 2:
+        return rank
+    each = np.hstack([curves.transform(variable.known) for curves in (rank, plain)])
+    return plain if np.corrcoef(each.T)[0, 1] > _EVEN else rank
 
 
 def ordered(variable: Variable) -> Curves:
@@ -102,8 +111,9 @@ def bent(variable: Variable, pieces: int = _PIECES) -> Curves:
     ramps = np.tri(len(knots), len(knots) - 1, -1)
     if len(knots) == 2:
         return variable.curves(knots, ramps)
-    each = np.interp(variable.known, knots, ranks)
-    trend = (ranks - each.mean()) / each.std()
+    line = evened(variable).transform(knots)[:, 0] if variable.part == "whole" else ranks
+    each = np.interp(variable.known, knots, line)
+    trend = (line - each.mean()) / each.std()
     return variable.curves(knots, np.column_stack([0.5 * trend, 0.6 * ramps]))
 
 

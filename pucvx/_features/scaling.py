@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .._task.arrays import Array, Matrix, column_moments
 from .._task.checks import check_flag
-from .._task.errors import InputError
+from .._task.errors import InputError, warn
 from .._task.rows import Rows
 from .encoding import as_it_is, encoded, standardised
 from .maps import CapMap, ChainMap, FeatureMap, LinearMap, ScaleMap
@@ -41,19 +41,21 @@ def fit_scaler(rows: Rows, scale: bool | None) -> FeatureMap:
     return scaler if cap is None else ChainMap(cap, scaler)
 
 
-def check_variety(rows: Rows, scaler: FeatureMap) -> None:
-    """Refuse rows that no model could tell apart."""
-    X = rows.X
+def check_variety(rows: Rows, scaler: FeatureMap, *, only_warn: bool = False) -> None:
+    """Refuse rows that no model could tell apart. A constant model can be fitted to numbers."""
     if rows.schema.is_plain:
-        spread = X.max(axis=0) - X.min(axis=0)
-        varies = (spread.count_nonzero() if sparse.issparse(spread) else spread.any()) > 0
-    else:
-        varies = scaler.size > 0
-    if not varies:
-        raise InputError(
-            "X has no varying column to learn from: each is constant, empty or an identifier. "
-            "Check that the file was read as you meant."
-        )
+        spread = rows.X.max(axis=0) - rows.X.min(axis=0)
+        if spread.count_nonzero() if sparse.issparse(spread) else spread.any():
+            return
+    elif scaler.size:
+        return
+    message = (
+        "X has no varying column to learn from: each is constant, empty or an identifier. Check "
+        "that the file was read as you meant."
+    )
+    if not (only_warn and scaler.size):
+        raise InputError(message)
+    warn(message)
 
 
 def _standard(X: Matrix, weights: Array) -> FeatureMap:

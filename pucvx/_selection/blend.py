@@ -18,23 +18,27 @@ from .held_out import HeldOut
 from .search import Judge, Search, Setting
 
 #: The standard deviations that the ridge allows the members' common weight, and their differences.
-_COMMON, _APART = 3.0, 0.4
+_COMMON, _APART = 3.0, 0.25
 #: On a handful of marks the common weight could come out negative, and reverse the ranking.
 _LEAST_WEIGHT = 0.02
 
 
 class Member(NamedTuple):
-    """A score for new rows, one for each fold, and what those give the rows that they held out."""
+    """A score for new rows, one for each fold, and what those give the rows that they held out.
+
+    The members' weights are drawn toward the proportions of their `trust`.
+    """
 
     final: FeatureMap
     of_folds: tuple[FeatureMap, ...]
     scores: Array
+    trust: float
 
     @classmethod
-    def of(cls, final: Model, held_out: HeldOut) -> "Member":
+    def of(cls, final: Model, held_out: HeldOut, trust: float) -> "Member":
         """Return the outputs of linear models."""
         first, *rest = (ScoreMap(m.basis, m.coef, m.intercept) for m in (final, *held_out.models))
-        return cls(first, tuple(rest), held_out.outputs)
+        return cls(first, tuple(rest), held_out.outputs, trust)
 
 
 def blend(
@@ -46,7 +50,7 @@ def blend(
 ) -> tuple[Solution, HeldOut]:
     """Weigh and calibrate the members. `training` is the scored rows, weighted for fitting."""
     rows, scores = search.validation.scored, np.column_stack([member.scores for member in members])
-    mix = _mix(scores, rows.weight)
+    mix = _mix(scores, rows.weight, np.array([member.trust for member in members]))
     # Each fold's weights are fitted on the other folds' scores, in whatever order they were held.
     training = replace(training, trains=None).with_features(mix.transform(scores))
     search = replace(search, rows=training, sample=rows)
@@ -68,11 +72,11 @@ def blend(
     return solution, HeldOut(rows, models, held_out.outputs)
 
 
-def _mix(scores: Array, weights: Array) -> ProjectionMap:
-    """Return the standardised scores' mean, and how each differs from it."""
+def _mix(scores: Array, weights: Array, trust: Array) -> ProjectionMap:
+    """Return the standardised scores' mean by `trust`, and how each differs from the others."""
     mean, variance = column_moments(scores, weights)
     count = len(mean)
-    axes = np.column_stack([np.full(count, _COMMON / count), _APART * (np.eye(count) - 1 / count)])
+    axes = np.column_stack([_COMMON * trust / trust.sum(), _APART * (np.eye(count) - 1 / count)])
     # A member that hardly varies has found little, and must not be blown up to the others' size.
     spread = np.sqrt(np.maximum(variance, variance.max() / 9) + 1e-12)
     return ProjectionMap(mean, axes[:, : count + (count > 1)] / spread[:, None])

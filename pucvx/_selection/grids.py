@@ -10,6 +10,7 @@ import numpy as np
 from .._features.bases import fit_basis
 from .._features.gaussian import GaussianBasis, whitened
 from .._features.maps import ChainMap, FeatureMap, GaussianMap
+from .._features.scaling import check_variety
 from .._task.checks import check_positive
 from .._task.data import two_samples
 from .._task.errors import InputError
@@ -53,6 +54,7 @@ class Bases:
             raise InputError(
                 "basis is already fitted, which only the builders take. Pass an unfitted one."
             )
+        check_variety(search.rows, search.scaler, only_warn=True)
         self._scaler: Any = search.scaler
         self._whiten = getattr(basis, "whiten", None)
         if isinstance(basis, str) and basis == "gaussian":

@@ -1,7 +1,10 @@
 """The recipe behind `PUClassifier` and the prior estimates.
 
-The logistic risk is minimised with no shift, in three rounds of cross-validation. Its main
-noise comes from regions of pure positives, where the terms of P and U cancel and say nothing
+A kernel model, an additive model and a forest each score the rows out of fold, and one last
+program weighs the three scores.
+
+The kernel's logistic risk is minimised with no shift, in three rounds of cross-validation. Its
+main noise comes from regions of pure positives, where the terms of P and U cancel and say nothing
 about the boundary. So each later round weights the rows by about ``1 − posterior``, from the
 last round's held-out models. One weight function on both samples leaves the population
 minimiser as it is, and this one approaches the efficiency of maximum likelihood while every
@@ -54,8 +57,12 @@ def fit(search: Search, scenario: Scenario) -> Outcome:
 def tune(search: Search, train_prior: float) -> list[Trial]:
     """Return the kernels' trials of the last round, best first."""
     kernels = Kernels.plain(search)
-    trials = _round(search, train_prior, kernels.settings, [], "kernels, 1 of 3")
-    trials = _round(search, train_prior, kernels.settings, trials, "kernels, 2 of 3")
+    guides = _round(search, train_prior, kernels.settings, [], "kernels, 1 of 3")
+    trials = _round(search, train_prior, kernels.settings, guides, "kernels, 2 of 3")
+    if (rival := kernels.unranked(search, trials[0])) is not None:
+        others = _round(search, train_prior, rival.settings, guides, "kernels, without ranks")
+        if others[0].score > trials[0].score:
+            kernels, trials = rival, others
     kernels = kernels.stretched(_best(trials))
     return _round(search, train_prior, kernels.settings, trials, "kernels, 3 of 3")
 
@@ -82,20 +89,20 @@ def _members(search: Search, prior: float) -> tuple[list[Trial], list[Member]]:
     posterior = _held_out_mean(search, search.rows, _best(trials), Model.training_posterior)
     rows, tilted = _reweighted(search.rows, prior, posterior)
 
-    def member(best: Trial, fitted_on: Rows) -> Member:
+    def member(best: Trial, fitted_on: Rows, trust: float) -> Member:
         setting = replace(best.setting, build=_builder(tilted))
         solution = replace(search, rows=fitted_on).solve(setting, best.lam)
         if (trial := search.refolded(best, setting, rows)).failure is not None:
             raise trial.failure
-        return Member.of(model_of(solution), trial.held_out)
+        return Member.of(model_of(solution), trial.held_out, trust)
 
-    members = [member(trials[0], rows)]
+    members = [member(trials[0], rows, 2.0)]
     if is_wide_and_sparse(rows.X):
         return trials, members
     some = evenly(rows)
     if (curves := _additive(some)) is not None:
         tried = _round(search, prior, lambda build: [Setting({}, curves, build)], trials, "curves")
-        members.append(member(tried[0], search.thin(rows)))
+        members.append(member(tried[0], search.thin(rows), 1.0))
     encoding = encoded(some.schema, some.X, ordered, FEW_LEVELS)
     return trials, [*members, forest_member(search, encoding, prior)]
 

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from .._features.bases import Applied
 from .._features.maps import FeatureMap, LinearMap
-from .._features.scaling import check_scale, check_variety, fit_scaler
+from .._features.scaling import check_scale, fit_scaler
 from .._modeling.path import Path
 from .._modeling.predictor import model_of
 from .._modeling.problem import Problem, statement_of
@@ -111,7 +111,6 @@ class Search:
         rows = with_folds(rows, cv, rng)
         sample, scale = thinned(rows, _TUNING_ROWS, rng)(rows), check_scale(scale)
         thin, scaler = thinned(rows, _VALIDATION_ROWS, rng.spawn(1)[0]), fit_scaler(rows, scale)
-        check_variety(rows, scaler)
         if not isinstance(scaler, LinearMap):  # then scaling is no remedy
             arguments = set(arguments) - {"scale"}
         return cls(rows, sample, thin, scale, scaler, rng, arguments, n_jobs, bool(verbose))

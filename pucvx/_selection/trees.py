@@ -40,7 +40,8 @@ def forest_member(search: Search, encoding: TableMap, prior: float) -> Member:
         scores[scored.fold == fold] = forest.transform(scored.X[scored.fold == fold])[:, 0]
     final = forests[len(of_folds) :] or forests
     mean = ScoreMap(union(final), np.full(len(final), 1 / len(final)), 0.0)
-    return Member(mean, tuple(of_folds), scores)
+    # Where nearly all rows are positive, as under a high prior, a leaf's share is mere noise.
+    return Member(mean, tuple(of_folds), scores, trust=2 * (1 - prior))
 
 
 def _forest(
