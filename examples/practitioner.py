@@ -1,15 +1,12 @@
-"""A practitioner's whole job, on a made-up table of claims in which some frauds were caught.
+"""A practitioner's whole job, from a CSV file of made-up claims in which some frauds were caught.
 
 Nobody knows how many frauds were missed, and a miss costs four times a false alarm.
-Writes fraud.pucvx and fraud.png.
+Writes two CSV files to start from, then to_review.csv, fraud.pucvx and fraud.png.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import OneHotEncoder
 
 import pucvx
 from pucvx import plot
@@ -17,49 +14,49 @@ from pucvx import plot
 rng = np.random.default_rng(0)
 
 
-def claims(n, fraud_share):
+def write_claims(path, n, fraud_share):
+    """Write a file, and return the true labels: they stand in for checking a claim by hand."""
     fraud = rng.random(n) < fraud_share
-    table = pd.DataFrame(
-        {
-            "log_amount": rng.normal(6 + 1.3 * fraud, 1),
-            "account_years": rng.gamma(np.where(fraud, 2, 4)),
-            "channel": np.where(
-                rng.random(n) < 0.3 + 0.5 * fraud, "web", rng.choice(["shop", "phone"], n)
-            ),
-        }
-    )
-    table.loc[rng.random(n) < 0.1, "account_years"] = np.nan
-    return table, fraud
+    online = rng.random(n) < 0.3 + 0.5 * fraud
+    years = rng.gamma(np.where(fraud, 2, 4))
+    table = {
+        "amount": [f"${amount:,.2f}" for amount in rng.lognormal(6 + 1.3 * fraud, 1)],
+        "customer since": pd.Timestamp("2025-01-01") - pd.to_timedelta(365 * years, "D"),
+        "channel": np.where(
+            online, rng.choice(["web", "Web "], n), rng.choice(["shop", "phone"], n)
+        ),
+        "age": np.where(rng.random(n) < 0.1, np.nan, rng.integers(18, 80, n)),
+        "status": np.where(fraud & (rng.random(n) < 0.4), "fraud", "unknown"),
+    }
+    pd.DataFrame(table).to_csv(path, index=False, date_format="%m/%d/%Y")
+    return fraud
 
 
-table, fraud = claims(4000, 0.2)  # `fraud` stands in for the checking of a claim by hand
-y = np.where(fraud & (rng.random(4000) < 0.4), "fraud", "unknown")
-labels = {"sampling": "single_sample", "pos_label": "fraud"}
-encode = make_column_transformer(
-    (OneHotEncoder(handle_unknown="ignore"), ["channel"]), remainder=SimpleImputer()
-)
-X = encode.fit_transform(table)
+fraud, later_fraud = write_claims("claims.csv", 4000, 0.2), write_claims("later.csv", 2000, 0.08)
 
+X = pd.read_csv("claims.csv")
+y, labels = X.pop("status"), {"sampling": "single_sample", "pos_label": "fraud"}
 audit = pucvx.plan_audit(X, y, 200, **labels)
 prior = audit.estimate(fraud[audit.rows])
 classifier = pucvx.PUClassifier(prior, cost_fn=4, **labels).fit(X, y)
 print(classifier.report())
+print(pd.Series(classifier.feature_importances_, X.columns).round(2).to_string())
 
 review = classifier.review(X, y, 100)
 print(f"\n{review} Truly {fraud[review.rows].sum()}.")
-print(table.iloc[review.rows].assign(p_fraud=review.probabilities).head())
+X.iloc[review.rows].assign(chance=review.probabilities).to_csv("to_review.csv")
 
 # Next month, fraud is rarer. Measure that and move the threshold, with no refit.
 pucvx.save(classifier, "fraud.pucvx")
-model, (batch, batch_fraud) = pucvx.load("fraud.pucvx"), claims(2000, 0.08)
-rows = encode.transform(batch)
-share = model.estimate_test_prior(rows)
-print(f"\n{model.check_drift(rows)}\nShare of fraud (truly {batch_fraud.mean():.3f}): {share}")
+model, batch = pucvx.load("fraud.pucvx"), pd.read_csv("later.csv")
+share = model.estimate_test_prior(batch)
+print(f"\n{model.check_drift(batch)}\nShare of fraud (truly {later_fraud.mean():.3f}): {share}")
 moved = model.retarget(test_prior=share)
-flagged = moved.predict(rows) == "fraud"
-print(f"Precision (truly {batch_fraud[flagged].mean():.3f}): {moved.report().precision}")
+flagged = moved.predict(batch) == "fraud"
+print(f"Precision (truly {later_fraud[flagged].mean():.3f}): {moved.report().precision}")
 
-_, axes = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
-classifier.report().plot(ax=axes[0])
-plot.tuning_surface(classifier, ax=axes[1])
+_, axes = plt.subplots(2, 2, figsize=(11, 7), layout="constrained")
+classifier.report().plot(ax=axes[0, 0])
+for column, ax in zip(["amount", "customer since", "channel"], axes.flat[1:], strict=True):
+    plot.effect(classifier, X, column, ax=ax)
 plt.savefig("fraud.png", dpi=100)

@@ -170,9 +170,7 @@ FRAME = pd.DataFrame(X, columns=["age", "spend"])
 @pytest.mark.parametrize(
     ("params", "X", "y", "message"),
     [
-        ({}, FRAME.assign(spend=np.nan), Y, "'spend', has NaN.*SimpleImputer"),
-        ({}, FRAME.assign(spend=pd.array([None] * 400, "Int64")), Y, "'spend'.*NaN"),
-        ({}, FRAME.assign(city="Oslo"), Y, "'city', is not numeric.*OneHotEncoder"),
+        ({}, np.where(X > 2, np.nan, X), Y, "column 0, has NaN.*data frame"),
         ({}, X, np.arange(400) < 3, "at least 5 marked positives.*Lower cv"),
         ({"sampling": "single_sample", "train_prior": 0.1}, X, Y, "below the marked share"),
         ({"train_prior": 70}, X, Y, "pass 0.7"),
@@ -182,7 +180,7 @@ FRAME = pd.DataFrame(X, columns=["age", "spend"])
             {"cv": [([], np.arange(0, 400, 2)), ([], np.arange(1, 400, 2))]},
             X,
             Y,
-            "train on the rest",
+            "no marked row to train on",
         ),
         ({"n_jobs": 0}, X, Y, "n_jobs must be"),
         ({"lam": []}, X, Y, "lam is an empty"),
@@ -195,11 +193,12 @@ def test_bad_input_is_named(params, X, y, message):
         RiskClassifier(0.7).set_params(**params).fit(X, y)
 
 
-def test_column_names_are_checked():
+def test_columns_are_matched_by_name():
     model = clone(ESTIMATORS[1]).fit(FRAME, Y)
     for predict in (model.predict, model.solution_.predict):
-        with pytest.raises(InputError, match="same order"):
-            predict(FRAME[["spend", "age"]])
+        assert np.array_equal(predict(FRAME[["spend", "age"]]), predict(FRAME))
+        with pytest.raises(InputError, match=r"lacks the column 'age'.*'years' instead"):
+            predict(FRAME.rename(columns={"age": "years"}))
 
 
 @pytest.mark.parametrize(

@@ -179,7 +179,8 @@ def test_test_prior_intervals_cover():
 
 @pytest.mark.filterwarnings("ignore:The model flags")
 def test_uninformative_features_give_no_test_prior():
-    model = pucvx.RiskClassifier(0.4, loss="squared").fit(np.ones((40, 1)), np.arange(40) % 2)
+    with pytest.warns(pucvx.PucvxWarning):
+        model = pucvx.RiskClassifier(0.4, loss="squared").fit(np.ones((40, 1)), np.arange(40) % 2)
     with pytest.raises(pucvx.InputError, match="alike"):
         model.estimate_test_prior(np.ones((5, 1)))
 

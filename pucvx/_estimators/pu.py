@@ -9,10 +9,10 @@ from .base import PUEstimator
 class PUClassifier(PUEstimator):
     """Our most accurate recipe for PU data. The recipe may improve between releases.
 
-    It minimises the logistic risk with no shift on Gaussian and linear features, with row
-    weights and per-feature kernel widths learned in three rounds of cross-validation, and then
-    moves the threshold to the test prior and costs. On sparse input with more than 1,000
-    columns, or more columns than rows, it is linear.
+    A kernel model, an additive model and a random forest each score the rows out of fold. One
+    logistic risk with no shift weighs and calibrates the three, and its threshold is then moved to
+    the test prior and costs. On sparse input with more than 1,000 columns, or more columns than
+    rows, it is linear.
 
     Parameters
     ----------
@@ -29,16 +29,17 @@ class PUClassifier(PUEstimator):
     pos_label : optional
         The value of `y` that marks known positives. Defaults to the greater one.
     scale : "auto" or bool
-        Whether to standardise the columns. "auto" does for dense input and not for sparse.
+        Whether to standardise the columns, with far outliers capped. Of sparse input, "auto" scales
+        only the columns that hold amounts.
     cv : int, splitter or list of splits
-        The folds, which must hold out each row once. Tuning uses at most 4,000 marked rows and
-        4,000 others; the final fit uses all.
+        The folds. A row is scored by the first that holds it out, if any does. Tuning uses at most
+        4,000 marked rows and 4,000 others; the final fit uses all.
     n_jobs : int, optional
         The number of joblib workers, each of which takes one kernel width at a time.
     verbose : bool
         Show progress bars.
     random_state : int or None
-        Seeds the folds and the kernel centres.
+        Seeds the folds, the kernel centres and the trees.
 
     Attributes
     ----------

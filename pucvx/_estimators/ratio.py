@@ -25,9 +25,9 @@ class RatioClassifier(PUEstimator):
     constraint : "auto", str or sequence
         As for `ratio_problem`. "auto" tries all three, or the two that allow negative features
         if the basis has them. The paper ran "unconstrained".
-    basis : {"gaussian", "linear"}, GaussianBasis or scikit-learn transformer
-        Applied to the standardised inputs. "gaussian" has 200 centres, and is whitened unless
-        the constraint is "nonnegative".
+    basis : {"gaussian", "linear", "additive"}, GaussianBasis or scikit-learn transformer
+        Applied to the encoded and standardised inputs. "gaussian" has 200 centres, and is whitened
+        unless the constraint is "nonnegative".
     lam, width : "auto", float or sequence
         "auto" tries a grid scaled to the data. Widths are in standardised units.
     solver : str or Solver

@@ -32,8 +32,9 @@ class RiskClassifier(PUEstimator):
         As for `risk_problem`, or a sequence to choose from.
     formulation : {"convex", "literal"}
         As for `risk_problem`. Settings at which the literal risk is unbounded are skipped.
-    basis : {"linear", "gaussian"}, GaussianBasis or scikit-learn transformer
-        Applied to the standardised inputs. "gaussian" has 200 centres, and is whitened unless
+    basis : {"linear", "additive", "gaussian"}, GaussianBasis or scikit-learn transformer
+        Applied to the encoded and standardised inputs. "additive" has one curve a column, and
+        `group_l1` then drops whole columns. "gaussian" has 200 centres, and is whitened unless
         there are `constraints`.
     lam, width : "auto", float or sequence
         "auto" tries a grid scaled to the data. Widths are in standardised units.
@@ -43,7 +44,7 @@ class RiskClassifier(PUEstimator):
     solver : str or Solver
         As for `Problem.solve`.
     feature_groups : array-like, optional
-        As for `risk_problem`. With the linear basis, that is one label for each column.
+        As for `risk_problem`. With the linear or additive basis, that is one label for each column.
 
     Examples
     --------

@@ -1,5 +1,6 @@
-"""Models as JSON plus raw arrays. Only the types in `RECORDS` are ever built from a file."""
+"""Models as JSON plus raw arrays. A file yields only `RECORDS` and scikit-learn's splitters."""
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -41,6 +42,10 @@ class Encoder:
             }
         if name := _NAMES.get(type(value)):
             return self._record(name, value)
+        if hasattr(value, "get_n_splits") and type(value) is _splitter(type(value).__name__):
+            given = vars(value) | getattr(value, "cvargs", {})
+            settings = {name: given[name] for name in inspect.signature(type(value)).parameters}
+            return {"splitter": type(value).__name__, "settings": self.encode(settings, where)}
         kind = type(getattr(value, "transformer", value)).__name__
         raise InputError(
             f"This model cannot be saved: its {where} holds a {kind}, which is code and not data. "
@@ -93,8 +98,18 @@ def decode(node: Any, read_buffer: Callable[[int], bytes], shared: dict[int, Any
             return (
                 shared.setdefault(node["id"], value) if name in SHARED and "id" in node else value
             )
+        case {"splitter": str(name), "settings": dict(settings)}:
+            return _splitter(name)(**decode(settings, read_buffer, shared))
         case {"same": int(number)}:
             return shared[number]
         case dict():
             raise ValueError(f"unknown entry with keys {list(node)}")
     return node
+
+
+def _splitter(name: str) -> Any:
+    """Return scikit-learn's own splitter of this name, or None. It is made of plain settings."""
+    from sklearn import model_selection
+
+    kind = getattr(model_selection, name) if name in model_selection.__all__ else None
+    return kind if hasattr(kind, "get_n_splits") else None

@@ -99,12 +99,14 @@ def read_only(values: Any) -> Array:
 
 
 class ReadOnlyArrays:
-    """Makes a dataclass's arrays read-only, however it comes into being."""
+    """Makes a dataclass's arrays read-only, however it comes into being.
+
+    They are also put in C order, as in a file, since another order rounds products differently.
+    """
 
     def __post_init__(self) -> None:
-        vars(self).update(
-            {k: read_only(v) for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        )
+        arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        vars(self).update({k: read_only(np.asarray(v, order="C")) for k, v in arrays.items()})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

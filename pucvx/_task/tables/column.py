@@ -22,9 +22,9 @@ _SLACK = 0.05
 class Column:
     """A column of numbers, of dates as days since 1970, or of categories as their codes.
 
-    `strange` is the share of training rows that were gaps or, of categories, had a level to
-    themselves. The other `levels` are kept, commonest first. `typical` is a quantity's median.
-    `spelling` and `unit` are those of quantities that came as text.
+    `strange` is the share of training rows that were gaps or, of categories, shared their level
+    with one row at most. The `levels` that came twice or more are kept, commonest first. `typical`
+    is a quantity's median. `spelling` and `unit` are those of quantities that came as text.
     """
 
     label: str | int | None
@@ -116,8 +116,9 @@ class Column:
         _, first, number = np.unique(codes, return_index=True, return_inverse=True)
         counts = np.bincount(number[cells.of_row])
         kept = np.argsort(-counts, kind="stable")[: (counts > 1).sum()]
-        strange = float((counts == 1).sum() / counts.sum())
-        if strange > 0.9 and counts.sum() >= _KEY_ROWS:
+        # By Good and Turing, so many later rows have a level that training saw once or never.
+        strange = float(counts[counts <= 2].sum() / counts.sum())
+        if (counts == 1).sum() > 0.9 * counts.sum() and counts.sum() >= _KEY_ROWS:
             warn(
                 f"{where} is an identifier or free text: nearly every row has a value of its own, "
                 "so nothing is learned from it. Drop it, or turn it into features first."
@@ -126,8 +127,7 @@ class Column:
         return replace(self, strange=strange, levels=levels), codes[cells.of_row]
 
     def _is_surprising(self, strange: Array) -> bool:
-        # Levels that training saw once are about as common later as those that it never saw.
-        expected = min(2 * self.strange + _SLACK, 1)
+        expected = min(1.5 * self.strange + _SLACK, 1)
         return bool(special.bdtrc(strange.sum() - 1, len(strange), expected) < 1e-3)
 
 

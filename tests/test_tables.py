@@ -1,0 +1,245 @@
+"""Tables as people have them give the clean result, or a message that names the column."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import OneHotEncoder
+
+import pucvx
+from pucvx import InputError, PucvxWarning, PUData, RiskClassifier, Scenario
+
+from .claims import claims
+
+pytestmark = pytest.mark.filterwarnings("error::pucvx.PucvxWarning")
+
+X, Y, TRUTH, _ = claims(1200)
+NEW, _, NEW_TRUTH, NEW_ODDS = claims(1000, seed=1)
+PRIOR, ONE = TRUTH.mean(), {"sampling": "single_sample"}
+QUICK = RiskClassifier(PRIOR, loss="logistic", basis="additive", lam=1e-2, cv=2, **ONE)
+MODEL = clone(QUICK).fit(X, Y)
+SCORES = MODEL.decision_function(NEW)
+
+
+def spelled(column, how):
+    return lambda table: table.assign(**{column: table[column].map(how, na_action="ignore")})
+
+
+def dated(form):
+    return lambda table: table.assign(filed=table.filed.dt.strftime(form))
+
+
+FORMS = {
+    "polars": pl.from_pandas,
+    "arrow": pa.Table.from_pandas,
+    "arrow dictionary": lambda t: pa.Table.from_pandas(t.astype({"channel": "category"})),
+    "polars categorical": lambda t: pl.from_pandas(t.astype({"channel": "category"})),
+    "dict": lambda t: {name: column.to_numpy() for name, column in t.items()},
+    "nullable": lambda t: t.convert_dtypes(),
+    "arrow-backed": lambda t: t.convert_dtypes(dtype_backend="pyarrow"),
+    "objects": lambda t: t.astype(object),
+    "all text": lambda t: t.astype(str),
+    "reordered": lambda t: pa.Table.from_pandas(t[t.columns[::-1]]),
+    "header in capitals": lambda t: t.rename(columns=lambda name: f" {name.upper()}"),
+    "decimal comma": spelled("amount", lambda x: f"{x}".replace(".", ",")),
+    "grouped by spaces": spelled("amount", lambda x: f"{x:,.2f}".replace(",", "\u00a0")),
+    "currency": spelled("amount", lambda x: f"${x:,.2f}"),
+    "day first": dated("%d/%m/%Y"),
+    "month first": dated("%m/%d/%y"),
+    "month named": dated("%B %d, %Y"),
+    "time zone": lambda t: t.assign(filed=t.filed.dt.tz_localize("UTC").dt.tz_convert("Etc/GMT-2")),
+    "case and spaces": lambda t: t.assign(
+        channel=t.channel.where(t.urgent, t.channel + " ").str.title()
+    ),
+    "gaps as text": lambda t: t.assign(age=t.age.astype(object).fillna("?")),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_table_gives_one_result(form):
+    given, fitted = FORMS[form], clone(QUICK).fit(FORMS[form](X), Y)
+    for model, rows in (MODEL, given(NEW)), (fitted, given(NEW)), (fitted, NEW):
+        np.testing.assert_allclose(model.decision_function(rows), SCORES, atol=1e-4)
+    assert np.array_equal(MODEL.solution_.predict(given(NEW)) > 0, SCORES > 0)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        pucvx.PUClassifier(PRIOR, cv=3, **ONE),
+        RiskClassifier(PRIOR, cv=2, **ONE),
+        pucvx.RatioClassifier(PRIOR, cv=2, constraint="unconstrained", **ONE),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_a_table_is_learned_saved_and_left_as_it_was(estimator, tmp_path):
+    table = X.copy()
+    model = clone(estimator).fit(table, Y)
+    pd.testing.assert_frame_equal(table, X)
+    scores, best = model.decision_function(NEW), roc_auc_score(NEW_TRUTH, NEW_ODDS)
+    is_best = isinstance(model, pucvx.PUClassifier)
+    assert roc_auc_score(NEW_TRUTH, scores) > best - (0.03 if is_best else 0.1)
+    pucvx.save(model, tmp_path / "model")
+    loaded = pucvx.load(tmp_path / "model")
+    assert np.array_equal(loaded.decision_function(pl.from_pandas(NEW)), scores)
+    assert np.array_equal(loaded.explain(NEW[:9]), model.explain(NEW[:9]))
+    assert not loaded.check_drift(NEW).drifted
+    assert loaded.check_drift(NEW.assign(channel="phone")).columns[0] == "channel"
+    assert len(loaded.review(X, Y, 20).rows) == 20
+
+
+def test_the_prior_functions_take_tables():
+    audit = pucvx.plan_audit(pl.from_pandas(X), Y, 150, **ONE)
+    data = PUData.from_labels(X, Y, **ONE)
+    for estimate, truth in [
+        (audit.estimate(TRUTH[audit.rows]), PRIOR),
+        (pucvx.estimate_train_prior(data, cv=2), PRIOR),
+        (pucvx.estimate_test_prior(data, NEW[NEW.columns[::-1]], PRIOR, cv=2), NEW_TRUTH.mean()),
+    ]:
+        assert estimate.interval[0] < truth < estimate.interval[1]
+
+
+def test_the_builders_encode_levels_as_one_hot_columns_do():
+    table, scenario = X[["channel", "noise"]], Scenario(PRIOR)
+    by_hand = pd.get_dummies(table, dtype=float)
+    encoder = make_column_transformer((OneHotEncoder(), ["channel"]), remainder="passthrough")
+
+    def scores(rows, basis):
+        data = PUData(rows[Y], pa.Table.from_pandas(rows[rows.columns[::-1]], preserve_index=False))
+        solution = pucvx.risk_problem(data, scenario, loss="squared", basis=basis).solve()
+        return solution.decision_function(rows)
+
+    for basis in "linear", encoder:
+        np.testing.assert_allclose(scores(table, basis), scores(by_hand, "linear"), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (X.assign(filed=["01/02/2024", "03/04/2024"] * 600), "'filed'.*day first or the month"),
+        (X.assign(filed=["13/02/2024", "02/13/2024"] * 600), "'filed'.*mixes two spellings"),
+        (X.assign(filed=X.filed.dt.strftime("%d. Mär. %Y")), "'filed'.*spelling that is not known"),
+        (X.assign(amount=["1,200", "2,500"] * 600), "'amount'.*decimal point or a decimal comma"),
+        (X.assign(amount=X.amount.astype(str) + [" kg", " lb"] * 600), "'amount'.*units"),
+        (X.assign(amount=np.inf), "'amount'.*infinite"),
+        (X.assign(noise=[[1]] * 1200), "'noise'.*holds a list"),
+        (X.rename(columns={"age": "amount"}), "2 columns named 'amount'"),
+        (pd.DataFrame({"a;b": ["1;2"] * 1200}), "';' as its separator"),
+        (pl.from_pandas(X).lazy(), "collect"),
+        (X[["channel", "age"]].assign(channel="web", age=np.nan), "no varying column"),
+    ],
+)
+def test_what_cannot_be_read_is_named(table, message):
+    with pytest.raises(InputError, match=message):
+        clone(QUICK).fit(table, Y)
+
+
+@pytest.mark.parametrize(
+    ("batch", "message"),
+    [
+        (NEW.drop(columns="age"), "lacks the column 'age'"),
+        (NEW.assign(amount="high"), "'amount'.*should hold numbers"),
+        (NEW.assign(filed=45000), "'filed'.*should hold dates"),
+        (NEW[:1].assign(filed="01/02/2024"), "'filed'.*day first or the month"),
+        (NEW.assign(amount="12%"), "'amount'.*'%'"),
+    ],
+)
+def test_a_batch_that_cannot_be_read_is_named(batch, message):
+    with pytest.raises(InputError, match=message):
+        MODEL.predict(batch)
+
+
+def test_the_training_spelling_settles_an_ambiguous_batch():
+    model, row = clone(QUICK).fit(dated("%d/%m/%Y")(X), Y), NEW[:1]
+    found = model.decision_function(row.assign(filed="01/11/2022"))
+    assert found == pytest.approx(MODEL.decision_function(row.assign(filed="2022-11-01")))
+
+
+def test_new_levels_and_new_gaps_are_scored_with_a_warning():
+    with pytest.warns(PucvxWarning, match="'channel'.*such as 'app'"):
+        new = MODEL.decision_function(NEW.assign(channel="app"))
+    web, shop = (MODEL.decision_function(NEW.assign(channel=each)) for each in ("web", "shop"))
+    assert ((shop < new) & (new < web)).all()
+    with pytest.warns(PucvxWarning, match="'amount'.*median"):
+        filled = MODEL.decision_function(NEW.assign(amount=np.nan))
+    np.testing.assert_allclose(
+        filled, MODEL.decision_function(NEW.assign(amount=X.amount.median()))
+    )
+
+
+@pytest.mark.parametrize("key", [np.arange(1200), [f"C{n}" for n in range(1200)]])
+def test_an_identifier_is_named_and_does_no_harm(key):
+    with pytest.warns(PucvxWarning, match="'key'.*identifier"):
+        model = clone(QUICK).fit(X.assign(key=key), Y)
+    scores = model.decision_function(NEW.assign(key=key[:1000]))
+    assert np.corrcoef(scores, SCORES)[0, 1] > 0.98
+
+
+def test_many_levels_are_learned_out_of_fold():
+    """One column's 300 levels set the odds. Another's 2,000 are noise, and must not look useful."""
+    rng = np.random.default_rng(0)
+    shop, risk = rng.integers(300, size=9000), rng.normal(-1, 2, 300)
+    table = pd.DataFrame({"shop": shop, "card": rng.integers(2000, size=9000)}).astype("category")
+    truth = rng.logistic(risk[shop]) > 0
+    marked = truth & (rng.random(9000) < 0.5)
+    model = pucvx.PUClassifier(truth.mean(), cv=3, **ONE).fit(table[:6000], marked[:6000])
+    auc = roc_auc_score(truth[6000:], model.decision_function(table[6000:]))
+    assert auc > roc_auc_score(truth, risk[shop]) - 0.06
+    assert model.report().auc.interval[0] < auc < model.report().auc.interval[1]
+
+
+def test_masked_cells_are_gaps():
+    plain = X[["age", "noise"]].to_numpy()
+    masked = np.ma.array(np.nan_to_num(plain, nan=1e6), mask=np.isnan(plain))
+    found = clone(QUICK).fit(masked, Y).decision_function(masked)
+    expected = clone(QUICK).fit(X[["age", "noise"]], Y).decision_function(X[["age", "noise"]])
+    np.testing.assert_allclose(found, expected)
+
+
+def test_labels_may_differ_in_case_but_not_be_missing():
+    labels = pd.Series(np.where(Y, "Fraud", "unknown"))
+    labels = labels.where(X.urgent, labels.str.upper() + " ")
+    model = clone(QUICK).set_params(pos_label="fraud").fit(X, labels)
+    np.testing.assert_allclose(-model.decision_function(NEW), SCORES)
+    assert model.score(X, labels[::-1][::-1].str.lower()) == MODEL.score(X, Y)
+    for gap in None, np.nan, "", pd.NA:
+        with pytest.raises(InputError, match="y has missing values"):
+            model.fit(X, labels.astype(object).where(Y, gap))
+
+
+def test_integer_categories_are_categories():
+    def coded(table):
+        codes = table.channel.map({"phone": 1, "web": 2, "shop": 3})
+        return table.assign(channel=codes.astype("category"))
+
+    linear = clone(QUICK).set_params(basis="linear")
+    expected, model = linear.fit(X, Y).decision_function(NEW), clone(linear).fit(coded(X), Y)
+    for batch in coded(NEW), coded(NEW).astype({"channel": float}):
+        np.testing.assert_allclose(model.decision_function(batch), expected, atol=1e-6)
+
+
+def test_but_numbers_to_a_version_1_model():
+    model = pucvx.load(Path(__file__).parent / "version1/risk.pucvx")
+    rows = pd.DataFrame(np.random.default_rng(0).integers(-3, 3, (20, model.n_features_in_)))
+    rows.columns = getattr(model, "feature_names_in_", rows.columns)
+    found = model.decision_function(rows.astype("category"))
+    assert np.array_equal(found, model.decision_function(rows))
+
+
+def test_no_frame_library_is_needed():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["pandas", "polars", "pyarrow"]))
+import pucvx
+table = {"colour": ["red", "blue"] * 20, "size": ["1,5", "2,5", None, "4"] * 10}
+pucvx.RiskClassifier(0.5).fit(table, [1, 0, 0, 0] * 10).predict(table)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
