@@ -53,9 +53,16 @@ def priors(rows, seed, rng):
     return bound, audited, found
 
 
-def true_rates(model, rows):
+def scorer(model, rows):
+    """Return what scores the test rows by a retargeted copy, which differs by a constant."""
+    scores, row = model.decision_function(rows.X_test), rows.X_test[:1]
+    offset = scores - model.decision_function(row)
+    return lambda moved: offset + moved.decision_function(row)
+
+
+def true_rates(scores, rows):
     """Return each rate on the test rows at the training prior, with its standard error."""
-    flagged, truth, prior = model.predict(rows.X_test), rows.truth_test, rows.prior
+    flagged, truth, prior = scores > 0, rows.truth_test, rows.prior
     (hit, by_hit), (alarm, by_alarm) = (
         (flags.mean(), flags.var() / len(flags)) for flags in (flagged[truth], flagged[~truth])
     )
@@ -71,21 +78,21 @@ def true_rates(model, rows):
     return {name: (value, np.sqrt(variance)) for name, (value, variance) in rates.items()}
 
 
-def true_auc(model, rows):
-    scores, truth = model.decision_function(rows.X_test), rows.truth_test
+def true_auc(scores, truth):
     beaten = np.searchsorted(np.sort(scores[~truth]), scores[truth]) / (~truth).sum()
     return roc_auc_score(truth, scores), beaten.std() / np.sqrt(truth.sum())
 
 
-def reports(model, rows, given):
+def reports(model, rows, given, score):
     """Check the report and the review list, at each way of giving the prior."""
     found, budget = {}, model.retarget(alert_rate=0.1)
     for source, prior in given.items():
         moved = budget.retarget(train_prior=prior)
         own = model.retarget(train_prior=prior) if hasattr(model, "predict_proba") else moved
         for each, place in ((own, "costs"), (moved, "10% alerts")):
-            report = each.report()
-            for name, truth in (true_rates(each, rows) | {"auc": true_auc(each, rows)}).items():
+            report, scores = each.report(), score(each)
+            truths = true_rates(scores, rows) | {"auc": true_auc(scores, rows.truth_test)}
+            for name, truth in truths.items():
                 key = f"report, {source} prior, {place}: {name} covers %"
                 found[key] = covers(getattr(report, name), *truth)
         if rows.weight.std() == 0:  # a weighted sample's own rows are not the population's
@@ -96,7 +103,7 @@ def reports(model, rows, given):
     return found
 
 
-def operating_points(model, rows):
+def operating_points(model, rows, score):
     found = {}
     for (name, rate), confidence in product(POINTS.items(), (None, 0.95)):
         try:
@@ -104,7 +111,7 @@ def operating_points(model, rows):
         except pucvx.InputError:  # too few marks
             found[f"{name}={rate}, confidence={confidence}: refused %"] = True
             continue
-        value, error = true_rates(moved, rows)[name]
+        value, error = true_rates(score(moved), rows)[name]
         title, short = f"{name}={rate}, confidence={confidence}", rate - value
         found[f"{title}: mean %"], found[f"{title}: refused %"] = value, False
         if confidence:
@@ -143,8 +150,9 @@ def trial(setting, name, seed, folder, kind):
         return {"setting": setting, "table": name} | {key: float(v) for key, v in found.items()}
     model = MODELS[kind](audited, sampling=rows.sampling, random_state=seed)
     model.fit(rows.X, rows.marked, rows.weight)
-    found |= reports(model, rows, {"audited": audited, "true": rows.prior, "auto": bound})
-    found |= operating_points(model, rows) | drift(model, rows, rng)
+    score = scorer(model, rows)
+    found |= reports(model, rows, {"audited": audited, "true": rows.prior, "auto": bound}, score)
+    found |= operating_points(model, rows, score) | drift(model, rows, rng)
     return {"setting": setting, "table": name} | {key: float(v) for key, v in found.items()}
 
 

@@ -45,7 +45,7 @@ class Curves(ReadOnlyArrays):
         """Return the features of the column's values."""
         values = part_of(values, self.part)
         values = np.where(np.isnan(values), self.fill, values)
-        return np.transpose([np.interp(values, self.knots, line) for line in self.heights.T])
+        return np.array([np.interp(values, self.knots, line) for line in self.heights.T]).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Indicators(ReadOnlyArrays):
     def transform(self, values: Array) -> Array:
         """Return the features of the column's values."""
         keys, codes = (np.where(np.isnan(x), np.inf, x) for x in (values, self.codes))
-        return self.height * (keys[:, None] == codes)
+        return self.height * (codes[:, None] == keys).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +113,5 @@ class TableMap:
                 "table, call the model's own methods."
             )
         columns = np.ascontiguousarray(to_dense(X).T)
-        features, start = np.empty((X.shape[0], self.size)), 0
-        for encoding in self.encodings:
-            features[:, start : start + encoding.size] = encoding.transform(
-                columns[encoding.column]
-            )
-            start += encoding.size
-        return features
+        features = [each.transform(columns[each.column]).T for each in self.encodings]
+        return np.concatenate([columns[:0], *features]).T

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._task.arrays import Array, Matrix, ReadOnlyArrays, row_blocks
+from .._task.arrays import Array, Matrix, ReadOnlyArrays
 from .._task.errors import InputError
 from .columnwise import Curves
 
 #: A tree sees this share of the rows, and each split this share of the features.
 _ROWS, _FEATURES = 0.6, 0.25
 _LEAF = 20
+#: So many walks down the trees fit in a cache, and take so many steps between two looks for leaves.
+_WALKERS, _STRIDE = 2**14, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +47,10 @@ class ForestMap(ReadOnlyArrays):
     def contributions(self, X: Array) -> Array:
         """Split the feature, less its value at the roots, among the inputs that the paths test."""
         moves = np.zeros(X.shape)
-        for block in row_blocks(len(X), 8 * len(self.roots)):
+        for block in self._blocks(len(X)):
             flat = moves[block].reshape(-1)
-            for _, cells, before, after in self._steps(X[block]):
+            for starts, before, after in self._stages(X[block], 1):
+                cells = starts + self.feature[before]
                 flat += np.bincount(cells, self.value[after] - self.value[before], len(flat))
         moves, start = moves / len(self.roots), self.value[self.roots].mean(dtype=float)
         moved = moves.sum(axis=1)
@@ -55,27 +59,41 @@ class ForestMap(ReadOnlyArrays):
         return moves * linked / moved[:, None]
 
     def _means(self, X: Array) -> Array:
-        means = np.empty(len(X))
-        for block in row_blocks(len(X), 8 * len(self.roots)):
-            nodes = np.tile(self.roots, block.stop - block.start)
-            for walking, _, _, after in self._steps(X[block]):
-                nodes[walking] = after
-            means[block] = self.value[nodes].reshape(-1, len(self.roots)).mean(axis=1, dtype=float)
-        return means
+        sums = np.zeros(len(X))
+        for block in self._blocks(len(X)):
+            for starts, _, after in self._stages(X[block], _STRIDE):
+                at_leaf = self._leaf_value.take(after)
+                sums[block] += np.bincount(starts // X.shape[1], at_leaf, len(sums[block]))
+        return sums / len(self.roots)
 
-    def _steps(self, X: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """Walk all rows down all trees. Yield who walks, the cells tested, and both nodes."""
-        values, nodes = X.astype(np.float32).ravel(), np.tile(self.roots, len(X)).astype(np.intp)
-        walking = np.arange(len(nodes))
-        starts = walking // len(self.roots) * X.shape[1]
+    def _stages(self, X: Array, steps: int) -> Iterator[tuple[Array, Array, Array]]:
+        """Walk all rows down all trees, so many `steps` at a time, and drop those at a leaf.
+
+        Yield where each walker's row starts in `X`, flattened, and its node before and after.
+        """
+        values, (child, feature) = X.astype(np.float32, order="C").ravel(), self._indices
+        starts = np.tile(np.arange(len(X)) * X.shape[1], len(self.roots))
+        nodes = np.repeat(self.roots.astype(np.intp), len(X))
         while len(nodes):
-            cells = starts + self.feature.take(nodes)
-            after = self.child.take(nodes).astype(np.intp)
-            after += values.take(cells) > self.threshold.take(nodes)
-            yield walking, cells, nodes, after
-            nodes, moved = after, after != nodes
-            if 4 * np.count_nonzero(moved) < 3 * len(moved):
-                walking, starts, nodes = walking[moved], starts[moved], nodes[moved]
+            before = nodes
+            for _ in range(steps):
+                right = values.take(starts + feature.take(nodes)) > self.threshold.take(nodes)
+                nodes = child.take(nodes) + right
+            yield starts, before, nodes
+            walking = np.flatnonzero(child.take(nodes) != nodes)
+            starts, nodes = starts.take(walking), nodes.take(walking)
+
+    def _blocks(self, n_rows: int) -> Iterator[slice]:
+        height = 1 + _WALKERS // len(self.roots)
+        return (slice(start, start + height) for start in range(0, n_rows, height))
+
+    @cached_property
+    def _indices(self) -> tuple[Array, Array]:
+        return self.child.astype(np.intp), self.feature.astype(np.intp)
+
+    @cached_property
+    def _leaf_value(self) -> Array:
+        return np.where(self.child == np.arange(len(self.child)), self.value, np.float64(0))
 
 
 def grow_forest(

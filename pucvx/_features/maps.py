@@ -217,7 +217,8 @@ class ScoreMap(ReadOnlyArrays):
 
     def transform(self, X: Matrix) -> Array:
         """Return the feature of in-memory rows."""
-        scores = map_rows(lambda rows: self.basis.transform(rows) @ self.coef, X, len(self.coef))
+        width = max(len(self.coef), 128)  # a forest is one feature, but is made from many
+        scores = map_rows(lambda rows: self.basis.transform(rows) @ self.coef, X, width)
         return scores[:, None] + self.intercept
 
 

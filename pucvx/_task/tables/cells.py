@@ -37,12 +37,12 @@ class Cells(NamedTuple):
             if vector.dtype.kind in "mM":
                 distinct = distinct.astype(f"{vector.dtype.kind}8[us]")
             return cls([_cell(where, value) for value in distinct.tolist()], index)
-        seen: dict[Any, int] = {}
         items = vector.tolist()
         try:
-            index = np.array([seen.setdefault(item, len(seen)) for item in items])
+            seen = {item: number for number, item in enumerate(dict.fromkeys(items))}
         except TypeError:  # a list or a dict, which `_cell` names
             return cls([_cell(where, item) for item in items], np.arange(len(items)))
+        index = np.fromiter(map(seen.__getitem__, items), np.intp, len(items))
         return cls([_cell(where, value) for value in seen], index)
 
     @property
