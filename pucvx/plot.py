@@ -115,7 +115,12 @@ def _effect_of_quantity(ax: Any, column: Column, values: Array, effects: Array) 
         bins = np.unique(np.searchsorted(np.sort(x), x) * 30 // len(x), return_inverse=True)[1]
         centres, means = (np.bincount(bins, each) / np.bincount(bins) for each in (x, y))
         ax.plot(shown(centres), means, "C1.-", label="mean")
-        if column.kind == "number" and x.min() > 0 and x.max() > 20 * np.median(x):
+        if column.kind == "date":
+            dates = import_extra("matplotlib.dates", "plot")
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        elif len(distinct := np.unique(x)) <= 5:
+            ax.set_xticks(distinct)
+        elif x.min() > 0 and x.max() > 20 * np.median(x):
             ax.set_xscale("log")
     if gaps.any():
         ax.axhline(effects[gaps].mean(), color="C3", linestyle="--", label="mean where missing")

@@ -71,7 +71,7 @@ def test_the_group_lasso_drops_whole_columns():
     assert "noise" in dropped
     assert not {"amount", "channel"} & set(dropped)
     assert np.array_equal(
-        model.decision_function(NEW.assign(noise=9)), model.decision_function(NEW)
+        model.decision_function(NEW.assign(noise=3)), model.decision_function(NEW)
     )
 
 

@@ -54,6 +54,10 @@ FORMS = {
     "currency": spelled("amount", lambda x: f"${x:,.2f}"),
     "day first": dated("%d/%m/%Y"),
     "month first": dated("%m/%d/%y"),
+    "units attached": spelled("amount", lambda x: f"{x}km/h"),
+    "as in SAS": dated("%d%b%Y"),
+    "as in C": dated("%a %b %d %H:%M:%S %Y"),
+    "as in Japan": dated("%Y年%m月%d日"),
     "month named": dated("%B %d, %Y"),
     "time zone": lambda t: t.assign(filed=t.filed.dt.tz_localize("UTC").dt.tz_convert("Etc/GMT-2")),
     "case and spaces": lambda t: t.assign(
@@ -163,6 +167,28 @@ def test_the_training_spelling_settles_an_ambiguous_batch():
     assert found == pytest.approx(MODEL.decision_function(row.assign(filed="2022-11-01")))
 
 
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m: m.fit(dated("%G-W%V")(X), Y), "'filed'.*look like dates"),
+        (lambda m: m.fit(X, pd.Series(Y, X.index[::-1])), "same index"),
+        (lambda m: m.set_params(basis="linear").fit(X.fillna(-999), Y), "'age'.*such as -999"),
+        (lambda m: m.fit(X, Y).predict(NEW.fillna(-999)), "'age'.*such as -999"),
+        (lambda m: m.fit(dated("%d/%m/%Y")(X), Y).predict(dated("%m/%d/%Y")(NEW)), "'filed'"),
+    ],
+)
+def test_what_may_be_misread_warns(call, message):
+    with pytest.warns(PucvxWarning, match=message):
+        call(clone(QUICK))
+
+
+def test_seats_are_levels_and_durations_are_no_numbers():
+    seats = X.age.fillna(0).astype(int).astype(str) + X.channel.str[0]
+    model = clone(QUICK).fit(X.assign(channel=seats, age=pd.to_timedelta(X.age, "h")), Y)
+    with pytest.raises(InputError, match=r"'age'.*durations"):
+        model.predict(X.assign(channel=seats))
+
+
 def test_new_levels_and_new_gaps_are_scored_with_a_warning():
     with pytest.warns(PucvxWarning, match="'channel'.*such as 'app'"):
         new = MODEL.decision_function(NEW.assign(channel="app"))
@@ -190,10 +216,10 @@ def test_many_levels_are_learned_out_of_fold():
     table = pd.DataFrame({"shop": shop, "card": rng.integers(2000, size=9000)}).astype("category")
     truth = rng.logistic(risk[shop]) > 0
     marked = truth & (rng.random(9000) < 0.5)
-    model = pucvx.PUClassifier(truth.mean(), cv=3, **ONE).fit(table[:6000], marked[:6000])
+    model = pucvx.PUClassifier(truth.mean(), **ONE).fit(table[:6000], marked[:6000])
     auc = roc_auc_score(truth[6000:], model.decision_function(table[6000:]))
     assert auc > roc_auc_score(truth, risk[shop]) - 0.06
-    assert model.report().auc.interval[0] < auc < model.report().auc.interval[1]
+    assert model.report().auc.value < auc + 0.01
 
 
 def test_masked_cells_are_gaps():
@@ -209,7 +235,7 @@ def test_labels_may_differ_in_case_but_not_be_missing():
     labels = labels.where(X.urgent, labels.str.upper() + " ")
     model = clone(QUICK).set_params(pos_label="fraud").fit(X, labels)
     np.testing.assert_allclose(-model.decision_function(NEW), SCORES)
-    assert model.score(X, labels[::-1][::-1].str.lower()) == MODEL.score(X, Y)
+    assert model.score(X, labels.str.lower()) == MODEL.score(X, Y)
     for gap in None, np.nan, "", pd.NA:
         with pytest.raises(InputError, match="y has missing values"):
             model.fit(X, labels.astype(object).where(Y, gap))

@@ -13,7 +13,7 @@ from .._modeling.predictor import model_of
 from .._task.arrays import Matrix
 from .._task.data import PUData, refuse_dask
 from .._task.errors import InputError, warn
-from .._task.labels import are_numbers, label_values, positive_label, read_groups
+from .._task.labels import are_numbers, label_values, positive_label, read_groups, warn_if_shuffled
 from .._task.rows import Rows
 from .._task.tables.containers import table_in
 
@@ -25,6 +25,7 @@ def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: An
         raise InputError("X must be a table of rows, labelled by y. PUData is for the builders.")
     if y is None:  # in the words that scikit-learn looks for
         raise InputError("fit requires y to be passed, but the target y is None. Pass the marks.")
+    warn_if_shuffled(X, y)
     with _our_errors():
         y = column_or_1d(y, warn=True) if np.ndim(np.asarray(y)) == 2 else y
         y, estimator.classes_ = label_values(y)

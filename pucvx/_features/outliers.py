@@ -8,6 +8,8 @@ from .._task.arrays import Array
 _GAP = 5
 #: They are at most this share of the distinct values, or else at most three of them.
 _SHARE = 0.05
+#: Beyond so vast a gap they may be as many as this.
+_VAST_GAP, _VAST_SHARE = 1000, 0.35
 #: The other values must differ from their commonest in so many rows, or they set no scale.
 _VARIED = 20
 
@@ -43,6 +45,8 @@ def _inliers(ascending: Array) -> int:
     """Return how many of the distinct values come before the first wide gap near the top."""
     count = len(ascending)
     base = min(-(-count // 4), count - 3)
-    start = max(count - 1 - max(3, int(_SHARE * count)), count // 2, base + 1)
-    wide = np.diff(ascending[start:]) > _GAP * (ascending[start:-1] - ascending[base])
+    start = max(count - 1 - max(3, int(_VAST_SHARE * count)), count // 2, base + 1)
+    are_few = np.arange(count - start - 1, 0, -1) <= max(3, int(_SHARE * count))
+    gap = np.where(are_few, _GAP, _VAST_GAP) * (ascending[start:-1] - ascending[base])
+    wide = np.diff(ascending[start:]) > gap
     return start + 1 + int(np.argmax(wide)) if wide.any() else count

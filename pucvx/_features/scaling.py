@@ -17,6 +17,8 @@ from .outliers import fences, suspects
 WIDE = 1000
 #: There, an amount is so many times as large as the values of the median column.
 _AMOUNT = 20
+#: Capping makes up to this share of outliers harmless.
+_MANY_FAR = 0.04
 
 
 def check_scale(scale: Any) -> bool | None:
@@ -56,6 +58,20 @@ def check_variety(rows: Rows, scaler: FeatureMap, *, only_warn: bool = False) ->
     if not (only_warn and scaler.size):
         raise InputError(message)
     warn(message)
+
+
+def warn_of_sentinels(rows: Rows) -> None:
+    """Warn of a column with so many capped values that they would bend a line through it."""
+    for j in range(0 if sparse.issparse(rows.X) else rows.X.shape[1]):
+        known = rows.X[:, j][~np.isnan(rows.X[:, j])]
+        low, high = fences(known) if rows.schema.column(j).kind != "category" else (-np.inf, np.inf)
+        if len(far := known[(known < low) | (known > high)]) > _MANY_FAR * len(rows):
+            example = "" if rows.schema.column(j).kind == "date" else f", such as {far[0]:g},"
+            warn(
+                f"X, column {rows.schema.label(j)!r}, has values far from all others{example} in "
+                f"{len(far) / len(rows):.0%} of rows. They are capped. If they stand for gaps, "
+                "make them NaN in a data frame."
+            )
 
 
 def _standard(X: Matrix, weights: Array) -> FeatureMap:

@@ -152,7 +152,7 @@ RECORDS = {
     "Column": Record(
         Column,
         {"label": (str, int, _NONE), "kind": str, "strange": _NUMBER, "typical": _NUMBER}
-        | {"levels": tuple, "spelling": str, "unit": str},
+        | {"levels": tuple, "spelling": str, "unit": str, "span": tuple},
     ),
     "Scenario": Record(
         Scenario,

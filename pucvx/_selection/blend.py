@@ -18,7 +18,7 @@ from .held_out import HeldOut
 from .search import Judge, Search, Setting
 
 #: The standard deviations that the ridge allows the members' common weight, and their differences.
-_COMMON, _APART = 3.0, 0.25
+_COMMON, _APART = 3.0, 0.2
 #: On a handful of marks the common weight could come out negative, and reverse the ranking.
 _LEAST_WEIGHT = 0.02
 

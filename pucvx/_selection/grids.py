@@ -10,7 +10,7 @@ import numpy as np
 from .._features.bases import fit_basis
 from .._features.gaussian import GaussianBasis, whitened
 from .._features.maps import ChainMap, FeatureMap, GaussianMap
-from .._features.scaling import check_variety
+from .._features.scaling import check_variety, warn_of_sentinels
 from .._task.checks import check_positive
 from .._task.data import two_samples
 from .._task.errors import InputError
@@ -64,6 +64,8 @@ class Bases:
         if isinstance(basis, str) and basis == "additive":  # it has its own scale, of ranks
             self._scaler, sample = None, search.rows
         else:
+            if search.scale is not False:
+                warn_of_sentinels(sample)
             sample = sample.with_features(search.scaler.transform(sample.X))
         rows = two_samples(sample)
         if not isinstance(basis, GaussianBasis):

@@ -41,7 +41,7 @@ def forest_member(search: Search, encoding: TableMap, prior: float) -> Member:
     final = forests[len(of_folds) :] or forests
     mean = ScoreMap(union(final), np.full(len(final), 1 / len(final)), 0.0)
     # Where nearly all rows are positive, as under a high prior, a leaf's share is mere noise.
-    return Member(mean, tuple(of_folds), scores, trust=2 * (1 - prior))
+    return Member(mean, tuple(of_folds), scores, trust=2.4 * (1 - prior) ** 2)
 
 
 def _forest(

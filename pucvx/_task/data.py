@@ -12,6 +12,7 @@ from .arrays import Array, Matrix, RowVector, is_dask, read_only, stack_rows, to
 from .checks import check_type
 from .errors import InputError, import_extra
 from .estimate import estimate_in
+from .labels import warn_if_shuffled
 from .matrices import as_numbers, check_weights
 from .rows import Rows
 from .tables.containers import Table, table_in, table_of_matrix
@@ -110,6 +111,7 @@ class PUData:
         PUData(1 positive, 3 unlabeled, 1 features)
         """
         refuse_dask("PUData.from_labels", X, y)
+        warn_if_shuffled(X, y)
         table = table_in("X", X)
         rows = Rows.read(y, sampling, pos_label, sample_weight, X if table is None else table)
         data = two_samples(rows)

@@ -34,6 +34,17 @@ def label_values(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
     return _in_one_spelling(labels)
 
 
+def warn_if_shuffled(X: Any, y: Any) -> None:
+    """Warn if pandas would pair the rows of `X` and `y` otherwise than by position."""
+    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or len(X) != len(y):
+        return
+    if not X.index.equals(y.index) and X.index.is_unique and X.index.isin(y.index).all():
+        warn(
+            "X and y have the same index in different orders, but are paired by position. Pass "
+            "y.loc[X.index], or y.to_numpy() if the positions are right."
+        )
+
+
 def as_label(value: Any, classes: Array) -> Any:
     """Return the one of `classes` that differs from `value` in case or spaces at most, if any."""
     values = classes.tolist()

@@ -9,7 +9,7 @@ import numpy as np
 
 from .arrays import Array, Matrix
 from .checks import check_choice
-from .labels import class_weights, label_values, positive_label
+from .labels import class_weights, label_values, positive_label, warn_if_shuffled
 from .tables.schema import Schema, read_table
 
 SAMPLINGS = ("two_sample", "single_sample")
@@ -56,6 +56,7 @@ class Rows:
     ) -> "Rows":
         """Check and read a user's training rows `X`, and the arguments about their labels."""
         single = check_choice("sampling", sampling, SAMPLINGS) == "single_sample"
+        warn_if_shuffled(X, y)
         schema, X = (None, None) if X is None else read_table("X", X)
         labels, classes = label_values(y, None if X is None else X.shape[0])
         marked = labels == positive_label(classes, pos_label)

@@ -1,5 +1,6 @@
 """What is learned of one column in training, and reading later rows of it in the same way."""
 
+import datetime as dt
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,6 +17,10 @@ from .quantities import kind_of, quantities, unit_of
 _KEY_ROWS = 100
 #: A batch may hold this much more of gaps or new levels than training did, without a warning.
 _SLACK = 0.05
+#: A later number is out of all proportion so many times the training span beyond it.
+_FAR = 10
+#: The unit of a column of durations.
+DURATION = "durations"
 
 
 @dataclass(frozen=True)
@@ -23,8 +28,9 @@ class Column:
     """A column of numbers, of dates as days since 1970, or of categories as their codes.
 
     `strange` is the share of training rows that were gaps or, of categories, shared their level
-    with one row at most. The `levels` that came twice or more are kept, commonest first. `typical`
-    is a quantity's median. `spelling` and `unit` are those of quantities that came as text.
+    with one row at most. The `levels` that came twice or more are kept, commonest first. Of a
+    quantity, `typical` is the median and `span` the two ends; `spelling` and `unit` are those of
+    its text.
     """
 
     label: str | int | None
@@ -34,6 +40,7 @@ class Column:
     levels: tuple[str, ...] = ()
     spelling: str = ""
     unit: str = ""
+    span: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, ("number", "date", "category"))
@@ -59,7 +66,11 @@ class Column:
                 "numbered in the order of their labels, that leaks them. Drop the column."
             )
         typical = float(np.median(known[:: -(-len(known) // 10_000)])) if len(known) else 0.0
-        return replace(column, strange=1 - len(known) / len(values), typical=typical), values
+        span = (float(known.min()), float(known.max())) if len(known) else ()
+        if vector.dtype.kind == "m" or any(isinstance(v, dt.timedelta) for v in vector[:100]):
+            column = replace(column, unit=DURATION)
+        strange = 1 - len(known) / len(values)
+        return replace(column, strange=strange, typical=typical, span=span), values
 
     @cached_property
     def codes(self) -> Array:
@@ -74,19 +85,11 @@ class Column:
     def read(self, where: str, vector: Array) -> Array:
         """Return later rows of the column. Only one that had gaps in training keeps them."""
         if self.kind == "category":
-            cells = Cells.of(where, vector)
-            codes = np.array([code_of(value) for value in cells.values])
-            new = ~np.isin(codes, self.codes)[cells.of_row]
-            if self._is_surprising(new):
-                warn(
-                    f"{where} has levels that training rows seldom or never had in {new.sum()} of "
-                    f"{len(new)} rows, such as {spelled(cells.values[cells.of_row[new][0]])!r}. "
-                    "They count as rare levels. Check the file's encoding and spelling, or refit."
-                )
-            return codes[cells.of_row]
+            return self._levels(where, Cells.of(where, vector))
         values = self.quantities(where, vector)
         if self.strange == 1:  # nothing was learned of it
             return np.full(len(values), np.nan)
+        self._check_size(where, values)
         gaps = np.isnan(values)
         if gaps.any() and (not self.strange or self._is_surprising(gaps)):
             how = "Check the file." if self.strange else "They are read as its training median."
@@ -100,6 +103,11 @@ class Column:
         """Return the numbers or days in a vector, with NaN for gaps."""
         agrees = (vector.dtype.kind == "M") == (self.kind == "date")
         if agrees and (values := _typed(vector)) is not None:
+            if (vector.dtype.kind == "m") != (self.unit == DURATION) and not np.isnan(values).all():
+                raise InputError(
+                    f"{where} holds durations in training or here, but plain numbers in the other, "
+                    "so their unit is not known. Give both one type."
+                )
             return _checked(where, values)
         cells = Cells.of(where, vector)
         values = quantities(where, cells, self.kind, self.spelling)[0]
@@ -111,6 +119,27 @@ class Column:
             )
         return _checked(where, values)
 
+    def _levels(self, where: str, cells: Cells) -> Array:
+        codes = np.array([code_of(value) for value in cells.values])
+        new = ~np.isin(codes, self.codes)[cells.of_row]
+        if self._is_surprising(new):
+            warn(
+                f"{where} has levels that training rows seldom or never had in {new.sum()} of "
+                f"{len(new)} rows, such as {spelled(cells.values[cells.of_row[new][0]])!r}. "
+                "They count as rare levels. Check the file's encoding and spelling, or refit."
+            )
+        return codes[cells.of_row]
+
+    def _check_size(self, where: str, values: Array) -> None:
+        low, high = self.span or (0, 0)
+        far = np.abs(values - (low + high) / 2) > (_FAR + 0.5) * (high - low)
+        if self.kind == "number" and low < high and far.any():
+            warn(
+                f"{where} has values such as {values[far][0]:g} in {far.sum()} of {len(far)} rows, "
+                f"where training had {low:g} to {high:g}. Check the unit, and if they stand for "
+                "gaps, make them NaN."
+            )
+
     def _with_levels(self, where: str, cells: Cells) -> tuple["Column", Array]:
         codes = np.array([code_of(value) for value in cells.values])
         _, first, number = np.unique(codes, return_index=True, return_inverse=True)
@@ -118,10 +147,10 @@ class Column:
         kept = np.argsort(-counts, kind="stable")[: (counts > 1).sum()]
         # By Good and Turing, so many later rows have a level that training saw once or never.
         strange = float(counts[counts <= 2].sum() / counts.sum())
-        if (counts == 1).sum() > 0.9 * counts.sum() and counts.sum() >= _KEY_ROWS:
+        if (counts == 1).sum() > 0.5 * counts.sum() and counts.sum() >= _KEY_ROWS:
             warn(
-                f"{where} is an identifier or free text: nearly every row has a value of its own, "
-                "so nothing is learned from it. Drop it, or turn it into features first."
+                f"{where} looks like an identifier or free text: most rows have a value of their "
+                "own, so little is learned from it. Drop it, or turn it into features first."
             )
         levels = tuple(spelled(cells.values[i]) for i in first[kept])
         return replace(self, strange=strange, levels=levels), codes[cells.of_row]

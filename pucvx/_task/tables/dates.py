@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from .cells import in_utc
+from .cells import folded, in_utc
 
 EPOCH = dt.datetime(1970, 1, 1)
 
@@ -38,11 +38,20 @@ def resembles_date(value: Any) -> bool:
     return isinstance(value, str) and bool(re.match(r"\d\d?\W.{2,20}\W(19|20)\d\d\b", value))
 
 
+def hints_at_time(value: Any) -> bool:
+    """Tell whether text has a clock, or a year or a month's name beside another number."""
+    parts = re.findall(r"\d+|[a-z]+", value.casefold()) if isinstance(value, str) else []
+    numbers = [part for part in parts if part.isdecimal()]
+    has_year = len(numbers) > 1 and any(re.fullmatch(r"(19|20)\d\d", n) for n in numbers)
+    return bool(has_year or (numbers and (any(map(_month, parts)) or re.search(r"\d:\d", value))))
+
+
 def _moment(text: str, order: str) -> dt.datetime | None:
     try:
-        if re.match(r"\d{4}-\d\d-\d\d($|[T ]\d\d:[-+:.\dZ]+$)", text):
+        if re.match(r"(\d{4}-\d\d-\d\d([T ]\d\d:[-+:.\dZ]+)?|\d{8}T[-+:.\dZ]+)$", text):
             return in_utc(dt.datetime.fromisoformat(text))
-        text = _WEEKDAY.sub("", text.casefold())
+        text = _WEEKDAY.sub("", folded(text))
+        text = re.sub(r"( [\d:]{8})( \d{4})$", r"\2\1", text)  # C's ctime has the year last
         if not (clock := _CLOCK.search(text)):
             return _day(text, order)
         day = _day(text[: clock.start()], order) if clock.start() else EPOCH
@@ -53,14 +62,15 @@ def _moment(text: str, order: str) -> dt.datetime | None:
 
 @lru_cache(maxsize=4096)
 def _day(text: str, order: str) -> dt.datetime | None:
-    fields = re.split(r"[-/., ]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text).rstrip("."))
+    fields = re.findall(r"\d+|[^-/., \d年月日]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
     named = [number for field in fields if (number := _month(field))]
     digits = [field for field in fields if field.isdecimal()]
     if len(named) > 1 or len(named) + len(digits) != len(fields):
         return None
     lengths = [len(field) for field in digits]
-    if len(fields) == 2 and 4 in lengths and (named or lengths == [4, 2]):  # a whole month
-        return dt.datetime(int(digits[0]), named[0] if named else int(digits[1]), 1)
+    if len(fields) == 2 and 4 in lengths and (named or 2 in lengths):  # a whole month
+        month, year = sorted([*named, *map(int, digits)])
+        return dt.datetime(year, month, 1) if 1800 < year < 2200 else None
     if len(fields) != 3 or not (lengths[0] == 4 or lengths[-1] in (2, 4)):
         return None
     if lengths[0] == 4:

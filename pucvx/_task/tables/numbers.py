@@ -4,10 +4,12 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from .cells import folded
+
 _CURRENCY = r"[$€£¥₹]|r\$|chf|eur|usd|gbp"
 _AFFIXED = re.compile(
     rf"(?P<sign>[-+]?)\s*(?P<before>{_CURRENCY})?\s*(?P<digits>[-+]?[\d.,' ]*\d(?:e[-+]?\d+)?)"
-    rf"(?P<minus>-)?(?:\s*(?P<after>%|{_CURRENCY})|\s+(?P<word>[^\W\d]{{1,10}}))?"
+    rf"(?P<minus>-)?(?:\s*(?P<after>%|{_CURRENCY})|(,-)?\s*(?P<word>°?[^\W\d][^\s\d]{{0,9}}))?"
 )
 _GROUPED = {
     mark: re.compile(
@@ -16,7 +18,7 @@ _GROUPED = {
     )
     for mark, other in (".,", ",.")
 }
-_PLAIN = str.maketrans("−–’\u00a0\u202f\u2009", "--'   ")
+_PLAIN = str.maketrans("−–’", "--'")
 
 #: How to name each spelling to a user.
 NUMBER_SPELLINGS = {".": "a decimal point", ",": "a decimal comma"}
@@ -48,7 +50,7 @@ def _literal(text: str, mark: str) -> float | None:
 @lru_cache(maxsize=4096)
 def _parts(text: str) -> tuple[int, str, str] | None:
     """Return the sign, the digits and the unit."""
-    text = text.translate(_PLAIN).casefold().lstrip("'")
+    text = folded(text.replace("²", "sq")).translate(_PLAIN).lstrip("'")
     in_brackets = text.startswith("(") and text.endswith(")")  # as accountants write a loss
     if not (found := _AFFIXED.fullmatch(text[1:-1] if in_brackets else text)):
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import InputError, warn
 from .cells import Cells, is_unknown, spelled
-from .dates import DATE_SPELLINGS, days_in, resembles_date
+from .dates import DATE_SPELLINGS, days_in, hints_at_time, resembles_date
 from .numbers import NUMBER_SPELLINGS, number_in, unit_in
 
 #: A column with more than so many quantities is one of quantities, up to this share of other text.
@@ -47,7 +47,7 @@ def kind_of(where: str, cells: Cells, declared: bool) -> str:
             if is_text and count > 2 * _MANY and not others:
                 warn(f"{where} is typed as categories, but holds {kind}s. {reader.remedy}")
         elif count and (not others or (count > _MANY and len(others) <= _STRAYS * len(known))):
-            if kind == "date" or count > _MANY or len(_units(known)) < 2:
+            if kind == "date" or not _are_codes(known, count):
                 return kind
         elif count > len(others):
             warn(
@@ -58,6 +58,11 @@ def kind_of(where: str, cells: Cells, declared: bool) -> str:
         raise InputError(
             f"{where} holds dates in a spelling that is not known, such as {known[0]!r}. "
             f"{_KINDS['date'].remedy} {_AS_LEVELS}"
+        )
+    if not declared and 2 * sum(map(hints_at_time, known)) > max(len(known), 2 * _MANY):
+        warn(
+            f"{where} is read as categories, but values such as {known[0]!r} look like dates or "
+            f"times in a spelling that is not known. {_KINDS['date'].remedy} {_AS_LEVELS}"
         )
     return "category"
 
@@ -80,6 +85,12 @@ def quantities(where: str, cells: Cells, kind: str, usual: str) -> tuple[Array, 
         first, second = (values[np.argmax(failed)] for failed in failures.values())
         raise InputError(f"{where} mixes two spellings, {first!r} and {second!r}. {reader.remedy}")
     if len(fitting) == 1:
+        if kind == "date" and usual not in ("", *fitting):
+            warn(
+                f"{where} is read with {reader.spellings[fitting[0]]}, as "
+                f"{values[np.argmax(failures[usual])]!r} needs, though the training rows had "
+                f"{reader.spellings[usual]}. {reader.remedy}"
+            )
         return readings[fitting[0]][cells.of_row], fitting[0]
     differing = [values[i] for i in np.flatnonzero(readable & np.not_equal(*readings.values()))]
     # Python itself reads "1.200" with a decimal point, and so does every reader by default.
@@ -99,6 +110,14 @@ def unit_of(where: str, cells: Cells) -> str:
             f"unit. {_AS_LEVELS}"
         )
     return units[0] if units else ""
+
+
+def _are_codes(values: list[Any], count: int) -> bool:
+    """Tell whether the letters after `count` numbers make labels, like 1st or seat 12A."""
+    units = _units(values)
+    is_whole = not any("." in str(value) or "," in str(value) for value in values)
+    are_letters = all(len(unit) == 1 and unit.isalpha() for unit in units)
+    return len(units) > 1 and (count <= _MANY or (is_whole and (are_letters or len(units) > 5)))
 
 
 def _units(values: list[Any]) -> list[str]:

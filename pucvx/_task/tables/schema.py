@@ -91,7 +91,10 @@ class Schema:
         matrix = to_dense(X) if hasattr(X, "toarray") else as_array(name, X)
         check_shape(name, matrix.shape)
         table = table_of_matrix(check_width(name, matrix, self.count, reader))
-        columns = (replace(c, kind="number") if c.kind == "date" else c for c in self.columns or ())
+        columns = (
+            c if c.kind == "category" else replace(c, kind="number", unit="")
+            for c in self.columns or ()
+        )
         return replace(self, columns=tuple(columns))._numbers(table, name)
 
 
