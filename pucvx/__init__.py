@@ -18,6 +18,7 @@ _HOMES = {
     "_task.scenario": ("Scenario",),
     "_task.data": ("PUData",),
     "_features.gaussian": ("GaussianBasis",),
+    "_features.kernel": ("KernelBasis",),
     "_task.losses.own": ("Loss",),
     "_program.report": ("KKTReport",),
     "_solvers.external.protocol": ("QP", "Solver"),
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from ._estimators.ratio import RatioClassifier as RatioClassifier
     from ._estimators.risk import RiskClassifier as RiskClassifier
     from ._features.gaussian import GaussianBasis as GaussianBasis
+    from ._features.kernel import KernelBasis as KernelBasis
     from ._inference.audit import Audit as Audit
     from ._inference.drift import Drift as Drift
     from ._inference.priors import estimate_test_prior as estimate_test_prior

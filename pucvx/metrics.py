@@ -11,7 +11,7 @@ Every metric takes the same arguments and returns an `Estimate`:
 - `scenario`: the priors, as numbers or estimates, and the costs;
 - `sampling`: "two_sample" or "single_sample". It has no default, as the wrong one gives
   plausible but wrong numbers;
-- `pos_label` and `sample_weight`, both optional.
+- optionally `pos_label`, and `sample_weight`, `propensity` and `known_negative` as for `fit`.
 
 The estimates compare models under one training prior, and cannot choose that prior. If the
 scenario's prior is an `Estimate`, their intervals span its own. The unbiased ones (risk, accuracy,
@@ -53,17 +53,19 @@ __all__ = [
 ]
 
 
-def _rows(y: Any, scenario: Scenario, sampling: str, pos_label: Any, weight: Any) -> Rows:
+def _rows(
+    y: Any, scenario: Scenario, sampling: str, pos_label: Any, weight: Any, *known: Any
+) -> Rows:
     check_type("scenario", scenario, Scenario)
-    rows = Rows.read(y, sampling, pos_label, weight)
+    rows = Rows.read(y, sampling, pos_label, weight).knowing(*known)
     check_prior(scenario.train_prior, rows.marked_share)
     return rows
 
 
 def _rates(
-    y: Any, y_pred: Any, scenario: Scenario, sampling: str, pos_label: Any, weight: Any
+    y: Any, y_pred: Any, scenario: Scenario, sampling: str, pos_label: Any, *rest: Any
 ) -> Rates:
-    rows = _rows(y, scenario, sampling, pos_label, weight)
+    rows = _rows(y, scenario, sampling, pos_label, *rest)
     return Rates.of(rows, read_flags(y, y_pred, pos_label), scenario)
 
 
@@ -75,9 +77,14 @@ def risk(
     sampling: str,
     pos_label: Any = None,
     sample_weight: Any = None,
+    propensity: Any = None,
+    known_negative: Any = None,
 ) -> Estimate:
     """Estimate the expected cost of a test case."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).risk().checked()
+    rates = _rates(
+        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
+    )
+    return rates.risk().checked()
 
 
 def accuracy(
@@ -88,9 +95,14 @@ def accuracy(
     sampling: str,
     pos_label: Any = None,
     sample_weight: Any = None,
+    propensity: Any = None,
+    known_negative: Any = None,
 ) -> Estimate:
     """Estimate the share of test cases that are classified correctly."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).accuracy().checked()
+    rates = _rates(
+        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
+    )
+    return rates.accuracy().checked()
 
 
 def recall(
@@ -101,9 +113,14 @@ def recall(
     sampling: str,
     pos_label: Any = None,
     sample_weight: Any = None,
+    propensity: Any = None,
+    known_negative: Any = None,
 ) -> Estimate:
     """Estimate the share of positives that are flagged."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).recall().checked()
+    rates = _rates(
+        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
+    )
+    return rates.recall().checked()
 
 
 def false_positive_rate(
@@ -114,9 +131,13 @@ def false_positive_rate(
     sampling: str,
     pos_label: Any = None,
     sample_weight: Any = None,
+    propensity: Any = None,
+    known_negative: Any = None,
 ) -> Estimate:
     """Estimate the share of negatives that are flagged."""
-    rates = _rates(y, y_pred, scenario, sampling, pos_label, sample_weight)
+    rates = _rates(
+        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
+    )
     return rates.false_positive_rate().checked()
 
 
@@ -128,9 +149,14 @@ def precision(
     sampling: str,
     pos_label: Any = None,
     sample_weight: Any = None,
+    propensity: Any = None,
+    known_negative: Any = None,
 ) -> Estimate:
     """Estimate the share of flagged test cases that are positive; 0 if no positive is flagged."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).precision().checked()
+    rates = _rates(
+        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
+    )
+    return rates.precision().checked()
 
 
 def f1(
@@ -141,9 +167,14 @@ def f1(
     sampling: str,
     pos_label: Any = None,
     sample_weight: Any = None,
+    propensity: Any = None,
+    known_negative: Any = None,
 ) -> Estimate:
     """Estimate the harmonic mean of precision and recall."""
-    return _rates(y, y_pred, scenario, sampling, pos_label, sample_weight).f1().checked()
+    rates = _rates(
+        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
+    )
+    return rates.f1().checked()
 
 
 def auc(
@@ -154,12 +185,14 @@ def auc(
     sampling: str,
     pos_label: Any = None,
     sample_weight: Any = None,
+    propensity: Any = None,
+    known_negative: Any = None,
 ) -> Estimate:
     r"""Estimate the area under the ROC curve, $(\text{AUC}_{P,U} - \pi/2)/(1-\pi)$.
 
     Higher scores must mean positive. Ties count one half.
     """
-    rows = _rows(y, scenario, sampling, pos_label, sample_weight)
+    rows = _rows(y, scenario, sampling, pos_label, sample_weight, propensity, known_negative)
     scores = read_scores(y_score, len(rows))
     won, metric = wins(rows, scores), area(rows, scores, scenario)
     if won.value >= 0.5 - 3 * np.sqrt(won.variance):

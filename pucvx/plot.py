@@ -8,21 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from ._features.maps import framed
+from ._inference.effects import draw_effect
 from ._measures.metric import Metric
 from ._measures.rates import Rates
-from ._modeling.predictor import Predictor, model_of, predictor_of
+from ._modeling.model import Model
+from ._modeling.predictor import Predictor, model_of
 from ._task.arrays import Array, to_dense
 from ._task.checks import check_choice
+from ._task.data import refuse_dask
 from ._task.errors import InputError, import_extra
 from ._task.estimate import Z_95
+from ._task.labels import label_values
 from ._task.rows import Rows
-from ._task.tables.column import Column
+from ._task.scenario import Scenario, has_shift
 from ._task.tables.schema import read_table
 
 __all__ = ["decision_boundary", "effect", "prior_sensitivity", "tuning_surface"]
-
-#: `effect` draws at most so many rows, and so many levels by name.
-_DOTS, _LEVELS = 3000, 15
 
 
 def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> Any:
@@ -30,8 +32,9 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
 
     Parameters
     ----------
-    model : Predictor or fitted estimator
-        The classifier.
+    model : classifier or callable
+        Anything with `decision_function`, `predict_proba` or `predict`, or a function from rows to
+        scores that are positive where it flags.
     X : array-like
         Rows with two columns, which also set the limits.
     y : array-like, optional
@@ -39,11 +42,7 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
-    predictor = _predictor(model)
     schema, rows = read_table("X", X)
-    if isinstance(predictor, Predictor) and schema.names and model_of(predictor).inputs.names:
-        schema = model_of(predictor).inputs
-        rows = schema.read(X)
     if rows.shape[1] != 2:
         raise InputError(f"X must have 2 columns to be drawn, but has {rows.shape[1]}.")
     if not schema.is_plain:
@@ -51,13 +50,20 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
     rows = to_dense(rows)
     ax, margin = _axes(ax), 0.05 * np.ptp(rows, axis=0) + 1e-9
     grid = np.meshgrid(*np.linspace(rows.min(axis=0) - margin, rows.max(axis=0) + margin, 200).T)
-    scores = predictor.decision_function(np.reshape(grid, (2, -1)).T).reshape(200, 200)
+    points: Any = np.reshape(grid, (2, -1)).T
+    if schema.names:  # ours need no library for that
+        points = (
+            dict(zip(schema.names, points.T, strict=True))
+            if _model(model)
+            else framed(points, schema.names)
+        )
+    scores = np.nan_to_num(_scores(model, points), posinf=1e9, neginf=-1e9).reshape(200, 200)
     ax.contourf(*grid, scores, levels=[0, np.inf], colors=["C1"], alpha=0.2)
     if scores.min() < 0 < scores.max():
         ax.contour(*grid, scores, levels=[0], colors="k", linewidths=1.2)
     marked = np.zeros(len(rows), dtype=bool)
     if y is not None:
-        marked = Rows.read(y, "two_sample", getattr(model, "pos_label_", None), None).marked
+        marked = Rows.read(y, "two_sample", _pos_label(model), None).marked
     ax.scatter(*rows[~marked].T, s=6, color="0.55", linewidths=0, label="unlabeled")
     if marked.any():
         ax.scatter(*rows[marked].T, s=9, color="C3", linewidths=0, label="known positive")
@@ -71,12 +77,12 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
 def effect(clf: Any, X: Any, column: Any, *, ax: Any = None) -> Any:
     """Draw what one column adds to the score of being positive, against its values.
 
-    Each dot is a row's entry in `explain`. Under an additive model the dots lie on one curve;
-    otherwise their spread shows how much the effect depends on other columns.
+    Each dot is a row's entry in `explain`, counted from their mean. Under an additive model the
+    dots lie on one curve; otherwise their spread shows how the effect depends on other columns.
 
     Parameters
     ----------
-    clf : fitted estimator
+    clf : fitted estimator or Predictor
         The classifier.
     X : data frame, array-like or sparse matrix
         Rows with the training columns, of which at most 3,000 are drawn.
@@ -85,58 +91,11 @@ def effect(clf: Any, X: Any, column: Any, *, ax: Any = None) -> Any:
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
-    from ._estimators.base import fit_of
-    from ._estimators.reading import read_batch
-    from ._inference.explain import explanation
-
-    fit, rows = fit_of(_fitted("clf", clf)), read_batch(clf, X, "effect")
-    schema, rng = fit.model.inputs, np.random.default_rng(0)
-    position, rows = schema.position(column), rows[rng.permutation(rows.shape[0])[:_DOTS]]
-    parts = explanation(fit.model, fit.influence, rows)
-    values, effects = (to_dense(M[:, [position]]).ravel() for M in (rows, parts))
-    ax, kind = _axes(ax), schema.column(position)
-    draw = _effect_of_levels if kind.kind == "category" else _effect_of_quantity
-    draw(ax, kind, values, effects)
-    ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
-    label = schema.label(position)
-    ax.set(xlabel=label if schema.labels else f"feature {label}", ylabel="added to the score")
-    ax.legend(markerscale=1.5)
-    return ax
-
-
-def _effect_of_quantity(ax: Any, column: Column, values: Array, effects: Array) -> None:
-    def shown(days: Array) -> Array:
-        return (86_400 * days).astype("M8[s]") if column.kind == "date" else days
-
-    gaps = np.isnan(values)
-    x, y = values[~gaps], effects[~gaps]
-    ax.scatter(shown(x), y, s=5, color="C0", alpha=0.4, linewidths=0, label="rows")
-    if len(x):
-        bins = np.unique(np.searchsorted(np.sort(x), x) * 30 // len(x), return_inverse=True)[1]
-        centres, means = (np.bincount(bins, each) / np.bincount(bins) for each in (x, y))
-        ax.plot(shown(centres), means, "C1.-", label="mean")
-        if column.kind == "date":
-            dates = import_extra("matplotlib.dates", "plot")
-            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-        elif len(distinct := np.unique(x)) <= 5:
-            ax.set_xticks(distinct)
-        elif x.min() > 0 and x.max() > 20 * np.median(x):
-            ax.set_xscale("log")
-    if gaps.any():
-        ax.axhline(effects[gaps].mean(), color="C3", linestyle="--", label="mean where missing")
-
-
-def _effect_of_levels(ax: Any, column: Column, codes: Array, effects: Array) -> None:
-    named = zip(column.levels[:_LEVELS], column.codes, strict=False)
-    levels = {f"{level:.20}" or "(missing)": codes == code for level, code in named}
-    levels["(others)"] = ~np.isin(codes, column.codes[:_LEVELS])
-    means = {name: effects[has].mean() for name, has in levels.items() if has.any()}
-    names = sorted(means, key=means.__getitem__)
-    places = np.select([levels[name] for name in names], list(range(len(names))))
-    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
-    ax.scatter(places + jitter, effects, s=5, color="C0", alpha=0.4, linewidths=0, label="rows")
-    ax.plot([means[name] for name in names], "C1o", label="mean")
-    ax.set_xticks(range(len(names)), names, rotation=40, ha="right", parse_math=False)
+    if (model := _model(clf)) is None:
+        raise InputError("clf must be a Solution, or a pucvx estimator that is fitted.")
+    refuse_dask("effect", X)
+    rows, position = model.inputs.read(X), model.inputs.position(column)
+    return draw_effect(model, rows, position, _axes(ax))
 
 
 def tuning_surface(estimator: Any, *, ax: Any = None) -> Any:
@@ -149,7 +108,8 @@ def tuning_surface(estimator: Any, *, ax: Any = None) -> Any:
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
-    _fitted("estimator", estimator)
+    if not hasattr(estimator, "cv_results_"):
+        raise InputError("estimator must be a fitted pucvx estimator. Call fit first.")
     ax, params, scores = _axes(ax), *map(estimator.cv_results_.get, ("params", "mean_test_score"))
     varied = [k for k in params[0] if k != "lam" and any(row[k] != params[0][k] for row in params)]
     curves: dict[str, list[tuple[float, float]]] = {}
@@ -165,19 +125,29 @@ def tuning_surface(estimator: Any, *, ax: Any = None) -> Any:
 
 
 def prior_sensitivity(
-    estimator: Any, X: Any, y: Any, *, vary: str = "test_prior", priors: Any = None, ax: Any = None
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    vary: str = "test_prior",
+    priors: Any = None,
+    ax: Any = None,
+    scenario: Scenario | None = None,
+    sampling: str | None = None,
 ) -> Any:
     """Show how the share flagged and the estimated risk move with an assumed prior.
 
-    The model is not refitted: its density ratio is thresholded as each prior would have it.
+    The model is not refitted: its density ratio is thresholded as each prior would have it. One
+    with no ratio keeps its decisions, and only their risk moves.
+
     The band is the risk's 95% interval. The curve cannot choose the training prior, as the
     risk at each point takes that point's prior for true; but a clearly negative risk rules
     that prior out.
 
     Parameters
     ----------
-    estimator : fitted estimator
-        One that has `predict_proba`.
+    estimator : classifier or callable
+        As `model` in `decision_boundary`.
     X, y
         Held-out PU rows, labelled as in `fit`.
     vary : {"test_prior", "train_prior"}
@@ -186,26 +156,34 @@ def prior_sensitivity(
         Its values.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
+    scenario : Scenario, optional
+        The priors and costs to start from. Our own models know theirs.
+    sampling : {"two_sample", "single_sample"}, optional
+        As for `PUData.from_labels`. The default is an estimator's own, or else "two_sample".
     """
-    from ._estimators.base import fit_of
-    from ._estimators.reading import read_rows
-
     check_choice("vary", vary, ("test_prior", "train_prior"))
-    _fitted("estimator", estimator)
-    ratio, fitted = fit_of(estimator).model.ratio(read_rows(estimator, X)), estimator.scenario_
-    rows = Rows.read(y, estimator.sampling, estimator.pos_label_, None)
+    model = _model(estimator)
+    fitted = scenario or (model and model.scenario)
+    if not isinstance(fitted, Scenario):
+        raise InputError("scenario is needed for a model that is not pucvx's. Pass a Scenario.")
+    ratio = model.ratio(model.inputs.read(X)) if model and model.has_ratio else None
+    flagged = _scores(estimator, X) > 0
+    sampling = sampling or getattr(estimator, "sampling", "two_sample")
+    rows = Rows.read(label_values(y, len(flagged))[0], sampling, _pos_label(estimator), None)
     assumed = getattr(fitted, vary)
     if priors is None:
         low, high = max(assumed / 2, rows.marked_share), (1 + assumed) / 2
         priors = np.linspace(0.02, 0.98) if vary == "test_prior" else np.linspace(low, high)
     # With no test prior of its own, the estimator takes the training prior for both.
-    moving = {vary, "test_prior"} if estimator.test_prior is None else {vary}
+    is_tied = getattr(estimator, "test_prior", None) is None and not has_shift(fitted)
+    moving = {vary, "test_prior"} if is_tied else {vary}
     shares, risks = [], []
     for prior in priors:
-        scenario = replace(fitted, **dict.fromkeys(moving, prior))
-        flagged = scenario.train_prior * ratio > scenario.threshold
+        moved = replace(fitted, **dict.fromkeys(moving, prior))
+        if ratio is not None:
+            flagged = moved.train_prior * ratio > moved.threshold
         shares.append(rows.on_unlabeled @ flagged)
-        risks.append(Rates.of(rows, flagged, scenario).risk())
+        risks.append(Rates.of(rows, flagged, moved).risk())
     ax = _axes(ax)
     ax.plot(priors, shares, "C0", label="share of unlabeled rows flagged")
     ax.plot(priors, [risk.value for risk in risks], "C3", label="estimated risk")
@@ -230,16 +208,32 @@ def _axes(ax: Any) -> Any:
     return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
 
 
-def _fitted(name: str, estimator: Any) -> Any:
-    if not hasattr(estimator, "cv_results_"):
-        raise InputError(f"{name} must be a fitted pucvx estimator. Call fit first.")
-    return estimator
-
-
-def _predictor(model: Any) -> Any:
-    """Return what scores plain arrays, positive where flagged."""
-    if isinstance(model, Predictor):  # which needs no scikit-learn
-        return model
+def _model(classifier: Any) -> Model | None:
+    """Return the model behind one of our own classifiers."""
+    if isinstance(classifier, Predictor):  # which needs no scikit-learn
+        return model_of(classifier)
     from ._estimators.base import PUEstimator, fit_of
 
-    return predictor_of(fit_of(model).model) if isinstance(model, PUEstimator) else model
+    return fit_of(classifier).model if isinstance(classifier, PUEstimator) else None
+
+
+def _pos_label(classifier: Any) -> Any:
+    last = classifier.steps[-1][1] if hasattr(classifier, "steps") else classifier
+    return getattr(last, "pos_label_", getattr(last, "classes_", [None])[-1])
+
+
+def _scores(classifier: Any, X: Any) -> Array:
+    """Return scores that are positive where anything that predicts would flag."""
+    if model := _model(classifier):
+        return model.decision(model.output(model.inputs.read(X)))
+    positive = _pos_label(classifier)
+    sign = 1 if getattr(classifier, "classes_", [positive])[-1] == positive else -1
+    if hasattr(classifier, "decision_function"):
+        return sign * np.asarray(classifier.decision_function(X))
+    if hasattr(classifier, "predict_proba"):
+        return sign * (np.asarray(classifier.predict_proba(X))[:, 1] - 0.5)
+    if not callable(predict := getattr(classifier, "predict", classifier)):
+        raise InputError(f"The model must predict or be a function; got {classifier!r:.60}.")
+    found = np.asarray(predict(X))
+    flags = found if positive is None else found == positive
+    return flags - 0.5 if np.isin(flags, (0, 1)).all() else flags.astype(float)

@@ -4,7 +4,7 @@ A classifier here is anything with a `decision_function`, or a function from row
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,14 +12,21 @@ import numpy as np
 from scipy import special, stats
 
 from ._task.arrays import Array, read_only, to_dense
-from ._task.checks import check_choice, check_count, check_random_state, check_share, check_type
+from ._task.checks import (
+    check_choice,
+    check_count,
+    check_number,
+    check_random_state,
+    check_share,
+    check_type,
+)
 from ._task.data import PUData
 from ._task.errors import InputError
 from ._task.losses import resolve_loss
 from ._task.losses.own import Loss
 from ._task.losses.surrogate import Surrogate
 from ._task.matrices import as_numbers, check_columns, check_matrix, check_weights
-from ._task.scenario import Scenario, risk_weights
+from ._task.scenario import Scenario, risk_weights, scenarios_in
 
 __all__ = ["FinitePopulation", "GaussianPopulation", "Population"]
 
@@ -44,6 +51,34 @@ class Population(ABC):
     def bayes_risk(self, scenario: Scenario) -> float:
         """Return the least 0-1 risk that any classifier has."""
         return self.risk(self.bayes_classifier(scenario), scenario)
+
+    def neyman_pearson_risk(self, false_alarm_rate: float) -> float:
+        """Return the least miss rate of any randomised classifier within a false alarm rate."""
+        if not 0 <= check_number("false_alarm_rate", false_alarm_rate) <= 1:
+            raise InputError(f"false_alarm_rate must lie between 0 and 1, got {false_alarm_rate}.")
+        return self._least_misses(false_alarm_rate)
+
+    def minimax_risk(self, scenarios: Sequence[Scenario]) -> float:
+        """Return the least that any randomised classifier's largest risk in the scenarios can be.
+
+        Their training priors play no part, as in `risk`.
+
+        Examples
+        --------
+        >>> scenarios = [Scenario(0.4, 0.2), Scenario(0.4, 0.8)]
+        >>> round(GaussianPopulation(1, -1).minimax_risk(scenarios), 3)
+        0.159
+        """
+        a, c, d = np.transpose([risk_weights(each) for each in scenarios_in(scenarios)])
+
+        def worst(alarms: float) -> float:
+            return float((a * self._least_misses(alarms) + (d - c) * alarms).max())
+
+        low, high = 0.0, 1.0
+        for _ in range(100):  # it is convex, but has kinks that a smooth method would stall on
+            left, right = (2 * low + high) / 3, (low + 2 * high) / 3
+            low, high = (low, right) if worst(left) < worst(right) else (left, high)
+        return worst(low)
 
     def risk(self, classifier: Any, scenario: Scenario) -> float:
         r"""Return $c_{fn}\pi' P(g \le 0 \mid +) + c_{fp}(1-\pi') P(g > 0 \mid -)$."""
@@ -92,6 +127,10 @@ class Population(ABC):
     @abstractmethod
     def _log_odds(self, X: Any) -> Array:
         """Return log(pos(x)/neg(x))."""
+
+    @abstractmethod
+    def _least_misses(self, alarms: float) -> float:
+        """Return the miss rate of the likelihood-ratio test with this false alarm rate."""
 
     @abstractmethod
     def _draw(self, positive: Array, rng: np.random.Generator) -> Array:
@@ -149,6 +188,13 @@ class FinitePopulation(Population):
         with np.errstate(divide="ignore"):
             return np.log(self.positive[index]) - np.log(self.negative[index])
 
+    def _least_misses(self, alarms: float) -> float:
+        order = np.argsort(np.arctan2(self.negative, self.positive))
+        costs, gains = self.negative[order], self.positive[order]
+        left = np.maximum(alarms - (np.cumsum(costs) - costs), 0)
+        flagged = np.divide(left, costs, out=np.ones_like(left), where=left < costs)
+        return float(gains @ (1 - flagged))
+
     def _draw(self, positive: Array, rng: np.random.Generator) -> Array:
         draws = [rng.choice(len(p), len(positive), p=p) for p in (self.positive, self.negative)]
         return self.points[np.where(positive, *draws)]
@@ -199,6 +245,10 @@ class GaussianPopulation(Population):
         rows = check_columns("X", X, len(self._root), "the population")
         normal = np.linalg.solve(self.covariance, self.positive_mean - self.negative_mean)
         return rows @ normal - (self.positive_mean + self.negative_mean) @ normal / 2
+
+    def _least_misses(self, alarms: float) -> float:
+        apart = np.linalg.solve(self._root, self.positive_mean - self.negative_mean)
+        return float(special.ndtr(-special.ndtri(alarms) - np.linalg.norm(apart)))
 
     def _draw(self, positive: Array, rng: np.random.Generator) -> Array:
         noise = rng.standard_normal((len(positive), len(self._root))) @ self._root.T

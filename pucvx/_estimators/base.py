@@ -13,14 +13,13 @@ from .._features.attribution import linear_form
 from .._inference.diagnosis import warn_if_suspect
 from .._inference.drift import Drift
 from .._inference.explain import explanation
+from .._inference.priors import prior_without_audit
 from .._inference.report import Report, report_of
 from .._inference.review import Review, review_of
-from .._measures.bound import LOOSE_PRIOR, prior_bound
+from .._measures.bound import LOOSE_PRIOR, is_bound
 from .._measures.operating_point import OperatingPoint
 from .._measures.rates import Rates
-from .._measures.shares import allowing_for_groups
 from .._modeling.predictor import model_of
-from .._selection import recipe
 from .._selection.search import Outcome, Search, results_table
 from .._task.arrays import Array, Matrix
 from .._task.checks import check_count
@@ -70,7 +69,16 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        propensity: Any = None,
+        known_negative: Any = None,
+    ) -> Self:
         """Tune by cross-validation, then solve on all rows.
 
         Parameters
@@ -85,22 +93,28 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         groups : array-like, optional
             One value a row, such as a customer's number. Rows that share it share a fold, and the
             intervals allow for their being alike.
+        propensity : array-like, optional
+            One value a row: the chance that it had of being marked, were it positive. Only those of
+            marked rows are used. In one table, they also identify `train_prior="auto"`.
+        known_negative : array-like of bool, optional
+            Which rows are verified negatives. They must be a random sample of the negatives. Their
+            weight is tuned, as `best_params_["pn_weight"]`, and they identify `train_prior="auto"`.
         """
         for name in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
             delattr(self, name)  # a failed refit must not leave the old model's parts
         is_auto = isinstance(self.train_prior, str) and self.train_prior == "auto"
         scenario = self._scenario(0.5 if is_auto else self.train_prior)
         search = Search.on(
-            read_training(self, X, y, sample_weight, groups),
+            read_training(self, X, y, sample_weight, groups).knowing(propensity, known_negative),
             *(self.cv, self.scale, self.random_state),
             arguments=set(self.get_params(deep=False)),
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
         if is_auto:
-            rows, scores = search.rows.scored, recipe.rank(search)[search.rows.fold >= 0]
-            scenario = self._scenario(prior_bound(allowing_for_groups(rows, scores), scores))
-            warn(f"{LOOSE_PRIOR} The bound here is {scenario.train_prior:.3g}.")
+            scenario = self._scenario(prior_without_audit(search))
+            if is_bound(scenario.train_prior):
+                warn(f"{LOOSE_PRIOR} The bound here is {scenario.train_prior:.3g}.")
         check_prior(scenario.train_prior, search.rows.marked_share)
 
         trials, self.solution_, held_out = self._tune_and_solve(search, scenario)

@@ -18,7 +18,8 @@ class PUClassifier(PUEstimator):
     ----------
     train_prior : float, Estimate or "auto"
         The share of positives in the unlabeled sample; `plan_audit` measures it. "auto" takes the
-        upper bound of `estimate_train_prior`, and warns that it is one.
+        upper bound of `estimate_train_prior`, and warns that it is one, unless `fit` is given known
+        negatives or propensities that identify it.
     test_prior : float or Estimate, optional
         The share of positives at test time. None means no shift.
     cost_fn, cost_fp : float

@@ -6,7 +6,7 @@ from typing import Any
 from .._features.gaussian import GaussianBasis
 from .._modeling.builders import ratio_problem
 from .._selection.criteria import ratio_fit
-from .._selection.grids import Bases, combinations, is_auto, lam_grid
+from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid, pn_weights
 from .._selection.search import Outcome, Search, Setting
 from .._task.estimate import Estimate
 from .._task.scenario import Scenario
@@ -25,13 +25,15 @@ class RatioClassifier(PUEstimator):
     constraint : "auto", str or sequence
         As for `ratio_problem`. "auto" tries all three, or the two that allow negative features
         if the basis has them. The paper ran "unconstrained".
-    basis : {"gaussian", "linear", "additive"}, GaussianBasis or scikit-learn transformer
+    basis : {"gaussian", "linear", "additive"}, GaussianBasis, KernelBasis or transformer
         Applied to the encoded and standardised inputs. "gaussian" has 200 centres, and is whitened
         unless the constraint is "nonnegative".
     lam, width : "auto", float or sequence
         "auto" tries a grid scaled to the data. Widths are in standardised units.
     solver : str or Solver
         As for `Problem.solve`.
+    relative : float or sequence
+        RuLSIF's β, as for `ratio_problem`.
 
     Examples
     --------
@@ -63,6 +65,7 @@ class RatioClassifier(PUEstimator):
         n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = 0,
+        relative: Any = 0.0,
     ) -> None:
         super().__init__(
             train_prior,
@@ -83,19 +86,28 @@ class RatioClassifier(PUEstimator):
         self.lam = lam
         self.width = width
         self.solver = solver
+        self.relative = relative
 
     def _tune_and_solve(self, search: Search, scenario: Scenario) -> Outcome:
         build = partial(ratio_problem, scenario=scenario)
         bases, lams = Bases(self.basis, self.width, search), lam_grid(self.lam)
         settings = [
             Setting(params | width, basis, partial(build, **params), lams, solver=self.solver)
-            for params in combinations(direction=self.direction, constraint=self._constraints())
+            for params in combinations(
+                **self._tuned(pn_weights(search.sample, scenario.train_prior))
+            )
             for width, basis in bases.each(whiten=params["constraint"] != "nonnegative")
         ]
         judge = partial(ratio_fit, scenario.train_prior)
         trials = search.run(settings, judge, "tuning")
         solution = search.solve_best(trials)
         return Outcome(trials, solution, search.validate(trials[0]))
+
+    def _tuned(self, pn_weight: list[float]) -> dict[str, Any]:
+        """Return the settings of `ratio_problem` to try. Each is a column of `cv_results_`."""
+        tuned = {"direction": self.direction, "constraint": self._constraints()}
+        tuned |= {"relative": self.relative} if choices("relative", self.relative) != [0] else {}
+        return tuned | ({"pn_weight": pn_weight} if pn_weight else {})
 
     def _constraints(self) -> Any:
         if not is_auto(self.constraint):

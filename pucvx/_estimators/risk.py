@@ -6,15 +6,16 @@ from functools import partial
 from typing import Any
 
 from .._modeling.builders import risk_problem
-from .._modeling.links import LINKED_LOSSES, RiskLink
+from .._modeling.links import RiskLink
 from .._modeling.predictor import model_of, read_as
 from .._modeling.problem import Problem
 from .._modeling.solution import Solution
 from .._selection.criteria import negative_risk, ratio_fit
-from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid
+from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid, pn_weights
 from .._selection.search import Judge, Outcome, Search, Setting
 from .._task.errors import InputError, PucvxError
 from .._task.estimate import Estimate
+from .._task.losses import resolve_loss
 from .._task.scenario import Scenario, risk_weights
 from .base import PUEstimator
 
@@ -32,7 +33,7 @@ class RiskClassifier(PUEstimator):
         As for `risk_problem`, or a sequence to choose from.
     formulation : {"convex", "literal"}
         As for `risk_problem`. Settings at which the literal risk is unbounded are skipped.
-    basis : {"linear", "additive", "gaussian"}, GaussianBasis or scikit-learn transformer
+    basis : {"linear", "additive", "gaussian"}, GaussianBasis, KernelBasis or transformer
         Applied to the encoded and standardised inputs. "additive" has one curve a column, and
         `group_l1` then drops whole columns. "gaussian" has 200 centres, and is whitened unless
         there are `constraints`.
@@ -131,7 +132,9 @@ class RiskClassifier(PUEstimator):
                 self.constraints,
                 self.solver,
             )
-            for params in combinations(**self._tuned())
+            for params in combinations(
+                **self._tuned(pn_weights(search.sample, scenario.train_prior))
+            )
             for width, basis in bases
         ]
         judge: Judge = negative_risk
@@ -141,15 +144,16 @@ class RiskClassifier(PUEstimator):
         solution = _in_costs_of(scenario, search.solve_best(trials))
         return Outcome(trials, solution, search.validate(trials[0]))
 
-    def _tuned(self) -> dict[str, Any]:
+    def _tuned(self, pn_weight: list[float]) -> dict[str, Any]:
         """Return the settings of `risk_problem` to try. Each is a column of `cv_results_`."""
         tuned = {"loss": self.loss, "clamp_risk": self.clamp_risk, "l1": self.l1}
+        tuned |= {"pn_weight": pn_weight} if pn_weight else {}
         has_groups = self.feature_groups is not None or choices("group_l1", self.group_l1) != [0]
         return tuned | {"group_l1": self.group_l1} if has_groups else tuned
 
     def _yields_ratio(self, scenario: Scenario) -> bool:
         convex = self.formulation != "literal" or risk_weights(scenario).k == 0
-        return convex and all(loss in LINKED_LOSSES for loss in choices("loss", self.loss))
+        return convex and all(resolve_loss(loss).link for loss in choices("loss", self.loss))
 
     def _will_have_ratio(self) -> bool:
         try:

@@ -13,6 +13,7 @@ from .._task.tables.schema import Schema
 from .columnwise import TableMap
 from .encoding import as_it_is, bent, encoded
 from .gaussian import GaussianBasis, fit_gaussian
+from .kernel import KernelBasis, fit_kernel
 from .maps import ChainMap, FeatureMap, LinearMap, TransformerMap, framed
 from .scaling import WIDE
 
@@ -45,16 +46,18 @@ def fit_basis(basis: Any, data: PUData) -> FeatureMap:
     name, schema = basis if isinstance(basis, str) else None, schema_of(data)
     if name == "additive":
         return _fit_additive(data)
-    if name not in ("linear", "gaussian") and not isinstance(basis, GaussianBasis):
+    if name not in ("linear", "gaussian") and not isinstance(basis, GaussianBasis | KernelBasis):
         raise InputError(
-            "basis must be 'linear', 'additive', 'gaussian', a GaussianBasis or a scikit-learn "
-            f"transformer; got {basis!r}."
+            "basis must be 'linear', 'additive', 'gaussian', a GaussianBasis, a KernelBasis or a "
+            f"scikit-learn transformer; got {basis!r}."
         )
     if not schema.is_plain:
         numbers = encoded(schema, _pooled(data, "A table"), as_it_is)
         return ChainMap(numbers, fit_basis(basis, transformed(data, numbers.transform)))
     if name == "linear":
         return LinearMap(data.n_features)
+    if isinstance(basis, KernelBasis):
+        return fit_kernel(basis, data)
     return fit_gaussian(GaussianBasis() if name else basis, data)
 
 

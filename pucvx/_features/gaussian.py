@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._task.arrays import Matrix, gigabytes, is_dask, read_only, stack_rows, take_rows
-from .._task.checks import check_count, check_flag, check_positive, check_random_state
-from .._task.data import PUData, distinct_samples, refuse_dask
+from .._task.arrays import Matrix, read_only
+from .._task.checks import check_positive, check_random_state
+from .._task.data import PUData
 from .._task.errors import InputError
-from .._task.matrices import check_columns, check_matrix
+from .centers import check_centers, chosen_centers, draw_rows
 from .maps import GaussianMap
 
-#: A solve holds a few matrices of this many rows and columns, 800 MB each.
-MAX_CENTERS = 10_000
 #: Rows among which the median distance is taken.
 _MEDIAN_ROWS = 200
 
@@ -55,29 +53,7 @@ class GaussianBasis:
             check_positive("width", self.width)
         elif self.width != "median":
             raise InputError(f"width must be a positive number or 'median', got {self.width!r}.")
-        if self.n_centers is not None:
-            check_count("n_centers", self.n_centers)
-        if self.centers is not None:
-            refuse_dask("centers", self.centers)
-            vars(self)["centers"] = check_matrix("centers", self.centers).copy()
-        check_flag("whiten", self.whiten)
-
-
-def draw_rows(data: PUData, count: int | None, rng: np.random.Generator) -> Matrix:
-    """Draw up to `count` rows of the data, each at most once and none that has no weight."""
-    samples = distinct_samples(data)
-    pools: list[Any] = [
-        range(X.shape[0]) if is_dask(X) else np.flatnonzero(weight) for X, weight in samples
-    ]
-    starts = np.cumsum([0, *map(len, pools)])
-    size = starts[-1] if count is None else min(count, starts[-1])
-    _check_center_count(size)
-    chosen = np.sort(rng.choice(starts[-1], size, replace=False))
-    parts = []
-    for (X, _), pool, start in zip(samples, pools, starts, strict=False):
-        index = chosen[(start <= chosen) & (chosen < start + len(pool))] - start
-        parts.append(take_rows(X, index if is_dask(X) else pool[index]))
-    return stack_rows(parts)
+        vars(self)["centers"] = check_centers(self)
 
 
 def median_distance(rows: Matrix) -> float:
@@ -94,23 +70,10 @@ def whitened(bumps: GaussianMap, cutoff: float = 1e-10) -> GaussianMap:
     return replace(bumps, whitener=read_only(vectors[:, keep] / np.sqrt(values[keep])))
 
 
-def _check_center_count(count: int) -> None:
-    if count > MAX_CENTERS:
-        raise InputError(
-            f"A Gaussian basis with {count:,} centres needs matrices of {gigabytes(count**2)} "
-            f"each. Set n_centers to at most {MAX_CENTERS:,}; a few hundred usually do."
-        )
-
-
 def fit_gaussian(basis: GaussianBasis, data: PUData) -> GaussianMap:
     """Draw the centres and settle the width."""
     rng = check_random_state(basis.random_state)
-    if basis.centers is None:
-        centers = draw_rows(data, basis.n_centers, rng)
-    else:
-        centers = check_columns("centers", basis.centers, data.n_features, "the basis")
-        _check_center_count(centers.shape[0])
-    width = basis.width
+    centers, width = chosen_centers(basis, data, rng), basis.width
     if isinstance(width, str):
         width = median_distance(draw_rows(data, _MEDIAN_ROWS, rng))
     bumps = GaussianMap(centers, float(width))

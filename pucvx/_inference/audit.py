@@ -9,7 +9,7 @@ from scipy import special
 from .._measures.area import share_below
 from .._measures.bound import usable_prior
 from .._measures.quantity import Quantity
-from .._measures.shares import Share, Shares, effective_rows, marked_part
+from .._measures.shares import Share, Shares, effective_rows, marked_part, sides
 from .._task.arrays import Array, ReadOnlyArrays
 from .._task.errors import InputError, warn
 from .._task.estimate import Estimate
@@ -136,7 +136,7 @@ def drawn_audit(rows: Rows, scores: Array, n: int, rng: np.random.Generator) -> 
 
 def verified_prior(rows: Rows, verified: Any) -> Estimate:
     """Return the prior from the true labels of a plain random sample of the unmarked rows."""
-    found, weights = true_labels("verified", verified), rows.weights["U"][~rows.marked]
+    found, weights = true_labels("verified", verified), sides(rows)[1][1]
     if len(found) > len(weights):
         raise InputError(
             f"verified has {len(found)} labels, but only {len(weights)} rows are unmarked. Pass "

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse, special
 
 from .._measures.bound import upper_limit
-from .._measures.shares import effective_rows, sides
+from .._measures.shares import effective_rows, marked_part, sides
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix, row_blocks, to_dense
@@ -88,7 +88,7 @@ class Profile:
             for mask, weights in sides(rows)
         ]
         most = upper_limit(rows, held_out.models[0].link.score(outputs))
-        least_mix = -(most - rows.marked_share) / max(1 - most, 1e-3)
+        least_mix = -(most - float(marked_part(rows).value)) / max(1 - most, 1e-3)
         shares = np.bincount(np.unique(rows.fold, return_inverse=True)[1], rows.on_unlabeled)
         return cls(held_out.models, shares, columns, edges, np.array(counts), least_mix)
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._measures.bound import prior_bound
+from .._measures.identified import prior_from_negatives, prior_from_propensities
+from .._measures.shares import allowing_for_groups
 from .._selection import recipe
 from .._selection.search import Search
 from .._task.checks import check_count
@@ -86,6 +88,9 @@ def estimate_train_prior(
     2021). On real tables it is often several times the truth, so the interval reaches down to the
     marked share. `plan_audit` does far better.
 
+    Known negatives in `data` identify the prior: for a score $f$,
+    $\pi = (E_U[f] - E_N[f])/(E_P[f] - E_N[f])$.
+
     Parameters
     ----------
     data : PUData
@@ -107,8 +112,16 @@ def estimate_train_prior(
     rows = one_table(data)
     if verified is not None:
         return verified_prior(rows.take(np.flatnonzero(rows.weight)), verified)
-    search = Search.on(rows, cv, scale, random_state)
-    return prior_bound(search.rows, recipe.rank(search))
+    return prior_without_audit(Search.on(rows, cv, scale, random_state))
+
+
+def prior_without_audit(search: Search) -> Estimate:
+    """Return the training prior where the rows identify it, and otherwise a bound on it."""
+    if search.rows.single_sample and search.rows.propensity is not None:
+        return prior_from_propensities(search.rows)
+    scores = recipe.rank(search)[search.rows.fold >= 0]
+    rows = allowing_for_groups(search.rows.scored, scores)
+    return (prior_from_negatives if rows.negative.any() else prior_bound)(rows, scores)
 
 
 def estimate_test_prior(

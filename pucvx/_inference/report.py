@@ -106,14 +106,18 @@ class Report:
         return [
             self._about_the_prior(),
             "The marked rows are a random sample of all positives. If the easy ones were marked "
-            f"more often, the model does worse than this.{doubt}",
+            f"more often, the model does worse than this.{doubt}"
+            if rows.propensity is None
+            else "The propensities are right, and every positive had some chance of a mark.",
+            *["The known negatives are a random sample of all negatives."]
+            * bool(rows.negative.any()),
             "All rows are one sample of the population, in which some positives are marked."
             if rows.single_sample
             else "The unmarked rows are a sample of the whole population, and the marked ones "
             'were collected apart. If they come from one table, set sampling="single_sample".',
             f"New positives and negatives look like these, and the share of positives is {share}. "
             "check_drift and estimate_test_prior test that on a batch.",
-            "The rows are independent: no case appears twice.",
+            "The rows, or the groups given to fit, are independent: no case appears twice.",
         ]
 
     def _about_the_prior(self) -> str:

@@ -1,6 +1,6 @@
 """The unmarked rows most worth a look, and how many positives they should hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize
@@ -50,17 +50,32 @@ def review_of(evidence: Evidence, X: Matrix, marked: Array, k: int) -> Review:
     outputs = model.output(X)
     rows = unmarked[np.argsort(-model.decision(outputs[unmarked]), kind="stable")[:k]]
     scores, is_batch = model.decision(outputs[rows]), not marked.any()
+    is_modelled = model.has_ratio and not model.is_distorted
+    if (
+        not is_batch
+        and (held := evidence.held_out.rows).single_sample
+        and not held.holds_marks_evenly
+    ):
+        evidence, is_modelled = _of_hidden_positives(evidence), False
     # The list is judged by held-out rows that score as high, or else by the highest of them.
-    cut = min(scores[-1], evidence.scores[~evidence.held_out.rows.marked].max())
+    cut = min(scores[-1], evidence.scores[sides(evidence.held_out.rows)[1][0]].max())
     rates = evidence.rates(cut - 1e-9 * abs(cut) - 1e-300)
     hit_rate = rates.precision() if is_batch else rates.hidden_precision()
     chances = None
-    if model.has_ratio:
+    if is_modelled:
         chances = _chances(evidence, model.ratio(X[rows]), is_batch)
     if chances is None or not _is_plausible(chances.mean(), hit_rate):
         chances = _chances(evidence, _counted_ratio(evidence, scores), is_batch)
     assumption = _NEW_BATCH if is_batch else _AS_IN_TRAINING
     return Review(rows, chances, _hits(chances, hit_rate.checked(), assumption))
+
+
+def _of_hidden_positives(evidence: Evidence) -> Evidence:
+    """Weight each marked row as the ``1/e − 1`` unmarked positives that it stands for."""
+    rows = evidence.held_out.rows
+    hidden = rows.weights["P"] * (1 - rows.propensity + 1e-9)
+    rows = replace(rows, weights={**rows.weights, "P": hidden}, propensity=None)
+    return replace(evidence, held_out=replace(evidence.held_out, rows=rows))
 
 
 def _chances(evidence: Evidence, ratio: Array, is_batch: bool) -> Array:

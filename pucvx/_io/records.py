@@ -16,6 +16,7 @@ from .._features import maps
 from .._features.columnwise import Curves, Indicators, Lookup, TableMap
 from .._features.forest import ForestMap
 from .._features.gaussian import GaussianBasis
+from .._features.kernel import KernelBasis, KernelMap
 from .._inference.audit import Audit, AuditPlan, plan_of
 from .._inference.drift import Profile
 from .._inference.explain import Influence
@@ -25,10 +26,12 @@ from .._measures.shares import Share
 from .._modeling.links import NoLink, RatioLink, RiskLink
 from .._modeling.model import Model
 from .._modeling.predictor import Predictor, model_of, parts_of, predictor_of
-from .._modeling.solution import Solution
+from .._modeling.solution import Solution, active_in
 from .._program.report import RESIDUALS, KKTReport
 from .._selection.held_out import HeldOut
+from .._task.arrays import read_only
 from .._task.estimate import Estimate, estimate_in
+from .._task.losses.link_table import LinkTable
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .._task.tables.column import Column
@@ -76,9 +79,9 @@ def checked(values: dict[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _solution(
-    model: Model, duals: Any, shadow_prices: Any, variables: Any, **rest: Any
+    model: Model, duals: Any, shadow_prices: Any, variables: Any, active: Any, **rest: Any
 ) -> Solution:
-    return Solution(*parts_of(model), duals, shadow_prices, variables, **rest)
+    return Solution(*parts_of(model), duals, shadow_prices, variables, active, **rest)
 
 
 def _snapshot(name: str, params: dict[str, Any], attributes: dict[str, Any], fit: Fit) -> Snapshot:
@@ -102,6 +105,7 @@ _MAP = (
     maps.ScoreMap,
     TableMap,
     ForestMap,
+    KernelMap,
 )
 
 #: The fitted attributes of an estimator.
@@ -123,10 +127,11 @@ RECORDS = {
         Solution,
         {"model": Model, "objective": _NUMBER, "status": str, "kkt": KKTReport, "solver": str}
         | {"iterations": int, "solve_time": _NUMBER, "history": tuple, "polished": bool}
-        | {"duals": dict, "shadow_prices": tuple, "variables": dict},
+        | {"duals": dict, "shadow_prices": tuple, "variables": dict}
+        | {"scenario_weights": _ARRAY, "active": (tuple, _NONE)},
         _solution,
-        {"model": model_of},
-        {"polished": False},
+        {"model": model_of, "active": active_in},
+        {"polished": False, "scenario_weights": read_only(np.ones(1)), "active": None},
     ),
     "Estimator": Record(
         Snapshot, {"name": str, "params": dict, "attributes": dict, "fit": Fit}, _snapshot
@@ -141,8 +146,9 @@ RECORDS = {
         Model,
         {"inputs": Schema, "basis": _MAP, "link": (RiskLink, RatioLink, NoLink)}
         | {"scenario": Scenario, "coef": _ARRAY, "intercept": _NUMBER}
-        | {"threshold": (*_NUMBER, _NONE), "point": (OperatingPoint, _NONE)},
-        defaults={"threshold": None, "point": None},
+        | {"threshold": (*_NUMBER, _NONE), "point": (OperatingPoint, _NONE)}
+        | {"distortion": _NUMBER},
+        defaults={"threshold": None, "point": None, "distortion": 0.0},
     ),
     "Inputs": Record(
         Schema,
@@ -168,13 +174,26 @@ RECORDS = {
     "OperatingPoint": Record(
         OperatingPoint, {"name": str, "rate": float, "confidence": (float, _NONE)}
     ),
-    "RiskLink": Record(RiskLink, {"loss": str, "scenario": Scenario}),
-    "RatioLink": Record(RatioLink, {"direction": str, "train_prior": _NUMBER}),
+    "RiskLink": Record(
+        RiskLink,
+        {"loss": (str, LinkTable), "scenario": Scenario, "lean": (*_NUMBER, _NONE)},
+        defaults={"lean": None},
+    ),
+    "LinkTable": Record(LinkTable, {"margins": _ARRAY, "probabilities": _ARRAY}),
+    "RatioLink": Record(
+        RatioLink,
+        {"direction": str, "train_prior": _NUMBER, "relative": _NUMBER},
+        defaults={"relative": 0.0},
+    ),
     "NoLink": Record(NoLink, {"reason": str}),
     "LinearMap": Record(maps.LinearMap, {"size": int}),
     "GaussianMap": Record(
         maps.GaussianMap,
         {"centers": (_ARRAY, sparse.csr_array), "width": _NUMBER, "whitener": (_ARRAY, _NONE)},
+    ),
+    "KernelMap": Record(
+        KernelMap,
+        {"kernel": str, "centers": (_ARRAY, sparse.csr_array), "whitener": (_ARRAY, _NONE)},
     ),
     "ScaleMap": Record(maps.ScaleMap, {"shift": _ARRAY, "factor": _ARRAY}),
     "ProjectionMap": Record(maps.ProjectionMap, {"origin": _ARRAY, "axes": _ARRAY}),
@@ -197,6 +216,10 @@ RECORDS = {
         GaussianBasis,
         dict.fromkeys(("width", "n_centers", "centers", "whiten", "random_state"), object),
     ),
+    "KernelBasis": Record(
+        KernelBasis,
+        dict.fromkeys(("kernel", "n_centers", "centers", "whiten", "random_state"), object),
+    ),
     "KKTReport": Record(KKTReport, dict.fromkeys((*RESIDUALS, "tol"), _NUMBER)),
     "Estimate": Record(
         Estimate,
@@ -218,7 +241,7 @@ RECORDS = {
     "Rows": Record(
         Rows,
         {"marked": _ARRAY, "weights": dict, "single_sample": bool, "fold": _ARRAY}
-        | {"inflation": _NUMBER},
+        | {"inflation": _NUMBER, "propensity": (_ARRAY, _NONE)},
     ),
     "Audit": Record(
         Audit,

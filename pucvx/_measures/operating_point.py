@@ -61,10 +61,10 @@ class OperatingPoint:
             rows = replace(rows, inflation=1.0)
         if self.name == "recall":
             cuts = cuts[::-1]  # so that the safest cut comes first
-        safest = Shares.above(rows, cuts[:1], scores)
-        if not self._is_met(safest, scenario).all():
-            raise self._too_few_rows(safest, scenario)
-        met = self._is_met(Shares.above(rows, cuts, scores), scenario)
+        safest = Rates.above(rows, cuts[:1], scores, scenario)
+        if not self._is_met(safest).all():
+            raise self._too_few_rows(safest)
+        met = self._is_met(Rates.above(rows, cuts, scores, scenario))
         # A promise ends at the first cut that fails; going past it would pick out lucky noise.
         count = met.sum() if self.confidence is None else np.argmin(np.append(met, False))
         cut = float(cuts[count - 1])
@@ -73,28 +73,30 @@ class OperatingPoint:
                 f"To meet {self}, the model flags {'no' if cut > scores.max() else 'every'} "
                 "held-out row: the rows are too few, or their scores are tied. Ask for less."
             )
-        metric = getattr(Rates(safest, scenario), self.name)()
+        metric = getattr(safest, self.name)()
         if metric.witnesses and is_refuted(scenario.train_prior, rows, scores):
             warn(f"{self} may not be met. {SUSPECT}")
         return cut
 
-    def _is_met(self, shares: Shares, scenario: Scenario) -> Array:
+    def _is_met(self, rates: Rates) -> Array:
         """Tell at which cuts the rate is met. To aim at it is to meet it half of the time."""
-        quantity = getattr(Rates(shares, scenario), self.name)().quantity
+        quantity, scenario = getattr(rates, self.name)().quantity, rates.scenario
         side, level = -1 if self.name == "recall" else 1, 1 - (self.confidence or 0.5)
         corners = [(scenario.train_prior, scenario.test_prior)]
         if self.confidence is not None and self.name != "recall":
-            corners = extreme_priors(scenario, shares.part.value)
+            corners = extreme_priors(scenario, rates.shares.part.value)
         gaps = [side * (quantity.limit(side, level, *priors) - self.rate) for priors in corners]
         return np.max(gaps, axis=0) <= 1e-12
 
-    def _too_few_rows(self, safest: Shares, scenario: Scenario) -> InputError:
+    def _too_few_rows(self, safest: Rates) -> InputError:
         is_recall = self.name == "recall"
-        have = float((safest.marked if is_recall else safest.rest).size[0])
+        have = float((safest.shares.marked if is_recall else safest.shares.rest).size[0])
 
         def is_enough(count: int) -> bool:
-            grown = Shares(*(_grown(share, count / have) for share in safest))
-            return count > have and bool(self._is_met(grown, scenario).all())
+            shares = Shares(*(_grown(share, count / have) for share in safest.shares))
+            negative = safest.negative and _grown(safest.negative, count / have)
+            grown = replace(safest, shares=shares, negative=negative)
+            return count > have and bool(self._is_met(grown).all())
 
         need = bisect_left(range(10**15), True, key=is_enough)
         return InputError(

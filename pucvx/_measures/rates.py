@@ -1,7 +1,7 @@
 """The error rates of a classifier on PU rows, and the metrics that follow from them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,24 +12,36 @@ from .._task.rows import Rows
 from .._task.scenario import Scenario, has_shift
 from .metric import Metric
 from .quantity import Quantity
-from .shares import Shares
+from .shares import Share, Shares, pn_weight_of
 
 
 @dataclass(frozen=True)
 class Rates:
     """The `shares` of rows that are flagged, read under a `scenario`.
 
-    `refuted` says that other evidence has shown the training prior to be too high.
+    `refuted` says that other evidence has shown the training prior to be too high. If some
+    negatives are known, the share flagged of those is `negative`, and counts by `pn_weight`. Their
+    correlation with the rest, among which they may lie, is at most `overlap`.
     """
 
     shares: Shares
     scenario: Scenario
     refuted: bool = False
+    negative: Share | None = None
+    pn_weight: float = 0.0
+    overlap: float = 0.0
 
     @classmethod
     def of(cls, rows: Rows, flagged: Array, scenario: Scenario, refuted: bool = False) -> "Rates":
         """Return the rates of some flags."""
-        return cls(Shares.of(rows, flagged), scenario, refuted)
+        rates = cls(Shares.of(rows, flagged), scenario, refuted)
+        return rates._with_negatives(rows, lambda mask, w: Share.of(flagged[mask], w))
+
+    @classmethod
+    def above(cls, rows: Rows, cuts: Array, scores: Array, scenario: Scenario) -> "Rates":
+        """Return the rates of flagging the scores above each of the `cuts`."""
+        rates = cls(Shares.above(rows, cuts, scores), scenario)
+        return rates._with_negatives(rows, lambda mask, w: Share.above(cuts, scores[mask], w))
 
     def recall(self) -> Metric:
         """Return the true positive rate."""
@@ -89,10 +101,27 @@ class Rates:
         def of_shares(hit: Any, rest: Any, part: Any, train: float, test: float) -> Any:
             return formula(hit, _alarm(hit, rest, part, train, test), test)
 
-        quantity = Quantity(of_shares, self.shares, most)
-        if needs_prior:
-            return self._judged(quantity)
-        return Metric(quantity, self.scenario, self.shares.part.value)
+        def with_negatives(hit: Any, rest: Any, part: Any, known: Any, *priors: float) -> Any:
+            alarm = _alarm(hit, rest, part, *priors)
+            return formula(hit, alarm + self.pn_weight * (known - alarm), priors[1])
+
+        marked, rest, part = self.shares
+        if not needs_prior:
+            return Metric(Quantity(of_shares, self.shares, most), self.scenario, part.value)
+        if self.negative is None:
+            return self._judged(Quantity(of_shares, self.shares, most))
+        rest, known = (share.inflated(1 + self.overlap) for share in (rest, self.negative))
+        return self._judged(Quantity(with_negatives, (marked, rest, part, known), most))
+
+    def _with_negatives(self, rows: Rows, share: Callable[[Array, Array], Share]) -> "Rates":
+        if not (mask := rows.negative).any():
+            return self
+        return replace(
+            self,
+            negative=share(mask, rows.weights["N"][mask]).inflated(rows.inflation),
+            pn_weight=pn_weight_of(rows, self.scenario.train_prior),
+            overlap=float(np.sqrt(rows.on_unlabeled @ mask / (rows.on_unlabeled @ ~rows.marked))),
+        )
 
     def _judged(self, quantity: Quantity) -> Metric:
         witnesses = (Quantity(_alarm, self.shares),)

@@ -8,6 +8,7 @@ from scipy import special
 
 from .._task.arrays import Array
 from .._task.rows import Rows
+from .._task.scenario import negatives_weight
 
 #: A few rows understate the spread of values, so it is mixed with so many rows of the widest.
 _WIDEST_ROWS = 1.0
@@ -89,15 +90,35 @@ class Shares(NamedTuple):
 
 
 def sides(rows: Rows) -> list[tuple[Array, Array]]:
-    """Return the marked rows and the rest, each as a mask and its weights, which sum to one."""
-    masks = {"P": rows.marked, "U": ~rows.marked}
+    """Return the marked rows and the rest, each as a mask and its weights, which sum to one.
+
+    If marking was biased, the rest is all of U. The rows that it shares with P then make their
+    difference steadier than that of two samples, so intervals err on the wide side.
+    """
+    masks = {"P": rows.marked, "U": ~rows.marked if rows.holds_marks_evenly else rows.unlabeled}
     weights = [rows.weights[sample][mask] for sample, mask in masks.items()]
     return [(mask, w / w.sum()) for mask, w in zip(masks.values(), weights, strict=True)]
 
 
 def marked_part(rows: Rows) -> Share:
-    """Return the share of the unlabeled sample that is marked."""
-    return Share.of(rows.marked, rows.weights["U"]) if rows.single_sample else NONE
+    """Return the share of the unlabeled sample that is marked, and not among the rest."""
+    return Share.of(rows.marked, rows.weights["U"]) if rows.holds_marks_evenly else NONE
+
+
+def pn_weight_of(rows: Rows, prior: float) -> float:
+    """Return the share of a mean over negatives that is best taken on the known ones."""
+    if not rows.negative.any():
+        return 0.0
+    sizes = (effective_rows(w) for w in (*(w for _, w in sides(rows)), rows.weights["N"]))
+    return negatives_weight(prior, float(marked_part(rows).value), *sizes)
+
+
+def on_population(rows: Rows, prior: float) -> Array:
+    """Return the row weights of a mean over U's population, with known negatives used too."""
+    if not (gamma := pn_weight_of(rows, prior)):
+        return rows.on_unlabeled
+    labeled = prior * rows.on_positive + (1 - prior) * rows.weights["N"] / rows.weights["N"].sum()
+    return (1 - gamma) * rows.on_unlabeled + gamma * labeled
 
 
 def effective_rows(weights: Array) -> float:

@@ -18,7 +18,7 @@ from .._program.sets.box import Equality, Inequality
 from .._task.arrays import Array, Matrix, cheapest_form, is_small, stack_rows, to_dense
 
 #: For each kind of constraint, whether it is an equality, and the sign that makes it ``≤ 0``.
-_RELATIONS = {
+RELATIONS = {
     cp.constraints.Equality: (True, 1),
     cp.constraints.Zero: (True, 1),
     cp.constraints.Inequality: (False, 1),
@@ -26,7 +26,7 @@ _RELATIONS = {
     cp.constraints.NonNeg: (False, -1),
 }
 #: Atoms that only pick and rearrange their arguments' entries.
-_SELECTIONS = {
+SELECTIONS = {
     *("index", "special_index", "reshape", "transpose", "Promote", "broadcast_to"),
     *("Hstack", "Vstack", "Concatenate"),
 }
@@ -34,20 +34,20 @@ _SELECTIONS = {
 _MOST_PROBES = 5000
 
 
-class _UnreadableError(Exception):
-    pass
+class UnreadableError(Exception):
+    """An expression has not the form that was looked for."""
 
 
 class AffineForm:
     """The block of affine constraints, row for row as a `ConicForm` would have it."""
 
     def __init__(self, constraints: Sequence[Any], variables: Sequence[Any]) -> None:
-        reader = _Reader(variables)
-        ordered = sorted(constraints, key=lambda c: not _RELATIONS[type(c)][0])
-        parts = [_RELATIONS[type(c)][1] * reader.rows(c.expr) for c in ordered]
+        reader = AffineReader(variables)
+        ordered = sorted(constraints, key=lambda c: not RELATIONS[type(c)][0])
+        parts = [RELATIONS[type(c)][1] * reader.rows(c.expr) for c in ordered]
         ends = list(accumulate((c.size for c in ordered), initial=0))
         self._rows = {c.id: slice(*ends[i : i + 2]) for i, c in enumerate(ordered)}
-        size, equalities = reader.width - 1, sum(c.size for c in ordered if _RELATIONS[type(c)][0])
+        size, equalities = reader.width - 1, sum(c.size for c in ordered if RELATIONS[type(c)][0])
         # The last row, 0 ≤ 1, is the one that `ConicForm` needs for itself.
         table = stack_rows([*parts, reader.constant(-np.ones(1))])
         cones = (slice(equalities), Equality()), (slice(equalities, None), Inequality())
@@ -57,11 +57,11 @@ class AffineForm:
     @classmethod
     def of(cls, constraints: Sequence[Any], variables: Sequence[Any]) -> "AffineForm | None":
         """Return the form of constraints that are affine in `variables`, and None for others."""
-        if not all(type(c) in _RELATIONS for c in constraints):
+        if not all(type(c) in RELATIONS for c in constraints):
             return None
         try:
             return cls(constraints, variables)
-        except _UnreadableError:
+        except UnreadableError:
             return None
 
     def read(self, x: Array, y: Array) -> tuple[dict[int, Any], dict[int, Any]]:
@@ -69,7 +69,7 @@ class AffineForm:
         return {}, {key: y[rows] for key, rows in self._rows.items()}
 
 
-class _Reader:
+class AffineReader:
     """Turns an expression into the matrix that gives its entries from ``(variables, 1)``.
 
     Entries are in column-major order, as in CVXPY.
@@ -83,13 +83,13 @@ class _Reader:
     def rows(self, node: Any) -> Matrix:
         """Return the matrix of an expression."""
         if node.is_complex():
-            raise _UnreadableError
+            raise UnreadableError
         if node.is_constant():
             return self.constant(to_dense(node.value).ravel(order="F"))
         if isinstance(node, cp.Variable) and node.id in self._starts:
             return self._single(np.ones(node.size), self._starts[node.id] + np.arange(node.size))
         if not isinstance(node, AffAtom):
-            raise _UnreadableError
+            raise UnreadableError
         return self._atom(node)
 
     def constant(self, values: Array) -> Matrix:
@@ -126,13 +126,13 @@ class _Reader:
                     return self._product(matrix.reshape(-1, vector.size), self.rows(vector))
             case "Sum" if node.size == 1:
                 return self._product(np.ones((1, first.size)), self.rows(first))
-            case name if name in _SELECTIONS:
+            case name if name in SELECTIONS:
                 return self._selected(node)
         return self._probed(node)
 
     def _spread(self, node: Any, shape: tuple[int, ...]) -> Matrix:
         rows = self.rows(node)
-        return rows if node.shape == shape else _picked(rows, np.broadcast_to(_places(node), shape))
+        return rows if node.shape == shape else _picked(rows, np.broadcast_to(places(node), shape))
 
     def _scaled(self, node: Any, factor: Array, shape: tuple[int, ...]) -> Matrix:
         rows = self._spread(node, shape) * np.broadcast_to(factor, shape).ravel("F")[:, None]
@@ -145,30 +145,31 @@ class _Reader:
 
     def _selected(self, node: Any) -> Matrix:
         starts = accumulate((argument.size for argument in node.args), initial=0)
-        places = [start + _places(a) for a, start in zip(node.args, starts, strict=False)]
-        return _picked(stack_rows([*map(self.rows, node.args)]), node.numeric(places))
+        numbered = [start + places(a) for a, start in zip(node.args, starts, strict=False)]
+        return _picked(stack_rows([*map(self.rows, node.args)]), node.numeric(numbered))
 
     def _probed(self, node: Any) -> Matrix:
         unknown = [argument for argument in node.args if not argument.is_constant()]
         if len(unknown) > 1 or max(unknown[0].size, node.size) > _MOST_PROBES:
-            raise _UnreadableError
-        rows, places = self.rows(unknown[0]), _places(unknown[0])
+            raise UnreadableError
+        rows, numbered = self.rows(unknown[0]), places(unknown[0])
 
         def image(place: int) -> Array:
-            values = [1.0 * (places == place) if a is unknown[0] else a.value for a in node.args]
+            values = [1.0 * (numbered == place) if a is unknown[0] else a.value for a in node.args]
             return to_dense(node.numeric(values)).ravel("F")
 
-        jacobian = np.column_stack([image(place) for place in range(places.size)])
+        jacobian = np.column_stack([image(place) for place in range(numbered.size)])
         return self._product(sparse.csr_array(jacobian), rows)
 
 
-def _picked(rows: Matrix, places: Any) -> Matrix:
-    """Return the rows at `places`. One that is mostly zeros is not repeated densely."""
-    index = np.ravel(places, order="F").astype(int)
+def _picked(rows: Matrix, numbers: Any) -> Matrix:
+    """Return the rows with these `numbers`. One that is mostly zeros is not repeated densely."""
+    index = np.ravel(numbers, order="F").astype(int)
     if is_small((len(index), rows.shape[1])):
         return rows[index]
     return cheapest_form(sparse.csr_array(rows)[index])
 
 
-def _places(node: Any) -> Array:
+def places(node: Any) -> Array:
+    """Return the number of each entry of an expression."""
     return np.arange(node.size).reshape(node.shape, order="F")

@@ -1,5 +1,7 @@
 """The two builders, which write the mathematics of a scenario as a program."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,28 +11,26 @@ from .._features.maps import ChainMap, FeatureMap, GaussianMap, ScaleMap
 from .._program.design import Design
 from .._program.operators import Entries, Scores
 from .._program.program import Program
-from .._program.risk import Risk
 from .._program.sample import far_origin, make_sample
 from .._program.sets.box import Inequality
 from .._program.term import Term
-from .._task.arrays import Array
 from .._task.checks import check_choice, check_flag, check_positive, check_type
-from .._task.data import PUData, check_prior, marked_share, refuse_dask, schema_of
+from .._task.data import PUData, check_prior, marked_share, refuse_dask, samples_of, schema_of
 from .._task.errors import InputError
 from .._task.losses import LOSSES, resolve_loss
 from .._task.losses.own import Loss
-from .._task.losses.surrogate import Surrogate
-from .._task.scenario import Scenario, risk_weights
-from .links import Link, NoLink, RatioLink, RiskLink
+from .._task.scenario import Scenario, negatives_weight, risk_weights, scenarios_in
+from .links import Link, NoLink, RatioLink
 from .model import Model
 from .penalties import penalties
 from .problem import Problem
+from .risks import Risks, risk_of
 from .statement import Statement
 
 
 def risk_problem(
     data: PUData,
-    scenario: Scenario,
+    scenario: Scenario | Sequence[Scenario],
     *,
     loss: str | Loss = "double_hinge",
     basis: Any = "linear",
@@ -41,6 +41,7 @@ def risk_problem(
     clamp_risk: bool = False,
     group_l1: float = 0.0,
     feature_groups: Any = None,
+    pn_weight: float | None = None,
 ) -> Problem:
     r"""Build the problem of minimising a PU estimate of the scenario's risk.
 
@@ -55,14 +56,15 @@ def risk_problem(
     ----------
     data : PUData
         The two samples.
-    scenario : Scenario
-        The priors and costs.
+    scenario : Scenario or sequence of them
+        The priors and costs. Given several, the problem is to minimise the largest $R - k$, which
+        stands for the worst 0-1 risk; `Solution.scenario_weights` says which are the worst.
     loss : {"double_hinge", "squared", "logistic"} or Loss
         The surrogate $\ell$. The squared and logistic losses also give probabilities.
-    basis : {"linear", "additive", "gaussian"}, GaussianBasis or scikit-learn transformer
+    basis : {"linear", "additive", "gaussian"}, GaussianBasis, KernelBasis or transformer
         The features $\phi$. "additive" has a curve for each column, or a step for each level. The
         linear and Gaussian bases see levels and gaps as indicators, and scale nothing. A
-        transformer is cloned, and fitted to the rows of both samples as they were given.
+        scikit-learn transformer is cloned, and fitted to all rows as they were given.
     lam, l1 : float
         The weights of the penalties. The intercept is not penalised.
     fit_intercept : bool
@@ -79,6 +81,9 @@ def risk_problem(
         One label for each feature of the basis; features with equal labels form a group. If
         the basis is additive, or linear in an encoded table, give one for each column, or none to
         make each column a group.
+    pn_weight : float, optional
+        The share $\gamma$ of the risk on negatives that is measured on the data's known negatives,
+        from 0 to 1. By default each estimate counts by its precision, as the sample sizes give it.
 
     Examples
     --------
@@ -88,38 +93,35 @@ def risk_problem(
     >>> solution.status, solution.predict([[3.0], [-3.0]])
     ('optimal', array([ 1, -1]))
     """
-    _check_task(data, scenario)
+    scenarios, is_minimax = _checked_scenarios(data, scenario), not isinstance(scenario, Scenario)
     surrogate, lam = resolve_loss(loss), check_positive("lam", lam, or_zero=True)
-    a, c, d = weights = risk_weights(scenario)
-    k = weights.k
-    concave = check_choice("formulation", formulation, ("convex", "literal")) == "literal" and k > 0
-    if check_flag("clamp_risk", clamp_risk) and concave:
+    gamma = _pn_weight(data, scenarios, pn_weight)
+    each = [risk_weights(scenario) for scenario in scenarios]
+    is_literal = check_choice("formulation", formulation, ("convex", "literal")) == "literal"
+    concave = is_literal and any(a < (1 - gamma) * c for a, c, _ in each)
+    if (check_flag("clamp_risk", clamp_risk) or is_minimax) and concave:
         raise InputError(
-            "clamp_risk needs a convex risk, and the literal one is not convex when the "
-            "scenario's threshold is above 1/2. Use formulation='convex'."
+            f"{'clamp_risk' if clamp_risk else 'A minimax'} needs a convex risk, and the literal "
+            "one is not convex when the scenario's threshold is above 1/2. Use "
+            "formulation='convex'."
         )
-    if concave or clamp_risk or not (surrogate.is_smooth and isinstance(loss, str)):
-        refuse_dask("This loss, formulation or clamp_risk", data.positive)
+    is_plain = surrogate.is_smooth and isinstance(loss, str)
+    if concave or clamp_risk or len(scenarios) > 1 or not is_plain:
+        refuse_dask("This loss, formulation, clamp_risk or minimax", data.positive)
     features, design = _featurize(data, basis, fit_intercept)
     terms = penalties(features, l1, group_l1, feature_groups)
-
-    def risk(on_positives: float, against_positives: float, on_unlabeled: float) -> Risk:
-        """Write E_P[p·ℓ(g) + q·ℓ(−g)] + u·E_U[ℓ(−g)] with ℓ(−g) = ℓ(g) + g."""
-        share = on_positives + against_positives
-        shares = np.array([share if abs(share) > 1e-13 * a + 1e-15 * c else 0.0, on_unlabeled])
-        return _risk(design, surrogate, shares, np.array([against_positives, on_unlabeled]))
-
-    def program(*risks: Risk, unit: float) -> Program:
-        return Program(design, surrogate, risks, unit, lam, terms).without_idle_samples()
-
+    risks = Risks(design, surrogate, scenarios, gamma, bool(clamp_risk))
     # The unit is the risk of the better constant classifier.
-    clamp = [risk(a + k, k, 0.0)] if clamp_risk else []
-    convex = program(risk(a + k, k - c, d), *clamp, unit=min(a, d - c) + k)
-    if concave:
-        literal = program(risk(a, -c, d), unit=min(a, d - c) + k)
-        reason = "the literal risk gives none when it is not convex. Use formulation='convex'."
-        return Problem(Statement(literal, _blank(features, NoLink(reason), scenario), convex))
-    return Problem(Statement(convex, _blank(features, _risk_link(surrogate, scenario), scenario)))
+    unit = max(min(w.a, w.d - w.c) + risks.k(w) * (not is_minimax) for w in each)
+    pieces = risks.comparable(scenarios) if is_minimax else tuple(risks.convex(each[0]))
+    convex = Program(design, surrogate, pieces, unit, lam, terms)
+    if not concave:
+        blank = _blank(features, *risks.reading(np.eye(len(each))[0]))
+        return Problem(Statement(convex, blank, risks))
+    reason = "the literal risk gives none when it is not convex. Use formulation='convex'."
+    literal = replace(convex, max_of=(risks.literal(each[0]),))
+    blank = _blank(features, NoLink(reason), scenarios[0])
+    return Problem(Statement(literal, blank, risks, convex.without_idle_samples()))
 
 
 def ratio_problem(
@@ -131,6 +133,8 @@ def ratio_problem(
     lam: float = 1e-3,
     fit_intercept: bool = True,
     constraint: str = "nonnegative",
+    relative: float = 0.0,
+    pn_weight: float | None = None,
 ) -> Problem:
     r"""Build the problem of fitting the density ratio by least squares (uLSIF).
 
@@ -143,13 +147,16 @@ def ratio_problem(
 
     Parameters
     ----------
-    data, scenario, basis, lam, fit_intercept
+    data, scenario, basis, lam, fit_intercept, pn_weight
         As for `risk_problem`.
     direction : {"p/u", "u/p"}
         The ratio to fit. p/u is bounded by $1/\pi$, and so the easier one.
     constraint : {"nonnegative", "bounded", "unconstrained"}
         "nonnegative" requires $w \ge 0$ and $b \ge 0$, and a basis without negative values.
         "bounded" holds $r$ to its true range at every training row, and needs the intercept.
+    relative : float
+        RuLSIF's $\beta$, in [0, 1): fit $p/(\beta p + (1-\beta)u)$, which stays below $1/\beta$,
+        or likewise with p and u exchanged. `density_ratio` is still p/u.
 
     Examples
     --------
@@ -159,8 +166,11 @@ def ratio_problem(
     >>> solution.status, bool(solution.coef.min() >= 0)
     ('optimal', True)
     """
-    _check_task(data, scenario)
+    check_type("scenario", scenario, Scenario)
+    gamma = _pn_weight(data, _checked_scenarios(data, scenario), pn_weight)
     forward = check_choice("direction", direction, ("p/u", "u/p")) == "p/u"
+    if (beta := check_positive("relative", relative, or_zero=True)) >= 1:
+        raise InputError(f"relative must be below 1, where nothing is left to fit; got {beta:g}.")
     check_choice("constraint", constraint, ("nonnegative", "bounded", "unconstrained"))
     lam, prior = check_positive("lam", lam, or_zero=True), scenario.train_prior
     if constraint == "bounded":
@@ -170,26 +180,52 @@ def ratio_problem(
     features, design = _featurize(
         data, basis, fit_intercept, may_centre=constraint != "nonnegative"
     )
+    link = RatioLink(direction, prior, beta)
     terms: tuple[Term, ...] = ()
     if constraint == "nonnegative":
         _check_nonnegative(features.basis, design)
         terms = (Term("nonnegative", Entries(np.arange(design.size), -1.0), Inequality()),)
     elif constraint == "bounded":
-        lower = Term("lower", Scores(-1.0, design.n_rows), Inequality(), 0.0 if forward else -prior)
-        upper = Term("upper", Scores(1.0, design.n_rows), Inequality(), 1 / prior)
-        terms = (lower, upper) if forward else (lower,)
+        terms = _range_terms(link, design.n_rows)
+    pos, unl = np.array([[1, 0, 0], [gamma * prior, 1 - gamma, gamma * (1 - prior)]])
+    top, bottom = np.array([pos, unl] if forward else [unl, pos])[:, : len(design.samples)]
+    bottom = beta * top + (1 - beta) * bottom
     # With the squared loss, r²/2 = 2·ℓ(r) + r − 1/2.
-    denominator = np.array([0.0, 1.0] if forward else [1.0, 0.0])
     loss = LOSSES["squared"]
-    risk = _risk(design, loss, 2 * denominator, 2 * denominator - 1, -0.5)
-    program = Program(design, loss, (risk,), 0.5, lam, terms).without_idle_samples()
-    return Problem(Statement(program, _blank(features, RatioLink(direction, prior), scenario)))
+    risk = risk_of(design, loss, 2 * bottom, bottom - top, -0.5)
+    program = Program(design, loss, (risk,), 0.5, lam, terms)
+    return Problem(Statement(program, _blank(features, link, scenario)))
 
 
-def _check_task(data: PUData, scenario: Scenario) -> None:
+def _range_terms(link: RatioLink, n_rows: int) -> tuple[Term, ...]:
+    """Return the bounds that hold each row's output to what a true ratio could give."""
+    at_zero = link.output_for(0.0) if link.direction == "p/u" or link.relative else np.inf
+    low, high = sorted([at_zero, link.output_for(1 / link.train_prior)])
+    lower = Term("lower", Scores(-1.0, n_rows), Inequality(), -low)
+    upper = Term("upper", Scores(1.0, n_rows), Inequality(), high)
+    return (lower, upper) if high < np.inf else (lower,)
+
+
+def _checked_scenarios(data: PUData, scenario: Any) -> tuple[Scenario, ...]:
     check_type("data", data, PUData)
-    check_type("scenario", scenario, Scenario)
-    check_prior(scenario.train_prior, marked_share(data))
+    scenarios = scenarios_in(scenario)
+    for each in scenarios:
+        check_prior(each.train_prior, marked_share(data))
+    return scenarios
+
+
+def _pn_weight(data: PUData, scenarios: tuple[Scenario, ...], given: Any) -> float:
+    if given is not None:
+        if (given := check_positive("pn_weight", given, or_zero=True)) > 1:
+            raise InputError(f"pn_weight must lie between 0 and 1, got {given:g}.")
+        if given and data.negative is None:
+            raise InputError("pn_weight needs known negatives. Pass PUData(..., negative=...).")
+        return given
+    if data.negative is None:
+        return 0.0
+    weights = data.positive_weight, data.unlabeled_weight, data.negative_weight
+    prior = max(scenario.train_prior for scenario in scenarios)
+    return negatives_weight(prior, 0.0, *(1 / float((w**2).sum()) for w in weights))
 
 
 def _featurize(
@@ -203,9 +239,8 @@ def _featurize(
     origin = far_origin(data.unlabeled, fitted) if has_intercept and may_centre else None
     if origin is not None:
         features = ChainMap(fitted, ScaleMap(origin, np.ones_like(origin)))
-    positive = make_sample(data.positive, data.positive_weight, features)
-    unlabeled = make_sample(data.unlabeled, data.unlabeled_weight, features)
-    design = Design.of([positive, unlabeled], has_intercept, origin)
+    samples = [make_sample(X, weights, features) for X, weights in samples_of(data)]
+    design = Design.of(samples, has_intercept, origin)
     if design.wide:
         refuse_dask("A basis with more features than rows", data.positive)
     return basis, design
@@ -214,21 +249,6 @@ def _featurize(
 def _blank(features: Applied, link: Link, scenario: Scenario) -> Model:
     """Return the model that is still without coefficients."""
     return Model(features.inputs, features.basis, link, scenario, np.empty(0))
-
-
-def _risk(
-    design: Design, loss: Surrogate, shares: Array, slopes: Array, constant: float = 0.0
-) -> Risk:
-    """Return the risk with these weights on each sample's mean loss and mean score."""
-    if loss.is_quadratic and not design.wide:
-        design.second_moments(shares)  # needed anyway, and then the mean costs no further pass
-    return Risk(shares, design.mean(slopes), constant)
-
-
-def _risk_link(loss: Surrogate, scenario: Scenario) -> Link:
-    if loss.has_link:
-        return RiskLink(loss.name, scenario)
-    return NoLink(f"{loss.title} gives none. Use loss='logistic' or 'squared', or ratio_problem.")
 
 
 def _check_nonnegative(basis: FeatureMap, design: Design) -> None:

@@ -1,32 +1,39 @@
 """How a model's output relates to the density ratio ``r = pos/unl``."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._task.arrays import RowVector
 from .._task.checks import check_choice, check_share
 from .._task.losses import LOSSES
+from .._task.losses.link_table import LinkTable
 from .._task.scenario import Scenario, risk_weights
 
-LINKED_LOSSES = tuple(name for name, loss in LOSSES.items() if loss.has_link)
+_LINKED_LOSSES = tuple(name for name, loss in LOSSES.items() if loss.link)
 
 
 @dataclass(frozen=True)
 class RiskLink:
-    """The link of the convex risk of `scenario`, with one of `LINKED_LOSSES`."""
+    """The link of the convex risk of `scenario`, with a `loss` by name or by its table.
 
-    loss: str
+    `lean` is the risk's k as a share of a + c, if it is not the least that makes it convex.
+    """
+
+    loss: str | LinkTable
     scenario: Scenario
+    lean: float | None = None
 
     def __post_init__(self) -> None:
-        check_choice("loss", self.loss, LINKED_LOSSES)
+        if not isinstance(self.loss, LinkTable):
+            check_choice("loss", self.loss, _LINKED_LOSSES)
 
     def ratio(self, output: RowVector, train_prior: float) -> RowVector:
         """Return the ratio, cut to its range ``[0, 1/train_prior]``."""
-        a, c, d = weights = risk_weights(self.scenario)
-        eta = np.clip(LOSSES[self.loss].probability(output), 0, self._eta(1 / train_prior))
-        return eta * d / (a + weights.k - eta * max(a - c, 0))
+        gain, bend, d = self._weights
+        eta = np.clip(self._curve.probability(output), 0, self._eta(1 / train_prior))
+        return eta * d / (gain - eta * bend)
 
     def score(self, output: RowVector) -> RowVector:
         """Return what is compared with the threshold."""
@@ -36,23 +43,38 @@ class RiskLink:
         """Return the score above which `scenario` would flag."""
         if scenario == self.scenario:
             return 0.0
-        return LOSSES[self.loss].margin(self._eta(scenario.threshold / scenario.train_prior))
+        return self._curve.margin(self._eta(scenario.threshold / scenario.train_prior))
 
     def _eta(self, ratio: float) -> float:
         """Return the loss's own probability at which the output stands for `ratio`."""
+        gain, bend, d = self._weights
+        return ratio * gain / max(d + ratio * bend, 1e-9 * d)
+
+    @property
+    def _weights(self) -> tuple[float, float, float]:
+        """The numbers a + k, a + 2k − c and d."""
         a, c, d = weights = risk_weights(self.scenario)
-        return ratio * (a + weights.k) / (d + ratio * max(a - c, 0))
+        if self.lean is None:
+            return a + weights.k, max(a - c, 0), d
+        k = self.lean * (a + c)
+        return a + k, a + 2 * k - c, d
+
+    @property
+    def _curve(self) -> Any:
+        return self.loss if isinstance(self.loss, LinkTable) else LOSSES[self.loss]
 
 
 @dataclass(frozen=True)
 class RatioLink:
     """The link of a model of the ratio itself, in the `direction` "p/u" or "u/p".
 
-    `train_prior` is the one that it was fitted with, which sets the unit of its scores.
+    `train_prior` is the one that it was fitted with, which sets the unit of its scores. The
+    ratio's denominator has the share `relative` of its numerator mixed in.
     """
 
     direction: str
     train_prior: float
+    relative: float = 0.0
 
     def __post_init__(self) -> None:
         check_choice("direction", self.direction, ("p/u", "u/p"))
@@ -60,9 +82,18 @@ class RatioLink:
 
     def ratio(self, output: RowVector, train_prior: float) -> RowVector:
         """Return the ratio, cut to its range ``[0, 1/train_prior]``."""
+        beta, edge = self.relative, self.output_for(1 / train_prior)
         if self.direction == "p/u":
-            return np.clip(output, 0, 1 / train_prior)
-        return 1 / np.maximum(output, train_prior)
+            output = np.clip(output, 0, edge)
+            return (1 - beta) * output / (1 - beta * output)
+        return np.maximum(1 / np.maximum(output, edge) - beta, 0) / (1 - beta)
+
+    def output_for(self, ratio: float) -> float:
+        """Return the output that stands for the ratio pos/unl."""
+        beta = self.relative
+        if self.direction == "p/u":
+            return ratio / (1 - beta + beta * ratio)
+        return 1 / (beta + (1 - beta) * ratio)
 
     def score(self, output: RowVector) -> RowVector:
         """Return what is compared with the threshold."""
@@ -70,8 +101,7 @@ class RatioLink:
 
     def cut(self, scenario: Scenario) -> float:
         """Return the score above which `scenario` would flag."""
-        ratio = scenario.threshold / scenario.train_prior
-        return self.train_prior * ratio if self.direction == "p/u" else -1 / ratio
+        return self.score(self.output_for(scenario.threshold / scenario.train_prior))
 
 
 @dataclass(frozen=True)

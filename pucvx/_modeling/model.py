@@ -9,11 +9,13 @@ import numpy as np
 from .._features.maps import FeatureMap
 from .._measures.operating_point import OperatingPoint
 from .._task.arrays import Array, Matrix, ReadOnlyArrays, RowVector, map_rows, row_blocks
-from .._task.errors import InputError, UnavailableError
+from .._task.errors import InputError, UnavailableError, warn
 from .._task.rows import Rows
 from .._task.scenario import Scenario, changed
 from .._task.tables.schema import Schema
 from .links import Link, NoLink
+
+_HARMLESS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Model(ReadOnlyArrays):
 
     A row is flagged where the link's score of the output exceeds `threshold`. None stands for
     the threshold at which the scenario's costs balance; any other was set to meet `point`.
+    A user's terms have put the ratio off by the share `distortion`.
     """
 
     inputs: Schema
@@ -32,11 +35,17 @@ class Model(ReadOnlyArrays):
     intercept: float = 0.0
     threshold: float | None = None
     point: OperatingPoint | None = None
+    distortion: float = 0.0
 
     @property
     def has_ratio(self) -> bool:
         """Whether the output yields a density ratio, and so probabilities."""
         return not isinstance(self.link, NoLink)
+
+    @property
+    def is_distorted(self) -> bool:
+        """Whether the ratio is too far off to be taken at its word."""
+        return self.distortion > _HARMLESS
 
     def output(self, X: Matrix) -> RowVector:
         """Return the output on rows that `inputs` has read."""
@@ -80,6 +89,7 @@ class Model(ReadOnlyArrays):
                     f"retarget needs a density ratio, but {self.link.reason} Or give it a rate, "
                     "such as recall=0.8: that needs none, and can come with new priors."
                 )
+            self._require_link("retarget")
             return replace(self, scenario=scenario, threshold=None, point=None)
         if held_out is not None:
             threshold = point.threshold(held_out[0], self.link.score(held_out[1]), scenario)
@@ -94,6 +104,12 @@ class Model(ReadOnlyArrays):
     def _require_link(self, caller: str) -> Any:
         if isinstance(self.link, NoLink):
             raise InputError(f"{caller} needs a density ratio, but {self.link.reason}")
+        if self.is_distorted:
+            warn(
+                f"{caller} cannot be trusted: your constraints, penalties or objective have moved "
+                f"the outputs off their link to probabilities, by {self.distortion:.0%} or so. "
+                "Fit without such terms, and meet a rate with retarget(recall=...) or the like."
+            )
         return self.link
 
 

@@ -14,6 +14,7 @@ from .._solvers.method import Method, NoFeasiblePoint, RayFound, Result
 from .._solvers.native.factorization import ridge_path
 from .._solvers.native.solver import Native
 from .._solvers.solve import solve_convex
+from .._task.arrays import read_only
 from .._task.checks import check_positive
 from .._task.errors import InputError, SolveError, warn
 from . import advice
@@ -60,7 +61,8 @@ class Path:
         if self._has_stand_in and not result.kkt.ok and (second := self._stand_in(lam)):
             warn(advice.switch(result, lam, self._arguments))
             method, result, verdict = second
-        solution = self._solution(method.name, result, verdict if result.kkt.ok else "inaccurate")
+        status = verdict if result.kkt.ok else "inaccurate"
+        solution = self._solution(method.name, result, status, lam)
         if check and not result.kkt.ok:
             raise SolveError(advice.inaccuracy(method.name, result, lam, self._arguments), solution)
         return solution
@@ -101,18 +103,18 @@ class Path:
             return replace(first, objective=program.value(first.candidate.point))
         return convex_concave(method, program, first, self._tol, self._options)
 
-    def _solution(self, solver: str, result: Result, status: str) -> Solution:
+    def _solution(self, solver: str, result: Result, status: str, lam: float) -> Solution:
         statement, point = self._statement, result.candidate.point
-        coef, intercept = statement.program.design.unpack(point.theta)
-        duals = statement.public_duals(point)
+        model, duals = statement.model(point, lam), statement.public_duals(point)
         read: Any = (), {}
-        if statement.terms and "cones" in duals and np.isfinite(coef).all():
-            read = statement.terms.read(coef, intercept, point.auxiliary, duals["cones"])
+        if statement.terms and "cones" in duals and np.isfinite(model.coef).all():
+            read = statement.terms.read(model.coef, model.intercept, point.auxiliary, duals)
         started, self._clock = self._clock, time.perf_counter()
         return Solution(
-            *parts_of(replace(statement.blank, coef=coef, intercept=intercept)),
+            *parts_of(model),
             duals,
             *read,
+            statement.active(point, self._tol),
             objective=float(result.objective),
             status=status,
             kkt=result.kkt,
@@ -121,6 +123,7 @@ class Path:
             solve_time=self._clock - started,
             history=result.history,
             polished=result.candidate.polished,
+            scenario_weights=read_only(statement.scenario_weights(point)),
         )
 
 

@@ -1,6 +1,6 @@
 """An unsolved problem, and all that can be done with one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +10,19 @@ from .._program.certificate import certify
 from .._program.operators import Entries
 from .._program.program import Point, Program
 from .._program.report import KKTReport
+from .._program.risk import Risk
 from .._program.sets.box import Inequality
 from .._program.term import Term
 from .._solvers.completion import completed
 from .._solvers.convex_concave import majorant
 from .._solvers.external.protocol import QP
 from .._task.checks import check_number, check_positive
-from .._task.data import refuse_dask
-from .._task.errors import InputError
+from .._task.data import dask_refusal, refuse_dask
+from .._task.errors import InputError, UnavailableError
 from .._task.matrices import as_numbers
+from .._task.scenario import Scenario, scenarios_in
 from .path import Path
+from .risks import Risks
 from .solution import Solution
 from .statement import Statement
 
@@ -42,12 +45,12 @@ class Problem:
     """
 
     #: What the builder wrote, without the user's terms.
-    _built: Statement
+    _statement: Statement
     #: Holds the CVXPY side once it exists, so that CVXPY is imported only when it is used.
     _lazy: dict[str, "UserTerms"] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        program = self._built.program
+        program = self._statement.program
         return f"Problem({program.design.n_features} coefficients, lam={program.lam:g})"
 
     @property
@@ -63,13 +66,61 @@ class Problem:
     def output(self, X: Any) -> Any:
         r"""Return the CVXPY expression $\phi(X) w + b$, with one entry for each row of `X`."""
         refuse_dask("output", X)
-        blank = self._built.blank
+        blank = self._statement.blank
         return blank.basis.transform(blank.inputs.read(X)).copy() @ self.coef + self.intercept
+
+    def risk(self, scenario: Scenario | Sequence[Scenario] | None = None) -> Any:
+        """Return a scenario's convex risk, less its $k$, as a CVXPY expression.
+
+        So it stands for the 0-1 risk, and those of different scenarios can be compared. It has the
+        problem's loss, `pn_weight` and clamp, and no penalty. Of several scenarios, it is the
+        largest. The default is the problem's own.
+
+        Examples
+        --------
+        >>> import cvxpy as cp, pucvx
+        >>> data = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+        >>> problem = pucvx.risk_problem(data, pucvx.Scenario(0.4))
+        >>> rare, common = (problem.risk(pucvx.Scenario(0.4, prior)) for prior in (0.1, 0.8))
+        >>> problem.minimize(cp.maximum(rare, common)).solve().solver
+        'native'
+        """
+        risks = self._risks("risk")
+        scenarios = risks.scenarios if scenario is None else scenarios_in(scenario)
+        return self._written("risk", risks.comparable(scenarios))
+
+    @property
+    def miss_rate(self) -> Any:
+        r"""The CVXPY expression $E_P[\ell(g)]$, a surrogate of the share of positives missed."""
+        return self._written("miss_rate", self._risks("miss_rate").miss_rate())
+
+    @property
+    def false_alarm_rate(self) -> Any:
+        r"""The CVXPY expression $(E_U[\ell(-g)] - \pi(E_P[g] + 1)/2)/(1-\pi)$.
+
+        It is a surrogate of the share of negatives flagged. Known negatives have their `pn_weight`
+        in it, and over several training priors it is the largest.
+        """
+        return self._written("false_alarm_rate", self._risks("false_alarm_rate").false_alarm_rate())
+
+    @property
+    def alert_rate(self) -> Any:
+        r"""The CVXPY expression $E_U[\ell(-g)]$, a surrogate of the share of U flagged."""
+        return self._written("alert_rate", self._risks("alert_rate").alert_rate())
+
+    def minimize(self, expression: Any) -> "Problem":
+        """Return a new problem on the same variables, with a convex scalar in place of the risk.
+
+        The penalties and constraints stay. Sums, multiples and maxima of the risks and rates keep
+        the native solver.
+        """
+        return replace(self, _lazy={"terms": self._terms.minimize(expression)})
 
     def subject_to(self, *constraints: Any) -> "Problem":
         """Return a new problem on the same variables, with more DCP constraints.
 
-        Those that are affine in `coef` and `intercept` keep the native solver.
+        Those that are affine in `coef` and `intercept`, and caps on risks and rates, keep the
+        native solver.
         """
         return replace(self, _lazy={"terms": self._terms.subject_to(constraints)})
 
@@ -91,7 +142,7 @@ class Problem:
         ----------
         solver : str or Solver
             "native", the name of an installed CVXPY solver in any letter case, or a `Solver`.
-            "auto" is native where that applies, else Clarabel. Under `subject_to` or `penalized`,
+            "auto" is native where that applies, else Clarabel. Under terms of your own,
             it is also Clarabel if `options` has more than "max_iter", or, with a warning, if the
             native solver fails.
         tol : float
@@ -106,7 +157,7 @@ class Problem:
         SolveError
             If the certificate fails; `UnboundedError` or `InfeasibleError` if there is no optimum.
         """
-        lams = [self._built.program.lam]
+        lams = [self._statement.program.lam]
         return self.solve_path(lams, solver, tol=tol, options=options, check=check)[0]
 
     def solve_path(
@@ -136,9 +187,9 @@ class Problem:
         point = self._point(coef, intercept)
         terms = self._lazy.get("terms")
         penalty = (
-            terms.penalty_at(*self._built.program.design.unpack(point.theta)) if terms else 0.0
+            terms.penalty_at(*self._statement.program.design.unpack(point.theta)) if terms else 0.0
         )
-        return self._built.program.value(point) + penalty
+        return self._own.value(point) + penalty
 
     def certify(
         self,
@@ -164,7 +215,7 @@ class Problem:
 
     def to_cvxpy(self) -> Any:
         """Return a `cvxpy.Problem` in `coef` and `intercept`. Solving that gives no certificate."""
-        return self._terms.to_cvxpy(_convex("to_cvxpy", self._built.program))
+        return self._terms.to_cvxpy(_convex("to_cvxpy", self._own))
 
     def to_qp(self) -> QP:
         """Return the problem's matrices as a `QP`, if it is one."""
@@ -179,11 +230,33 @@ class Problem:
 
         with CVXPY_LOCK:
             if "terms" not in self._lazy:
-                self._lazy["terms"] = UserTerms.empty(self._built.program.design)
+                self._lazy["terms"] = UserTerms.empty(self._statement.program.design)
         return self._lazy["terms"]
 
+    @property
+    def _own(self) -> Program:
+        """The builder's part of the problem."""
+        program, terms = self._statement.program, self._lazy.get("terms")
+        return program if terms is None or terms.objective is None else program.without_risk()
+
+    def _risks(self, name: str) -> Risks:
+        if (risks := self._statement.risks) is None:
+            raise UnavailableError(
+                f"{name} needs outputs that are margins, but those of ratio_problem are ratios. "
+                "Use risk_problem(..., loss='squared')."
+            )
+        if not risks.design.in_memory:
+            raise dask_refusal(name)
+        return risks
+
+    def _written(self, name: str, pieces: tuple[Risk, ...]) -> Any:
+        from .expressions import written
+
+        program = self._statement.built
+        return written(pieces, name, program.design, program.loss, self.coef, self.intercept)
+
     def _point(self, coef: Any, intercept: float) -> Point:
-        design = self._built.program.design
+        design = self._statement.program.design
         coef, intercept = as_numbers("coef", coef), check_number("intercept", intercept)
         if coef.shape != (design.n_features,) or not np.isfinite(coef).all():
             raise InputError(
@@ -197,18 +270,17 @@ class Problem:
 
 def statement_of(problem: Problem) -> Statement:
     """Return a problem with the user's terms, and each of their parameters at its present value."""
-    built, terms = problem._built, problem._lazy.get("terms")
-    return built.with_terms(terms.compiled(built.program.design)) if terms else built
+    plain, terms = problem._statement, problem._lazy.get("terms")
+    return plain.with_terms(terms.compiled(plain.built)) if terms else plain
 
 
 def with_floor(problem: Problem, index: int, floor: float) -> Problem:
     """Return a builder's problem with a least value for one coefficient. It needs no CVXPY."""
-    built, term = (
-        problem._built,
-        Term("floor", Entries(np.array([index]), -1.0), Inequality(), -floor),
+    term = Term("floor", Entries(np.array([index]), -1.0), Inequality(), -floor)
+    program = problem._statement.built
+    return Problem(
+        replace(problem._statement, built=replace(program, terms=(*program.terms, term)))
     )
-    program = replace(built.program, terms=(*built.program.terms, term))
-    return Problem(replace(built, program=program))
 
 
 def _convex(what: str, program: Program) -> Program:

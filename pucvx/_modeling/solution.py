@@ -1,12 +1,12 @@
 """A predictor together with the evidence that it is optimal."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .._program.report import KKTReport
-from .._task.arrays import Array
+from .._task.arrays import Array, read_only
 from .predictor import Predictor
 
 
@@ -32,11 +32,16 @@ class Solution(Predictor):
         The objective after each round of the convex-concave procedure; otherwise empty.
     polished : bool
         Whether an active-set step finished the solver's answer, or found its multipliers.
+    scenario_weights : ndarray
+        The least favourable mix of a minimax's scenarios: the multipliers of the maximum, which sum
+        to one. `scenario` is that mix. After `minimize`, they belong to the objective's maximum.
     """
 
     _duals: dict[str, Array]
     _shadow_prices: tuple[Any, ...]
     _variables: dict[str, Array]
+    #: None if the solution comes from a version-1 file, which does not say.
+    _active: tuple[str, ...] | None = None
     _: KW_ONLY
     objective: float
     status: str
@@ -46,6 +51,7 @@ class Solution(Predictor):
     solve_time: float
     history: tuple[float, ...]
     polished: bool
+    scenario_weights: Array = field(default_factory=lambda: read_only(np.ones(1)))
 
     @property
     def duals(self) -> dict[str, Array]:
@@ -73,8 +79,18 @@ class Solution(Predictor):
         return f"Solution({self.status}, objective={self.objective:.8g}, solver={self.solver!r})"
 
     def __str__(self) -> str:
+        notes = [f"active: {name}\n" for name in self._active or ()]
+        if self._shadow_prices and self._active == ():
+            notes = ["no constraint binds\n"]
+        if len(self.scenario_weights) > 1:
+            notes.insert(0, f"scenario weights: {self.scenario_weights.round(3)}\n")
         return (
             f"{self.status}: objective {self.objective:.8g}\n"
             f"{self.solver} solver, {self.iterations} iteration{'s' * (self.iterations != 1)}, "
-            f"{'polished, ' * self.polished}{self.solve_time:.3g} s\n{self.kkt}"
+            f"{'polished, ' * self.polished}{self.solve_time:.3g} s\n{''.join(notes)}{self.kkt}"
         )
+
+
+def active_in(solution: Solution) -> tuple[str, ...] | None:
+    """Return the names of the constraints that bind."""
+    return solution._active

@@ -1,17 +1,20 @@
 """A problem as it stands at one solve, with its multipliers under the names that users know."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._program.program import Point, Program
+from .._program.sets.simplex import Simplex
 from .._task.arrays import Array
 from .._task.errors import InputError
 from .._task.matrices import as_numbers
+from .distortion import distortion
 from .model import Model
+from .risks import Risks
 
 if TYPE_CHECKING:
     from .user_terms import CompiledTerms
@@ -21,23 +24,71 @@ if TYPE_CHECKING:
 class Statement:
     """A program with the user's terms in it, and the model that a solve gives its coefficients.
 
-    For the literal risk, `warm_up` is the convex formulation whose solution it descends from.
+    `built` is the builder's program, on all samples, and `risks` writes others on them. For the
+    literal risk, `warm_up` is the convex formulation whose solution it descends from.
     """
 
-    program: Program
+    built: Program
     blank: Model
+    risks: Risks | None = None
     warm_up: Program | None = None
     terms: "CompiledTerms | None" = None
 
+    @cached_property
+    def program(self) -> Program:
+        """What is to be solved."""
+        program = self.built if self.terms is None else self.terms.added_to(self.built)
+        return program.without_idle_samples()
+
     def with_terms(self, terms: "CompiledTerms") -> "Statement":
         """Return the statement with a user's terms added."""
-        program, warm_up = terms.block.added_to(self.program), self.warm_up
-        return Statement(program, self.blank, warm_up and terms.block.added_to(warm_up), terms)
+        warm_up = None if terms.replaces_risk else self.warm_up and terms.added_to(self.warm_up)
+        return replace(self, warm_up=warm_up, terms=terms)
+
+    def model(self, point: Point, lam: float) -> Model:
+        """Return the model at a point, and how it is to be read."""
+        coef, intercept = self.built.design.unpack(point.theta)
+        model = replace(self.blank, coef=coef, intercept=intercept)
+        if self.risks and len(self.risks.scenarios) > 1 and not self._is_replaced:
+            link, scenario = self.risks.reading(self.scenario_weights(point))
+            model = replace(model, link=link, scenario=scenario)
+        if self.terms and model.has_ratio and self.program.is_complete(point) and point.is_finite:
+            own = self.built.without_idle_samples().at(lam)
+            duals = {term.name: point.duals[term.name] for term in own.terms if not term.is_implied}
+            duals["max_of"] = self._own_mix(point).ravel()
+            model = replace(model, distortion=distortion(own, Point(point.theta, duals), model))
+        return model
+
+    def scenario_weights(self, point: Point) -> Array:
+        """Return the multipliers of the scenarios, or of the maximum that has replaced them."""
+        return self._mix(point) if self._is_replaced else self._own_mix(point).sum(axis=0)
+
+    def active(self, point: Point, tol: float) -> tuple[str, ...]:
+        """Name the constraints that hold a point back."""
+        program, names = self.program, []
+        if not (point.is_finite and program.is_complete(point)):
+            return ()
+        if (clamp := self._own_mix(point)[1:].sum()) > 10 * tol:
+            names.append(f"the clamp (weight {clamp:.2g})")
+        sizes = {t.name: t.size(program.typical) for t in program.terms if t.set.is_constraint}
+        sizes |= {joint.name: joint.size for joint in program.joints if joint.set.is_constraint}
+        pulls = {
+            name: 1.0
+            * (np.abs(point.duals[name]) * size > 10 * tol * program.unit / np.size(size) ** 0.5)
+            for name, size in sizes.items()
+        }
+        own = [term.name for term in self.built.terms if term.name in pulls]
+        found = {f"the {name} bound": pulls[name] for name in own}
+        found |= self.terms.by_constraint(pulls) if self.terms else {}
+        for name, pull in found.items():
+            if count := np.count_nonzero(pull):
+                names.append(name + f" ({count} of {np.size(pull)} entries)" * (np.size(pull) > 1))
+        return tuple(names)
 
     def public_duals(self, point: Point) -> dict[str, Array]:
         """Return a point's multipliers as `Solution.duals` has them."""
         duals = {name: y for name, y in point.duals.items() if name in self._plain_shapes}
-        if "max_of" in point.duals:
+        if self._is_one_clamp and "max_of" in point.duals:
             duals["clamp"] = np.array(point.duals["max_of"][0])
         if self.terms and (y := self.terms.block.gather(point.duals)) is not None:
             duals["cones"] = y
@@ -46,7 +97,7 @@ class Statement:
     def read_duals(self, duals: Mapping[str, Any] | None, n_rows: int) -> dict[str, Array]:
         """Undo `public_duals`, for whichever are given. The slopes are for `n_rows` rows."""
         shapes = self._plain_shapes | {"loss": (n_rows,)}
-        shapes |= {"clamp": ()} if len(self.program.max_of) > 1 else {}
+        shapes |= {"clamp": ()} if self._is_one_clamp else {}
         shapes |= {"cones": (len(self.terms.block),)} if self.terms else {}
         given = _checked(duals, shapes)
         if (clamp := given.pop("clamp", None)) is not None:
@@ -55,10 +106,32 @@ class Statement:
             given |= self.terms.block.scatter(given.pop("cones"))
         return given
 
+    def _mix(self, point: Point) -> Array:
+        """Return the multiplier of each risk under the program's maximum."""
+        first = np.eye(len(self.program.max_of))[0]
+        mix = point.duals.get("max_of", first)
+        return Simplex().project(mix) if np.isfinite(mix).all() else first
+
+    def _own_mix(self, point: Point) -> Array:
+        """Return a row of multipliers for the builder's risks, and another for any clamps."""
+        count, shape = len(self.built.max_of), (-1, len(self.risks.scenarios) if self.risks else 1)
+        mix = np.eye(count)[0] if self._is_replaced else self._mix(point)
+        return mix.reshape(count, -1).sum(axis=1).reshape(shape)
+
+    @property
+    def _is_replaced(self) -> bool:
+        return self.terms is not None and self.terms.replaces_risk
+
+    @property
+    def _is_one_clamp(self) -> bool:
+        """Whether the program's maximum is just that of one risk and its clamp."""
+        is_clamped = self.risks is not None and self.risks.clamped and not self._is_replaced
+        return is_clamped and len(self.program.max_of) == 2
+
     @cached_property
     def _plain_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shapes of the multipliers that users know by the program's own names."""
-        hidden = {"max_of", *(self.terms.block.names if self.terms else ())}
+        hidden = {"max_of" * self._is_one_clamp, *(self.terms.block.names if self.terms else ())}
         shapes = {"loss": (self.program.design.n_rows,)} | self.program.dual_shapes
         return {name: shape for name, shape in shapes.items() if name not in hidden}
 

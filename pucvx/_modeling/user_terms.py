@@ -20,6 +20,8 @@ from .._solvers.external.scaling import Scaling
 from .._task.arrays import Array, to_dense
 from .._task.errors import InputError
 from .affine import AffineForm
+from .expressions import RiskReader
+from .risk_terms import RiskTerms
 
 
 class _ProblemVariable(cp.Variable):
@@ -28,12 +30,16 @@ class _ProblemVariable(cp.Variable):
 
 @dataclass(frozen=True, eq=False)
 class UserTerms:
-    """The variables, which are never given values, and the terms added so far."""
+    """The variables, which are never given values, and the terms added so far.
+
+    An `objective` stands in place of the builder's risk.
+    """
 
     coef: Any
     intercept: Any
     constraints: tuple[Any, ...] = ()
     penalties: tuple[Any, ...] = ()
+    objective: Any = None
 
     @classmethod
     def empty(cls, design: Design) -> "UserTerms":
@@ -42,7 +48,7 @@ class UserTerms:
         return cls(_ProblemVariable(design.n_features, name="coef"), intercept)
 
     def __bool__(self) -> bool:
-        return bool(self.constraints or self.penalties)
+        return bool(self.constraints or self._costs)
 
     def subject_to(self, constraints: tuple[Any, ...]) -> "UserTerms":
         """Return these terms and more constraints; a list of them counts as its items."""
@@ -62,39 +68,48 @@ class UserTerms:
 
     def penalized(self, penalty: Any) -> "UserTerms":
         """Return these terms and one more penalty."""
-        if not isinstance(penalty, cp.Expression) or not penalty.is_scalar():
-            raise InputError(
-                f"penalized takes a scalar CVXPY expression; got {penalty!r:.80}. "
-                "Reduce a vector with cp.sum."
-            )
-        penalty = with_checked_forms(penalty)
-        self._check("Penalty", penalty, penalty.is_convex() and penalty.is_real())
-        return replace(self, penalties=(*self.penalties, cp.sum(penalty)))
+        return replace(
+            self, penalties=(*self.penalties, self._cost("penalized", "Penalty", penalty))
+        )
 
-    def compiled(self, design: Design) -> "CompiledTerms":
+    def minimize(self, objective: Any) -> "UserTerms":
+        """Return these terms with another objective."""
+        return replace(self, objective=self._cost("minimize", "Objective", objective))
+
+    def compiled(self, built: Program) -> "CompiledTerms":
         """Return the terms as arrays, with each parameter at its present value."""
-        started, terms = time.perf_counter(), (*self.constraints, *self.penalties)
+        started, terms, design = (
+            time.perf_counter(),
+            (*self.constraints, *self._costs),
+            built.design,
+        )
         for term in terms:
             _check_values(term)
-        form: Any = None if self.penalties else AffineForm.of(self.constraints, self._parameters())
+        replaces_risk, variables = self.objective is not None, self._parameters()
+        # The convex-concave procedure takes one risk, and any others as plain terms.
+        reader = (
+            RiskReader(design, variables) if replaces_risk or not built.has_concave_term else None
+        )
+        risks, costs, constraints = RiskTerms.split(reader, self._costs, self.constraints)
+        form: Any = None if costs else AffineForm.of(constraints, variables)
         if form is None:
             with CVXPY_LOCK:
-                form = ConicForm(sum(self.penalties), self.constraints, self._parameters())
+                form = ConicForm(sum(costs), constraints, variables)
             square_root(form.block.penalty.P)  # refuses a matrix that is not semidefinite
         block = BlockTerms(form.block.about(design.origin), design.size)
-        own = {variable.id: variable for term in terms for variable in self._own(term)}
+        own = _by_name({v.id: v for term in terms for v in self._own(term)}.values())
         seconds = time.perf_counter() - started
         return CompiledTerms(
-            block, form, self.constraints, _by_name(own.values()), design.size, seconds
+            block, form, risks, replaces_risk, self.constraints, own, design.size, seconds
         )
 
     def penalty_at(self, coef: Array, intercept: float) -> float:
-        """Return the penalties at a point, at the best values of the user's own variables."""
-        for term in self.penalties:
+        """Return the penalties and any objective at a point, with the user's variables at best."""
+        for term in self._costs:
             _check_values(term)
         with CVXPY_LOCK:
             fixed = {id(self.coef): cp.Constant(coef), id(self.intercept): cp.Constant(intercept)}
-            total = sum((term.tree_copy(fixed) for term in self.penalties), cp.Constant(0.0))
+            total = sum((term.tree_copy(fixed) for term in self._costs), cp.Constant(0.0))
             if not total.variables():
                 return float(total.value)
             linked = [c.tree_copy(fixed) for c in self.constraints if self._own(c)]
@@ -107,8 +122,22 @@ class UserTerms:
             if program.design.origin is not None:
                 parts[1] = parts[1] + program.design.origin @ self.coef
             problem = CvxpyModel(program, Scaling.none(program), cp.hstack(parts)).problem()
-            objective = cp.Minimize(sum(self.penalties, problem.objective.expr))
+            objective = cp.Minimize(sum(self._costs, problem.objective.expr))
             return cp.Problem(objective, [*problem.constraints, *self.constraints])
+
+    @property
+    def _costs(self) -> tuple[Any, ...]:
+        return self.penalties if self.objective is None else (self.objective, *self.penalties)
+
+    def _cost(self, caller: str, kind: str, term: Any) -> Any:
+        if not isinstance(term, cp.Expression) or not term.is_scalar():
+            raise InputError(
+                f"{caller} takes a scalar CVXPY expression; got {term!r:.80}. "
+                "Reduce a vector with cp.sum."
+            )
+        term = with_checked_forms(term)
+        self._check(kind, term, term.is_convex() and term.is_real())
+        return cp.sum(term)
 
     def _parameters(self) -> list[Any]:
         return [self.coef, *self.intercept.variables()]
@@ -130,31 +159,47 @@ class UserTerms:
                 )
         if not is_convex or isinstance(term, cp.FiniteSet):
             raise InputError(
-                f"{kind} {_short(term)} is not convex by the DCP rules. A penalty must be convex, "
-                "and a constraint convex <= concave or affine == affine."
+                f"{kind} {_short(term)} is not convex by the DCP rules. What is minimised must be "
+                "convex, and a constraint convex <= concave or affine == affine."
             )
 
 
 @dataclass(frozen=True, eq=False)
 class CompiledTerms:
-    """A user's terms as a block, and the way back to their constraints and own variables."""
+    """A user's terms as risks and a block, and the way back to their constraints and variables."""
 
     block: BlockTerms
     form: AffineForm | ConicForm
+    risks: RiskTerms
+    replaces_risk: bool
     constraints: tuple[Any, ...]
     variables: dict[str, Any]
     n_parameters: int
     #: How long compiling took, which counts toward the time of the solve.
     seconds: float
 
+    def added_to(self, program: Program) -> Program:
+        """Return a builder's program with these terms."""
+        return self.block.added_to(self.risks.added_to(program, self.replaces_risk))
+
     def read(
-        self, coef: Array, intercept: float, auxiliary: Array, y: Array
+        self, coef: Array, intercept: float, auxiliary: Array, duals: dict[str, Array]
     ) -> tuple[tuple[Any, ...], dict[str, Array]]:
         """Return the constraints' shadow prices, and the values of the user's own variables."""
         x = np.append(np.append(coef, intercept)[: self.n_parameters], auxiliary)
-        values, duals = self.form.read(x, y)
-        prices = tuple(_shaped(duals.get(c.id, np.nan), c.shape) for c in self.constraints)
+        values, by_id = self.form.read(x, duals["cones"])
+        by_id = by_id | self.risks.prices(duals.get("caps"))
+        prices = tuple(_shaped(by_id.get(c.id, np.nan), c.shape) for c in self.constraints)
         return prices, {name: _shaped(values[v.id], v.shape) for name, v in self.variables.items()}
+
+    def by_constraint(self, flags: dict[str, Array]) -> dict[str, Array]:
+        """Return each constraint's text, with its part of some flags on the multipliers."""
+        duals: Any = {"cones": self.block.gather(flags)}
+        coef, auxiliary = np.split(np.zeros(self.block.n_variables), [self.n_parameters])
+        found = zip(
+            self.constraints, self.read(coef, 0.0, auxiliary, flags | duals)[0], strict=True
+        )
+        return {f"constraint {n}, {_short(c)}": on for n, (c, on) in enumerate(found) if on.any()}
 
 
 def _by_name(variables: Iterable[Any]) -> dict[str, Any]:

@@ -56,6 +56,11 @@ class BlockTerms:
         return len(self._block.h)
 
     @property
+    def n_variables(self) -> int:
+        """The number of parameters and auxiliary variables."""
+        return len(self._block.penalty.c)
+
+    @property
     def names(self) -> set[str]:
         """The names of the terms' multipliers."""
         return set(self._rows)

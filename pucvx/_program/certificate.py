@@ -66,6 +66,13 @@ def implied_multipliers(program: Program, point: Point) -> dict[str, Array]:
     return check.absorb(check.loss_gradient)[2]
 
 
+@_quietly
+def stationarity_gradient(program: Program, point: Point) -> Array:
+    """Return the Lagrangian's gradient, which is zero at an optimum."""
+    check = _Check(program, point)
+    return check.absorb(check.loss_gradient)[0]
+
+
 class _Check:
     """The Lagrangian of a program at a point, collected term by term."""
 
@@ -196,7 +203,7 @@ class _Check:
         """Move all slopes together until the intercept's gradient is zero."""
         design, shares = self.program.design, self.risk.shares
         excess = gradient[-1] + self.gradient[design.size - 1]
-        if not design.has_intercept or excess == 0:
+        if not design.has_intercept or excess == 0 or not shares.any():
             return slopes, gradient
         end = self.program.loss.slope_range(self.z)[int(excess < 0)]
         if np.isinf(end):

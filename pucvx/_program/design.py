@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._features.gaussian import MAX_CENTERS
+from .._features.centers import MAX_CENTERS
 from .._task.arrays import Array, Matrix, RowVector, stack_rows
 from .sample import DaskSample, Sample
 

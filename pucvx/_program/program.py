@@ -136,9 +136,15 @@ class Program:
         vars(other).update(known, lam=lam)
         return other
 
+    def without_risk(self) -> "Program":
+        """Return the program with only its penalties left in the objective."""
+        return replace(self, max_of=(self.max_of[0].times(0.0),))
+
     def without_idle_samples(self) -> "Program":
         """Drop the rows of samples that enter through the linear term alone."""
         used = np.any([risk.shares != 0 for risk in self.risks], axis=0) | self.bounds_scores
+        if used.all() or not used.any():
+            return self
         max_of, caps = (
             tuple(replace(risk, shares=risk.shares[used]) for risk in risks)
             for risks in (self.max_of, self.caps)
@@ -158,6 +164,7 @@ class Program:
     @cached_property
     def _mean_squares(self) -> Array:
         shares = np.abs([risk.shares for risk in self.risks]).max(axis=0)
+        shares = shares if shares.any() else shares + 1
         return self.design.mean_squares(shares / shares.sum())
 
     @cached_property

@@ -1,6 +1,6 @@
 """A risk, in the form that stays one under linear combination."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,7 +23,20 @@ class Risk:
             self.shares + other.shares, self.linear + other.linear, self.constant + other.constant
         )
 
+    def times(self, factor: float) -> "Risk":
+        """Return a multiple."""
+        return Risk(factor * self.shares, factor * self.linear, float(factor * self.constant))
+
+    def plus(self, constant: float) -> "Risk":
+        """Return the risk with a constant added."""
+        return replace(self, constant=self.constant + constant)
+
     @property
     def size(self) -> float:
         """The total weight on losses."""
         return float(np.abs(self.shares).sum())
+
+
+def sum_of_maxima(first: tuple[Risk, ...], second: tuple[Risk, ...]) -> tuple[Risk, ...]:
+    """Return the risks whose maximum is that of the `first` plus that of the `second`."""
+    return tuple(a + b for a in first for b in second)

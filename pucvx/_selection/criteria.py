@@ -3,13 +3,14 @@
 import numpy as np
 
 from .._measures.rates import Rates
+from .._measures.shares import on_population
 from .held_out import HeldOut
 
 
 def ratio_fit(train_prior: float, held_out: HeldOut) -> float:
     """Return the negative uLSIF criterion of the clipped ratio: far less noisy than a 0-1 risk."""
     rows, ratio = held_out.rows, held_out.posterior / train_prior
-    return float(rows.on_positive @ ratio - rows.on_unlabeled @ ratio**2 / 2)
+    return float(rows.on_positive @ ratio - on_population(rows, train_prior) @ ratio**2 / 2)
 
 
 def log_likelihood(train_prior: float, held_out: HeldOut) -> float:
@@ -19,8 +20,8 @@ def log_likelihood(train_prior: float, held_out: HeldOut) -> float:
     """
     rows, ratio = held_out.rows, 0.02 + 0.98 * held_out.posterior / train_prior
     balance = min(rows.marked.sum() / rows.unlabeled.sum(), 1.0)
-    total = np.log1p(balance * ratio)
-    return float(rows.on_positive @ (np.log(ratio) - total) - rows.on_unlabeled @ total / balance)
+    total, everyone = np.log1p(balance * ratio), on_population(rows, train_prior)
+    return float(rows.on_positive @ (np.log(ratio) - total) - everyone @ total / balance)
 
 
 def negative_risk(held_out: HeldOut) -> float:

@@ -29,19 +29,19 @@ def with_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Rows:
 
 
 def thinned(rows: Rows, most: int, rng: np.random.Generator) -> Callable[[Rows], Rows]:
-    """Draw at `most` so many marked rows and so many others.
+    """Draw at `most` so many marked rows, known negatives and others.
 
     Return what takes them from `rows`, however reweighted, with weights that stand for all.
     """
-    groups = [np.flatnonzero(rows.marked), np.flatnonzero(~rows.marked)]
+    kind = _kinds(rows)
+    groups = [np.flatnonzero(kind == each) for each in range(kind.max() + 1)]
     if max(map(len, groups)) <= most:
         return lambda rows: rows
     kept = [rng.choice(group, min(most, len(group)), replace=False) for group in groups]
     index, weight = np.sort(np.concatenate(kept)), rows.weight
-    scale = [
-        weight[all_].sum() / weight[some].sum() for all_, some in zip(groups, kept, strict=True)
-    ]
-    return lambda rows: rows.take(index).reweighted(np.where(rows.marked[index], *scale))
+    whole, drawn = np.bincount(kind, weight), np.bincount(kind[index], weight[index])
+    scale = whole[kind[index]] / drawn[kind[index]]
+    return lambda rows: rows.take(index).reweighted(scale)
 
 
 def evenly(rows: Rows) -> Rows:
@@ -49,6 +49,11 @@ def evenly(rows: Rows) -> Rows:
     return (
         rows if len(rows) <= 20_000 else rows.take(np.linspace(0, len(rows) - 1, 20_000, dtype=int))
     )
+
+
+def _kinds(rows: Rows) -> Array:
+    """Return 0 for each marked row, 2 for a known negative, and 1 for any other."""
+    return 1 - rows.marked + rows.negative
 
 
 def _drawn_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Array:
@@ -66,7 +71,8 @@ def _drawn_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Array:
         raise InputError("Cross-validation needs at least 2 unmarked rows. Add unlabeled rows.")
     if rows.groups is not None:
         return _dealt_groups(rows.groups, rows.marked, used, cv, rng)
-    for group in (marked, others):
+    for kind in range(3):
+        group = np.flatnonzero(used & (_kinds(rows) == kind))
         fold[group] = rng.permutation(len(group)) % cv
     return fold
 
@@ -122,9 +128,11 @@ def _splits(rows: Rows, cv: Any) -> Iterator[Array]:
 
 
 def _check_folds(rows: Rows) -> None:
-    for kind, mask in {"marked": rows.marked, "unmarked": ~rows.marked}.items():
+    kinds = {"marked": rows.marked, "unmarked": rows.unlabeled & ~rows.marked}
+    kinds |= {"known negative": rows.negative} if "N" in rows.weights else {}
+    for kind, mask in kinds.items():
         if (mask & (rows.fold >= 0)).sum() < 2:
-            raise InputError(f"cv holds out fewer than 2 {kind} rows. Hold out more.")
+            raise InputError(f"cv holds out fewer than 2 {kind} rows. Hold out or add more.")
         for fold in rows.folds:
             if not (mask & rows.training(fold)).any():
                 raise InputError(

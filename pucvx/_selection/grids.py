@@ -9,11 +9,14 @@ import numpy as np
 
 from .._features.bases import fit_basis
 from .._features.gaussian import GaussianBasis, whitened
+from .._features.kernel import KernelBasis
 from .._features.maps import ChainMap, FeatureMap, GaussianMap
 from .._features.scaling import check_variety, warn_of_sentinels
+from .._measures.shares import pn_weight_of
 from .._task.checks import check_positive
-from .._task.data import two_samples
+from .._task.data import as_data
 from .._task.errors import InputError
+from .._task.rows import Rows
 from .search import Search
 
 #: The automatic kernel widths, as multiples of the median distance between rows.
@@ -46,6 +49,12 @@ def lam_grid(lam: Any) -> Sequence[float] | None:
     return [check_positive("lam", value, or_zero=True) for value in choices("lam", lam)]
 
 
+def pn_weights(rows: Rows, prior: float) -> list[float]:
+    """Return the weights of known negatives to try, the likeliest first; none if there are none."""
+    likely = round(pn_weight_of(rows, prior), 3)
+    return list(dict.fromkeys([likely, (1 + likely) / 2, 1.0, 0.0])) * bool(rows.negative.any())
+
+
 class Bases:
     """The fitted bases for an estimator's `basis` and `width`; all widths share their centres."""
 
@@ -67,15 +76,15 @@ class Bases:
             if search.scale is not False:
                 warn_of_sentinels(sample)
             sample = sample.with_features(search.scaler.transform(sample.X))
-        rows = two_samples(sample)
+        rows = as_data(sample)
+        if isinstance(basis, GaussianBasis | KernelBasis) and basis.centers is not None:
+            centers = search.rows.schema.read(basis.centers, "centers", "the basis")  # input units
+            basis = replace(basis, centers=search.scaler.transform(centers))
         if not isinstance(basis, GaussianBasis):
             if not is_auto(width):
                 raise InputError("width applies to a Gaussian basis only. Set basis='gaussian'.")
             self._fitted = fit_basis(basis, rows)
             return
-        if basis.centers is not None:  # they are given in input units
-            centers = search.rows.schema.read(basis.centers, "centers", "the basis")
-            basis = replace(basis, centers=search.scaler.transform(centers))
         self._fitted = fitted = fit_basis(replace(basis, whiten=False), rows)
         assert isinstance(fitted, GaussianMap)
         if is_auto(width):

@@ -14,12 +14,14 @@ fit stays convex. The last round also widens the kernel along inputs that matter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from .._features.encoding import bent, encoded, ordered
 from .._features.maps import FeatureMap
+from .._measures.shares import on_population
 from .._modeling.builders import risk_problem
 from .._modeling.links import RiskLink
 from .._modeling.model import Model, outputs_of
@@ -30,6 +32,7 @@ from .._task.scenario import Scenario
 from .blend import Member, blend
 from .criteria import log_likelihood
 from .folds import evenly
+from .grids import pn_weights
 from .kernels import Kernels, is_wide_and_sparse
 from .search import Outcome, Search, Setting, Trial
 from .trees import FEW_LEVELS, forest_member
@@ -46,8 +49,8 @@ def fit(search: Search, scenario: Scenario) -> Outcome:
     prior, judge = scenario.train_prior, partial(log_likelihood, scenario.train_prior)
     trials, members = _members(search, prior)
     posterior = special.expit(members[0].scores)
-    rows, tilted = _reweighted(search.validation.scored, prior, posterior)
-    solution, held_out = blend(search, members, rows, _builder(tilted), judge)
+    rows, build = _reweighted(search.validation.scored, prior, posterior, _params(trials))
+    solution, held_out = blend(search, members, rows, build, judge)
     # Whatever the weights, the output is the log-odds at the training prior.
     link, plain = RiskLink("logistic", Scenario(prior)), Scenario(prior)
     models = tuple(replace(model, link=link, scenario=plain) for model in held_out.models)
@@ -58,6 +61,7 @@ def tune(search: Search, train_prior: float) -> list[Trial]:
     """Return the kernels' trials of the last round, best first."""
     kernels = Kernels.plain(search)
     guides = _round(search, train_prior, kernels.settings, [], "kernels, 1 of 3")
+    guides = _with_best_pn_weight(search, train_prior, guides)
     trials = _round(search, train_prior, kernels.settings, guides, "kernels, 2 of 3")
     if (rival := kernels.unranked(search, trials[0])) is not None:
         others = _round(search, train_prior, rival.settings, guides, "kernels, without ranks")
@@ -75,7 +79,9 @@ def rank(search: Search) -> Array:
     rows = search.sample
     rest = ~rows.marked * rows.on_unlabeled
     weights = {"P": rows.on_positive, "U": rows.on_positive + rest / rest.sum()}
-    search = replace(search, sample=replace(rows, weights=weights, single_sample=True))
+    search = replace(
+        search, sample=replace(rows, weights=weights, single_sample=True, propensity=None)
+    )
     kernels = Kernels.plain(search)
     first = _best(_round(search, 0.5, kernels.settings, [], "prior, 1 of 2"))
     second = _best(_round(search, 0.5, kernels.stretched(first).settings, [], "prior, 2 of 2"))
@@ -87,10 +93,10 @@ def _members(search: Search, prior: float) -> tuple[list[Trial], list[Member]]:
     trials = tune(search, prior)
     # The weights are renewed once more for the final solves.
     posterior = _held_out_mean(search, search.rows, _best(trials), Model.training_posterior)
-    rows, tilted = _reweighted(search.rows, prior, posterior)
+    rows, build = _reweighted(search.rows, prior, posterior, _params(trials))
 
     def member(best: Trial, fitted_on: Rows, trust: float) -> Member:
-        setting = replace(best.setting, build=_builder(tilted))
+        setting = replace(best.setting, build=build)
         solution = replace(search, rows=fitted_on).solve(setting, best.lam)
         if (trial := search.refolded(best, setting, rows)).failure is not None:
             raise trial.failure
@@ -137,27 +143,47 @@ def _round(
     guides: list[Trial],
     title: str,
 ) -> list[Trial]:
-    rows, tilted = search.sample, prior
+    rows, build = search.sample, _builder(prior)
     if guides:
         posterior = _held_out_mean(search, rows, _best(guides), Model.training_posterior)
-        rows, tilted = _reweighted(rows, prior, posterior)
-    return search.run(settings(_builder(tilted)), partial(log_likelihood, prior), title, rows)
+        rows, build = _reweighted(rows, prior, posterior, _params(guides))
+    tried = [replace(each, params=each.params | _params(guides)) for each in settings(build)]
+    return search.run(tried, partial(log_likelihood, prior), title, rows)
+
+
+def _with_best_pn_weight(search: Search, prior: float, guides: list[Trial]) -> list[Trial]:
+    """Try the best setting at each weight of the known negatives, if there are any."""
+    best = guides[0].setting
+    settings = [
+        replace(
+            best, params=best.params | {"pn_weight": each}, build=_builder(prior, pn_weight=each)
+        )
+        for each in pn_weights(search.sample, prior)
+    ]
+    return search.run(settings, partial(log_likelihood, prior), "negatives") if settings else guides
+
+
+def _params(trials: list[Trial]) -> dict[str, float]:
+    """Return the settings of the risk that the best trial hands on to later rounds."""
+    return {k: v for each in trials[:1] for k, v in each.setting.params.items() if k == "pn_weight"}
 
 
 def _best(trials: list[Trial]) -> list[Trial]:
     return [trial for trial in trials[:_GUIDES] if trial.failure is None]
 
 
-def _builder(prior: float) -> partial:
+def _builder(prior: float, **params: Any) -> partial:
     """Return the builder of the logistic risk with no shift, divided by a + c."""
     scenario = Scenario(prior, cost_fn=0.5 / prior, cost_fp=0.5 / prior)
-    return partial(risk_problem, scenario=scenario, loss="logistic")
+    return partial(risk_problem, scenario=scenario, loss="logistic", **params)
 
 
-def _reweighted(rows: Rows, prior: float, posterior: Array) -> tuple[Rows, float]:
-    """Return the rows with confident positives weighted down, and the prior that they then have."""
-    # Positives that are marked within U cancel exactly, and so add no noise.
-    known = rows.marked_share / prior
+def _reweighted(
+    rows: Rows, prior: float, posterior: Array, params: dict[str, float]
+) -> tuple[Rows, partial]:
+    """Return the rows with confident positives weighted down, and the builder for their prior."""
+    # Positives that are marked within U add no noise, nor does the part that N takes over.
+    known = 1 - (1 - rows.marked_share / prior) * (1 - params.get("pn_weight", 0.0))
     factor = (1 + _LEAST_WEIGHT - posterior) / (1 + _LEAST_WEIGHT - known * posterior)
-    tilted = prior * (rows.on_positive @ factor) / (rows.on_unlabeled @ factor)
-    return rows.reweighted(factor), min(float(tilted), (1 + prior) / 2)
+    tilted = prior * (rows.on_positive @ factor) / (on_population(rows, prior) @ factor)
+    return rows.reweighted(factor), _builder(min(float(tilted), (1 + prior) / 2), **params)

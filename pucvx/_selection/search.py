@@ -19,7 +19,7 @@ from .._modeling.problem import Problem, statement_of
 from .._modeling.solution import Solution
 from .._task.arrays import column_moments
 from .._task.checks import check_random_state
-from .._task.data import two_samples
+from .._task.data import as_data
 from .._task.errors import InfeasibleError, InputError, SolveError, UnboundedError
 from .._task.rows import Rows
 from .folds import thinned, with_folds
@@ -140,7 +140,7 @@ class Search:
 
     def solve(self, setting: Setting, lam: float) -> Solution:
         """Solve on all rows."""
-        problem = setting.build(two_samples(self.rows), basis=setting.basis, lam=lam)
+        problem = setting.build(as_data(self.rows), basis=setting.basis, lam=lam)
         return setting.path(problem, [lam], _FINAL_TOL, self.arguments).solve(lam)
 
     def solve_best(self, trials: list[Trial]) -> Solution:
@@ -200,7 +200,7 @@ def _walk_path(
     paths, parts, lams = [], [], None
     for fold, basis, features in _folds(setting, rows):
         lams = lams or _lams(setting, features)
-        problem = setting.build(two_samples(features, rows.training(fold)), basis=basis)
+        problem = setting.build(as_data(features, rows.training(fold)), basis=basis)
         paths.append(setting.path(problem, lams, _FOLD_TOL, arguments))
         parts.append((judged.fold == fold, features.X[rows.fold == fold]))
     trials: list[Trial] = []

@@ -55,9 +55,12 @@ def _forest(
     rates = [_marked_rates(rows, j, part) for j, part in _many_levels(rows)]
     features = np.column_stack([features, *(held_out for _, held_out in rates)])
     encoding = replace(encoding, encodings=(*encoding.encodings, *(rate for rate, _ in rates)))
-    return ChainMap(
-        encoding, grow_forest(features, 1.0 * rows.marked, rows.weight, count, link, rng)
-    )
+    return ChainMap(encoding, grow_forest(features, _marks(rows), rows.weight, count, link, rng))
+
+
+def _marks(rows: Rows) -> Array:
+    """Return 1 for each marked row; more or less, if its chance of a mark was low or high."""
+    return rows.weights["P"] / rows.weight
 
 
 def _many_levels(rows: Rows) -> list[tuple[int, str]]:
@@ -76,10 +79,10 @@ def _marked_rates(rows: Rows, column: int, part: str) -> tuple[Lookup, Array]:
     keys = np.nan_to_num(part_of(rows.X[:, column], part), nan=np.inf)
     codes, level = np.unique(keys, return_inverse=True)
     weight = rows.weight / rows.weight.mean()
-    overall = np.average(rows.marked, weights=weight)
+    overall = np.average(_marks(rows), weights=weight)
 
     def rates(chosen: Array) -> Array:
-        excess = np.bincount(level, chosen * weight * (rows.marked - overall))
+        excess = np.bincount(level, chosen * weight * (_marks(rows) - overall))
         return excess / (overall * np.bincount(level, chosen * weight) + _PRIOR_MARKS)
 
     held_out = np.empty(len(rows))
@@ -93,7 +96,7 @@ def _link(rows: Rows, prior: float) -> Curves:
 
     Its ends are flattened, since a leaf's share is too noisy to tell 99% from 90%.
     """
-    share, overall = np.linspace(0, 1, 129) ** 3, np.average(rows.marked, weights=rows.weight)
+    share, overall = np.linspace(0, 1, 129) ** 3, np.average(_marks(rows), weights=rows.weight)
     positive, rest, part = share / overall, (1 - share) / (1 - overall), rows.marked_share
     ratio = positive / (part * positive + (1 - part) * rest + 1e-3)
     negative = np.logaddexp(0, 5 * (1 - prior * ratio)) / 5

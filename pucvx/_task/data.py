@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from .tables.schema import Schema, matched, read_table
 
 #: Samples with more entries than this (64 MB) are viewed rather than copied.
 _COPY_LIMIT = 2**23
+_SAMPLES = ("positive", "unlabeled", "negative")
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -34,6 +36,9 @@ class PUData:
         hold one number a cell: a date is its days since 1970, and a level of text is a code.
     positive_weight, unlabeled_weight : array-like, optional
         Non-negative row weights, normalised to sum to one within each sample.
+    negative, negative_weight : optional
+        Known negatives and their weights, like the other samples. They must be a random sample of
+        all negatives, or be weighted into one.
 
     Attributes
     ----------
@@ -51,9 +56,11 @@ class PUData:
     positive_weight: RowVector
     unlabeled_weight: RowVector
     marked: Array | None
+    negative: Matrix
+    negative_weight: RowVector
     _schema: Schema
-    #: The cells of both samples as they came, if they are more than numbers.
-    _tables: tuple[Table, Table] | None
+    #: The cells of each sample as they came, if they are more than numbers.
+    _tables: tuple[Table, ...] | None
 
     def __init__(
         self,
@@ -62,21 +69,21 @@ class PUData:
         *,
         positive_weight: Any = None,
         unlabeled_weight: Any = None,
+        negative: Any = None,
+        negative_weight: Any = None,
     ) -> None:
-        schema, (P, U), tables = _read_samples(positive, unlabeled)
-        lazy = is_dask(P) or is_dask(U)
-        hold = _hold_in_dask if lazy else _hold_in_memory
-        P, positive_weight = hold("positive_weight", P, positive_weight)
-        U, unlabeled_weight = hold("unlabeled_weight", U, unlabeled_weight)
-        vars(self).update(
-            positive=P,
-            unlabeled=U,
-            positive_weight=positive_weight,
-            unlabeled_weight=unlabeled_weight,
-            marked=None,
-            _schema=schema,
-            _tables=tables,
-        )
+        given = {"positive": positive, "unlabeled": unlabeled}
+        if negative is not None:
+            given["negative"] = negative
+        elif negative_weight is not None:
+            raise InputError("negative_weight has no rows to weigh. Pass negative too.")
+        schema, samples, tables = _read_samples(given)
+        vars(self).update(negative=None, negative_weight=None, marked=None)
+        hold = _hold_in_dask if any(map(is_dask, samples)) else _hold_in_memory
+        weights = positive_weight, unlabeled_weight, negative_weight
+        for name, X, weight in zip(_SAMPLES, samples, weights, strict=False):
+            vars(self)[name], vars(self)[f"{name}_weight"] = hold(f"{name}_weight", X, weight)
+        vars(self).update(_schema=schema, _tables=tables)
 
     @classmethod
     def from_labels(
@@ -114,7 +121,7 @@ class PUData:
         warn_if_shuffled(X, y)
         table = table_in("X", X)
         rows = Rows.read(y, sampling, pos_label, sample_weight, X if table is None else table)
-        data = two_samples(rows)
+        data = as_data(rows)
         for name in ("positive", "unlabeled"):
             vars(data)[name] = _held(getattr(data, name))
         if rows.single_sample:
@@ -134,26 +141,30 @@ class PUData:
         return self.positive.shape[1]
 
     def __repr__(self) -> str:
-        return (
-            f"PUData({self.positive.shape[0]} positive, {self.unlabeled.shape[0]} unlabeled, "
-            f"{self.n_features} features)"
-        )
+        counts = zip(samples_of(self), _SAMPLES, strict=False)
+        sizes = ", ".join(f"{X.shape[0]} {name}" for (X, _), name in counts)
+        return f"PUData({sizes}, {self.n_features} features)"
 
 
-def two_samples(rows: Rows, chosen: Array | bool = True) -> PUData:
+def as_data(rows: Rows, chosen: Array | bool = True) -> PUData:
     """Return the `chosen` rows as the builders take them, with no second check or copy."""
-    p, u = rows.marked & chosen, rows.unlabeled & chosen
     data = object.__new__(PUData)
-    vars(data).update(
-        positive=rows.X[p],
-        unlabeled=rows.X if u.all() else rows.X[u],
-        positive_weight=check_weights("positive_weight", rows.weights["P"][p], p.sum()),
-        unlabeled_weight=check_weights("unlabeled_weight", rows.weights["U"][u], u.sum()),
-        marked=None,
-        _schema=rows.schema,
-        _tables=None,
-    )
+    vars(data).update(negative=None, negative_weight=None, marked=None)
+    masks = rows.marked, rows.unlabeled, rows.negative
+    for name, key, mask in zip(_SAMPLES, "PUN", masks, strict=True):
+        if key in rows.weights:
+            mask = mask & chosen
+            vars(data)[name] = rows.X if mask.all() else rows.X[mask]
+            weight = check_weights(f"{name}_weight", rows.weights[key][mask], mask.sum())
+            vars(data)[f"{name}_weight"] = weight
+    vars(data).update(_schema=rows.schema, _tables=None)
     return data
+
+
+def samples_of(data: PUData) -> list[tuple[Matrix, RowVector]]:
+    """Return P, U and any known negatives, each with its weights."""
+    pairs = [(getattr(data, name), getattr(data, f"{name}_weight")) for name in _SAMPLES]
+    return [pair for pair in pairs if pair[0] is not None]
 
 
 def schema_of(data: PUData) -> Schema:
@@ -163,45 +174,44 @@ def schema_of(data: PUData) -> Schema:
 
 def transformed(data: PUData, transform: Callable[[Matrix], Matrix]) -> PUData:
     """Return the samples with their rows turned into plain features."""
-    P, U = transform(data.positive), transform(data.unlabeled)
-    return _changed(data, positive=P, unlabeled=U, _schema=Schema(P.shape[1]))
+    samples = [transform(X) for X, _ in samples_of(data)]
+    return _changed(data, samples, Schema(samples[0].shape[1]))
 
 
 def as_given(data: PUData) -> PUData:
     """Return the samples with their text, dates and gaps as the user gave them."""
     if data._tables is None:
         return data
-    P, U = (table.objects() for table in data._tables)
-    return _changed(data, positive=P, unlabeled=U, _schema=replace(data._schema, raw=True))
+    samples = [table.objects() for table in data._tables]
+    return _changed(data, samples, replace(data._schema, raw=True))
 
 
 def read_again(data: PUData, schema: Schema, name: str) -> PUData:
     """Return the argument `name` as a model's `schema` reads it."""
-    samples: Sequence[Any] = data._tables or (data.positive, data.unlabeled)
+    samples: Sequence[Any] = data._tables or [X for X, _ in samples_of(data)]
     if data._tables is None and data._schema.labels:
         samples = [
             replace(table_of_matrix(to_dense(X)), labels=data._schema.labels) for X in samples
         ]
-    P, U = (schema.read(X, name) for X in samples)
-    return _changed(data, positive=P, unlabeled=U, _schema=schema)
+    return _changed(data, [schema.read(X, name) for X in samples], schema)
 
 
 def one_table(data: PUData, name: str = "data", job: str = "Estimating a prior") -> Rows:
-    """Return the rows of both samples, each once. `data` is the argument `name` of a `job`."""
+    """Return the rows of all samples, each once. `data` is the argument `name` of a `job`."""
     check_type(name, data, PUData)
     refuse_dask(job, data.positive)
     if data.marked is not None:
         return Rows.of(data.marked, data.unlabeled_weight, True, data.unlabeled, data._schema)
-    weights = [w * len(w) for w in (data.positive_weight, data.unlabeled_weight)]
-    marked = np.repeat([True, False], [len(w) for w in weights])
-    X = stack_rows([data.positive, data.unlabeled])
-    return Rows.of(marked, np.concatenate(weights), False, X, data._schema)
+    samples, weights = zip(*samples_of(data), strict=True)
+    sample = np.repeat(np.arange(len(weights)), [len(w) for w in weights])
+    weight = np.concatenate([w * len(w) for w in weights])
+    rows = Rows.of(sample == 0, weight, False, stack_rows(samples), data._schema)
+    return rows.with_negatives(sample == 2)
 
 
 def distinct_samples(data: PUData) -> list[tuple[Matrix, Array]]:
     """Return the matrices, with their weights, that hold each row once."""
-    samples = [(data.positive, data.positive_weight), (data.unlabeled, data.unlabeled_weight)]
-    return samples if data.marked is None else samples[1:]
+    return samples_of(data)[data.marked is not None :]
 
 
 def marked_share(data: PUData) -> float:
@@ -237,28 +247,31 @@ def refuse_dask(what: str, *arrays: Any) -> None:
         raise dask_refusal(what)
 
 
-def _changed(data: PUData, **changes: Any) -> PUData:
+def _changed(data: PUData, samples: Sequence[Matrix], schema: Schema) -> PUData:
     result = copy.copy(data)
-    vars(result).update(changes, _tables=None)
+    vars(result).update(zip(_SAMPLES, samples, strict=False), _schema=schema, _tables=None)
     return result
 
 
-def _read_samples(positive: Any, unlabeled: Any) -> tuple[Schema, Sequence[Matrix], Any]:
-    """Return one schema for both samples, the samples as it reads them, and their cells."""
-    P, U = table_in("positive", positive), table_in("unlabeled", unlabeled)
-    if P is None or U is None:  # then the table, if either is one, says what the columns are
-        given = {"positive": positive, "unlabeled": unlabeled}
-        first, second = list(given)[:: 1 if U is None else -1]
+def _read_samples(given: dict[str, Any]) -> tuple[Schema, Sequence[Matrix], Any]:
+    """Return one schema for all samples, the samples as it reads them, and their cells."""
+    tables: dict[str, Any] = {name: table_in(name, X) for name, X in given.items()}
+    if None in tables.values():  # then a table, if there is one, says what the columns are
+        first = next((name for name in given if tables[name] is not None), "positive")
         schema, matrix = read_table(first, given[first])
-        given |= {first: matrix, second: schema.read(given[second], second, first)}
-        return schema, list(given.values()), None
-    if P.labels and U.labels and P.shape[1] < U.shape[1]:
-        matched(P, U.labels, U.shape[1], "positive", "unlabeled")  # it names what is lacking
-    both = P.above(matched(U, P.labels, P.shape[1], "unlabeled", "positive"))
-    schema, matrix = read_table("positive and unlabeled", both)
-    parts = slice(P.shape[0]), slice(P.shape[0], None)
-    tables = None if schema.is_plain else tuple(map(both.rows, parts))
-    return schema, [matrix[part] for part in parts], tables
+        samples = [matrix if n == first else schema.read(X, n, first) for n, X in given.items()]
+        return schema, samples, None
+    whole = P = tables.pop("positive")
+    ends = [0, P.shape[0]]
+    for name, table in tables.items():
+        if P.labels and table.labels and P.shape[1] < table.shape[1]:
+            matched(P, table.labels, table.shape[1], "positive", name)  # it names what is lacking
+        whole = whole.above(matched(table, P.labels, P.shape[1], name, "positive"))
+        ends.append(whole.shape[0])
+    schema, matrix = read_table(" and ".join(given), whole)
+    parts = [slice(*pair) for pair in pairwise(ends)]
+    cells = None if schema.is_plain else tuple(map(whole.rows, parts))
+    return schema, [matrix[part] for part in parts], cells
 
 
 def _hold_in_memory(name: str, X: Matrix, weight: Any) -> tuple[Matrix, RowVector]:

@@ -192,3 +192,38 @@ def read_groups(groups: Any, n_rows: int) -> Array:
     if vector.dtype.kind in "iu":  # long identifiers differ in more digits than a float has
         return cells.of_row
     return np.unique(list(map(code_of, cells.values)), return_inverse=True)[1][cells.of_row]
+
+
+def read_negatives(known_negative: Any, marked: Array) -> Array:
+    """Return which rows are verified negatives."""
+    if np.shape(known_negative) != marked.shape:
+        raise InputError(
+            f"known_negative must be a mask with one value a row, {marked.shape}, and not a list "
+            f"of positions; got shape {np.shape(known_negative)}."
+        )
+    mask = vector_of(known_negative)
+    mask = mask if mask.dtype == bool else true_labels("known_negative", mask)
+    if (both := mask & marked).any():
+        raise InputError(
+            f"known_negative is true for {both.sum()} rows that y marks as positive, the first at "
+            f"position {np.argmax(both)}. Mend one of the two."
+        )
+    return mask
+
+
+def read_propensity(propensity: Any, marked: Array) -> Array:
+    """Return each marked row's chance of having been marked, and one for the other rows."""
+    values = vector_of(propensity)
+    if values.shape != marked.shape:
+        raise InputError(
+            f"propensity must hold one value a row, {marked.shape}; got shape {values.shape}. "
+            "Those of unmarked rows are not used."
+        )
+    chance = np.ones(len(marked))
+    chance[marked] = as_numbers("propensity", values[marked])
+    if (wrong := ~((chance > 0) & (chance <= 1))).any():
+        raise InputError(
+            f"propensity must be above 0 and at most 1 for every marked row, but is "
+            f"{chance[wrong][0]:g} at position {np.argmax(wrong)}. Pass chances, not weights."
+        )
+    return chance

@@ -9,7 +9,15 @@ import numpy as np
 
 from .arrays import Array, Matrix
 from .checks import check_choice
-from .labels import class_weights, label_values, positive_label, warn_if_shuffled
+from .errors import InputError
+from .labels import (
+    class_weights,
+    label_values,
+    positive_label,
+    read_negatives,
+    read_propensity,
+    warn_if_shuffled,
+)
 from .tables.schema import Schema, read_table
 
 SAMPLINGS = ("two_sample", "single_sample")
@@ -17,7 +25,7 @@ SAMPLINGS = ("two_sample", "single_sample")
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Which rows are marked as positive, and what each weighs in the samples "P" and "U".
+    """Which rows are marked, and what each weighs in the samples "P", "U" and perhaps "N".
 
     A row weighs zero in a sample that it is not in. Metrics need no columns, so `X`, and the
     `schema` that has read it, may be None.
@@ -25,6 +33,7 @@ class Rows:
     Their scores then depend on each other, and a mean of them has `inflation` times the variance.
     Rows with equal `groups` share a fold. Unless each fold trains on all the others, `trains` has
     a column for each that says on which rows; and a row that none holds out has the fold −1.
+    If positives were not marked at random, `propensity` is each marked row's chance of that.
     """
 
     marked: Array
@@ -36,6 +45,7 @@ class Rows:
     inflation: float = 1.0
     groups: Any = None
     trains: Any = None
+    propensity: Any = None
 
     @classmethod
     def of(
@@ -62,18 +72,55 @@ class Rows:
         marked = labels == positive_label(classes, pos_label)
         return cls.of(marked, class_weights(sample_weight, marked), single, X, schema)
 
+    def knowing(self, propensity: Any, known_negative: Any) -> "Rows":
+        """Check and add what else a user knows about the labels. Either may be None."""
+        rows = self
+        if known_negative is not None:
+            rows = rows.with_negatives(read_negatives(known_negative, self.marked))
+            if not rows.weights["U"][~rows.marked].any():
+                raise InputError(
+                    "known_negative leaves no unlabeled row. Leave some, or if the rows are one "
+                    'sample of the population, set sampling="single_sample".'
+                )
+        if propensity is None:
+            return rows
+        chance = read_propensity(propensity, self.marked)
+        weight = rows.weights["P"] / chance
+        weights = {**rows.weights, "P": weight * (rows.weights["P"].sum() / weight.sum())}
+        return replace(rows, weights=weights, propensity=chance)
+
+    def with_negatives(self, known: Array) -> "Rows":
+        """Return the rows with some as the sample N. They stay in U only if that is all rows."""
+        weight = self.weights["U"]
+        if not (weight * known).any():
+            return self
+        moved = {"N": weight * known, "U": weight * (self.single_sample | ~known)}
+        return replace(self, weights={**self.weights, **moved})
+
     def __len__(self) -> int:
         return len(self.marked)
 
     @cached_property
     def unlabeled(self) -> Array:
         """Which rows make up the unlabeled sample."""
-        return self.single_sample | ~self.marked
+        return self.single_sample | ~(self.marked | self.negative)
+
+    @cached_property
+    def negative(self) -> Array:
+        """Which rows are known to be negative."""
+        return self.weights.get("N", np.zeros(len(self))) > 0
+
+    @property
+    def holds_marks_evenly(self) -> bool:
+        """Whether U holds the marked rows, and they are a random sample of its positives."""
+        return self.single_sample and self.propensity is None
 
     @cached_property
     def weight(self) -> Array:
         """The weight of each row where the samples are pooled, as in scaling the columns."""
-        return np.where(self.unlabeled, self.weights["U"], self.weights["P"])
+        return np.where(
+            self.unlabeled, self.weights["U"], self.weights["P"] + self.weights.get("N", 0)
+        )
 
     @cached_property
     def on_positive(self) -> Array:
@@ -106,8 +153,8 @@ class Rows:
 
     def take(self, index: Array) -> "Rows":
         """Return some of the rows."""
-        parts = {name: getattr(self, name) for name in ("marked", "X", "fold", "groups", "trains")}
-        parts = {name: part[index] for name, part in parts.items() if part is not None}
+        names = "marked", "X", "fold", "groups", "trains", "propensity"
+        parts = {n: part[index] for n in names if (part := getattr(self, n)) is not None}
         weights = {name: weight[index] for name, weight in self.weights.items()}
         return replace(self, weights=weights, **parts)
 

@@ -1,11 +1,12 @@
 """Class priors and error costs, and the maps between them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
-from .checks import check_positive, check_share
+from .checks import check_positive, check_share, check_type
 from .errors import InputError
 from .estimate import Estimate, as_estimate, as_prior
 
@@ -86,6 +87,29 @@ class Scenario:
         positive = self.cost_fn * self.test_prior
         negative = self.cost_fp * (1 - self.test_prior)
         return Scenario(self.train_prior, positive / (positive + negative))
+
+
+def scenarios_in(scenario: Any) -> tuple[Scenario, ...]:
+    """Return the argument `scenario`, which is one or a sequence of them, as a tuple."""
+    scenarios = tuple(scenario) if isinstance(scenario, Iterable) else (scenario,)
+    if not scenarios:
+        raise InputError("scenario is an empty sequence. Give at least one Scenario.")
+    for each in scenarios:
+        check_type("scenario", each, Scenario)
+    return scenarios
+
+
+def negatives_weight(
+    prior: float, part: float, n_marked: float, n_rest: float, n_negative: float
+) -> float:
+    """Return the weight of known negatives that gives a mean over negatives the least variance.
+
+    The rest of the weight goes to the estimate from P and U, of which `part` is marked.
+    """
+    low, high = as_estimate(prior).interval  # a doubtful prior moves that estimate too
+    noise = (1 - part) ** 2 / n_rest + (prior - part) ** 2 / n_marked + (high - low) ** 2 / 10
+    from_pu = noise / (1 - prior) ** 2
+    return from_pu / (from_pu + 1 / n_negative)
 
 
 def has_shift(scenario: Scenario) -> bool:

@@ -29,5 +29,7 @@ class Scaling:
     def balanced(cls, program: Program, weight: float = 1.0, scores: float = 1.0) -> "Scaling":
         """Make each column and each constraint's row about one, and each row's loss `weight`."""
         total = max(risk.size for risk in program.risks)
-        factor = 1 / program.unit if program.is_quadratic else program.design.n_rows / total
+        factor = (
+            1 / program.unit if program.is_quadratic or not total else program.design.n_rows / total
+        )
         return cls(scores / program.column_scale, weight * factor / scores, True, scores)

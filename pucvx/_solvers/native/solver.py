@@ -30,7 +30,10 @@ _Method = Callable[[Program, float, int], Iterator[Candidate]]
 def native_obstacle(program: Program) -> str | None:
     """Return why the native solver cannot take a program, or None if it can."""
     if program.extension is not None or not all(term.set.can_project for term in program.terms):
-        return "of users' terms, it takes only those that are affine in coef and intercept"
+        return (
+            "of users' terms, it takes only those that are affine in coef and intercept, and sums "
+            "and maxima of the problem's risks and rates"
+        )
     if not (program.loss.is_smooth or program.loss.kinks):
         return "it needs the loss to define derivative and curvature"
     return None

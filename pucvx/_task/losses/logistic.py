@@ -13,7 +13,7 @@ class Logistic(Surrogate):
     """The loss ``log(1 + exp(−z))``."""
 
     name, title = "logistic", "the logistic loss"
-    is_smooth = has_link = True
+    is_smooth, link = True, name
 
     def value(self, z: Array) -> Array:
         return np.log1p(np.exp(-np.abs(z))) + np.maximum(-z, 0)

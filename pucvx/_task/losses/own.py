@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
+from .link_table import LinkTable
 from .surrogate import Surrogate
 
 
@@ -15,6 +16,7 @@ class Loss(ABC):
 
     Subclass it with `value` and `expression`. A smooth loss that also defines `derivative`
     and `curvature` runs on the native solver. The builders check all of them numerically.
+    A loss with no kink also gives probabilities, by $\eta = 1 + \ell'(g)$.
 
     Examples
     --------
@@ -57,7 +59,7 @@ class OwnLoss(Surrogate):
         _check_linear_odd(loss)
         _check_expression(loss)
         _check_derivatives(loss, self.is_smooth)
-        self.growth = _growth(loss)
+        self.growth, self.link = _growth(loss), LinkTable.of(loss.derivative)
 
     def value(self, z: Array) -> Array:
         return self._loss.value(z)

@@ -13,7 +13,7 @@ class Squared(Surrogate):
 
     name, title = "squared", "the squared loss"
     growth = np.inf
-    is_smooth = is_quadratic = has_link = True
+    is_smooth, is_quadratic, link = True, True, name
 
     def value(self, z: Array) -> Array:
         return (z - 1) ** 2 / 4

@@ -34,8 +34,9 @@ class Surrogate(ABC):
     #: Whether this is ``(z − 1)²/4``, whose risks follow from the features' moments.
     is_quadratic = False
     kinks: Kinks | None = None
-    #: Whether `probability` and `margin` are defined, so that a model yields a density ratio.
-    has_link = False
+    #: How margins stand for probabilities, if they do: by the name of a loss that defines
+    #: `probability` and `margin`, or by a table.
+    link: Any = None
 
     @abstractmethod
     def value(self, z: Array) -> Array:

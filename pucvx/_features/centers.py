@@ -1,0 +1,56 @@
+"""The centres of a kernel basis: checking the arguments about them, and drawing them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._task.arrays import Matrix, gigabytes, is_dask, stack_rows, take_rows
+from .._task.checks import check_count, check_flag
+from .._task.data import PUData, distinct_samples, refuse_dask
+from .._task.errors import InputError
+from .._task.matrices import check_columns, check_matrix
+
+#: A solve holds a few matrices of this many rows and columns, 800 MB each.
+MAX_CENTERS = 10_000
+
+
+def check_centers(basis: Any) -> Matrix:
+    """Check the arguments that all kernel bases have, and return a copy of the centres, if any."""
+    if basis.n_centers is not None:
+        check_count("n_centers", basis.n_centers)
+    check_flag("whiten", basis.whiten)
+    refuse_dask("centers", basis.centers)
+    return None if basis.centers is None else check_matrix("centers", basis.centers).copy()
+
+
+def chosen_centers(basis: Any, data: PUData, rng: np.random.Generator) -> Matrix:
+    """Return the centres that a basis was given, or else a draw of rows."""
+    if basis.centers is None:
+        return draw_rows(data, basis.n_centers, rng)
+    _check_center_count(basis.centers.shape[0])
+    return check_columns("centers", basis.centers, data.n_features, "the basis")
+
+
+def draw_rows(data: PUData, count: int | None, rng: np.random.Generator) -> Matrix:
+    """Draw up to `count` rows of the data, each at most once and none that has no weight."""
+    samples = distinct_samples(data)
+    pools: list[Any] = [
+        range(X.shape[0]) if is_dask(X) else np.flatnonzero(weight) for X, weight in samples
+    ]
+    starts = np.cumsum([0, *map(len, pools)])
+    size = starts[-1] if count is None else min(count, starts[-1])
+    _check_center_count(size)
+    chosen = np.sort(rng.choice(starts[-1], size, replace=False))
+    parts = []
+    for (X, _), pool, start in zip(samples, pools, starts, strict=False):
+        index = chosen[(start <= chosen) & (chosen < start + len(pool))] - start
+        parts.append(take_rows(X, index if is_dask(X) else pool[index]))
+    return stack_rows(parts)
+
+
+def _check_center_count(count: int) -> None:
+    if count > MAX_CENTERS:
+        raise InputError(
+            f"A kernel basis with {count:,} centres needs matrices of {gigabytes(count**2)} "
+            f"each. Set n_centers to at most {MAX_CENTERS:,}; a few hundred usually do."
+        )

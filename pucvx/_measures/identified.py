@@ -1,0 +1,49 @@
+"""The training prior, where known negatives or known chances of marking identify it."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._task.arrays import Array
+from .._task.estimate import Estimate
+from .._task.rows import Rows
+from .area import share_below
+from .bound import usable_prior
+from .quantity import Quantity
+from .shares import Share, Shares
+
+_NEGATIVES = (
+    "Assumes that the marked rows and the known negatives are random samples of each class."
+)
+_PROPENSITIES = "Assumes that the propensities are right, and that every positive had a chance."
+
+
+def prior_from_negatives(rows: Rows, scores: Array) -> Estimate:
+    """Return where the unmarked rows' mean of a score lies between those of the two classes."""
+    values = share_below(scores, rows.weights["U"]) ** 3  # the top is where the classes differ
+    negative = Share.of(values[rows.negative], rows.weights["N"][rows.negative])
+    quantity = Quantity(_mixture, (*Shares.of(rows, values), negative))
+    (low, high), least = quantity.interval(), rows.marked_share
+    value = usable_prior(quantity.value(), least, len(rows))
+    interval = min(max(low, least), value), max(high, value)
+    return Estimate(value, quantity.standard_error(), interval, _NEGATIVES)
+
+
+def prior_from_propensities(rows: Rows) -> Estimate:
+    """Return the mean of marked/propensity, with the gamma interval of Fay and Feuer (1997)."""
+    parts = rows.on_unlabeled * rows.marked / rows.propensity
+    mean, owners = parts.sum(), np.arange(len(rows)) if rows.groups is None else rows.groups
+    variance = np.square(np.bincount(owners, parts - mean * rows.on_unlabeled)).sum()
+    # The upper limit allows for one more mark, as heavy as the heaviest.
+    extra = np.array([0, np.bincount(owners, parts).max()])
+    means, variances = mean + extra, variance + extra**2
+    low, high = special.gammaincinv(means**2 / variances, [0.025, 0.975]) * variances / means
+    value = usable_prior(mean, rows.marked_share, len(rows))
+    interval = float(np.clip(low, rows.marked_share, value)), float(np.clip(high, value, 1))
+    return Estimate(value, float(np.sqrt(variance)), interval, _PROPENSITIES)
+
+
+def _mixture(marked: Any, rest: Any, part: Any, negative: Any) -> Any:
+    hidden = (rest - negative) / np.maximum(marked - negative, 1e-12)
+    return part + (1 - part) * np.clip(hidden, 0, 1)

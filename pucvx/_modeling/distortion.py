@@ -1,0 +1,31 @@
+"""How far a user's terms have moved a model's outputs off the link that reads them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._program.certificate import stationarity_gradient
+from .._program.design import dot
+from .._program.program import Point, Program
+from .model import Model
+
+
+def distortion(own: Program, point: Point, model: Model) -> float:
+    """Return the share by which the ratio would change, were the outputs scaled and shifted freely.
+
+    `own` is the builder's program, at whose optimum the link holds. Terms that only narrow the
+    choice of models, such as signs, leave scale and shift at their best; a cap on a rate does not.
+    """
+    design, loss, theta = own.design, own.loss, point.theta
+    z, weights = design.scores(theta), abs(own.weighted(point.duals)[1])
+    curvature = weights * (loss.derivative(z + 0.05) - loss.derivative(z - 0.05)) / 0.1
+    moves = [z, 0 * z + 1][: 1 + design.has_intercept]
+    hessian = np.array([[dot(curvature * a, b) for a in moves] for b in moves])
+    hessian[0, 0] += own.ridge @ theta**2
+    gradient = stationarity_gradient(own, point)
+    slopes = [gradient @ theta, gradient[-1]][: len(moves)]
+    step = np.linalg.solve(hessian + 1e-9 * own.unit * np.eye(len(moves)), slopes)
+    moved = z - sum(length * move for length, move in zip(step, moves, strict=True))
+    link: Any = model.link
+    before, after = (link.ratio(each, model.scenario.train_prior) for each in (z, moved))
+    return dot(weights, abs(before - after)) / (dot(weights, np.maximum(before, after)) or 1.0)

@@ -1,0 +1,40 @@
+"""The link of a user's loss, as plain numbers that can be saved."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, ReadOnlyArrays, RowVector, is_dask
+
+#: Between these margins, a straight line is within about 1e-6 of a smooth link.
+_MARGINS = np.sinh(np.linspace(-10, 10, 8001))
+
+
+@dataclass(frozen=True, eq=False)
+class LinkTable(ReadOnlyArrays):
+    """The share of positives for which each of some ascending `margins` is the best."""
+
+    margins: Array
+    probabilities: Array
+
+    @classmethod
+    def of(cls, derivative: Callable[[Array], Array]) -> "LinkTable | None":
+        """Tabulate ``1 + ℓ′``, or return None unless it rises from 0 to 1 with no jump or pause."""
+        with np.errstate(all="ignore"):
+            values = 1 + derivative(_MARGINS.copy())
+        margins, values = _MARGINS[np.isfinite(values)], values[np.isfinite(values)]
+        steps, inside = np.diff(np.clip(values, 0, 1)), np.abs(values[1:] - 0.5) < 0.499
+        if steps.sum() < 0.98 or steps.max() > 0.1 or (steps[inside] < 1e-9).any():
+            return None
+        return cls(margins, np.maximum.accumulate(values))
+
+    def probability(self, z: RowVector) -> RowVector:
+        """Return the share of positives for which the margin `z` is the best."""
+        if is_dask(z):
+            return z.map_blocks(self.probability, dtype=float)
+        return np.interp(z, self.margins, self.probabilities)
+
+    def margin(self, probability: float) -> float:
+        """Undo `probability`."""
+        return float(np.interp(probability, self.probabilities, self.margins))
