@@ -1,15 +1,21 @@
 """The plots show what the model does."""
 
 import sys
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import pucvx
 from pucvx import plot
+from pucvx.theory import GaussianPopulation
 
-from .reference import blobs, labeled
+from .reference import DOWN, blobs, labeled
 
 X, Y = labeled(blobs(n_features=2))
 
@@ -25,6 +31,36 @@ def test_the_boundary_is_where_the_score_is_zero(model):
     assert plot.decision_boundary(model, X, Y, ax=ax) is ax
     boundary = ax.collections[1].get_paths()[0].vertices
     np.testing.assert_allclose(model.decision_function(boundary), 0, atol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["function", "solution", "pipeline", "probabilities", "labels"])
+def test_the_plots_take_anything_that_predicts(kind):
+    table, labels = pd.DataFrame(X, columns=["a", "b"]), np.where(Y, "fraud", "other")
+    bayes = GaussianPopulation([0.5, 0.5], [-0.5, -0.5]).bayes_classifier(DOWN)
+    ours = pucvx.RiskClassifier(0.7, 0.3, loss="squared", pos_label="fraud")
+    neighbours = KNeighborsClassifier(30).fit(table, bayes(X) > 0)
+    solution = pucvx.risk_problem(pucvx.PUData.from_labels(table[["b", "a"]], Y), DOWN).solve()
+    pipeline = make_pipeline(StandardScaler(), ours).fit(table, labels)
+    classifier, flagged, y = {
+        "function": (bayes, bayes(X) > 0, Y),
+        "solution": (solution, solution.predict(table) > 0, Y),
+        "pipeline": (pipeline, pipeline.predict(table) == "fraud", labels),
+        "probabilities": (neighbours, neighbours.predict(table), Y),
+        "labels": (SimpleNamespace(predict=neighbours.predict), neighbours.predict(table), Y),
+    }[kind]
+    shaded = plot.decision_boundary(classifier, table, y).collections[0].get_paths()[0]
+    assert np.mean(shaded.contains_points(X) == flagged) > 0.97
+    shares = plot.prior_sensitivity(classifier, table, y, scenario=DOWN, priors=[0.3]).lines[0]
+    assert shares.get_ydata() == pytest.approx(flagged[Y == 0].mean())
+
+
+def test_sensitivity_moves_a_solution():
+    solution = pucvx.risk_problem(blobs(n_features=2), DOWN, loss="squared").solve()
+    shares = plot.prior_sensitivity(solution, X, Y, priors=[0.6]).lines[0].get_ydata()
+    assert shares == pytest.approx(
+        np.mean(solution.retarget(test_prior=0.6).predict(X[Y == 0]) > 0)
+    )
+    assert plot.effect(solution, X, 1).get_xlabel() == "feature 1"
 
 
 def test_the_tuning_surface_marks_the_choice(model):

@@ -5,6 +5,7 @@ Each of our times runs from the raw arrays to the certified solution.
 
 import re
 
+import composed
 import constrained
 import rivals
 import scale
@@ -18,6 +19,7 @@ BENCHMARKS = {
         *(
             rivals.default_fit,
             constrained.constraints,
+            composed.risks,
             scale.dense,
             scale.large_fit,
             scale.text,

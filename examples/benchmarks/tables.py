@@ -9,6 +9,10 @@ import pandas as pd
 #: The share of a table's positives that are marked, and the prior when positives are rare.
 MARKED, RARE = 0.3, 0.02
 SETTINGS = ("one table", "two samples", "weighted", "rare positives", "biased marks")
+#: In these, `fit` is told something more about the labels.
+INFORMED = ("propensities", "rare, propensities", "negatives", "rare, negatives")
+SETTINGS += INFORMED
+NEGATIVES = 200
 
 
 def table_names(folder):
@@ -58,6 +62,7 @@ class Task(NamedTuple):
     X_test: pd.DataFrame
     truth_test: np.ndarray
     sampling: str
+    known: dict
 
     @property
     def prior(self):
@@ -69,7 +74,7 @@ def task(name, folder, setting, rng):
     """Train on 60% of a table, at most 20,000 rows, in one of the `SETTINGS`."""
     X, truth = load_table(name, folder)
     order = rng.permutation(len(truth))
-    if setting == "rare positives":
+    if setting.startswith("rare"):
         keep = RARE / (1 - RARE) * (~truth).sum() / truth.sum()
         order = order[~truth[order] | (rng.random(len(order)) < keep)]
     train, test = np.split(order, [min(int(0.6 * len(order)), 20_000)])
@@ -80,12 +85,20 @@ def task(name, folder, setting, rng):
         marked = truth[train] & ~unlabeled & (chance < 2 * MARKED)
         weight = 1.0 * (marked | unlabeled)
     column = most_telling(name, folder)[train]
+    rank, known = np.zeros(len(train)), {}
+    rank[truth[train]] = pd.Series(column[truth[train]]).rank(pct=True)
     if setting == "biased marks":  # a positive's chance runs from 0 to 60% with its rank there
-        rank = np.zeros(len(train))
-        rank[truth[train]] = pd.Series(column[truth[train]]).rank(pct=True)
         marked = chance < 2 * MARKED * rank
+    if setting.endswith("propensities"):  # or from 5% to 55%
+        known = {"propensity": 0.05 + 0.5 * rank}
+        marked = truth[train] & (chance < known["propensity"])
+    if setting.endswith("negatives"):
+        drawn = rng.choice(np.flatnonzero(~truth[train]), NEGATIVES, replace=False)
+        known = {"known_negative": np.isin(np.arange(len(train)), drawn)}
     if setting == "weighted":  # rows that are high there are mostly left out
         weight = np.where(column > np.median(column), 3.0 * (rng.random(len(train)) < 1 / 3), 1)
     train, marked, weight = train[weight > 0], marked[weight > 0], weight[weight > 0]
     sampling = "two_sample" if setting == "two samples" else "single_sample"
-    return Task(X.iloc[train], marked, weight, truth[train], X.iloc[test], truth[test], sampling)
+    return Task(
+        X.iloc[train], marked, weight, truth[train], X.iloc[test], truth[test], sampling, known
+    )

@@ -5,6 +5,7 @@ Each run plans an audit, fits at the prior that it gives, and checks what the mo
 
 import argparse
 import warnings
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -13,11 +14,12 @@ import pandas as pd
 from common import print_header, print_row
 from joblib import Parallel, delayed
 from sklearn.metrics import roc_auc_score
-from tables import SETTINGS, table_names, task
+from tables import INFORMED, SETTINGS, table_names, task
 
 import pucvx
 
 MODELS = {"pu": pucvx.PUClassifier, "risk": pucvx.RiskClassifier, "ratio": pucvx.RatioClassifier}
+MODELS["logistic"] = partial(pucvx.RiskClassifier, loss="logistic")
 CHECKED, LISTED, BATCH = 200, 200, 1000
 POINTS = {"recall": 0.8, "alert_rate": 0.1, "false_positive_rate": 0.1}
 
@@ -140,19 +142,40 @@ def drift(model, rows, rng):
     }
 
 
+def audited_trial(rows, model, seed, rng, is_biased):
+    bound, audited, found = priors(rows, seed, rng)
+    if is_biased:  # only the audit makes a claim here
+        return {key: value for key, value in found.items() if key.startswith("audit")}
+    model.set_params(train_prior=audited).fit(rows.X, rows.marked, rows.weight)
+    given = {"audited": audited, "true": rows.prior, "auto": bound}
+    return found | claims(model, rows, given, rng)
+
+
+def informed_trial(rows, model, rng):
+    prior = model.fit(rows.X, rows.marked, **rows.known).train_prior_estimate_
+    found = {
+        "prior: relative error %": abs(prior.value / rows.prior - 1),
+        "prior: width / truth": np.ptp(prior.interval) / rows.prior,
+        "prior: covers %": covers(prior, rows.prior),
+    }
+    return found | claims(model, rows, {"identified": prior, "true": rows.prior}, rng)
+
+
+def claims(model, rows, given, rng):
+    score = scorer(model, rows)
+    found = reports(model, rows, given, score) | operating_points(model, rows, score)
+    return found | drift(model, rows, rng)
+
+
 def trial(setting, name, seed, folder, kind):
     warnings.simplefilter("ignore")
     rng = np.random.default_rng([seed, SETTINGS.index(setting)])
     rows = task(name, folder, setting, rng)
-    bound, audited, found = priors(rows, seed, rng)
-    if setting == "biased marks":  # only the audit makes a claim here
-        found = {key: value for key, value in found.items() if key.startswith("audit")}
-        return {"setting": setting, "table": name} | {key: float(v) for key, v in found.items()}
-    model = MODELS[kind](audited, sampling=rows.sampling, random_state=seed)
-    model.fit(rows.X, rows.marked, rows.weight)
-    score = scorer(model, rows)
-    found |= reports(model, rows, {"audited": audited, "true": rows.prior, "auto": bound}, score)
-    found |= operating_points(model, rows, score) | drift(model, rows, rng)
+    model = MODELS[kind]("auto", sampling=rows.sampling, random_state=seed)
+    if setting in INFORMED:
+        found = informed_trial(rows, model, rng)
+    else:
+        found = audited_trial(rows, model, seed, rng, setting == "biased marks")
     return {"setting": setting, "table": name} | {key: float(v) for key, v in found.items()}
 
 

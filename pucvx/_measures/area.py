@@ -10,7 +10,7 @@ from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .metric import Metric
 from .quantity import Quantity
-from .shares import Share, effective_rows, marked_part, sides
+from .shares import Share, effective_rows, marked_part, sides, unseen_weight
 
 
 def wins(rows: Rows, scores: Array, others: Array | None = None) -> Share:
@@ -24,6 +24,7 @@ def wins(rows: Rows, scores: Array, others: Array | None = None) -> Share:
         Share.of(share_below(sign * scores, against)[own > 0], own[own > 0])
         for own, against, sign in ((rows.weights["P"], others, 1), (others, rows.weights["P"], -1))
     )
+    on_marked = on_marked.allowing_for(unseen_weight(rows))
     size = 1 / (1 / on_marked.size + 1 / on_rest.size)
     won = Share(on_marked.value, on_marked.variance + on_rest.variance, size)
     return won.inflated(rows.inflation)

@@ -50,6 +50,14 @@ class Share:
         varies = self.value * (1 - self.value) > 1e-12
         return Share(self.value, self.variance * factor, self.size / (1 + (factor - 1) * varies))
 
+    def allowing_for(self, weight: float) -> "Share":
+        """Return the share widened for one more row of this `weight`, at either end."""
+        if not weight:
+            return self
+        extra = (weight * np.maximum(self.value, 1 - self.value)) ** 2
+        widest = np.maximum(self.value * (1 - self.value), weight)
+        return Share(self.value, self.variance + extra, 1 / (1 / self.size + extra / widest))
+
     def lower(self, level: Any) -> Any:
         """Return the Clopper-Pearson limit below which the truth lies with chance `level`."""
         return self.value if np.isinf(self.size).all() else _limit(self.value, self.size, level)
@@ -85,7 +93,7 @@ class Shares(NamedTuple):
 
     @classmethod
     def _from(cls, rows: Rows, marked: Share, rest: Share) -> "Shares":
-        factor = rows.inflation
+        factor, marked = rows.inflation, marked.allowing_for(unseen_weight(rows))
         return cls(marked.inflated(factor), rest.inflated(factor), marked_part(rows))
 
 
@@ -103,6 +111,14 @@ def sides(rows: Rows) -> list[tuple[Array, Array]]:
 def marked_part(rows: Rows) -> Share:
     """Return the share of the unlabeled sample that is marked, and not among the rest."""
     return Share.of(rows.marked, rows.weights["U"]) if rows.holds_marks_evenly else NONE
+
+
+def unseen_weight(rows: Rows) -> float:
+    """Return the weight in P of a positive that biased marking may well have passed over.
+
+    Those with the least chance weigh the most and are the hardest, and few marks often hold none.
+    """
+    return 0.0 if rows.propensity is None else float(rows.on_positive.max())
 
 
 def pn_weight_of(rows: Rows, prior: float) -> float:

@@ -106,14 +106,18 @@ class Path:
     def _solution(self, solver: str, result: Result, status: str, lam: float) -> Solution:
         statement, point = self._statement, result.candidate.point
         model, duals = statement.model(point, lam), statement.public_duals(point)
-        read: Any = (), {}
+        prices: tuple[Any, ...] = ()
+        variables: dict[str, Any] = {}
         if statement.terms and "cones" in duals and np.isfinite(model.coef).all():
-            read = statement.terms.read(model.coef, model.intercept, point.auxiliary, duals)
+            prices, variables = statement.terms.read(
+                model.coef, model.intercept, point.auxiliary, duals
+            )
         started, self._clock = self._clock, time.perf_counter()
         return Solution(
             *parts_of(model),
             duals,
-            *read,
+            prices,
+            variables,
             statement.active(point, self._tol),
             objective=float(result.objective),
             status=status,

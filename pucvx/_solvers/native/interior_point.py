@@ -1,4 +1,4 @@
-"""Mehrotra's interior-point method, for kinks and linear constraints.
+"""Mehrotra's interior-point method, for kinks, linear constraints and several kinked risks.
 
 Each iteration costs one weighted Gram product and one factorisation, several times a Newton
 step, but their number hardly grows as the ridge fades and the problem turns into an LP.
@@ -9,7 +9,7 @@ A smooth risk enters each iteration as its quadratic model.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from ..._program.sets.box import Box
 from ..._program.term import Term
 from ..._task.arrays import Array
 from ..method import ITERATION_LIMIT, Candidate, RayFound, Stop
+from .coupling import Coupling, first_mix
 
 #: An equality is a kink with no sides, and is held this stiffly.
 _EQUALITY_STIFFNESS = 1e9
@@ -35,8 +36,10 @@ _ROWS_A_PARAMETER, _DRIFT = 300, 0.1
 def suits_interior_point(program: Program) -> bool:
     """Tell whether a program has kinks or inequalities, and a Gram matrix that may be formed."""
     boxes = [term.set for term in program.terms if isinstance(term.set, Box)]
-    if program.joints or len(boxes) < len(program.terms) or not _can_factor(program):
+    if len(boxes) < len(program.terms) or not _can_factor(program):
         return False
+    if program.joints:
+        return program.loss.kinks is not None
     has_sides = any(np.isfinite(box.low).any() for box in boxes)
     is_in_reach = program.is_quadratic or program.design.in_memory
     return program.loss.kinks is not None or (has_sides and is_in_reach)
@@ -44,7 +47,7 @@ def suits_interior_point(program: Program) -> bool:
 
 def _can_factor(program: Program) -> bool:
     """Wide data gets a Gram matrix only under users' constraints, which can stall Newton."""
-    is_constrained = any(term.is_users for term in program.terms)
+    is_constrained = bool(program.caps) or any(term.is_users for term in program.terms)
     return not program.design.wide or (is_constrained and program.design.size <= _WIDEST)
 
 
@@ -66,14 +69,24 @@ def interior_point(program: Program, tol: float, max_iter: int) -> Iterator[Cand
             return
 
 
-def _loss_terms(program: Program) -> list[Term]:
+def _loss_terms(program: Program, weights: Array) -> list[Term]:
     """Return the kinks of the loss as terms, each with the rows' weights in its box."""
     if (kinks := program.loss.kinks) is None:
         return []
-    (weights,), scores = program.row_weights, Scores(1.0, program.design.n_rows)
+    scores = Scores(1.0, program.design.n_rows)
     return [
         Term("loss", scores, Box(kinks.low * weights, kinks.high * weights), at) for at in kinks.at
     ]
+
+
+class _Step(NamedTuple):
+    theta: Array
+    y: Array
+    room: Array
+    offset: Array
+    mix: Array
+    slack: Array
+    level: float
 
 
 class _CentralPath:
@@ -81,7 +94,8 @@ class _CentralPath:
 
     def __init__(self, program: Program) -> None:
         self.program, self.theta = program, np.zeros(program.design.size)
-        self.terms: list[Any] = [*_loss_terms(program), *program.terms]
+        weights = program.mixed(first_mix(program))[1] if program.joints else program.row_weights[0]
+        self.terms: list[Any] = [*_loss_terms(program, weights), *program.terms]
         self.hessian, self.linear = np.diag(program.ridge), program.risks[0].linear
         if program.is_quadratic:
             self.hessian, self.linear = self.hessian + program.quadratic[0], program.quadratic[1]
@@ -96,11 +110,15 @@ class _CentralPath:
         self.y = np.select(list(self.has_side), [low + width, high - width], 0.0)
         self.room = np.array([width, width])
         self.offset = self.has_side * (size + np.abs(self.at))
+        self.coupling: Coupling | None = None
+        if program.joints:
+            self.coupling = Coupling(program, self._sides(), self.gap() / self.has_side.sum())
         self.dual = self._gradient()
 
     def gap(self) -> float:
         """Return the total complementarity."""
-        return float(np.vdot(self.room, self.offset))
+        of_risks = self.coupling.mix @ self.coupling.slack if self.coupling else 0.0
+        return float(np.vdot(self.room, self.offset) + of_risks)
 
     def objective_size(self) -> float:
         """Return about the size of the objective."""
@@ -112,43 +130,82 @@ class _CentralPath:
 
     def step(self) -> None:
         """Take one predictor-corrector step."""
-        bend = 1 / ((self.offset / self.room).sum(axis=0) + self.give)
+        ratio, coupling = self.offset / self.room, self.coupling
+        bend = 1 / (ratio.sum(axis=0) + self.give)
         solve = self._factor(bend)
+        if coupling:
+            coupling.border(ratio, bend, self._adjoint, solve)
         primal = self._apply(self.theta) - self.at + self.offset[0] - self.offset[1]
+        mix, slack = (coupling.mix, coupling.slack) if coupling else np.empty((2, 0))
 
-        def direction(product: Array) -> tuple[Array, Array, Array, Array, float]:
+        def direction(product: Array, of_risks: Array) -> tuple[_Step, float]:
             change = self.has_side * (product / self.room - self.offset)
             shift = primal + change[0] - change[1]
             d_theta = -solve(self.dual + self._adjoint(bend * shift))
-            d_y = bend * (self._apply(d_theta) + shift)
-            d_room = self.has_side * np.array([d_y, -d_y])
-            d_offset = change - self.offset / self.room * d_room
-            shrink = max(-(d_room / self.room).min(), -(d_offset / (self.offset + 1e-300)).min())
-            return d_theta, d_y, d_room, d_offset, 0.995 / max(shrink, 0.995)
+            moved = self._apply(d_theta) + shift
+            d_y, risks = bend * moved, (mix, slack, 0.0)
+            widening: Any = 0.0
+            if coupling:
+                risks = coupling.direction(
+                    self.theta + d_theta, self.offset + change, moved, of_risks
+                )
+                on_theta, on_y, widening = coupling.effects(risks[0])
+                d_theta, d_y = d_theta + on_theta, d_y + bend * self._apply(on_theta) + on_y
+            d_room = self.has_side * np.array([d_y, -d_y]) + widening
+            step = _Step(d_theta, d_y, d_room, change - ratio * d_room, *risks)
+            shares = (
+                d_room / self.room,
+                step.offset / (self.offset + 1e-300),
+                step.mix / mix,
+                step.slack / slack,
+            )
+            return step, 0.995 / max(0.995, *(-each.min(initial=0) for each in shares))
 
-        _, _, d_room, d_offset, length = direction(np.zeros_like(self.room))
-        reached = np.vdot(self.room + length * d_room, self.offset + length * d_offset)
-        centre = (reached / self.gap()) ** 3 * self.gap() / self.has_side.sum()
-        d_theta, d_y, d_room, d_offset, length = direction(centre - length * d_room * d_offset)
-        self.theta = self.theta + length * d_theta
-        self.y += length * d_y
-        self.room += length * d_room
-        self.offset += length * d_offset
+        d, length = direction(np.zeros_like(self.room), 0 * mix)
+        reached = np.vdot(self.room + length * d.room, self.offset + length * d.offset)
+        reached += (mix + length * d.mix) @ (slack + length * d.slack)
+        centre = (reached / self.gap()) ** 3 * self.gap() / (self.has_side.sum() + len(mix))
+        self._move(
+            *direction(centre - length * d.room * d.offset, centre - length * d.mix * d.slack)
+        )
+
+    def _move(self, d: _Step, length: float) -> None:
+        self.theta = self.theta + length * d.theta
+        self.y += length * d.y
+        self.room += length * d.room
+        self.offset += length * d.offset
+        if self.coupling:
+            self.coupling.move(length, d.mix, d.slack, d.level)
         self.dual = self._gradient()
 
     def point(self) -> Point:
         """Return the iterate as a point of the program."""
-        duals: dict[str, Array] = {}
+        program, duals = self.program, {}
+        if self.coupling:
+            duals = {joint.name: self.coupling.mix[joint.places] for joint in program.joints}
+        weights = program.weighted(duals)[1]
         for term, y in self._by_term(self.y):
-            duals[term.name] = duals.get(term.name, 0) + term.set.project(y)
-        if "loss" in duals:
-            (weights,) = self.program.row_weights
-            duals["loss"] = duals["loss"] / np.where(weights > 0, weights, 1)
+            if term.name == "loss" and (kinks := program.loss.kinks):
+                slopes = np.clip(y / np.where(weights > 0, weights, 1), kinks.low, kinks.high)
+                duals["loss"] = duals.get("loss", 0) + slopes
+            else:
+                duals[term.name] = term.set.project(y)
         return Point(self.theta, duals)
+
+    def _sides(self) -> Array:
+        """Return what the offsets below and above each kink add to each risk."""
+        kinks: Any = self.program.loss.kinks
+        weights = np.zeros((len(self.program.risks), len(self.live)))
+        weights[:, : len(kinks.at) * self.program.design.n_rows] = np.tile(
+            self.program.row_weights, len(kinks.at)
+        )
+        return np.multiply.outer([-kinks.low, kinks.high], weights[:, self.live])
 
     def _gradient(self) -> Array:
         """Return the Lagrangian's gradient, and renew a curved risk's Hessian if it is stale."""
         program, design = self.program, self.program.design
+        if self.coupling:
+            self.linear = self.coupling.linear
         if not program.is_curved:
             return self.hessian @ self.theta + self.linear + self._adjoint(self.y)
         z, (weights,) = design.scores(self.theta), program.row_weights

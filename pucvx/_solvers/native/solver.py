@@ -23,6 +23,8 @@ _MAX_ITER = 1000
 _NEWTON_SHARE = 100
 #: Interior-point iterations: as the first method, and as the last resort.
 _PATH_SHARE, _PATH_LIMIT = 40, 200
+#: With so few parameters, one of them costs only a few Newton steps.
+_CHEAP_GRAM = 150
 
 _Method = Callable[[Program, float, int], Iterator[Candidate]]
 
@@ -75,6 +77,10 @@ class Native:
         by_newton = partial(newton, start=origin, memory=self._memory)
         if not suits_interior_point(program):
             return [(by_newton, max_iter)]
+        # Newton's steps zigzag between several risks: badly under caps, and when they start cold.
+        zigzags = program.caps or (start is None and program.design.size <= _CHEAP_GRAM)
+        if program.joints and zigzags and not program.design.wide:
+            return [(interior_point, _PATH_LIMIT), (by_newton, max_iter)]
         if not (program.is_curved or program.design.wide):
             return [(by_newton, _NEWTON_SHARE), (interior_point, _PATH_LIMIT)]
         # Newton's method finds the active inequalities a few at a time, unless it is told them.
