@@ -11,6 +11,7 @@ nav:
   - choosing.md
   - mathematics.md
   - modeling.md
+  - composing.md
   - solvers.md
   - priors.md
   - decisions.md
