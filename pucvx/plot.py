@@ -159,13 +159,15 @@ def prior_sensitivity(
     scenario : Scenario, optional
         The priors and costs to start from. Our own models know theirs.
     sampling : {"two_sample", "single_sample"}, optional
-        As for `PUData.from_labels`. The default is an estimator's own, or else "two_sample".
+        As for `PUData.from_labels`. An estimator knows its own; a `Solution` takes "two_sample".
     """
     check_choice("vary", vary, ("test_prior", "train_prior"))
+    while hasattr(estimator, "steps"):  # a pipeline
+        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
     model = _model(estimator)
     fitted = scenario or (model and model.scenario)
-    if not isinstance(fitted, Scenario):
-        raise InputError("scenario is needed for a model that is not pucvx's. Pass a Scenario.")
+    if not (isinstance(fitted, Scenario) and (model or sampling)):
+        raise InputError("A model that is not pucvx's needs scenario= and sampling=. Pass both.")
     ratio = model.ratio(model.inputs.read(X)) if model and model.has_ratio else None
     flagged = _scores(estimator, X) > 0
     sampling = sampling or getattr(estimator, "sampling", "two_sample")
@@ -236,4 +238,9 @@ def _scores(classifier: Any, X: Any) -> Array:
         raise InputError(f"The model must predict or be a function; got {classifier!r:.60}.")
     found = np.asarray(predict(X))
     flags = found if positive is None else found == positive
+    if flags.dtype.kind not in "biuf":
+        raise InputError(
+            f"The model predicts labels such as {flags[0]!r}, but has no classes_. Pass a "
+            "function that is true where it flags."
+        )
     return flags - 0.5 if np.isin(flags, (0, 1)).all() else flags.astype(float)

@@ -50,7 +50,9 @@ def test_the_plots_take_anything_that_predicts(kind):
     }[kind]
     shaded = plot.decision_boundary(classifier, table, y).collections[0].get_paths()[0]
     assert np.mean(shaded.contains_points(X) == flagged) > 0.97
-    shares = plot.prior_sensitivity(classifier, table, y, scenario=DOWN, priors=[0.3]).lines[0]
+    shares = plot.prior_sensitivity(
+        classifier, table, y, scenario=DOWN, sampling="two_sample", priors=[0.3]
+    ).lines[0]
     assert shares.get_ydata() == pytest.approx(flagged[Y == 0].mean())
 
 

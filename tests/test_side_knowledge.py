@@ -155,7 +155,7 @@ def test_reports_and_reviews_cover_under_biased_marking():
         )
     *rates, error = np.mean(covered, axis=0)
     assert min(rates) >= 0.9
-    assert abs(error) < 12
+    assert abs(error) < 8
 
 
 def test_negatives_identify_the_prior():
@@ -173,6 +173,8 @@ X, Y, _, CHANCE = biased(300, 0)
     ("call", "message"),
     [
         (lambda: clone(LINEAR).fit(X, Y, propensity=1 / CHANCE), "chances, not weights"),
+        (lambda: RiskClassifier("auto", **ONE).fit(X, Y, propensity=CHANCE / 9), "implies"),
+        (lambda: clone(LINEAR).fit(X, Y, known_negative=~Y & (np.cumsum(~Y) == 1)), "2 known"),
         (lambda: clone(LINEAR).fit(X, Y, propensity=0 * CHANCE), "above 0"),
         (lambda: clone(LINEAR).fit(X, Y, propensity=CHANCE[Y]), "one value a row"),
         (lambda: clone(LINEAR).fit(X, Y, known_negative=[3, 4]), "not a list of positions"),

@@ -1,6 +1,7 @@
 """The unmarked rows most worth a look, and how many positives they should hold."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -12,6 +13,7 @@ from .._modeling.model import posterior_at
 from .._task.arrays import Array, Matrix, ReadOnlyArrays
 from .._task.errors import InputError
 from .._task.estimate import Z_95, Estimate
+from .._task.scenario import Scenario
 from .evidence import Evidence
 
 _MARKS_PER_BIN = 20
@@ -50,24 +52,33 @@ def review_of(evidence: Evidence, X: Matrix, marked: Array, k: int) -> Review:
     outputs = model.output(X)
     rows = unmarked[np.argsort(-model.decision(outputs[unmarked]), kind="stable")[:k]]
     scores, is_batch = model.decision(outputs[rows]), not marked.any()
-    is_modelled = model.has_ratio and not model.is_distorted
-    if (
-        not is_batch
-        and (held := evidence.held_out.rows).single_sample
-        and not held.holds_marks_evenly
-    ):
-        evidence, is_modelled = _of_hidden_positives(evidence), False
+    held = evidence.held_out.rows
+    part: Any = held.marked_share
+    if held.single_sample and not (is_batch or held.holds_marks_evenly):
+        part = model.scenario.train_prior * _marked_share_at(evidence, scores)
+        evidence = _of_hidden_positives(evidence)
     # The list is judged by held-out rows that score as high, or else by the highest of them.
     cut = min(scores[-1], evidence.scores[sides(evidence.held_out.rows)[1][0]].max())
     rates = evidence.rates(cut - 1e-9 * abs(cut) - 1e-300)
     hit_rate = rates.precision() if is_batch else rates.hidden_precision()
     chances = None
-    if is_modelled:
-        chances = _chances(evidence, model.ratio(X[rows]), is_batch)
+    if model.has_ratio and not model.is_distorted:
+        chances = _chances(model.scenario, model.ratio(X[rows]), part, is_batch)
     if chances is None or not _is_plausible(chances.mean(), hit_rate):
-        chances = _chances(evidence, _counted_ratio(evidence, scores), is_batch)
+        chances = _chances(
+            model.scenario, _counted_ratio(evidence, scores), held.marked_share, is_batch
+        )
     assumption = _NEW_BATCH if is_batch else _AS_IN_TRAINING
     return Review(rows, chances, _hits(chances, hit_rate.checked(), assumption))
+
+
+def _marked_share_at(evidence: Evidence, scores: Array) -> Array:
+    """Return the share that is marked of the positives at some scores, from bins of the marks."""
+    rows = evidence.held_out.rows
+    order = np.flatnonzero(rows.marked)[np.argsort(evidence.scores[rows.marked])]
+    bins = np.array_split(order, max(len(order) // _MARKS_PER_BIN, 1))
+    shares = [np.average(rows.propensity[each], weights=rows.weights["P"][each]) for each in bins]
+    return np.interp(scores, [np.median(evidence.scores[each]) for each in bins], shares)
 
 
 def _of_hidden_positives(evidence: Evidence) -> Evidence:
@@ -78,13 +89,12 @@ def _of_hidden_positives(evidence: Evidence) -> Evidence:
     return replace(evidence, held_out=replace(evidence.held_out, rows=rows))
 
 
-def _chances(evidence: Evidence, ratio: Array, is_batch: bool) -> Array:
-    """Return ``(1 − f)·η / (1 − f·η)``, for the posterior η and the marked share f of positives."""
-    scenario, part = evidence.model.scenario, evidence.held_out.rows.marked_share
+def _chances(scenario: Scenario, ratio: Array, part: Any, is_batch: bool) -> Array:
+    """Return ``(1 − f)·η / (1 − f·η)``, for the posterior η, if `part` = f·π is marked."""
     ratio = np.minimum(ratio, 1 / scenario.train_prior)
     if is_batch:
         return posterior_at(scenario, ratio)
-    hidden = max(scenario.train_prior - part, 0) * ratio
+    hidden = np.maximum(scenario.train_prior - part, 0) * ratio
     return np.minimum(hidden / np.maximum(1 - part * ratio, 1e-12), 1)
 
 

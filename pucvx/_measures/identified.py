@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from .._task.arrays import Array
+from .._task.errors import InputError
 from .._task.estimate import Estimate
 from .._task.rows import Rows
 from .area import share_below
@@ -39,6 +40,11 @@ def prior_from_propensities(rows: Rows) -> Estimate:
     extra = np.array([0, np.bincount(owners, parts).max()])
     means, variances = mean + extra, variance + extra**2
     low, high = special.gammaincinv(means**2 / variances, [0.025, 0.975]) * variances / means
+    if low > 1:
+        raise InputError(
+            f"propensity implies that a share of {mean:.3g} of the rows is positive, which cannot "
+            "be. Pass the true chances; if you know them only up to a factor, give train_prior."
+        )
     value = usable_prior(mean, rows.marked_share, len(rows))
     interval = float(np.clip(low, rows.marked_share, value)), float(np.clip(high, value, 1))
     return Estimate(value, float(np.sqrt(variance)), interval, _PROPENSITIES)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import count
+from numbers import Real
 from typing import Any
 
 import cvxpy as cp
@@ -74,6 +75,8 @@ class UserTerms:
 
     def minimize(self, objective: Any) -> "UserTerms":
         """Return these terms with another objective."""
+        objective = objective.expr if isinstance(objective, cp.Minimize) else objective
+        objective = cp.Constant(objective) if isinstance(objective, Real) else objective
         return replace(self, objective=self._cost("minimize", "Objective", objective))
 
     def compiled(self, built: Program) -> "CompiledTerms":

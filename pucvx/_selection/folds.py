@@ -18,6 +18,10 @@ _INFLATION = 1.6
 
 def with_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Rows:
     """Assign folds, and drop the rows that have no weight."""
+    if rows.negative.sum() == 1:
+        raise InputError(
+            "Cross-validation needs at least 2 known negatives. Add more, or pass none."
+        )
     if isinstance(cv, int | np.integer):
         rows = replace(rows, fold=_drawn_folds(rows, cv, rng))
     else:
@@ -132,7 +136,7 @@ def _check_folds(rows: Rows) -> None:
     kinds |= {"known negative": rows.negative} if "N" in rows.weights else {}
     for kind, mask in kinds.items():
         if (mask & (rows.fold >= 0)).sum() < 2:
-            raise InputError(f"cv holds out fewer than 2 {kind} rows. Hold out or add more.")
+            raise InputError(f"cv holds out fewer than 2 {kind} rows. Hold out more.")
         for fold in rows.folds:
             if not (mask & rows.training(fold)).any():
                 raise InputError(
