@@ -17,7 +17,7 @@ from sklearn.datasets import fetch_openml, load_svmlight_file
 from ._task.arrays import Array, Matrix
 from ._task.checks import check_choice, check_count, check_random_state, check_share
 from ._task.data import PUData
-from ._task.errors import InputError, PucvxError
+from ._task.errors import InputError, PucvxError, warn
 from ._task.labels import label_values, positive_label
 from ._task.matrices import check_matrix
 
@@ -118,6 +118,8 @@ NAMES = tuple(_ORIGINS)
 _LIBSVM_URL = "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/binary/"
 #: SUSY has five million rows, far more than a PU experiment draws.
 _MOST_ROWS = 100_000
+#: SUSY's file is reported to hold a malformed line. Many more would mean another kind of file.
+_MOST_MALFORMED = 10
 
 
 def load(name: str, folder: str | os.PathLike[str] | None = None) -> tuple[Array, Array]:
@@ -185,5 +187,31 @@ def _from_libsvm(url: str) -> tuple[Array, Array]:
         lines = list(islice(opener(response) if opener else response, _MOST_ROWS))
         if len(lines) < _MOST_ROWS and response.length:
             raise EOFError("the connection closed early")
-    X, y = load_svmlight_file(io.BytesIO(b"".join(lines)), zero_based=False)
+    skipped: list[bytes] = []
+    text = b"".join(_well_formed(lines, skipped))
+    if not text:
+        raise ValueError("the file is not in LIBSVM's format")
+    if skipped:
+        warn(f"{len(skipped)} of the lines of {url} are malformed, and were left out.")
+    X, y = _parsed(text)
     return X.toarray(), y
+
+
+def _well_formed(lines: list[bytes], skipped: list[bytes]) -> list[bytes]:
+    """Return the lines that can be parsed, by halving the runs that cannot."""
+    try:
+        X, y = _parsed(b"".join(lines))
+        if np.isfinite(X.data).all() and np.isfinite(y).all():
+            return lines
+    except ValueError:
+        pass
+    if half := len(lines) // 2:
+        return _well_formed(lines[:half], skipped) + _well_formed(lines[half:], skipped)
+    skipped += lines
+    if len(skipped) > _MOST_MALFORMED:
+        raise ValueError("the file is not in LIBSVM's format")
+    return []
+
+
+def _parsed(text: bytes) -> tuple[Any, Array]:
+    return load_svmlight_file(io.BytesIO(text), zero_based=False)

@@ -26,7 +26,6 @@ Examples
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,7 @@ from ._task.checks import check_choice, check_type
 from ._task.data import check_prior
 from ._task.errors import warn
 from ._task.estimate import Estimate
-from ._task.labels import label_values, positive_label, read_flags, read_scores
+from ._task.labels import read_flags, read_scores
 from ._task.rows import SAMPLINGS, Rows
 from ._task.scenario import Scenario
 
@@ -210,48 +209,21 @@ _SCORED = {metric.__name__: metric for metric in (risk, accuracy, recall, precis
 def make_scorer(
     metric: str, scenario: Scenario, *, sampling: str, pos_label: Any = None
 ) -> Callable[..., float]:
-    """Return a `scoring` argument for `GridSearchCV` or `cross_val_score`.
+    """Return a scikit-learn scorer, as `GridSearchCV` or `cross_val_score` take for `scoring`.
+
+    `sample_weight`, `propensity` and `known_negative` can be routed to it.
 
     Parameters
     ----------
     metric : {"risk", "accuracy", "recall", "precision", "f1", "auc"}
         The risk is negated, so that greater is better for all.
     scenario, sampling, pos_label
-        As for the metrics.
+        As for the metrics. `pos_label` defaults to the estimator's own, but in
+        `TunedThresholdClassifierCV` it must be given, unless it is 1 beside 0 or -1.
     """
+    from ._estimators.scorers import PUScorer
+
     check_type("scenario", scenario, Scenario)
     check_choice("sampling", sampling, SAMPLINGS)
-    return _Scorer(check_choice("metric", metric, _SCORED), scenario, sampling, pos_label)
-
-
-@dataclass(frozen=True)
-class _Scorer:
-    metric: str
-    scenario: Scenario
-    sampling: str
-    pos_label: Any
-
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        labels, classes = label_values(y)
-        positive = positive_label(classes, self.pos_label)
-        output = (
-            _scores(estimator, X, positive)
-            if self.metric == "auc"
-            else estimator.predict(X) == positive
-        )
-        value = _SCORED[self.metric](
-            labels == positive,
-            output,
-            self.scenario,
-            sampling=self.sampling,
-            sample_weight=sample_weight,
-        ).value
-        return -value if self.metric == "risk" else value
-
-
-def _scores(estimator: Any, X: Any, positive: Any) -> Any:
-    """Return scores that are high for positives; scikit-learn's are high for `classes_[1]`."""
-    sign = 1 if estimator.classes_[1] == positive else -1
-    if hasattr(estimator, "decision_function"):
-        return sign * estimator.decision_function(X)
-    return sign * estimator.predict_proba(X)[:, 1]
+    function = _SCORED[check_choice("metric", metric, _SCORED)]
+    return PUScorer(function, scenario=scenario, sampling=sampling, pos_label=pos_label)

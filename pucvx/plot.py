@@ -19,7 +19,7 @@ from ._task.checks import check_choice
 from ._task.data import refuse_dask
 from ._task.errors import InputError, import_extra
 from ._task.estimate import Z_95
-from ._task.labels import label_values
+from ._task.labels import label_values, positive_label_of
 from ._task.rows import Rows
 from ._task.scenario import Scenario, has_shift
 from ._task.tables.schema import read_table
@@ -220,8 +220,8 @@ def _model(classifier: Any) -> Model | None:
 
 
 def _pos_label(classifier: Any) -> Any:
-    last = classifier.steps[-1][1] if hasattr(classifier, "steps") else classifier
-    return getattr(last, "pos_label_", getattr(last, "classes_", [None])[-1])
+    own = positive_label_of(classifier)
+    return getattr(classifier, "classes_", [None])[-1] if own is None else own
 
 
 def _scores(classifier: Any, X: Any) -> Array:

@@ -9,7 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 
-from pucvx import InputError, PucvxError, datasets
+from pucvx import InputError, PucvxError, PucvxWarning, datasets
 
 LIBSVM = b"+1 1:0.5 3:2\n-1 2:1.5\n-1 1:-1 3:4\n"
 
@@ -52,6 +52,13 @@ def test_download_then_cache(served, tmp_path, name, file, pack):
         X, y = datasets.load(name, tmp_path / "cache")
         assert (X.tolist(), y.tolist()) == ([[0.5, 0, 2], [0, 1.5, 0], [-1, 0, 4]], [1, 0, 0])
         (served / file).unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("line", [b"1 1:0.5 2:1.1.2e\n", b"0 3:1 2:1\n", b"1 1:0.5 2\n"])
+def test_a_malformed_line_is_left_out(served, tmp_path, line):
+    (served / "SUSY.xz").write_bytes(lzma.compress(LIBSVM + line + LIBSVM))
+    with pytest.warns(PucvxWarning, match="1 of the lines"):
+        assert datasets.load("susy", tmp_path / "cache")[1].tolist() == [1, 0, 0] * 2
 
 
 @pytest.mark.parametrize("content", [None, bz2.compress(LIBSVM)[:-9], b"<html>"])

@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+import sys
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -233,3 +234,22 @@ def test_a_version_1_model_takes_a_better_prior():
     moved = model.retarget(train_prior=pucvx.Estimate.between(0.6, 0.8))
     assert moved.train_prior_estimate_.interval == (0.6, 0.8)
     assert (moved.predict_proba(FRAME)[:, 0] <= model.predict_proba(FRAME)[:, 0]).all()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no modes")
+def test_saving_over_a_file_respects_it(tmp_path):
+    file, link, prior = tmp_path / "model", tmp_path / "link", pucvx.Estimate.between(0.1, 0.3)
+    file.touch(0o640)
+    link.symlink_to(file)
+    pucvx.save(prior, link)
+    assert (link.is_symlink(), file.stat().st_mode & 0o777, pucvx.load(file)) == (
+        True,
+        0o640,
+        prior,
+    )
+    file.chmod(0o440)
+    for path, message in [(link, "read-only"), (tmp_path, "folder"), (file / "x", "folder")]:
+        with pytest.raises(OSError, match=message) as caught:
+            pucvx.save(pucvx.Estimate.between(0, 1), path)
+        assert caught.value.filename == str(path)
+    assert (pucvx.load(file), set(tmp_path.iterdir())) == (prior, {file, link})

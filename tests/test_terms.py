@@ -171,3 +171,10 @@ def test_a_users_kinked_loss_equals_ours(data):
 def test_unsound_losses_are_refused(data, loss, message):
     with pytest.raises(InputError, match=message):
         risk_problem(data, DOWN, loss=loss)
+
+
+def test_a_change_in_cvxpy_s_internals_is_named(data, monkeypatch):
+    problem = pucvx.risk_problem(data, pucvx.Scenario(0.7))
+    monkeypatch.setattr(cp.Problem, "get_problem_data", lambda *_, **__: ({}, None, None))
+    with pytest.raises(pucvx.PucvxError, match=r"internals.*1\.7\.2 to 1\.9\.4"):
+        problem.penalized(cp.norm2(problem.coef)).solve()

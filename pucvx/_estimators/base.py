@@ -146,7 +146,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Return the probability of each of `classes_`, at the test prior.
 
         Costs move `predict` and not the probabilities, so with unequal costs `predict` is not
-        their argmax.
+        their argmax. Do not put `CalibratedClassifierCV` on top: it takes unmarked for negative.
         """
         X = read_rows(self, X)
         positive = self._fit.model.posterior(X)

@@ -2,20 +2,28 @@
 
 from dataclasses import replace
 
+from .._measures.bound import prior_bound, upper_limit
 from .._measures.metric import Metric
 from .._measures.rates import Rates
 from .._modeling.model import Model
+from .._selection.held_out import HeldOut
 from .._selection.search import Trial
 from .._task.arrays import Array
 from .._task.errors import warn
+from .._task.labels import RENUMBERED
 from .._task.rows import Rows
 
 
 def warn_if_suspect(model: Model, sample: Rows, best: Trial) -> None:
-    """Warn if a model flags all or none of the rows, or has a clearly negative risk."""
+    """Warn of reversed labels, of flagging all rows or none, and of a clearly negative risk."""
     flagged = model.decision(model.output(sample.X)) > 0
     risk = _risk(model, sample, flagged)
-    if flagged.all() or not flagged.any():
+    if _look_reversed(best.held_out, model.scenario.train_prior):
+        message = (
+            "The labels look reversed: the marked rows seem to hold both classes, and the others "
+            f"only one. Check y and pos_label. {RENUMBERED}"
+        )
+    elif flagged.all() or not flagged.any():
         message = (
             f"The model flags {'every' if flagged.any() else 'no'} training row. Check the priors, "
             "the costs and pos_label. If they are right, no row is sure enough to change the "
@@ -29,6 +37,22 @@ def warn_if_suspect(model: Model, sample: Rows, best: Trial) -> None:
     else:
         return
     warn(message)
+
+
+def _look_reversed(held_out: HeldOut, prior: float) -> bool:
+    """Tell whether the unmarked rows fit into the marked ones better than those into them.
+
+    That also happens with rare positives, so the marks must be the majority, or refute the prior.
+    """
+    rows, scores = held_out.rows, held_out.models[0].link.score(held_out.outputs)
+    if rows.negative.any() or rows.propensity is not None:
+        return False
+    as_given, turned = (Rows.of(side, rows.weight, False) for side in (rows.marked, ~rows.marked))
+    most = upper_limit(as_given, scores)
+    is_odd = rows.weight @ rows.marked > rows.weight @ ~rows.marked or prior > upper_limit(
+        rows, scores
+    )
+    return is_odd and prior_bound(turned, -scores).value > most
 
 
 def _is_vouched_for(model: Model, best: Trial) -> bool:

@@ -2,10 +2,8 @@
 
 import json
 import os
-import uuid
 import zipfile
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,7 @@ from .._selection.held_out import HeldOut
 from .._task.errors import InputError
 from .._task.estimate import Estimate
 from .codec import Encoder, decode
+from .files import replacing
 from .migrations import upgraded
 from .records import ATTRIBUTES, VERSION
 
@@ -28,8 +27,9 @@ _FORMAT, _HEADER = "pucvx-model", "model.json"
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a `Solution`, `Predictor`, fitted estimator, `Audit` or `Estimate`, atomically.
 
-    A model that holds code (a transformer as basis; an estimator's own loss, solver, splitter
-    or constraints) is refused.
+    A file that is there keeps its mode, a link is followed, and a read-only file is refused. So is
+    a model that holds code: a transformer or a function in its basis, or an estimator's own loss,
+    solver or constraints.
 
     Examples
     --------
@@ -44,21 +44,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     encoder = Encoder()
     content = model if isinstance(model, Predictor | Audit | Estimate) else _snapshot(model)
     header = {"format": _FORMAT, "version": VERSION, "model": encoder.encode(content, "model")}
-    target = Path(path)
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {target}: its folder does not exist.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with open(draft, "wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(_HEADER, json.dumps(header, allow_nan=False))
-                for buffer, number in encoder.buffers.items():
-                    archive.writestr(f"arrays/{number}", buffer)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_HEADER, json.dumps(header, allow_nan=False))
+        for buffer, number in encoder.buffers.items():
+            archive.writestr(f"arrays/{number}", buffer)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

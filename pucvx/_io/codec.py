@@ -23,6 +23,8 @@ class Encoder:
 
     def encode(self, value: Any, where: str) -> Any:
         """Return the JSON for `value`; `where` names it if it cannot be stored."""
+        if name := _NAMES.get(type(value)):
+            return self._record(name, value)
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
@@ -40,8 +42,6 @@ class Encoder:
             return {
                 "csr": self.encode([value.data, value.indices, value.indptr, value.shape], where)
             }
-        if name := _NAMES.get(type(value)):
-            return self._record(name, value)
         if hasattr(value, "get_n_splits") and type(value) is _splitter(type(value).__name__):
             given = vars(value) | getattr(value, "cvargs", {})
             settings = {name: given[name] for name in inspect.signature(type(value)).parameters}

@@ -228,6 +228,8 @@ def check_prior(train_prior: float, share: float) -> None:
             f"{share:.4g}. "
             'With sampling="single_sample" the prior counts all positives, marked or not. Raise '
             'it, or use sampling="two_sample" if the positives were collected separately.'
+            + " Or are the labels reversed? Check pos_label."
+            * (share > 0.5)
         )
 
 

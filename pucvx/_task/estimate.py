@@ -11,12 +11,12 @@ from .errors import InputError
 Z_95 = 1.959964
 
 
-@dataclass(frozen=True)
-class Estimate:
+@dataclass(frozen=True, eq=False)
+class Estimate(float):
     """A number with a 95% interval.
 
     It can stand wherever a prior does, and every interval that depends on that prior then spans
-    its own.
+    its own. In arithmetic and comparisons it is just its value.
 
     Attributes
     ----------
@@ -34,6 +34,10 @@ class Estimate:
     standard_error: float
     interval: tuple[float, float]
     assumption: str = ""
+
+    def __new__(cls, value: float, *_: Any, **__: Any) -> "Estimate":
+        """Make the float that the estimate is."""
+        return super().__new__(cls, value)
 
     @classmethod
     def between(cls, low: float, high: float, value: float | None = None) -> "Estimate":
@@ -57,8 +61,14 @@ class Estimate:
             raise InputError(f"value must lie between {low:g} and {high:g}, got {value:g}.")
         return cls(value, (high - low) / (2 * Z_95), (low, high), "Given, not estimated here.")
 
-    def __float__(self) -> float:
-        return float(self.value)
+    def __eq__(self, other: object) -> bool:
+        return vars(self) == vars(other) if isinstance(other, Estimate) else super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return vars(self) != vars(other) if isinstance(other, Estimate) else super().__ne__(other)
+
+    def __hash__(self) -> int:
+        return super().__hash__()
 
     def __format__(self, spec: str) -> str:
         return format(self.value, spec) if spec else str(self)

@@ -12,6 +12,10 @@ from .tables.cells import Cells, code_of, folded, is_missing
 from .tables.containers import vector_of
 
 _TWO_VALUES = "Use one value for the known positives and one for every other row."
+RENUMBERED = (
+    "Voting, Bagging and cross_val_predict renumber the labels as 0 and 1, so with those, mark the "
+    "positives by 1 and the rest by 0."
+)
 
 
 def label_values(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
@@ -20,6 +24,7 @@ def label_values(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
         labels = vector_of(y)
     except ValueError as error:
         raise InputError("y must be 1-D, one label a row, but is ragged.") from error
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     if labels.ndim != 1:
         raise InputError(f"y must be 1-D, one label a row, but has shape {labels.shape}.")
     if n_rows not in (None, len(labels)):
@@ -103,8 +108,19 @@ def positive_label(classes: Array, pos_label: Any) -> Any:
             )
         return values[1]
     if np.ndim(pos_label) or (pos_label := as_label(pos_label, classes)) not in values:
-        raise InputError(f"pos_label={pos_label!r} is not in y. Choose one of {values}.")
+        hint = f" {RENUMBERED}" * (values == [0, 1])
+        raise InputError(f"pos_label={pos_label!r} is not in y. Choose one of {values}.{hint}")
     return pos_label
+
+
+def positive_label_of(estimator: Any) -> Any:
+    """Return the positive label of an estimator of ours, even in a pipeline or a search."""
+    if hasattr(estimator, "pos_label_"):
+        return estimator.pos_label_
+    if hasattr(estimator, "steps"):
+        return positive_label_of(estimator.steps[-1][1])
+    inner = getattr(estimator, "best_estimator_", getattr(estimator, "estimator_", None))
+    return None if inner is None else positive_label_of(inner)
 
 
 def class_weights(sample_weight: Any, marked: Array) -> Array:

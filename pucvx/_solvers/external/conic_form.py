@@ -1,6 +1,7 @@
 """Turning a CVXPY problem into a block, and its answer back, without touching variables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -14,6 +15,20 @@ from ..._program.sets.base import MultiplierSet
 from ..._program.sets.box import Equality, Inequality
 from ..._program.sets.cone import Cones
 from ..._task.arrays import Array
+from ..._task.errors import PucvxError
+
+
+@contextmanager
+def _on_internals() -> Iterator[None]:
+    """Say so, if what CVXPY keeps to itself is not as it was."""
+    try:
+        yield
+    except (AttributeError, KeyError, IndexError, TypeError) as error:
+        raise PucvxError(
+            f"pucvx reads the internals of CVXPY's conic form, and those of CVXPY {cp.__version__} "
+            f"seem to have changed ({error!r}). Versions 1.7.2 to 1.9.4 work: "
+            'pip install "cvxpy>=1.7.2,<=1.9.4".'
+        ) from error
 
 
 class ConicForm:
@@ -22,6 +37,7 @@ class ConicForm:
     The form is SCS's, which has every cone that CVXPY needs and infers no variable bounds.
     """
 
+    @_on_internals()
     def __init__(self, objective: Any, constraints: Sequence[Any], leading: Sequence[Any]) -> None:
         # The zero terms keep a variable that nothing else mentions; SCS also needs one row.
         anchor = sum(0 * cp.sum(variable) for variable in leading)
@@ -37,6 +53,7 @@ class ConicForm:
             Extension(P, data["c"][order], constant), G, data["b"], _cones(data["dims"])
         )
 
+    @_on_internals()
     def read(self, x: Array, y: Array) -> tuple[dict[int, Any], dict[int, Any]]:
         """Return the values of the variables and the duals of the constraints, by id."""
         info = {"status_val": 1, "pobj": 0.0, "solve_time": 0, "setup_time": 0, "iter": 0}

@@ -1,0 +1,78 @@
+"""Our metrics as scikit-learn's own kind of scorer, which its searches and routing ask for."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sklearn.metrics
+
+from .._task.errors import InputError
+from .._task.estimate import Estimate
+from .._task.labels import label_values, positive_label, positive_label_of
+
+#: The class has no public name.
+_Scorer: Any = type(sklearn.metrics.make_scorer(len))
+
+
+class PUScorer(_Scorer):
+    """A scorer that takes the positive label from the estimator, unless it was given one."""
+
+    def __init__(self, metric: Callable[..., Estimate], **settings: Any) -> None:
+        method = ("decision_function", "predict_proba") if metric.__name__ == "auc" else "predict"
+        sign = -1 if metric.__name__ == "risk" else 1
+        super().__init__(_value, sign, {"metric": metric, **settings}, method)
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, **known: Any
+    ) -> float:
+        """Return the score. Greater is better."""
+        return self._score(None, estimator, X, y, sample_weight=sample_weight, **known)
+
+    def __repr__(self) -> str:
+        return f"pucvx.metrics.make_scorer({self._kwargs['metric'].__name__!r})"
+
+    def _score(
+        self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **known: Any
+    ) -> float:
+        given = self._kwargs["pos_label"]
+        positive = positive_label(
+            label_values(y_true)[1], positive_label_of(estimator) if given is None else given
+        )
+        is_label = self._response_method == "predict"
+        output = estimator.predict(X) if is_label else _scores(estimator, X, positive)
+        settings = self._kwargs | known | {"pos_label": positive}
+        return self._sign * _value(y_true, output, **settings)
+
+
+def _value(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    metric: Callable[..., Estimate],
+    pos_label: Any,
+    sample_weight: Any = None,
+    propensity: Any = None,
+    known_negative: Any = None,
+    **settings: Any,
+) -> float:
+    """Return a metric's value. Threshold tuning calls this, and shows it no estimator."""
+    labels, classes = label_values(y_true)
+    if pos_label is None and not set(classes.tolist()) <= {-1, 0, 1}:
+        raise InputError(
+            f"Either of the labels {classes.tolist()} could mark the positives, and here the "
+            "scorer cannot ask the estimator. Give make_scorer its pos_label."
+        )
+    positive = positive_label(classes, pos_label)
+    output = y_pred if metric.__name__ == "auc" else np.asarray(y_pred) == positive
+    known = {"propensity": propensity, "known_negative": known_negative}
+    return metric(
+        labels == positive, output, sample_weight=sample_weight, **known, **settings
+    ).value
+
+
+def _scores(estimator: Any, X: Any, positive: Any) -> Any:
+    """Return scores that are high for positives; scikit-learn's are high for `classes_[1]`."""
+    sign = 1 if estimator.classes_[1] == positive else -1
+    if hasattr(estimator, "decision_function"):
+        return sign * estimator.decision_function(X)
+    return sign * estimator.predict_proba(X)[:, 1]
