@@ -1,5 +1,6 @@
 """The training prior, where known negatives or known chances of marking identify it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,13 @@ def prior_from_negatives(rows: Rows, scores: Array) -> Estimate:
     """Return where the unmarked rows' mean of a score lies between those of the two classes."""
     values = share_below(scores, rows.weights["U"]) ** 3  # the top is where the classes differ
     negative = Share.of(values[rows.negative], rows.weights["N"][rows.negative])
-    quantity = Quantity(_mixture, (*Shares.of(rows, values), negative))
+    marked, rest, part = Shares.of(rows, values)
+    # Negatives that outscore the rest do so by chance, which must not shrink the interval to zero.
+    negative = replace(negative, value=min(negative.value, rest.value))
+    quantity = Quantity(_mixture, (marked, rest, part, negative))
     (low, high), least = quantity.interval(), rows.marked_share
+    if Quantity(np.subtract, (marked, negative)).limit(-1, 0.025) <= 0:  # the score tells nothing
+        low, high = least, 1.0
     value = usable_prior(quantity.value(), least, len(rows))
     interval = min(max(low, least), value), max(high, value)
     return Estimate(value, quantity.standard_error(), interval, _NEGATIVES)
