@@ -21,7 +21,8 @@ def warn_if_suspect(model: Model, sample: Rows, best: Trial) -> None:
     if _look_reversed(best.held_out, model.scenario.train_prior):
         message = (
             "The labels look reversed: the marked rows seem to hold both classes, and the others "
-            f"only one. Check y and pos_label. {RENUMBERED}"
+            "only one. Check y and pos_label; if they are right, the prior is too high or the "
+            f"marks are no random sample. {RENUMBERED}"
         )
     elif flagged.all() or not flagged.any():
         message = (
