@@ -17,16 +17,15 @@ _DENSE_ROWS, _SPARSE_ROWS = 3000, 100
 _FILL = 20
 
 
-def conjugate_gradients(design: Design, hessian: Hessian, accuracy: float) -> Solve:
-    """Return a solver that stops at the relative residual `accuracy`."""
-    precondition = _preconditioner(design, hessian)
+def conjugate_gradients(times: Solve, precondition: Solve, accuracy: float) -> Solve:
+    """Return a solver for the product `times`, which stops at the relative residual `accuracy`."""
 
     def solve(rhs: Array) -> Array:
         x, residual = np.zeros_like(rhs), rhs.copy()
         search = precondition(residual)
         first = size = residual @ search
         for _ in range(500):
-            image = design.adjoint(hessian.rows * design.scores(search)) + hessian.times(search)
+            image = times(search)
             if not (bend := search @ image) > 0:
                 break
             x += size / bend * search
@@ -41,7 +40,7 @@ def conjugate_gradients(design: Design, hessian: Hessian, accuracy: float) -> So
     return solve
 
 
-def _preconditioner(design: Design, hessian: Hessian) -> Solve:
+def preconditioner(design: Design, hessian: Hessian) -> Solve:
     """Invert as much of the Hessian as is cheap: all, the terms' part, or about the diagonal."""
     others, squares = hessian.factor_roots(), design.squares(np.abs(hessian.rows))
     diagonal = np.maximum(hessian.diagonal, LEAST_DIAGONAL * squares)

@@ -51,6 +51,12 @@ class Design:
         """The number of rows."""
         return sum(sample.n_rows for sample in self.samples)
 
+    @property
+    def n_entries(self) -> float:
+        """How many numbers the features are; infinitely many, if they are not stored."""
+        is_stored = self.in_memory and all(sample.basis is None for sample in self.samples)
+        return sum(sample.rows.size for sample in self.samples) if is_stored else np.inf
+
     @cached_property
     def penalised(self) -> Array:
         """One for each coefficient, and zero for the intercept."""
@@ -127,11 +133,19 @@ class Design:
 
     def matrix(self) -> Matrix:
         """Return ``A`` itself; sparse if the features are."""
-        features = stack_rows([sample.features() for sample in self.samples])
-        ones = np.ones((self.n_rows, int(self.has_intercept)))
-        if sparse.issparse(features):
-            return sparse.hstack([features, sparse.csr_array(ones)], format="csr")
-        return np.hstack([features, ones])
+        parts = [sample.features() for sample in self.samples]
+        if any(map(sparse.issparse, parts)):
+            ones = sparse.csr_array(np.ones((self.n_rows, int(self.has_intercept))))
+            return sparse.hstack([stack_rows(parts), ones], format="csr")
+        matrix = np.empty((self.n_rows, self.size))
+        np.concatenate(parts, out=matrix[:, : self.n_features])
+        matrix[:, self.n_features :] = 1
+        return matrix
+
+    @cached_property
+    def stacked(self) -> Matrix:
+        """`matrix`, kept for all the solves of a path."""
+        return self.matrix()
 
     def keep(self, values: RowVector) -> RowVector:
         """Return a row vector that is computed once, however often it is used."""

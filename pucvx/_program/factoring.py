@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpotrf
 from scipy.sparse.linalg import splu
 
 from .._task.arrays import Array, Matrix, to_dense
@@ -13,6 +14,9 @@ Solve = Callable[[Array], Array]
 
 #: Woodbury's identity cancels too many digits on a diagonal below this share of the Gram's.
 LEAST_DIAGONAL = 1e-8
+#: NumPy's and SciPy's thread pools stall each other, so from this size on NumPy does the factoring.
+_THREADED = 64
+_TINY = np.finfo(float).tiny
 
 
 def cholesky(matrix: Array, diagonal: Array, floor: Array | float = 0.0) -> Solve:
@@ -20,17 +24,23 @@ def cholesky(matrix: Array, diagonal: Array, floor: Array | float = 0.0) -> Solv
 
     The lift is relative to each diagonal entry, or to `floor` where that is larger.
     """
-    lifted, diagonal = np.array(matrix), matrix.diagonal() + diagonal
-    lift = np.maximum(np.maximum(diagonal, floor), np.finfo(float).tiny)
+    lifted, diagonal = np.array(matrix, order="C"), matrix.diagonal() + diagonal
+    lift = np.maximum(np.maximum(diagonal, floor), _TINY)
     for relative in (1e-14, 1e-12, 1e-9, 1e-5, 1.0, float(len(matrix))):
-        np.fill_diagonal(lifted, diagonal + relative * lift)
-        try:
-            # NumPy's and SciPy's thread pools stall each other, so NumPy does the heavy part.
-            upper = np.linalg.cholesky(lifted).T
-        except np.linalg.LinAlgError:
-            continue
-        return lambda rhs: dtrsv(upper, dtrsv(upper, rhs, trans=1))
+        lifted.flat[:: len(matrix) + 1] = diagonal + relative * lift
+        if (upper := _upper_factor(lifted)) is not None:
+            return lambda rhs: dtrsv(upper, dtrsv(upper, rhs, trans=1))
     return lambda rhs: np.full_like(rhs, np.nan)
+
+
+def _upper_factor(matrix: Array) -> Array | None:
+    if len(matrix) < _THREADED:
+        upper, failure = dpotrf(matrix.T)
+        return None if failure else upper
+    try:
+        return np.linalg.cholesky(matrix).T
+    except np.linalg.LinAlgError:
+        return None
 
 
 def in_rows(rows: Matrix, diagonal: Array, *, keep_sparse: bool = False) -> Solve:

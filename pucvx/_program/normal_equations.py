@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
-from .._task.arrays import column_squares
-from .conjugate_gradients import conjugate_gradients
+from .._task.arrays import Array, Matrix, column_squares, to_dense
+from .conjugate_gradients import conjugate_gradients, preconditioner
 from .derivatives import Hessian
 from .design import Design
 from .factoring import LEAST_DIAGONAL, Solve, cholesky, in_rows
@@ -21,15 +22,44 @@ def newton_system(program: Program, hessian: Hessian, accuracy: float) -> Solve:
     design, floor = program.design, program.typical_curvature
     if design.wide:
         hessian = replace(hessian, diagonal=hessian.diagonal + 1e-13 * floor)
-        return conjugate_gradients(*_without_flat_rows(design, hessian), accuracy)
+        return _matrix_free(*_without_flat_rows(design, hessian), accuracy)
     if _has_few_rows(program, hessian):
         design, hessian = _without_flat_rows(design, hessian)
-        rows = hessian.root(design)
-        least = LEAST_DIAGONAL * column_squares(rows)
-        if (hessian.diagonal >= least)[: design.n_features].all():
-            return in_rows(rows, np.maximum(hessian.diagonal, least))
+        if solve := _in_rows_if_sound(design, hessian.root(design), hessian.diagonal):
+            return solve
     own = program.quadratic[0] if program.is_quadratic else 0
     return cholesky(hessian.added_to(own, design), hessian.diagonal, floor)
+
+
+def rows_system(program: Program, rows: Matrix, diagonal: Array) -> Solve:
+    """Return a solver for ``rowsᵀ·rows + diag(diagonal)``; a rough one, if they are like text."""
+    design, floor = program.design, program.typical_curvature
+    if not rows.shape[0]:
+        return lambda rhs: rhs / (diagonal + 1e-13 * floor)
+    if design.wide and sparse.issparse(rows):
+        columns, diagonal = rows.T, diagonal + 1e-13 * floor
+        scale = 1 / (diagonal + 0.004 * column_squares(rows))
+        return conjugate_gradients(
+            lambda x: columns @ (rows @ x) + diagonal * x, lambda x: scale * x, 0.1
+        )
+    is_few = design.size > 100 and rows.shape[0] < design.size / 2
+    if is_few and (solve := _in_rows_if_sound(design, rows, diagonal)):
+        return solve
+    return cholesky(to_dense(rows.T @ rows), diagonal, floor)
+
+
+def _matrix_free(design: Design, hessian: Hessian, accuracy: float) -> Solve:
+    def times(vector: Array) -> Array:
+        return design.adjoint(hessian.rows * design.scores(vector)) + hessian.times(vector)
+
+    return conjugate_gradients(times, preconditioner(design, hessian), accuracy)
+
+
+def _in_rows_if_sound(design: Design, rows: Matrix, diagonal: Array) -> Solve | None:
+    least = LEAST_DIAGONAL * column_squares(rows)
+    if design.wide or (diagonal >= least)[: design.n_features].all():
+        return in_rows(rows, np.maximum(diagonal, least))
+    return None
 
 
 def _has_few_rows(program: Program, hessian: Hessian) -> bool:

@@ -72,6 +72,15 @@ def cheapest_form(X: Matrix) -> Matrix:
     return X
 
 
+def scaled_rows(X: Matrix, index: Array, factors: Array) -> Matrix:
+    """Return some rows of a dense or CSR matrix, each times its factor."""
+    if sparse.issparse(X):
+        X = X[index]
+        X.data *= np.repeat(factors, np.diff(X.indptr))
+        return X
+    return X.take(index, axis=0) * factors[:, None]
+
+
 def squared_norms(X: Matrix) -> Array:
     """Return the squared length of each row."""
     return X.power(2).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
@@ -79,6 +88,8 @@ def squared_norms(X: Matrix) -> Array:
 
 def column_squares(X: Matrix) -> Array:
     """Return the squared length of each column."""
+    if sparse.issparse(X) and X.format == "csr":
+        return np.bincount(X.indices, X.data**2, X.shape[1])
     return squared_norms(X.T)
 
 

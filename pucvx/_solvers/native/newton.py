@@ -6,6 +6,7 @@ two products with the data. A previous solution, with its multipliers, is a good
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ..._program.sets.box import Equality
 from ..._task.arrays import Array
 from ..method import ITERATION_LIMIT, Candidate, RayFound, Stop
 from .lagrangian import Lagrangian, Local
+from .line_search import step_length
 from .quasi_newton import QuasiNewton, suits_quasi_newton
 
 #: Each rejected candidate makes the next ten times as accurate, down to rounding error.
@@ -169,31 +171,16 @@ class Newton:
 def _line_search(
     lagrangian: Lagrangian, start: Local, direction: Array, slope: float
 ) -> tuple[Local, float]:
-    """Find where the slope along `direction` nearly vanishes, by a safeguarded secant method.
+    """Return the point at which the slope along `direction` nearly vanishes, and how far it is."""
+    dz, program = lagrangian.scores(direction), lagrangian.program
 
-    Slopes keep their accuracy near the optimum, where differences of values are only noise.
-    """
-    dz, keep = lagrangian.scores(direction), lagrangian.program.design.keep
-    low, low_slope, high, high_slope = 0.0, slope, np.inf, np.inf
-    length, best, scale = 1.0, start, lagrangian.program.column_scale
-    # A slight slope past the minimum can still have climbed far, if the step is a leap.
-    leap = 100 * (1 + np.linalg.norm(start.theta * scale)) / np.linalg.norm(direction * scale)
-    for trial in range(60):
+    @lru_cache(maxsize=1)
+    def at(length: float) -> Local:
         z = start.z + length * dz
-        local = lagrangian.at(start.theta + length * direction, keep(z) if np.ndim(z) else z)
-        here = local.slope_along(direction, dz)
-        if 0.2 * slope <= here <= -0.02 * slope * (length < leap):
-            return local, length
-        if here < 0:
-            low, low_slope, best = length, here, local
-        else:
-            high, high_slope = length, here
-        if low == 0 and trial > 1:
-            length /= 10  # far too long a step: out here the slope says little about the root
-        elif high < np.inf:
-            length = low + (high - low) * np.clip(low_slope / (low_slope - high_slope), 0.1, 0.9)
-        elif length < 1e8:
-            length *= min(slope / min(slope - here, slope / 10), 10)
-        else:
-            break
-    return best, low
+        theta = start.theta + length * direction
+        return lagrangian.at(theta, program.design.keep(z) if np.ndim(z) else z)
+
+    scale = program.column_scale
+    leap = 100 * (1 + np.linalg.norm(start.theta * scale)) / np.linalg.norm(direction * scale)
+    length = step_length(lambda t: at(t).slope_along(direction, dz), slope, float(leap))
+    return at(length) if length else start, length

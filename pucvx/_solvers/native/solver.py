@@ -16,6 +16,7 @@ from .factorization import factorization, suits_factorization
 from .interior_point import interior_point, suits_interior_point
 from .newton import newton
 from .quasi_newton import QuasiNewton
+from .working_set import suits_working_set, working_set
 
 OPTIONS = {"max_iter"}
 _MAX_ITER = 1000
@@ -60,7 +61,11 @@ class Native:
             yield (last := factorization(program))
             start = last.point
         spent = 0
-        for method, share in self._plan(program, start, max_iter):
+        plan = self._plan(program, start, max_iter)
+        if suits_working_set(program):
+            origin = start or Point(np.zeros(program.design.size))
+            plan = [(partial(working_set, start=origin), _NEWTON_SHARE), *plan]
+        for method, share in plan:
             for last in method(program, tol, min(max_iter - spent, share)):
                 # A method that has used up only its share would gain nothing from a higher limit.
                 stop = last.stop if spent + last.iterations >= max_iter else Stop()

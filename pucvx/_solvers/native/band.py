@@ -1,0 +1,65 @@
+"""The rows near a kink of the loss, with all the others summed into a linear term."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ..._program.program import Program
+from ..._task.arrays import Array
+
+
+class Band:
+    """Some rows, their weights, and the risk's `linear` term with that of all other rows added.
+
+    Its arrays have a row for each kink: `u` is the distance from it, `centres` the multipliers,
+    and `trial` and `y` their next value, before and after it is cut to the loss's slopes.
+    """
+
+    def __init__(self, program: Program, theta: Array, centres: Array, stiffness: float) -> None:
+        kinks: Any = program.loss.kinks
+        self.low, self.high = kinks.low, kinks.high
+        self.index, self.all_centres = np.arange(program.design.n_rows), centres.copy()
+        self.rows, self.weights = program.design.stacked, program.row_weights[0]
+        self.columns, self.linear = self.rows.T, program.risks[0].linear
+        self.centres, self.stiffness = centres, stiffness
+        #: How far the scores may move before a row outside can reach a kink.
+        self.room = np.inf
+        self.move_to(self.rows @ theta - np.array(kinks.at)[:, None])
+
+    def move_to(self, u: Array) -> None:
+        """Set the distances from the kinks."""
+        self.u, self.trial = u, self.centres + self.stiffness * u
+        self.y = self.cut(self.trial)
+
+    def cut(self, trial: Array) -> Array:
+        """Return the nearest slopes that a kink has."""
+        return trial.clip(self.low, self.high)
+
+    def pull(self, y: Array) -> Array:
+        """Return the risk's gradient at these multipliers."""
+        return self.linear + self.columns @ (self.weights * reduce(np.add, y))
+
+    def narrow(self, room: float) -> None:
+        """Drop the rows that have settled farther than `room` from every kink, if they are many."""
+        near = reduce(np.logical_or, (np.abs(self.u) < room) | (self.y != self.centres))
+        if len(kept := near.nonzero()[0]) > 0.6 * len(near):
+            return
+        self.linear, self.all_centres = self.pull(self.y * ~near), self.everywhere(self.centres)
+        self.index, self.rows, self.weights = self.index[kept], self.rows[kept], self.weights[kept]
+        self.columns, self.centres, self.room = self.rows.T, self.centres.take(kept, axis=1), room
+        self.move_to(self.u.take(kept, axis=1))
+
+    def everywhere(self, y: Array) -> Array:
+        """Return the multipliers of all rows, given those of the band."""
+        self.all_centres[:, self.index] = y
+        return self.all_centres
+
+    def movement(self) -> float:
+        """Return the squared length of the multipliers' next step, in the objective's units."""
+        return sum((np.square(self.y - self.centres) @ self.weights).tolist()) / self.stiffness
+
+    def slackness(self) -> float:
+        """Return how far the next multipliers are from complementary."""
+        best = np.where(self.u > 0, self.high, self.low)
+        return sum((((best - self.y) * self.u) @ self.weights).tolist())

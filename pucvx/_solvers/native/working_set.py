@@ -1,0 +1,152 @@
+"""The method of multipliers for a kinked loss under a ridge alone, on the rows near a kink.
+
+It is the method of `newton`, for the commonest program. After a few steps nearly every row has
+found its side of the kinks, so those rows are summed once, and steps run on a band of the others.
+The band is drawn afresh when the scores drift out of it, or when it can be much narrower.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ..._program.normal_equations import rows_system
+from ..._program.program import Point, Program
+from ..._task.arrays import Array, scaled_rows
+from ..method import ITERATION_LIMIT, Candidate, Stop
+from .band import Band
+from .line_search import step_length
+
+#: The method copies the features, if they have at most so many entries (64 MB).
+_MOST_ENTRIES = 2**23
+#: A band with fewer entries than this costs no more than the calls that act on it.
+_FEW_ENTRIES = 2**13
+#: The band is so many times as wide as the last step was long; on a warm start, this wide.
+_MARGIN, _WARM_ROOM = 3.0, 0.5
+#: Stiffnesses. Cold, every row is on a rounded kink, and the first step is a least-squares fit.
+_COLD, _WARM, _LAST = 0.25, 10.0, 1e6
+_GROWTH = 1.8
+
+
+def suits_working_set(program: Program) -> bool:
+    """Tell whether a program is a kinked loss and a ridge, on features that may be copied."""
+    is_plain = program.loss.kinks is not None and not (program.terms or program.joints)
+    return is_plain and program.lam > 0 and program.design.n_entries <= _MOST_ENTRIES
+
+
+def working_set(program: Program, tol: float, max_iter: int, start: Point) -> Iterator[Candidate]:
+    """Yield a minimiser, and then a more accurate one."""
+    run = _Run(program, start)
+    for target in tol / 10, tol / 1000:
+        converged = run.converge(target, max_iter)
+        yield Candidate(run.point(), run.steps, Stop() if converged else ITERATION_LIMIT)
+        if not converged:
+            return
+
+
+class _Run:
+    """The state of the iteration."""
+
+    def __init__(self, program: Program, start: Point) -> None:
+        self.program, self.theta, self.steps = program, start.theta, 0
+        kinks: Any = program.loss.kinks
+        self.is_cold = "loss" not in start.duals
+        if self.is_cold:
+            middle = np.full((len(kinks.at), program.design.n_rows), (kinks.low + kinks.high) / 2)
+            self.band = Band(program, self.theta, middle, _COLD)
+        else:
+            self.band = Band(program, self.theta, kinks.shared_out(start.duals["loss"]), _WARM)
+            self.band.narrow(_WARM_ROOM)
+
+    def point(self) -> Point:
+        """Return the parameters with the new multipliers."""
+        return Point(self.theta, {"loss": self.band.everywhere(self.band.y).sum(axis=0)})
+
+    def converge(self, target: float, max_iter: int) -> bool:
+        """Iterate until the relative residuals are about `target`; False if that fails."""
+        program, decrease, length = self.program, np.inf, 0.0
+        while True:
+            band, of_ridge = self.band, program.ridge * self.theta
+            gradient = of_ridge + band.pull(band.y)
+            residual, active = program.steepness(gradient), band.trial == band.y
+            size = max(program.unit, of_ridge @ self.theta)
+            is_level = residual <= target and gradient @ gradient <= program.lam * target * size
+            flat = is_level or decrease <= (target / 100) ** 2 * size
+            # The inner problem needs no more accuracy than the multipliers' step has.
+            if flat or (abs(length - 1) < 0.5 and decrease < 2.5 * band.movement()):
+                if band.slackness() > target * size:
+                    self._advance()
+                    # Rows that the update pushes off a kink mostly come back: the step holds them.
+                    gradient = of_ridge + band.pull(np.where(active, band.trial, band.y))
+                elif flat:
+                    if not self._widen(np.inf):
+                        return True
+                    decrease, length = np.inf, 0.0
+                    continue
+            if self.steps >= max_iter:
+                return False
+            decrease, length = self._step(self._direction(gradient, active, residual))
+
+    def _advance(self) -> None:
+        band, self.is_cold = self.band, False
+        band.centres, band.stiffness = band.y, min(_GROWTH * band.stiffness, _LAST)
+        band.move_to(band.u)
+
+    def _direction(self, gradient: Array, active: Array, residual: float) -> Array:
+        program, band = self.program, self.band
+        counts = reduce(np.add, active.view(np.int8))
+        kept = counts.nonzero()[0]
+        # While the active rows are changing by the hundred, some of them tell as much as all.
+        is_rough = band.stiffness < 1 and len(gradient) > 100
+        kept = kept[:: (stride := max(is_rough * len(kept) // (2 * len(gradient)), 1))]
+        roots = np.sqrt(stride * band.stiffness * band.weights[kept] * counts[kept])
+        damping = 1e-6 * min(residual, 1.0) * min(2 * band.stiffness, 1.0)
+        diagonal = program.ridge + damping * program.typical_curvature
+        return -rows_system(program, scaled_rows(band.rows, kept, roots), diagonal)(gradient)
+
+    def _step(self, direction: Array) -> tuple[float, float]:
+        """Move along a direction; return about twice the decrease, and the length."""
+        self.steps += 1
+        while True:
+            band, dz = self.band, self.band.rows @ direction
+            slope, length = self._search(direction, dz)
+            if not (reach := length * np.abs(dz).max(initial=0)) > band.room:
+                break
+            if self._widen(_MARGIN * reach):
+                return np.inf, 0.0
+        self.theta, u = self.theta + length * direction, band.u + length * dz
+        band.room -= reach
+        # The loss is rounded off more widely if the scores turn out to be far beyond its kinks.
+        if self.is_cold and (fitting := 10 / (1 + np.abs(u).mean())) < band.stiffness / 2:
+            band.stiffness = fitting
+        band.move_to(u)
+        if band.rows.size > _FEW_ENTRIES and _MARGIN * reach < min(band.room / 3, 0.6):
+            band.narrow(_MARGIN * reach)
+        return (-slope * length, length) if length else (np.inf, 0.0)
+
+    def _search(self, direction: Array, dz: Array) -> tuple[float, float]:
+        """Return the slope along a direction that moves the scores by `dz`, and how far to go."""
+        band, of_ridge = self.band, self.program.ridge * direction
+        weighted, move = band.weights * dz, band.stiffness * dz
+        start = float(of_ridge @ self.theta + band.linear @ direction)
+        bend = float(of_ridge @ direction)
+
+        def slope_at(length: float) -> float:
+            y = band.cut(band.trial + length * move) if length else band.y
+            return start + length * bend + sum((y @ weighted).tolist())
+
+        slope = slope_at(0.0)
+        return slope, step_length(slope_at, slope) if slope < 0 else 0.0
+
+    def _widen(self, room: float) -> bool:
+        """Draw the band from all rows again; tell whether one outside had reached a kink."""
+        old = self.band
+        if len(old.index) == self.program.design.n_rows:
+            return False
+        self.band = Band(self.program, self.theta, old.everywhere(old.centres), old.stiffness)
+        strayed = self.band.y != self.band.centres
+        strayed[:, old.index] = False
+        if room < np.inf:
+            self.band.narrow(room)
+        return bool(strayed.any())
