@@ -131,6 +131,7 @@ class RiskClassifier(PUEstimator):
                 lams,
                 self.constraints,
                 self.solver,
+                names_features=self.constraints is not None or self.feature_groups is not None,
             )
             for params in combinations(
                 **self._tuned(pn_weights(search.sample, scenario.train_prior))

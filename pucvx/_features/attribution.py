@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, to_dense
+from .._task.arrays import Array, Matrix, scaled_columns, to_dense
 from .columnwise import TableMap
 from .forest import ForestMap
 from .maps import (
@@ -54,13 +54,13 @@ def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
         case ChainMap(first, second) if form := linear_form(second, coef):
             return contributions(first, form[0], X)
         case ProjectionMap(_, axes):
-            return _times(X, axes @ coef)
+            return scaled_columns(X, axes @ coef)
         case GaussianMap():
             return _of_bumps(basis, coef, to_dense(X))
         case ForestMap():
             return coef[0] * basis.contributions(X)
     if _sources(basis) is not None:
-        return _by_column(basis, _times(basis.transform(X), coef))
+        return _by_column(basis, scaled_columns(basis.transform(X), coef))
     return _by_walking(basis, coef, to_dense(X))
 
 
@@ -83,10 +83,6 @@ def _by_column(basis: FeatureMap, parts: Matrix) -> Matrix:
         return parts
     entries = np.ones(basis.size), (np.arange(basis.size), basis.sources)
     return parts @ sparse.csr_array(entries, (basis.size, basis.n_columns))
-
-
-def _times(X: Matrix, coef: Array) -> Matrix:
-    return sparse.csr_array(X @ sparse.diags_array(coef)) if sparse.issparse(X) else X * coef
 
 
 def _of_bumps(bumps: GaussianMap, coef: Array, X: Array) -> Array:

@@ -27,7 +27,7 @@ def chosen_centers(basis: Any, data: PUData, rng: np.random.Generator) -> Matrix
     """Return the centres that a basis was given, or else a draw of rows."""
     if basis.centers is None:
         return draw_rows(data, basis.n_centers, rng)
-    _check_center_count(basis.centers.shape[0])
+    check_center_count(basis.centers.shape[0])
     return check_columns("centers", basis.centers, data.n_features, "the basis")
 
 
@@ -39,7 +39,7 @@ def draw_rows(data: PUData, count: int | None, rng: np.random.Generator) -> Matr
     ]
     starts = np.cumsum([0, *map(len, pools)])
     size = starts[-1] if count is None else min(count, starts[-1])
-    _check_center_count(size)
+    check_center_count(size)
     chosen = np.sort(rng.choice(starts[-1], size, replace=False))
     parts = []
     for (X, _), pool, start in zip(samples, pools, starts, strict=False):
@@ -48,7 +48,8 @@ def draw_rows(data: PUData, count: int | None, rng: np.random.Generator) -> Matr
     return stack_rows(parts)
 
 
-def _check_center_count(count: int) -> None:
+def check_center_count(count: int) -> None:
+    """Refuse more centres than a solve can hold."""
     if count > MAX_CENTERS:
         raise InputError(
             f"A kernel basis with {count:,} centres needs matrices of {gigabytes(count**2)} "

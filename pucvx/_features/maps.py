@@ -8,7 +8,15 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, ReadOnlyArrays, map_rows, squared_norms, to_dense
+from .._task.arrays import (
+    Array,
+    Matrix,
+    ReadOnlyArrays,
+    map_rows,
+    scaled_columns,
+    squared_norms,
+    to_dense,
+)
 from .._task.errors import InputError, import_extra
 from .._task.matrices import check_matrix
 
@@ -40,6 +48,22 @@ class LinearMap:
         """Return `X`."""
         _check_width(X, self.size)
         return X
+
+
+@dataclass(frozen=True, eq=False)
+class SelectMap(ReadOnlyArrays):
+    """Some of the input `columns`."""
+
+    columns: Array
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.columns)
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the features of in-memory rows."""
+        return X[:, self.columns]
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +154,7 @@ class ScaleMap(ReadOnlyArrays):
             return (X - self.shift) * self.factor
         if self.shift.any():
             X = X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(self.shift[None]), "csr")
-        return sparse.csr_array(X @ sparse.diags_array(self.factor))
+        return scaled_columns(X.tocsr(), self.factor)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,8 @@ from .._task.errors import InputError
 from .records import RECORDS, SHARED
 
 _NAMES = {record.kind: name for name, record in RECORDS.items()}
+#: The lengths of vectors that may be written in short. The end bounds what a header can claim.
+_LONG = range(2**14, 2**24 + 1)
 
 
 class Encoder:
@@ -65,6 +67,11 @@ class Encoder:
     def _array(self, array: np.ndarray, where: str) -> Any:
         if array.dtype.kind not in "biuf":
             return {"labels": self.encode(array.tolist(), where), "object": array.dtype == object}
+        if array.dtype == float and array.ndim == 1 and len(array) in _LONG:
+            at = np.flatnonzero(array != (fill := np.median(array[:: len(array) // 99][:99])))
+            if 4 * len(at) < len(array):  # as are the coefficients of hashed text
+                parts = {"mostly": fill, "size": len(array), "at": at, "values": array[at]}
+                return {key: self.encode(part, where) for key, part in parts.items()}
         array = array.astype(array.dtype.newbyteorder("<"), copy=False)
         number = self.buffers.setdefault(array.tobytes(), len(self.buffers))
         return {"array": number, "dtype": array.dtype.str, "shape": list(array.shape)}
@@ -88,6 +95,11 @@ def decode(node: Any, read_buffer: Callable[[int], bytes], shared: dict[int, Any
         ):
             # The bytes that are there decide the size, whatever the header claims.
             return np.frombuffer(read_buffer(number), dtype).reshape(shape).copy()
+        case {"mostly": fill, "size": int(size), "at": at, "values": values} if size in _LONG:
+            fill, at, values = decode([fill, at, values], read_buffer, shared)
+            vector = np.full(size, float(fill)) if fill else np.zeros(size)
+            vector[at] = values
+            return vector
         case {"csr": list(parts)}:
             *arrays, shape = decode(parts, read_buffer, shared)
             matrix = sparse.csr_array(tuple(arrays), shape)

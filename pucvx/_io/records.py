@@ -96,6 +96,7 @@ def _scenario(train_estimate: Any, test_estimate: Any, **numbers: float) -> Scen
 _ARRAY, _NUMBER, _NONE = np.ndarray, (int, float), type(None)
 _MAP = (
     maps.LinearMap,
+    maps.SelectMap,
     maps.GaussianMap,
     maps.ScaleMap,
     maps.ProjectionMap,
@@ -187,6 +188,7 @@ RECORDS = {
     ),
     "NoLink": Record(NoLink, {"reason": str}),
     "LinearMap": Record(maps.LinearMap, {"size": int}),
+    "SelectMap": Record(maps.SelectMap, {"columns": _ARRAY}),
     "GaussianMap": Record(
         maps.GaussianMap,
         {"centers": (_ARRAY, sparse.csr_array), "width": _NUMBER, "whitener": (_ARRAY, _NONE)},

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._features.bases import Applied, data_for, fit_basis
-from .._features.maps import ChainMap, FeatureMap, GaussianMap, ScaleMap
+from .._features.maps import ChainMap, FeatureMap, GaussianMap, LinearMap, ScaleMap
 from .._program.design import Design
 from .._program.operators import Entries, Scores
 from .._program.program import Program
@@ -233,7 +233,9 @@ def _featurize(
 ) -> tuple[Applied, Design]:
     has_intercept = check_flag("fit_intercept", fit_intercept)
     data = data_for(basis, data)
-    features = fitted = fit_basis("linear" if isinstance(basis, Applied) else basis, data)
+    features = fitted = (
+        LinearMap(data.n_features) if isinstance(basis, Applied) else fit_basis(basis, data)
+    )
     if not isinstance(basis, Applied):
         basis = Applied(fitted, schema_of(data))
     origin = far_origin(data.unlabeled, fitted) if has_intercept and may_centre else None

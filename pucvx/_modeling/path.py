@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ from .._program.program import Point, Program
 from .._solvers.convex_concave import convex_concave
 from .._solvers.dispatch import choose_method
 from .._solvers.method import Method, NoFeasiblePoint, RayFound, Result
-from .._solvers.native.factorization import ridge_path
+from .._solvers.native.factorization import certified, ridge_path
 from .._solvers.native.solver import Native
 from .._solvers.solve import solve_convex
 from .._task.arrays import read_only
 from .._task.checks import check_positive
 from .._task.errors import InputError, SolveError, warn
 from . import advice
-from .predictor import parts_of
+from .model import Model
+from .predictor import model_of, parts_of
 from .solution import Solution
 from .statement import Statement
 
@@ -50,7 +52,13 @@ class Path:
         #: Whether "auto" chose the native solver for users' terms, which Clarabel takes too.
         self._has_stand_in = is_native and has_terms and solver.lower() == "auto"
         together = is_native and not options
-        self._ready = ridge_path(statement.program, lams, self._tol) if together else {}
+        self._closed_forms = ridge_path(statement.program, lams, self._tol) if together else {}
+
+    def model(self, lam: float) -> Model:
+        """Return the model for `lam`, to be scored. One in closed form gets no certificate."""
+        if lam in self._closed_forms:
+            return self._statement.model(self._closed_forms[lam], lam)
+        return model_of(self.solve(lam))
 
     def solve(self, lam: float, check: bool = True) -> Solution:
         """Return the solution for `lam`."""
@@ -66,6 +74,11 @@ class Path:
         if check and not result.kkt.ok:
             raise SolveError(advice.inaccuracy(method.name, result, lam, self._arguments), solution)
         return solution
+
+    @cached_property
+    def _ready(self) -> dict[float, Result]:
+        points = self._closed_forms
+        return certified(self._statement.program, points, self._tol) if points else {}
 
     def _stand_in(self, lam: float) -> tuple[Method, Result, str] | None:
         """Return Clarabel and its answer, if it can hold the program and is certified."""

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from .._features.centers import MAX_CENTERS
 from .._task.arrays import Array, Matrix, RowVector, stack_rows
+from .._task.losses.surrogate import Surrogate
 from .sample import DaskSample, Sample
 
 
@@ -104,6 +105,12 @@ class Design:
         thinned = np.zeros_like(weights)
         thinned[::stride] = stride * weights[::stride]
         return self.gram(thinned)
+
+    def sweep(self, theta: Array, loss: Surrogate, shares: Array) -> tuple[float, Array, Array]:
+        """Return the samples' mean losses summed by `shares`, with its gradient and Hessian."""
+        pairs, size = zip(shares, self.samples, strict=True), self.size
+        total = _add(share * s.sweep(s.weights, *self.split(theta), loss) for share, s in pairs)
+        return float(total[-1, 0]), total[-2, :size], total[:size, :size]
 
     def squares(self, weights: RowVector) -> Array:
         """Return the diagonal of `gram`, without the rest."""

@@ -1,7 +1,7 @@
 """The weighted feature rows of one sample, and every pass that is made over them."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from .._task.arrays import (
     take_rows,
     to_dense,
 )
+from .._task.losses.surrogate import Surrogate
 
 #: Features with more entries than this (512 MB) are recomputed by blocks in every pass.
 STORED_ENTRIES = 2**26
@@ -65,6 +66,17 @@ class Sample:
             else:
                 total += weights[block] @ np.square(features)
         return np.append(total, weights.sum())
+
+    def sweep(self, weights: RowVector, coef: Array, intercept: Any, loss: Surrogate) -> Array:
+        """Return the weighted loss's Hessian, above a row of its gradient and one of its value."""
+        total = np.zeros((self.n_features + 3, self.n_features + 1))
+        for block, features in self._blocks(small=True):
+            part, z = Sample(features, None), features @ coef + intercept
+            slope, curvature = loss.derivatives(z)
+            total[:-2] += part.gram(weights[block] * curvature)
+            total[-2] += part.adjoint(weights[block] * slope)
+            total[-1] += weights[block] @ loss.value(z)
+        return total
 
     def minimum(self) -> float:
         """Return the smallest entry of Φ."""
@@ -125,11 +137,16 @@ class DaskSample(Sample):
 
     def gram(self, weights: RowVector) -> Array:
         """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
-        return self._sum_over_chunks(Sample.gram, weights)
+        return self._sum_over_chunks(Sample.gram, weights, self.n_features + 1)
 
     def squares(self, weights: RowVector) -> Array:
         """Return the diagonal of `gram`, without the rest."""
         return self._sum_over_chunks(Sample.squares, weights)
+
+    def sweep(self, weights: RowVector, coef: Array, intercept: Any, loss: Surrogate) -> Array:
+        """Return the weighted loss's Hessian, above a row of its gradient and one of its value."""
+        method = partial(Sample.sweep, coef=coef, intercept=intercept, loss=loss)
+        return self._sum_over_chunks(method, weights, self.n_features + 3)
 
     def minimum(self) -> float:
         """Return the smallest entry of Φ."""
@@ -140,7 +157,9 @@ class DaskSample(Sample):
 
         return float(self.rows.map_blocks(least, chunks=(1, 1), meta=np.empty((0, 0))).min())
 
-    def _sum_over_chunks(self, method: Callable[..., Array], vector: RowVector) -> Array:
+    def _sum_over_chunks(
+        self, method: Callable[..., Array], vector: RowVector, *height: int
+    ) -> Array:
         import dask.array as da
 
         basis = self.basis
@@ -148,8 +167,7 @@ class DaskSample(Sample):
         def partial_sum(chunk: Array, values: Array) -> Array:
             return method(Sample(chunk, None, basis), values).reshape(1, -1)
 
-        side = self.n_features + 1
-        shape = (side, side) if method is Sample.gram else (side,)
+        shape = (*height, self.n_features + 1)
         partial_sums = da.blockwise(
             *(partial_sum, "ij", self.rows, "ij", vector.rechunk((self.rows.chunks[0],)), "i"),
             adjust_chunks={"i": 1, "j": int(np.prod(shape))},

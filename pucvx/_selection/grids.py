@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._features.bases import fit_basis
+from .._features.centers import check_center_count
 from .._features.gaussian import GaussianBasis, whitened
 from .._features.kernel import KernelBasis
 from .._features.maps import ChainMap, FeatureMap, GaussianMap
@@ -63,6 +64,9 @@ class Bases:
             raise InputError(
                 "basis is already fitted, which only the builders take. Pass an unfitted one."
             )
+        if isinstance(basis, GaussianBasis | KernelBasis) and basis.centers is None:
+            # The centres are drawn from the tuning rows, whose number would hide the request.
+            check_center_count(min(basis.n_centers or len(search.rows), len(search.rows)))
         check_variety(search.rows, search.scaler, only_warn=True)
         self._scaler: Any = search.scaler
         self._whiten = getattr(basis, "whiten", None)

@@ -8,6 +8,7 @@ from .._measures.area import share_below
 from .._modeling.model import Model, outputs_of
 from .._task.arrays import Array
 from .._task.rows import Rows
+from .folds import evenly
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +36,14 @@ class HeldOut:
         models were fitted on, so that the optimism of fitting cancels.
         """
         rows, aligned = self.rows, np.empty(len(self.rows))
-        final, *of_folds = outputs_of((model, *self.models), rows.X).T
+        some = evenly(rows.take(rows.unlabeled))
+        final, *of_folds = outputs_of((model, *self.models), some.X).T
         for fold, own in zip(rows.folds, of_folds, strict=True):
-            held = rows.fold == fold
-            seen = rows.unlabeled & rows.training(fold)
-            if 2 * seen.sum() <= (rows.unlabeled & held).sum():  # as in the first of a time series
-                seen = rows.unlabeled & held
-            knots, images = _matched(own[seen], final[seen], rows.weights["U"][seen])
-            aligned[held] = _extended(self.outputs[held], knots, images)
+            seen, unseen = some.training(fold), some.fold == fold
+            if 2 * seen.sum() <= unseen.sum():  # as in the first of a time series
+                seen = unseen
+            knots, images = _matched(own[seen], final[seen], some.weights["U"][seen])
+            aligned[rows.fold == fold] = _extended(self.outputs[rows.fold == fold], knots, images)
         return HeldOut(
             replace(rows.with_features(None), groups=None, trains=None), self.models, aligned
         )

@@ -42,11 +42,15 @@ _LEAST_WEIGHT = 0.1
 #: So many of a round's best trials are averaged to guide the next.
 _GUIDES = 4
 _ADDITIVE_FEATURES = 700
+#: So many marked rows, and so many others, settle a kernel's few hundred coefficients.
+_FINAL_ROWS = 100_000
 
 
 def fit(search: Search, scenario: Scenario) -> Outcome:
     """Fit the members, and blend them for `scenario`. The trials are those of the kernels."""
     prior, judge = scenario.train_prior, partial(log_likelihood, scenario.train_prior)
+    if not is_wide_and_sparse(search.rows.X):  # text has coefficients enough for any number
+        search = search.within(_FINAL_ROWS)
     trials, members = _members(search, prior)
     posterior = special.expit(members[0].scores)
     rows, build = _reweighted(search.validation.scored, prior, posterior, _params(trials))
@@ -95,9 +99,14 @@ def _members(search: Search, prior: float) -> tuple[list[Trial], list[Member]]:
     posterior = _held_out_mean(search, search.rows, _best(trials), Model.training_posterior)
     rows, build = _reweighted(search.rows, prior, posterior, _params(trials))
 
+    def lam_for(best: Trial, fitted_on: Rows) -> float:
+        # A ridge stands for a prior belief, which counts for less against more marks.
+        return best.lam * float(search.sample.marked.sum() / fitted_on.marked.sum())
+
     def member(best: Trial, fitted_on: Rows, trust: float) -> Member:
         setting = replace(best.setting, build=build)
-        solution = replace(search, rows=fitted_on).solve(setting, best.lam)
+        solution = replace(search, rows=fitted_on).solve(setting, lam_for(best, fitted_on))
+        best = replace(best, lam=lam_for(best, search.validation))
         if (trial := search.refolded(best, setting, rows)).failure is not None:
             raise trial.failure
         return Member.of(model_of(solution), trial.held_out, trust)

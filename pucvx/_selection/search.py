@@ -11,13 +11,12 @@ from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._features.bases import Applied
-from .._features.maps import FeatureMap, LinearMap
+from .._features.maps import ChainMap, FeatureMap, LinearMap, SelectMap
 from .._features.scaling import check_scale, fit_scaler
 from .._modeling.path import Path
-from .._modeling.predictor import model_of
 from .._modeling.problem import Problem, statement_of
 from .._modeling.solution import Solution
-from .._task.arrays import column_moments
+from .._task.arrays import column_moments, few_used_columns
 from .._task.checks import check_random_state
 from .._task.data import as_data
 from .._task.errors import InfeasibleError, InputError, SolveError, UnboundedError
@@ -43,7 +42,7 @@ class Setting:
 
     `build` takes the data and the keyword `basis`. With `lams=None`, the grid is scaled to
     the data. If `basis` has seen the labels, `fold_bases` holds one for each fold that has not
-    seen that fold's.
+    seen that fold's. With `names_features`, groups or constraints refer to them by position.
     """
 
     params: dict[str, Any]
@@ -53,6 +52,7 @@ class Setting:
     constraints: Callable[[Problem], Any] | None = None
     solver: Any = "auto"
     fold_bases: Mapping[int, FeatureMap] = field(default_factory=dict)
+    names_features: bool = False
 
     def path(
         self, problem: Problem, lams: Sequence[float], tol: float, arguments: Collection[str]
@@ -114,6 +114,12 @@ class Search:
         if not isinstance(scaler, LinearMap):  # then scaling is no remedy
             arguments = set(arguments) - {"scale"}
         return cls(rows, sample, thin, scale, scaler, rng, arguments, n_jobs, bool(verbose))
+
+    def within(self, most: int) -> "Search":
+        """Return the search on at `most` so many rows of each kind, which stand for all."""
+        if (rows := thinned(self.rows, most, self.rng)(self.rows)) is self.rows:
+            return self
+        return replace(self, rows=rows, thin=thinned(rows, _VALIDATION_ROWS, self.rng))
 
     @cached_property
     def validation(self) -> Rows:
@@ -206,7 +212,7 @@ def _walk_path(
     trials: list[Trial] = []
     for lam in lams or ():
         try:
-            models = tuple(model_of(path.solve(lam)) for path in paths)
+            models = tuple(path.model(lam) for path in paths)
         except InfeasibleError:
             raise
         except SolveError as error:
@@ -227,8 +233,12 @@ def _folds(setting: Setting, rows: Rows) -> Iterator[tuple[int, Applied, Rows]]:
     last, features = None, rows
     for fold in rows.folds:
         if (basis := setting.fold_bases.get(fold, setting.basis)) is not last:
-            last, features = basis, rows.with_features(basis.transform(rows.X))
-        yield fold, Applied(basis, rows.schema), features
+            last, applied, X = basis, basis, basis.transform(rows.X)
+            # Empty columns get no weight, and every trial would hold their zeros.
+            if not setting.names_features and (used := few_used_columns([X])) is not None:
+                applied, X = ChainMap(basis, SelectMap(used)), X[:, used]
+            features = rows.with_features(X)
+        yield fold, Applied(applied, rows.schema), features
 
 
 def _lams(setting: Setting, features: Rows) -> list[float]:

@@ -13,7 +13,8 @@ from .._task.rows import Rows
 from .blend import Member
 from .search import Search
 
-_TREES = 240
+#: On more rows than the second number, each tree is steadier and dearer, and fewer are grown.
+_TREES, _FULL_FOREST = 240, 30_000
 #: A column with more levels, or days, than this is also given to the trees as their marked rates.
 FEW_LEVELS = 8
 #: A level's rate is drawn toward the overall one, as by rows that hold so many marks.
@@ -25,10 +26,11 @@ def forest_member(search: Search, encoding: TableMap, prior: float) -> Member:
     rows = search.validation
     features, link = encoding.transform(rows.X), _link(rows, prior)
     masks = [rows.training(fold) for fold in rows.folds]
-    count = max(_TREES // max(len(masks), 4), 10)
+    trees = min(_TREES, _TREES * _FULL_FOREST // len(rows))
+    count = max(trees // max(len(masks), 4), 10)
     counts = [count] * len(masks)
     if rows.trains is not None:  # some rows, such as the latest, are in no fold's forest
-        masks, counts = [*masks, np.ones(len(rows), dtype=bool)], [*counts, _TREES // 2]
+        masks, counts = [*masks, np.ones(len(rows), dtype=bool)], [*counts, trees // 2]
     jobs = (
         delayed(_forest)(rows.take(mask), features[mask], encoding, link, count, rng)
         for mask, count, rng in zip(masks, counts, search.rng.spawn(len(masks)), strict=True)

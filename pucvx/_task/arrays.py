@@ -81,6 +81,25 @@ def scaled_rows(X: Matrix, index: Array, factors: Array) -> Matrix:
     return X.take(index, axis=0) * factors[:, None]
 
 
+def scaled_columns(X: Matrix, factors: Array) -> Matrix:
+    """Return a dense or CSR matrix with each column times its factor."""
+    if not sparse.issparse(X):
+        return X * factors
+    parts = X.data * factors[X.indices], X.indices.copy(), X.indptr.copy()
+    (scaled := sparse.csr_array(parts, X.shape)).eliminate_zeros()
+    return scaled
+
+
+def few_used_columns(parts: Sequence[Matrix]) -> Array | None:
+    """Return the columns in use, if CSR matrices leave most of theirs empty, as hashing does."""
+    if not all(map(sparse.issparse, parts)):
+        return None
+    used = np.zeros(parts[0].shape[1], dtype=bool)
+    for part in parts:
+        used[part.indices] = True
+    return np.flatnonzero(used) if 0 < 2 * np.count_nonzero(used) < len(used) else None
+
+
 def squared_norms(X: Matrix) -> Array:
     """Return the squared length of each row."""
     return X.power(2).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)

@@ -27,8 +27,8 @@ def factorization(program: Program) -> Candidate:
     return Candidate(Point(theta - solve(hessian @ theta + program.ridge * theta + linear)), 1)
 
 
-def ridge_path(program: Program, lams: Iterable[float], tol: float) -> dict[float, Result]:
-    """Solve for many `lams` with one eigendecomposition, and return those that are certified."""
+def ridge_path(program: Program, lams: Iterable[float], tol: float) -> dict[float, Point]:
+    """Solve for many `lams` with one eigendecomposition; leave out those that rounding spoils."""
     design, grid = program.design, np.array([lam for lam in lams if lam > 0])
     fits = design.in_memory and design.n_rows * len(grid) <= _PATH_ENTRIES
     if len(grid) < 5 or not fits or not suits_factorization(program) or program.has_concave_term:
@@ -41,10 +41,17 @@ def ridge_path(program: Program, lams: Iterable[float], tol: float) -> dict[floa
     projected = vectors.T @ (mean.T @ linear[n:] - linear[:n])
     coefs = vectors @ (projected[:, None] / (np.maximum(values, 0)[:, None] + grid))
     thetas = np.vstack([coefs, -(linear[n:] / hessian.diagonal()[n:])[:, None] - mean @ coefs])
-    points = [Point(theta) for theta in thetas.T.copy()]
-    checks = certify_together([program.at(lam) for lam in grid.tolist()], points, tol)
+    residuals = hessian @ thetas + np.outer(design.penalised, grid) * thetas + linear[:, None]
+    scales = np.sqrt(hessian.diagonal()[:, None] + np.outer(design.penalised, grid))
+    is_sound = (np.abs(residuals) <= tol / 100 * np.sqrt(program.unit) * scales).all(axis=0)
+    return dict(zip(grid[is_sound].tolist(), map(Point, thetas.T[is_sound]), strict=True))
+
+
+def certified(program: Program, points: dict[float, Point], tol: float) -> dict[float, Result]:
+    """Return those of a ridge path's points that the certificate accepts."""
+    checks = certify_together(list(map(program.at, points)), list(points.values()), tol)
     return {
         lam: Result(Candidate(point, 1), *check)
-        for lam, point, check in zip(grid.tolist(), points, checks, strict=True)
+        for (lam, point), check in zip(points.items(), checks, strict=True)
         if check[1].ok
     }

@@ -14,14 +14,18 @@ from ..._task.errors import InputError
 from ..method import Candidate, Stop
 from .factorization import factorization, suits_factorization
 from .interior_point import interior_point, suits_interior_point
+from .narrowing import Narrowed
 from .newton import newton
 from .quasi_newton import QuasiNewton
+from .sweeps import suits_sweeps, sweeps
 from .working_set import suits_working_set, working_set
 
 OPTIONS = {"max_iter"}
 _MAX_ITER = 1000
 #: By this many Newton steps, the interior-point method would have been the cheaper way.
 _NEWTON_SHARE = 100
+#: Plain Newton steps that have not converged in so many passes need the line search.
+_SWEEPS = 30
 #: Interior-point iterations: as the first method, and as the last resort.
 _PATH_SHARE, _PATH_LIMIT = 40, 200
 #: With so few parameters, one of them costs only a few Newton steps.
@@ -57,14 +61,20 @@ class Native:
         if unknown := sorted(set(options) - OPTIONS):
             raise InputError(f"options has {unknown}; the native solver takes only 'max_iter'.")
         max_iter = check_count("options['max_iter']", options.get("max_iter", _MAX_ITER), least=0)
+        if (narrow := Narrowed.of(program)) is not None:
+            for last in self.candidates(narrow.program, tol, options, start and narrow.cut(start)):
+                yield replace(last, point=narrow.filled(last.point))
+            return
         if suits_factorization(program):
             yield (last := factorization(program))
             start = last.point
         spent = 0
-        plan = self._plan(program, start, max_iter)
+        origin = start or Point(np.zeros(program.design.size))
+        plan = self._plan(program, start, origin, max_iter)
         if suits_working_set(program):
-            origin = start or Point(np.zeros(program.design.size))
-            plan = [(partial(working_set, start=origin), _NEWTON_SHARE), *plan]
+            plan.insert(0, (partial(working_set, start=origin), _NEWTON_SHARE))
+        elif suits_sweeps(program):
+            plan.insert(0, (partial(sweeps, start=origin), _SWEEPS))
         for method, share in plan:
             for last in method(program, tol, min(max_iter - spent, share)):
                 # A method that has used up only its share would gain nothing from a higher limit.
@@ -75,10 +85,9 @@ class Native:
                 return
 
     def _plan(
-        self, program: Program, start: Point | None, max_iter: int
+        self, program: Program, start: Point | None, origin: Point, max_iter: int
     ) -> list[tuple[_Method, int]]:
-        """Return the methods to run in turn, each with the most iterations that it is worth."""
-        origin = start or Point(np.zeros(program.design.size))
+        """Return the general methods to run in turn, each with the iterations that it is worth."""
         by_newton = partial(newton, start=origin, memory=self._memory)
         if not suits_interior_point(program):
             return [(by_newton, max_iter)]

@@ -103,6 +103,8 @@ class _Run:
         roots = np.sqrt(stride * band.stiffness * band.weights[kept] * counts[kept])
         damping = 1e-6 * min(residual, 1.0) * min(2 * band.stiffness, 1.0)
         diagonal = program.ridge + damping * program.typical_curvature
+        # Where the risk is flat, so slight a damping would turn rounding error into a step.
+        gradient = gradient * (np.abs(gradient) > 1e-14 * program.unit * program.column_scale)
         return -rows_system(program, scaled_rows(band.rows, kept, roots), diagonal)(gradient)
 
     def _step(self, direction: Array) -> tuple[float, float]:

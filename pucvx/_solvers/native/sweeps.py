@@ -1,0 +1,44 @@
+"""Newton's method with one pass a step, for features that are read or computed afresh each time.
+
+A line search and separate products would each need a pass of their own. Here the objective, its
+gradient and its Hessian come together, and a step is taken on trust, and shortened if it fails.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._program.factoring import cholesky
+from ..._program.program import Point, Program
+from ..._task.arrays import Array
+from ..method import ITERATION_LIMIT, Candidate
+
+
+def suits_sweeps(program: Program) -> bool:
+    """Tell whether a program is a curved loss and a ridge, on features that are not stored."""
+    is_plain = program.is_curved and program.lam > 0 and not (program.terms or program.joints)
+    return is_plain and program.design.n_entries == np.inf and not program.design.wide
+
+
+def sweeps(program: Program, tol: float, max_iter: int, start: Point) -> Iterator[Candidate]:
+    """Yield the end of each step that promises so little that it should be the last."""
+    theta, step, level, slope = start.theta, 0 * start.theta, np.inf, 0.0
+    for count in range(1, max_iter + 1):
+        value, gradient, hessian = _sweep(program, theta + step)
+        if not value <= level + 1e-4 * slope + 1e-12 * program.unit:
+            share = max(0.1, slope / (slope - (value - level)) / 2)  # the parabola's lowest point
+            step, slope = share * step, share * slope
+            continue
+        theta, level = theta + step, value
+        step = -cholesky(hessian, program.ridge, program.typical_curvature)(gradient)
+        if -(slope := gradient @ step) <= tol * program.unit:
+            yield Candidate(Point(theta + step), count)
+            if -slope <= (tol / 100) ** 2 * program.unit:
+                return
+    yield Candidate(Point(theta), max_iter, ITERATION_LIMIT)
+
+
+def _sweep(program: Program, theta: Array) -> tuple[float, Array, Array]:
+    (risk,), of_ridge = program.risks, program.ridge * theta
+    value, gradient, hessian = program.design.sweep(theta, program.loss, risk.shares)
+    return value + (risk.linear + of_ridge / 2) @ theta, gradient + risk.linear + of_ridge, hessian
