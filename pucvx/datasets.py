@@ -5,7 +5,6 @@ import io
 import lzma
 import os
 import urllib.request
-import uuid
 from http.client import HTTPException
 from itertools import islice
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.datasets import fetch_openml, load_svmlight_file
 
+from ._io.files import replacing
 from ._task.arrays import Array, Matrix
 from ._task.checks import check_choice, check_count, check_random_state, check_share
 from ._task.data import PUData
@@ -169,9 +169,8 @@ def _download(name: str, path: Path) -> None:
             f"labels with numpy.savez({str(path)!r}, X=X, y=y)."
         ) from error
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.npz")
-    np.savez_compressed(draft, X=X, y=y)
-    os.replace(draft, path)
+    with replacing(path) as file:
+        np.savez_compressed(file, X=X, y=y)
 
 
 def _from_openml(data_id: int, home: Path) -> tuple[Array, Array]:

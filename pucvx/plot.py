@@ -19,7 +19,7 @@ from ._task.checks import check_choice
 from ._task.data import refuse_dask
 from ._task.errors import InputError, import_extra
 from ._task.estimate import Z_95
-from ._task.labels import label_values, positive_label_of
+from ._task.labels import label_values, positive_label_of, scores_toward
 from ._task.rows import Rows
 from ._task.scenario import Scenario, has_shift
 from ._task.tables.schema import read_table
@@ -229,11 +229,8 @@ def _scores(classifier: Any, X: Any) -> Array:
     if model := _model(classifier):
         return model.decision(model.output(model.inputs.read(X)))
     positive = _pos_label(classifier)
-    sign = 1 if getattr(classifier, "classes_", [positive])[-1] == positive else -1
-    if hasattr(classifier, "decision_function"):
-        return sign * np.asarray(classifier.decision_function(X))
-    if hasattr(classifier, "predict_proba"):
-        return sign * (np.asarray(classifier.predict_proba(X))[:, 1] - 0.5)
+    if hasattr(classifier, "decision_function") or hasattr(classifier, "predict_proba"):
+        return scores_toward(positive, classifier, X)
     if not callable(predict := getattr(classifier, "predict", classifier)):
         raise InputError(f"The model must predict or be a function; got {classifier!r:.60}.")
     found = np.asarray(predict(X))

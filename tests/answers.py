@@ -5,6 +5,7 @@ from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import pucvx
 
@@ -16,6 +17,47 @@ def answers(model):
     X = pd.DataFrame(ROWS, columns=list("abc")) if hasattr(model, "feature_names_in_") else ROWS
     with warnings.catch_warnings(action="ignore", category=pucvx.PucvxWarning):
         return plain(of_estimator(model, X) if hasattr(model, "fit") else of_predictor(model, X))
+
+
+def table(n_rows):
+    """Return rows of every kind of column, by arithmetic that no library's generator can change."""
+    i = np.arange(n_rows)
+    columns = {
+        "amount": np.where(i % 11 == 0, np.nan, np.sin(i) + 2 * (i % 3 == 0)),
+        "price": [f"${k * 37 % 100}.50" for k in i],
+        "shop": [f"shop {k * k % 23}" for k in i],
+        "day": (pd.Timestamp("2024-01-01") + pd.to_timedelta(i * 7 % 90, "D")).strftime("%d.%m.%Y"),
+    }
+    return pd.DataFrame(columns)
+
+
+def hashed(n_rows):
+    i = np.arange(n_rows)
+    words = np.column_stack([i % 3, 100 + i * i % 17, 9000 + i % 5]).ravel()
+    return sparse.csr_array(
+        (np.ones(3 * n_rows), words, 3 * np.arange(n_rows + 1)), (n_rows, 2**15)
+    )
+
+
+def later_answers(model):
+    """Return what a file of version 2 or later offers."""
+    with warnings.catch_warnings(action="ignore", category=pucvx.PucvxWarning):
+        if isinstance(model, pucvx.Audit):
+            return plain([model.rows, interval(model.estimate(model.rows % 3 == 0))])
+        if not hasattr(model, "fit"):
+            return plain([of_predictor(model, ROWS), model.scenario_weights])
+        X = {3: ROWS, 4: table(12), 2**15: hashed(12)}[model.n_features_in_]
+        report, review = model.report(), model.review(X, None, 3)
+        estimates = report.train_prior, report.recall, report.auc, review.expected_hits
+        found = {"estimates": [*map(interval, (*estimates, model.estimate_test_prior(X)))]}
+        found |= {"scores": model.decision_function(X), "drift": model.check_drift(X).p_value}
+        found |= {"moved": model.retarget(alert_rate=0.2).decision_function(X)}
+        found |= {"parts": model.explain(X).sum(axis=1), "top": model.feature_importances_.max()}
+        return plain(found)
+
+
+def interval(estimate):
+    return [estimate.value, *estimate.interval]
 
 
 def of_predictor(model, X):

@@ -22,7 +22,7 @@ from pucvx._estimators.base import fit_of
 from pucvx._io.records import RECORDS
 from pucvx._modeling.predictor import model_of, predictor_of
 
-from .answers import answers, leaves
+from .answers import answers, later_answers, leaves
 from .reference import DOWN, blobs, labeled
 
 DATA, VERSION_1 = blobs(), Path(__file__).parent / "version1"
@@ -83,6 +83,17 @@ def test_version_1_files_still_open(name):
     model, X = load(VERSION_1 / f"{name}.pucvx"), pd.DataFrame(expected["X"], columns=list("abc"))
     scores = model.decision_function(X if hasattr(model, "feature_names_in_") else X.to_numpy())
     np.testing.assert_allclose(scores, expected[name], atol=1e-8)
+
+
+VERSION_2 = VERSION_1.with_name("version2")
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in VERSION_2.glob("*.pucvx")))
+def test_version_2_files_offer_all_that_they_did(name):
+    """The files and their answers were written by release 0.2.0. Never regenerate them."""
+    expected = json.loads((VERSION_2 / "answers.json").read_text())[name]
+    found = later_answers(load(VERSION_2 / f"{name}.pucvx"))
+    assert leaves(found) == pytest.approx(leaves(expected), abs=1e-7, nan_ok=True)
 
 
 RELEASED = json.loads((VERSION_1 / "answers.json").read_text())

@@ -7,11 +7,14 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from scipy import sparse
+from scipy import sparse, special
 
 import pucvx
 from pucvx import GaussianBasis, InputError, PUData, ratio_problem, risk_problem
 from pucvx._program import sample
+from pucvx._selection import recipe, search
+from pucvx._solvers.native.band import Band
+from pucvx._solvers.native.solver import Native
 
 from .reference import DOWN, LOSSES, UP, blobs, linear_model, minimum
 
@@ -52,6 +55,74 @@ def test_features_computed_by_blocks(monkeypatch, loss):
     assert risk_problem(data, DOWN, loss=loss, basis=basis).solve().objective == pytest.approx(
         stored.objective
     )
+
+
+@pytest.mark.parametrize("lam", [1e-2, 1e-3])
+@pytest.mark.parametrize("scenario", [DOWN, UP], ids=["down", "up"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_working_set_needs_no_other_method(monkeypatch, form, scenario, lam):
+    data, sizes = blobs(300, 1200, 40), []
+    narrow = Band.narrow
+    monkeypatch.setattr(Native, "_plan", lambda *_: [])
+    monkeypatch.setattr(Band, "narrow", lambda b, r: (narrow(b, r), sizes.append(len(b.index))))
+    problem = risk_problem(PUData(form(data.positive), form(data.unlabeled)), scenario)
+    solution = problem.solve_path([3 * lam, 2 * lam, lam])[-1]
+    best = minimum(linear_model(data, scenario, "double_hinge", lam)[2])
+    assert solution.objective == pytest.approx(best, rel=1e-6)
+    assert min(sizes) < 300
+
+
+def test_streamed_rows_are_read_once_a_step(data):
+    reads = []
+
+    def read(chunk):
+        reads.append(len(chunk))
+        return chunk
+
+    rows = da.from_array(data.unlabeled, (50, -1)).map_blocks(read, meta=np.empty((0, 0)))
+    solution = risk_problem(PUData(data.positive, rows), DOWN, loss="logistic", lam=0.01).solve()
+    best = minimum(linear_model(data, DOWN, "logistic", 0.01)[2])
+    assert solution.objective == pytest.approx(best, rel=1e-6)
+    assert solution.iterations > 3
+    assert sum(reads) / len(data.unlabeled) < solution.iterations + 5
+
+
+@pytest.mark.parametrize("kind", [pucvx.PUClassifier, pucvx.RiskClassifier])
+def test_empty_columns_change_nothing_and_take_no_room(tmp_path, kind):
+    rng, positive = np.random.default_rng(0), np.arange(300) < 150
+    used = sparse.csr_array(1.0 * (rng.random((300, 400)) < 0.02))
+    used = sparse.hstack([used, sparse.csr_array(1.0 * positive[:, None])], format="csr")
+    places = np.sort(rng.choice(2**18, 401, replace=False))
+    hashed = sparse.csr_array((used.data, places[used.indices], used.indptr), (300, 2**18))
+    narrow, wide = (kind(0.4, cv=3).fit(X, np.arange(300) < 50) for X in (used, hashed))
+    pucvx.save(wide, tmp_path / "model")
+    loaded = pucvx.load(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 2**18
+    np.testing.assert_allclose(loaded.coef_[:, places], narrow.coef_, atol=1e-3)
+    assert np.count_nonzero(loaded.coef_) <= 401
+    drift = loaded.check_drift(hashed[100:]), narrow.check_drift(used[100:])  # by the folds' models
+    assert drift[0].p_value == pytest.approx(drift[1].p_value, abs=0.02)
+
+
+def test_a_fit_on_a_part_of_the_rows_speaks_for_all(monkeypatch):
+    """Thinning takes marked and other rows at different rates, which the weights must undo."""
+    monkeypatch.setattr(search, "_TUNING_ROWS", 300)
+    monkeypatch.setattr(search, "_VALIDATION_ROWS", 800)
+    monkeypatch.setattr(recipe, "_FINAL_ROWS", 1500)
+    rng = np.random.default_rng(0)
+    positive = rng.random(20_000) < 0.3
+    X, marked = rng.normal(2.0 * positive)[:, None], positive & (rng.random(20_000) < 0.3)
+    model = pucvx.PUClassifier(0.3, sampling="single_sample").fit(X, marked)
+    truth = special.expit(2 * X[:, 0] - 2 + special.logit(0.3))
+    assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.04
+    assert model.report().alert_rate.value == pytest.approx(model.predict(X).mean(), abs=0.03)
+
+
+@pytest.mark.parametrize("kind", [pucvx.RiskClassifier, pucvx.RatioClassifier])
+def test_estimators_refuse_too_many_centres(kind):
+    X = np.random.default_rng(0).normal(size=(30_000, 2))
+    with pytest.raises(InputError, match=r"20,000 centres.*GB.*n_centers"):
+        kind(0.5, basis=GaussianBasis(n_centers=20_000)).fit(X, np.arange(30_000) < 500)
 
 
 def test_what_cannot_fit_is_refused_at_once():

@@ -9,6 +9,9 @@ import numpy as np
 
 from pucvx import datasets
 
+#: How a speed benchmark's two figures are compared.
+FASTER, TIME, MEMORY = "as fast", "the time", "the memory"
+
 
 def parser(description):
     result = argparse.ArgumentParser(description=description)

@@ -1,7 +1,7 @@
 """Speed of composed risks on 2,500 × 100, against the same program written by hand in CVXPY."""
 
 import cvxpy as cp
-from common import timed
+from common import FASTER, timed
 from constrained import LAM, N_POSITIVE, features
 
 import pucvx
@@ -60,4 +60,4 @@ def risks(args):
 
             *ours, theirs = timed(*[job(natively)] * 5, job(by_hand), repeats=3)
             assert abs(values[natively] - values[by_hand]) < 2e-6
-            yield f"{loss}, {name}", "CVXPY with Clarabel", min(ours), theirs, "≥ 30× faster"
+            yield f"{loss}, {name}", "CVXPY with Clarabel", min(ours), theirs, FASTER

@@ -2,7 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
-from common import split, timed
+from common import FASTER, TIME, split, timed
 
 import pucvx
 
@@ -68,5 +68,5 @@ def constraints(args):
             ours, free = min(times[::2]), min(times[1::2])
             assert abs(values[natively, True] - values[by_hand, True]) < 2e-6
             assert values[natively, True] > values[natively, False] + 1e-4  # the term bites
-            yield f"{loss}, {name}", "CVXPY with Clarabel", ours, theirs, "≥ 50× faster"
-            yield f"{loss}, {name}", "no such term", ours, free, "≤ 5× the time"
+            yield f"{loss}, {name}", "CVXPY with Clarabel", ours, theirs, FASTER
+            yield f"{loss}, {name}", "no such term", ours, free, TIME

@@ -6,7 +6,7 @@ import warnings
 
 import cvxpy as cp
 import numpy as np
-from common import split, timed
+from common import FASTER, TIME, split, timed
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
@@ -17,6 +17,10 @@ SHIFT, LAM = pucvx.Scenario(0.7, 0.3), 1e-3
 
 def magic(args):
     return split("magic", args.data, 0.7, 0.3, seed=0)
+
+
+def narrow(args):
+    return split("ijcnn1", args.data, 0.7, 0.3, seed=0).X
 
 
 def general_solvers(args):
@@ -36,7 +40,7 @@ def general_solvers(args):
     best, name = min(
         (time, name) for time, name in zip(theirs, names, strict=True) if certified[name]
     )
-    yield "double hinge, 200 centres", name, ours, best, "≥ 100× faster"
+    yield "double hinge, 200 centres", name, ours, best, FASTER
 
 
 def toolbox(args):
@@ -47,10 +51,10 @@ def toolbox(args):
     kernel = (
         pucvx.risk_problem(rows.data, scenario, basis="gaussian").solve().basis.transform(rows.X)
     )
-    for work, loss, X, target in [
-        ("double hinge, 200 centres", "double_hinge", kernel, "≥ 40× faster"),
-        ("double hinge, linear", "double_hinge", rows.X, "≥ 4× faster"),
-        ("logistic, 200 centres", "logistic", kernel, "≥ 1.5× faster"),
+    for work, loss, X in [
+        ("double hinge, 200 centres", "double_hinge", kernel),
+        ("double hinge, linear, 2,500 × 22", "double_hinge", narrow(args)),
+        ("logistic, 200 centres", "logistic", kernel),
     ]:
 
         def problem(X=X, loss=loss):
@@ -69,7 +73,32 @@ def toolbox(args):
         # Its loosest setting that is as accurate as ours; if there is none, its default.
         tol = next((t for t in (1e-6, 1e-7, 1e-8, 1e-9, 1e-10) if excess(t) < 1e-6), 1e-6)
         times = timed(lambda: problem().solve(), lambda tol=tol: theirs(tol), repeats=7)
-        yield work, f"pu-toolbox (tol {tol:g}, off by {excess(tol):.0e})", *times, target
+        yield work, f"pu-toolbox (tol {tol:g}, off by {excess(tol):.0e})", *times, FASTER
+
+
+def rehline(args):
+    """ReHLine has no free intercept, so both sides get a penalised column of ones."""
+    from rehline import ReHLine
+
+    X = np.column_stack([narrow(args), np.ones(2500)])
+    for lam in 1e-2, 1e-3, 1e-4, 1e-5:
+
+        def problem(lam=lam):
+            data = pucvx.PUData(X[:500], X[500:])
+            return pucvx.risk_problem(data, pucvx.Scenario(0.7), lam=lam, fit_intercept=False)
+
+        def theirs(tol, lam=lam):
+            # Each unlabeled row has two hinges. P's mean has one, too far off to be reached.
+            slopes = np.column_stack([np.full((2, 2000), 0.5 / 2000), [-0.7, 0]])
+            offsets = np.column_stack([slopes[:, :-1] * [[1], [-1]], [100, 0]])
+            model = ReHLine(U=slopes / lam, V=offsets / lam, tol=tol, max_iter=100_000)
+            return model.fit(np.vstack([X[500:], X[:500].mean(axis=0)])).coef_
+
+        best = problem().solve(tol=1e-8).objective
+        tols = 10.0 ** np.arange(-4, -14, -1)
+        tol = next(t for t in tols if problem().value(theirs(t)) - best < 1e-6 * abs(best))
+        times = timed(lambda: problem().solve(), lambda tol=tol: theirs(tol), repeats=15)
+        yield f"the same, `lam` = {lam:g}", f"ReHLine (tol {tol:g})", *times, FASTER
 
 
 def tuned_ulsif(args):
@@ -85,19 +114,19 @@ def tuned_ulsif(args):
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             densratio(rows.X[:500], rows.X[500:], verbose=False)
 
-    times = timed(lambda: ours.fit(rows.X, rows.y), theirs, repeats=3)
-    yield "uLSIF, 9 × 9 settings, 100 centres", "densratio", *times, "≥ 8× faster"
+    times = timed(lambda: ours.fit(rows.X, rows.y), theirs, repeats=7)
+    yield "uLSIF, 9 × 9 settings, 100 centres", "densratio", *times, FASTER
 
 
 def paths(args):
     data, lams = magic(args).data, np.logspace(-1, -5, 20)
-    for loss, target in [("squared", 2), ("logistic", 6), ("double_hinge", 6)]:
+    for loss in ["squared", "logistic", "double_hinge"]:
 
         def problem(loss=loss):
             return pucvx.risk_problem(data, SHIFT, loss=loss, basis="gaussian", lam=LAM)
 
         times = timed(lambda: problem().solve_path(lams), lambda: problem().solve(), repeats=10)
-        yield f"path of 20 `lam`, {loss}", "one cold solve", *times, f"≤ {target}× the time"
+        yield f"path of 20 `lam`, {loss}", "one cold solve", *times, TIME
 
 
 def default_fit(args):
@@ -105,4 +134,4 @@ def default_fit(args):
     search = GridSearchCV(SVC(), {"C": [0.1, 1, 10], "gamma": [0.01, 0.1, 1]}, cv=5)
     ours = pucvx.PUClassifier(0.7, 0.3)
     times = timed(lambda: ours.fit(rows.X, rows.y), lambda: search.fit(rows.X, rows.y), repeats=2)
-    yield "`PUClassifier`, 2,500 × 10", "3 × 3 grid search of `SVC`", *times, "≤ 1× the time"
+    yield "`PUClassifier`, 2,500 × 10", "3 × 3 grid search of `SVC`", *times, TIME

@@ -1,13 +1,15 @@
 """Speed and memory on a million dense rows, on sparse text, and on a Dask cluster."""
 
-import time
+import tempfile
 import tracemalloc
 import warnings
+from pathlib import Path
 
 import numpy as np
-from common import timed
+from common import MEMORY, TIME, timed
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
@@ -41,23 +43,42 @@ def solver_of(X, n_positive, scenario=SHIFT, **settings):
 def dense(args):
     large, small = dense_rows(1_000_000, 100), dense_rows(100_000, 100)
     X = large[0]
-    for loss, target in [("squared", 2.5), ("logistic", 15), ("double_hinge", 50)]:
+    for loss in ["squared", "logistic", "double_hinge"]:
         jobs = solver_of(*large, loss=loss), solver_of(*small, loss=loss)
         ours, tenth, product = timed(*jobs, lambda: X.T @ X, repeats=2)
         peak, tenth_peak = peak_bytes(jobs[0]) + X.nbytes, peak_bytes(jobs[1]) + small[0].nbytes
         work = f"1,000,000 × 100, {loss}"
-        yield work, "one `X.T @ X`", ours, product, f"≤ {target}× the time"
-        yield work, "a tenth of the rows", ours, tenth, "≤ 13× the time"
-        yield work, "the data", peak / 1e9, X.nbytes / 1e9, "≤ 1.5× the memory"
-        yield work, "a tenth of the rows", peak / 1e9, tenth_peak / 1e9, "≤ 11× the memory"
+        yield work, "one `X.T @ X`", ours, product, TIME
+        yield work, "a tenth of the rows", ours, tenth, TIME
+        yield work, "the data", peak / 1e9, X.nbytes / 1e9, MEMORY
+        yield work, "a tenth of the rows", peak / 1e9, tenth_peak / 1e9, MEMORY
 
 
 def large_fit(args):
-    X, n_positive = dense_rows(1_000_000, 20)
-    y, start = np.arange(len(X)) < n_positive, time.perf_counter()
-    peak = peak_bytes(lambda: pucvx.PUClassifier(0.7, 0.3).fit(X, y)) + X.nbytes
-    work = f"`PUClassifier`, 1,000,000 × 20 ({time.perf_counter() - start:.0f} s)"
-    yield work, "its rows", peak / 1e9, X.nbytes / 1e9, "≤ 12.5× the memory"
+    def fitter(n_rows, model):
+        X, n_positive = dense_rows(n_rows, 20)
+        return lambda: model.fit(X, np.arange(n_rows) < n_positive)
+
+    ours, work = pucvx.PUClassifier(0.7, 0.3), "`PUClassifier`, 1,000,000 × 20"
+    boosting = HistGradientBoostingClassifier(max_iter=100, early_stopping=False)
+    jobs = fitter(1_000_000, ours), fitter(100_000, ours), fitter(1_000_000, boosting)
+    own, tenth, theirs = timed(*jobs, repeats=1)
+    yield work, "100 rounds of histogram boosting", own, theirs, TIME
+    yield work, "a tenth of the rows", own, tenth, TIME
+    yield work, "the data", peak_bytes(jobs[0]) / 1e9 + 0.16, 0.16, MEMORY
+
+
+def hashed_text(args):
+    X, positive = synthetic_text(2000, 20_000)
+    places = np.random.default_rng(0).permutation(2**20)[X.indices]
+    hashed = sparse.csr_array((X.data, places, X.indptr), (2000, 2**20)).sorted_indices()
+    used, marked = hashed[:, np.unique(places)], positive & (np.arange(2000) % 2 == 0)
+    model = pucvx.PUClassifier(0.3, sampling="single_sample")
+    theirs, ours = timed(lambda: model.fit(used, marked), lambda: model.fit(hashed, marked))
+    with tempfile.TemporaryDirectory() as folder:
+        pucvx.save(model, path := Path(folder, "model.pucvx"))
+        work = f"`PUClassifier`, 2,000 × 2²⁰ hashed (a file of {path.stat().st_size / 1e6:.1f} MB)"
+    yield work, f"its {used.shape[1]:,} used columns", ours, theirs, TIME
 
 
 def synthetic_text(n_rows=100_000, n_words=200_000, length=80):
@@ -94,22 +115,22 @@ def liblinear(loss, X, y):
 
 def text(args):
     corpora = {"100,000 × 200,000 sparse": synthetic_text()}
-    if args.data and (path := args.data / "reuters.svmlight.gz").exists():
-        X, y = load_svmlight_file(str(path))
+    if args.text:
+        X, y = load_svmlight_file(str(args.text))
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-        corpora["reuters"] = X, y > 0
+        corpora[args.text.name.split(".")[0]] = X, y > 0
     for name, (X, positive) in corpora.items():
         marked = positive & (np.random.default_rng(0).random(len(positive)) < 0.5)
         P, U, prior = X[marked], X[~marked], positive[~marked].mean()
-        for loss, target in [("logistic", 3), ("double_hinge", 5)]:
+        for loss in ["logistic", "double_hinge"]:
 
             def ours(P=P, U=U, prior=prior, loss=loss):
                 data, lam = pucvx.PUData(P, U), 1 / (P.shape[0] + U.shape[0])  # as C = 1
                 pucvx.risk_problem(data, pucvx.Scenario(prior), loss=loss, lam=lam).solve()
 
             tol, theirs = liblinear(loss, X, marked.astype(int))
-            times = timed(ours, theirs, repeats=3)
-            yield f"{name}, {loss}", f"liblinear (tol {tol:g})", *times, f"≤ {target}× the time"
+            times = timed(ours, theirs, repeats=5)
+            yield f"{name}, {loss}", f"liblinear (tol {tol:g})", *times, TIME
 
 
 def cluster(args):
@@ -131,4 +152,4 @@ def cluster(args):
                 lambda: (P.sum() + U.sum()).compute(),
                 repeats=1,
             )
-            yield f"3.2 GB on 1 GB of workers, {loss}", "one pass over the data", *times, "none"
+            yield f"3.2 GB on 1 GB of workers, {loss}", "one pass over the data", *times, TIME

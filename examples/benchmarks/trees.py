@@ -18,7 +18,7 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
-from tables import MARKED, as_numbers, table_names, task
+from tables import MARKED, TABLES_HELP, as_numbers, table_names, task
 
 import pucvx
 
@@ -107,7 +107,7 @@ def print_times():
 
 if __name__ == "__main__":
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--tables", type=Path, required=True, help="folder of <name>.csv.gz")
+    arguments.add_argument("--tables", type=Path, help=TABLES_HELP)
     arguments.add_argument("--seeds", type=int, nargs=2, default=(0, 4), metavar=("FROM", "TO"))
     arguments.add_argument("--jobs", type=int, default=-1, help="worker processes")
     args = arguments.parse_args()

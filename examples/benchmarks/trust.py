@@ -14,7 +14,7 @@ import pandas as pd
 from common import print_header, print_row
 from joblib import Parallel, delayed
 from sklearn.metrics import roc_auc_score
-from tables import INFORMED, SETTINGS, table_names, task
+from tables import INFORMED, SETTINGS, TABLES_HELP, table_names, task
 
 import pucvx
 
@@ -190,7 +190,7 @@ def print_means(runs, by):
 
 if __name__ == "__main__":
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--tables", type=Path, required=True, help="folder of <name>.csv.gz")
+    arguments.add_argument("--tables", type=Path, help=TABLES_HELP)
     arguments.add_argument("--model", choices=MODELS, default="pu")
     arguments.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS)
     arguments.add_argument("--seeds", type=int, nargs=2, default=(0, 13), metavar=("FROM", "TO"))

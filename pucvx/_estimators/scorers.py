@@ -8,7 +8,7 @@ import sklearn.metrics
 
 from .._task.errors import InputError
 from .._task.estimate import Estimate
-from .._task.labels import label_values, positive_label, positive_label_of
+from .._task.labels import label_values, positive_label, positive_label_of, scores_toward
 
 #: The class has no public name.
 _Scorer: Any = type(sklearn.metrics.make_scorer(len))
@@ -39,7 +39,7 @@ class PUScorer(_Scorer):
             label_values(y_true)[1], positive_label_of(estimator) if given is None else given
         )
         is_label = self._response_method == "predict"
-        output = estimator.predict(X) if is_label else _scores(estimator, X, positive)
+        output = estimator.predict(X) if is_label else scores_toward(positive, estimator, X)
         settings = self._kwargs | known | {"pos_label": positive}
         return self._sign * _value(y_true, output, **settings)
 
@@ -68,11 +68,3 @@ def _value(
     return metric(
         labels == positive, output, sample_weight=sample_weight, **known, **settings
     ).value
-
-
-def _scores(estimator: Any, X: Any, positive: Any) -> Any:
-    """Return scores that are high for positives; scikit-learn's are high for `classes_[1]`."""
-    sign = 1 if estimator.classes_[1] == positive else -1
-    if hasattr(estimator, "decision_function"):
-        return sign * estimator.decision_function(X)
-    return sign * estimator.predict_proba(X)[:, 1]

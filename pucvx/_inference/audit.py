@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from .._measures.area import share_below
-from .._measures.bound import usable_prior
+from .._measures.bound import prior_estimate
 from .._measures.quantity import Quantity
 from .._measures.shares import Share, Shares, effective_rows, marked_part, sides
 from .._task.arrays import Array, ReadOnlyArrays
@@ -165,10 +165,8 @@ def _plain(found: Any, part: Any) -> Any:
 
 def _prior(quantity: Quantity, n_rows: int, assumption: str) -> Estimate:
     """Return the estimate of a prior, whose last share is the marked part of the rows."""
-    (low, high), least = quantity.interval(), float(quantity.shares[-1].value)
-    value = usable_prior(quantity.value(), least, n_rows)
-    interval = min(max(low, least), value), max(high, value)
-    return Estimate(value, quantity.standard_error(), interval, assumption)
+    least = float(quantity.shares[-1].value)
+    return prior_estimate(quantity, quantity.interval(), least, n_rows, assumption)
 
 
 def _height(priority: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from .._task.arrays import Array
 from .._task.estimate import Z_95, Estimate, as_estimate
 from .._task.rows import Rows
+from .quantity import Quantity
 from .shares import Share, Shares, cuts_between
 
 _BOUND = (
@@ -61,6 +62,15 @@ def is_refuted(prior: float, rows: Rows, scores: Array) -> bool:
 def usable_prior(value: float, marked_share: float, n_rows: int) -> float:
     """Return the nearest prior that a model can be fitted with."""
     return float(max(min(value, 0.999), marked_share, 0.5 / n_rows))
+
+
+def prior_estimate(
+    quantity: Quantity, interval: tuple[float, float], least: float, n_rows: int, assumption: str
+) -> Estimate:
+    """Return a prior that is usable and no less than the marked share, within its interval."""
+    value = usable_prior(quantity.value(), least, n_rows)
+    limits = min(max(interval[0], least), value), max(interval[1], value)
+    return Estimate(value, quantity.standard_error(), limits, assumption)
 
 
 def _best_bin(rows: Rows, scores: Array) -> float:

@@ -11,7 +11,7 @@ from .._task.errors import InputError
 from .._task.estimate import Estimate
 from .._task.rows import Rows
 from .area import share_below
-from .bound import usable_prior
+from .bound import prior_estimate, usable_prior
 from .quantity import Quantity
 from .shares import Share, Shares
 
@@ -29,12 +29,9 @@ def prior_from_negatives(rows: Rows, scores: Array) -> Estimate:
     # Negatives that outscore the rest do so by chance, which must not shrink the interval to zero.
     negative = replace(negative, value=min(negative.value, rest.value))
     quantity = Quantity(_mixture, (marked, rest, part, negative))
-    (low, high), least = quantity.interval(), rows.marked_share
-    if Quantity(np.subtract, (marked, negative)).limit(-1, 0.025) <= 0:  # the score tells nothing
-        low, high = least, 1.0
-    value = usable_prior(quantity.value(), least, len(rows))
-    interval = min(max(low, least), value), max(high, value)
-    return Estimate(value, quantity.standard_error(), interval, _NEGATIVES)
+    tells = Quantity(np.subtract, (marked, negative)).limit(-1, 0.025) > 0
+    interval = quantity.interval() if tells else (0.0, 1.0)
+    return prior_estimate(quantity, interval, rows.marked_share, len(rows), _NEGATIVES)
 
 
 def prior_from_propensities(rows: Rows) -> Estimate:

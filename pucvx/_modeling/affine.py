@@ -144,9 +144,7 @@ class AffineReader:
         return matrix @ rows
 
     def _selected(self, node: Any) -> Matrix:
-        starts = accumulate((argument.size for argument in node.args), initial=0)
-        numbered = [start + places(a) for a, start in zip(node.args, starts, strict=False)]
-        return _picked(stack_rows([*map(self.rows, node.args)]), node.numeric(numbered))
+        return _picked(stack_rows([*map(self.rows, node.args)]), origins(node))
 
     def _probed(self, node: Any) -> Matrix:
         unknown = [argument for argument in node.args if not argument.is_constant()]
@@ -173,3 +171,10 @@ def _picked(rows: Matrix, numbers: Any) -> Matrix:
 def places(node: Any) -> Array:
     """Return the number of each entry of an expression."""
     return np.arange(node.size).reshape(node.shape, order="F")
+
+
+def origins(selection: Any) -> Array:
+    """Return where each entry was picked from, with the arguments' entries numbered in a row."""
+    starts = accumulate((argument.size for argument in selection.args), initial=0)
+    pairs = zip(selection.args, starts, strict=False)
+    return selection.numeric([start + places(argument) for argument, start in pairs])

@@ -16,7 +16,7 @@ from .._program.design import Design
 from .._program.risk import Risk, sum_of_maxima
 from .._task.arrays import to_dense
 from .._task.losses.surrogate import Surrogate
-from .affine import SELECTIONS, AffineReader, UnreadableError, places
+from .affine import SELECTIONS, AffineReader, UnreadableError, origins, places
 
 #: Each piece of a maximum, and each cap, costs the native solver a vector of row weights.
 _MOST_PIECES = 128
@@ -136,8 +136,7 @@ def _at(values: Any, node: Any, i: int) -> Any:
 def _selected(node: Any, i: int) -> tuple[Any, int]:
     """Return the argument that an entry was picked from, and its place there."""
     starts = np.cumsum([0, *(argument.size for argument in node.args)])
-    numbered = [start + places(a) for a, start in zip(node.args, starts, strict=False)]
-    place = int(np.ravel(node.numeric(numbered), "F")[i])
+    place = int(np.ravel(origins(node), "F")[i])
     index = int(np.searchsorted(starts, place, "right")) - 1
     return node.args[index], place - starts[index]
 

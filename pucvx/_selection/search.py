@@ -121,6 +121,11 @@ class Search:
             return self
         return replace(self, rows=rows, thin=thinned(rows, _VALIDATION_ROWS, self.rng))
 
+    def drawn(self, fold: int | None, rng: np.random.Generator) -> Rows:
+        """Return the rows that a fold may train on, of a fresh draw as large as `validation`."""
+        rows = thinned(self.rows, _VALIDATION_ROWS, rng)(self.rows)
+        return rows if fold is None else rows.take(rows.training(fold))
+
     @cached_property
     def validation(self) -> Rows:
         """The rows on whose held-out outputs the chosen model is judged."""

@@ -1,6 +1,7 @@
 """The forests of `PUClassifier`: one for each fold, grown on the rows that it may train on."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -23,17 +24,15 @@ _PRIOR_MARKS = 3
 
 def forest_member(search: Search, encoding: TableMap, prior: float) -> Member:
     """Return the forests' estimate of the log-odds. Together they score new rows."""
-    rows = search.validation
-    features, link = encoding.transform(rows.X), _link(rows, prior)
-    masks = [rows.training(fold) for fold in rows.folds]
+    rows, link = search.validation, _link(search.validation, prior)
+    folds: list[Any] = list(rows.folds)
     trees = min(_TREES, _TREES * _FULL_FOREST // len(rows))
-    count = max(trees // max(len(masks), 4), 10)
-    counts = [count] * len(masks)
+    counts = [max(trees // max(len(folds), 4), 10)] * len(folds)
     if rows.trains is not None:  # some rows, such as the latest, are in no fold's forest
-        masks, counts = [*masks, np.ones(len(rows), dtype=bool)], [*counts, trees // 2]
+        folds, counts = [*folds, None], [*counts, trees // 2]
     jobs = (
-        delayed(_forest)(rows.take(mask), features[mask], encoding, link, count, rng)
-        for mask, count, rng in zip(masks, counts, search.rng.spawn(len(masks)), strict=True)
+        delayed(_forest)(search.drawn(fold, rng), encoding, link, count, rng)
+        for fold, count, rng in zip(folds, counts, search.rng.spawn(len(folds)), strict=True)
     )
     forests = Parallel(search.n_jobs, prefer="threads")(jobs)
     of_folds, scored = forests[: len(rows.folds)], rows.scored
@@ -47,15 +46,10 @@ def forest_member(search: Search, encoding: TableMap, prior: float) -> Member:
 
 
 def _forest(
-    rows: Rows,
-    features: Array,
-    encoding: TableMap,
-    link: Curves,
-    count: int,
-    rng: np.random.Generator,
+    rows: Rows, encoding: TableMap, link: Curves, count: int, rng: np.random.Generator
 ) -> FeatureMap:
     rates = [_marked_rates(rows, j, part) for j, part in _many_levels(rows)]
-    features = np.column_stack([features, *(held_out for _, held_out in rates)])
+    features = np.column_stack([encoding.transform(rows.X), *(held_out for _, held_out in rates)])
     encoding = replace(encoding, encodings=(*encoding.encodings, *(rate for rate, _ in rates)))
     return ChainMap(encoding, grow_forest(features, _marks(rows), rows.weight, count, link, rng))
 

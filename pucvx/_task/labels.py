@@ -123,6 +123,14 @@ def positive_label_of(estimator: Any) -> Any:
     return None if inner is None else positive_label_of(inner)
 
 
+def scores_toward(positive: Any, classifier: Any, X: Any) -> Array:
+    """Return scores that are above zero for `positive`; scikit-learn's are for `classes_[1]`."""
+    sign = 1 if getattr(classifier, "classes_", [positive])[-1] == positive else -1
+    if hasattr(classifier, "decision_function"):
+        return sign * np.asarray(classifier.decision_function(X))
+    return sign * (np.asarray(classifier.predict_proba(X))[:, 1] - 0.5)
+
+
 def class_weights(sample_weight: Any, marked: Array) -> Array:
     """Return row weights that leave some weight on both the marked and the other rows."""
     weight = check_weights("sample_weight", sample_weight, len(marked))

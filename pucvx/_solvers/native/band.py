@@ -8,6 +8,9 @@ import numpy as np
 from ..._program.program import Program
 from ..._task.arrays import Array
 
+#: Fewer rows would not show how far a step moves the scores of the others.
+_LEAST_ROWS = 30
+
 
 class Band:
     """Some rows, their weights, and the risk's `linear` term with that of all other rows added.
@@ -43,7 +46,7 @@ class Band:
     def narrow(self, room: float) -> None:
         """Drop the rows that have settled farther than `room` from every kink, if they are many."""
         near = reduce(np.logical_or, (np.abs(self.u) < room) | (self.y != self.centres))
-        if len(kept := near.nonzero()[0]) > 0.6 * len(near):
+        if not _LEAST_ROWS <= len(kept := near.nonzero()[0]) <= 0.6 * len(near):
             return
         self.linear, self.all_centres = self.pull(self.y * ~near), self.everywhere(self.centres)
         self.index, self.rows, self.weights = self.index[kept], self.rows[kept], self.weights[kept]
