@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
@@ -31,13 +32,12 @@ each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: 
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, RiskClassifier):
-        return {}
+    weights = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    if sklearn.__version__.startswith("1.6."):
+        found = dict.fromkeys(weights, "this release makes y binary differently for the two fits")
+        return found | {"check_n_features_in_after_fitting": "it has fewer marks than folds"}
     reason = "kernel centres and widths are drawn from rows, so repeating rows changes the draw"
-    return {
-        "check_sample_weight_equivalence_on_dense_data": reason,
-        "check_sample_weight_equivalence_on_sparse_data": reason,
-    }
+    return {} if isinstance(estimator, RiskClassifier) else dict.fromkeys(weights, reason)
 
 
 @pytest.mark.filterwarnings("ignore::pucvx.PucvxWarning")

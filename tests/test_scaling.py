@@ -61,7 +61,7 @@ def test_amounts_in_a_sparse_matrix_are_scaled(n_flags):
 
 def test_the_weights_of_words_are_left_alone():
     words = normalize(
-        sparse.random_array((800, 300), density=0.03, rng=0)
+        sparse.random_array((800, 300), density=0.03, random_state=0)
         + sparse.diags_array([1.0] * 300, shape=(800, 300))
     )
     with pytest.warns(pucvx.PucvxWarning):  # the words are noise

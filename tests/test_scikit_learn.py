@@ -48,6 +48,7 @@ def by_hand(metric, **known):
         yield metric(Y[test], model.predict(X[test]), SCENARIO, **TWO, **told).value
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="it gives no scorer the weights")
 def test_a_weighted_search_with_several_metrics():
     scoring = {name: metrics.make_scorer(name, SCENARIO, **TWO) for name in ("f1", "auc")}
     search = GridSearchCV(MODEL, {}, scoring=scoring, refit="f1", cv=FOLDS, error_score="raise")

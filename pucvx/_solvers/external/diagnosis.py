@@ -56,6 +56,6 @@ def best_auxiliary(program: Program, theta: Array) -> Array:
 def ask(problem: Any, solver: str = cp.CLARABEL) -> Any:
     """Return a solver's answer, and leave the problem's variables without values."""
     data, chain, inverse = problem.get_problem_data(solver, solver_opts={})
-    raw = chain.solve_via_data(problem, data)
+    raw = chain.solve_via_data(problem, data, solver_opts={})  # CVXPY 1.7 writes to its default
     ADAPTERS[solver].check_interrupt(raw)
     return chain.invert(raw, inverse)

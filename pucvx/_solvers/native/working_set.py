@@ -123,8 +123,10 @@ class _Run:
         if self.is_cold and (fitting := 10 / (1 + np.abs(u).mean())) < band.stiffness / 2:
             band.stiffness = fitting
         band.move_to(u)
-        if band.rows.size > _FEW_ENTRIES and _MARGIN * reach < min(band.room / 3, 0.6):
-            band.narrow(_MARGIN * reach)
+        if band.rows.size > _FEW_ENTRIES:
+            width = band.room if band.room < np.inf else 1.5 * np.abs(u).mean()
+            if _MARGIN * reach < width / 3:
+                band.narrow(_MARGIN * reach)
         return (-slope * length, length) if length else (np.inf, 0.0)
 
     def _search(self, direction: Array, dz: Array) -> tuple[float, float]:
