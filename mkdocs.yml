@@ -22,6 +22,7 @@ nav:
   - coverage.md
   - speed.md
   - reference.md
+  - changes.md
   - contributing.md
 hooks: [docs/mathml.py]
 exclude_docs: |

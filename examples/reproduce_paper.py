@@ -1,7 +1,7 @@
 """Repeat the experiment of Charoenphakdee and Sugiyama (SDM 2019), beside their figures.
 
 Results are appended to a file as they come, so an interrupted run resumes where it stopped.
-The full run takes about an hour on one core; --quick takes under a minute.
+The full run takes about twenty minutes on one core; --quick takes under a minute.
 """
 
 import json

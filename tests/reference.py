@@ -1,5 +1,7 @@
 """The mathematics written out again, with none of the package's code, and shared test data."""
 
+from fractions import Fraction
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -37,18 +39,23 @@ def gaussian_features(X, centers, width):
 
 
 def abcdk(scenario, formulation="convex", kind=float):
-    a = kind(scenario.cost_fn) * scenario.test_prior
-    d = kind(scenario.cost_fp) * (1 - scenario.test_prior) / (1 - scenario.train_prior)
-    c = scenario.train_prior * d
+    train, test = kind(scenario.train_prior), kind(scenario.test_prior)
+    a, d = kind(scenario.cost_fn) * test, kind(scenario.cost_fp) * (1 - test) / (1 - train)
+    c = train * d
     return a, c, d, max(0, (c - a) / 2) if formulation == "convex" else 0
 
 
 def risk_value(data, scenario, loss, g_p, g_u, formulation="convex", clamp=False):
     """The risk in its two-sided form, which does not use that the loss is linear-odd."""
-    a, c, d, k = abcdk(scenario, formulation, g_p.dtype.type)
     ell, p, u = LOSS_VALUES.get(loss, loss), data.positive_weight, data.unlabeled_weight
+    kind = g_p.dtype.type
+    if loss == "squared" and np.abs(g_p).max() > 1e9:  # no float could cancel such squares
+        kind = Fraction
+        g_p, g_u, p, u = (np.array([*map(kind, v.astype(float))]) for v in (g_p, g_u, p, u))
+    a, c, d, k = abcdk(scenario, formulation, kind)
     negatives = d * u @ ell(-g_u) - c * p @ ell(-g_p)
-    return (a + k) * p @ ell(g_p) + k * p @ ell(-g_p) + (max(negatives, 0) if clamp else negatives)
+    positives = (a + k) * p @ ell(g_p) + k * p @ ell(-g_p)
+    return float(positives + (max(negatives, 0) if clamp else negatives))
 
 
 def risk_expression(data, scenario, loss, g_p, g_u, clamp=False):
