@@ -42,7 +42,7 @@ def rows_system(program: Program, rows: Matrix, diagonal: Array) -> Solve:
         return conjugate_gradients(
             lambda x: columns @ (rows @ x) + diagonal * x, lambda x: scale * x, 0.1
         )
-    is_few = design.size > 100 and rows.shape[0] < design.size / 2
+    is_few = design.wide or (design.size > 100 and rows.shape[0] < design.size / 2)
     if is_few and (solve := _in_rows_if_sound(design, rows, diagonal)):
         return solve
     return cholesky(to_dense(rows.T @ rows), diagonal, floor)
