@@ -11,7 +11,7 @@ import pucvx
 from pucvx import PUData, Scenario
 
 from .campaign import DISTORTIONS, Case, draw_case, excesses, outcome, run, with_terms
-from .reference import DOWN, LOSSES, UP, blobs
+from .reference import DOWN, LOSSES, UP, blobs, require
 
 EXTREMES = [
     Scenario(0.001),
@@ -78,7 +78,8 @@ def test_a_column_of_timestamps_changes_only_the_intercept(data, loss, convert):
 # A one-row sparse system, and constant columns with no ridge.
 @pytest.mark.parametrize("seed", [675, 1244, 1608])
 def test_faults_that_the_campaign_found(seed):
-    assert outcome(draw_case(seed)) == "certified"
+    require((case := draw_case(seed)).solver)
+    assert outcome(case) == "certified"
 
 
 @pytest.mark.parametrize("case", [draw_case(5378), with_terms(draw_case(5628), 5628)])
