@@ -90,7 +90,7 @@ def rehline(args):
         def theirs(tol, lam=lam):
             # Each unlabeled row has two hinges. P's mean has one, too far off to be reached.
             slopes = np.column_stack([np.full((2, 2000), 0.5 / 2000), [-0.7, 0]])
-            offsets = np.column_stack([slopes[:, :-1] * [[1], [-1]], [100, 0]])
+            offsets = np.column_stack([slopes[:, :-1] * [[1], [-1]], [1e4, 0]])
             model = ReHLine(U=slopes / lam, V=offsets / lam, tol=tol, max_iter=100_000)
             return model.fit(np.vstack([X[500:], X[:500].mean(axis=0)])).coef_
 
@@ -98,7 +98,7 @@ def rehline(args):
         tols = 10.0 ** np.arange(-4, -14, -1)
         tol = next(t for t in tols if problem().value(theirs(t)) - best < 1e-6 * abs(best))
         times = timed(lambda: problem().solve(), lambda tol=tol: theirs(tol), repeats=15)
-        yield f"the same, `lam` = {lam:g}", f"ReHLine (tol {tol:g})", *times, FASTER
+        yield f"double hinge, linear, `lam` = {lam:g}", f"ReHLine (tol {tol:g})", *times, FASTER
 
 
 def tuned_ulsif(args):
