@@ -132,6 +132,13 @@ def test_parameters_are_read_at_each_solve():
         assert problem.solve("native").objective == pytest.approx(expected, abs=2e-6)
 
 
+def test_a_risk_works_in_a_plain_cvxpy_problem():
+    base = risk_problem(DATA, DOWN, lam=LAM)
+    own = cp.Problem(cp.Minimize(base.risk() + LAM / 2 * cp.sum_squares(base.coef)))
+    expected = base.minimize(base.risk()).solve().objective
+    assert own.solve(cp.CLARABEL) == pytest.approx(expected, abs=2e-6)
+
+
 def test_the_literal_risk_takes_caps_too():
     base = risk_problem(DATA, DOWN, formulation="literal", lam=0.1)
     solution = base.subject_to(base.miss_rate <= 0.2).solve()

@@ -37,6 +37,10 @@ class RiskExpression(Wrap):
         """Return how it is printed."""
         return self.title
 
+    def _supports_diffengine(self) -> bool:
+        # From CVXPY 1.10, the default backend knows atoms by their class names, so not this one.
+        return False
+
 
 def written(
     pieces: tuple[Risk, ...], title: str, design: Design, loss: Surrogate, coef: Any, intercept: Any

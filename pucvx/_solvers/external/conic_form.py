@@ -23,11 +23,11 @@ def _on_internals() -> Iterator[None]:
     """Say so, if what CVXPY keeps to itself is not as it was."""
     try:
         yield
-    except (AttributeError, KeyError, IndexError, TypeError) as error:
+    except (AttributeError, KeyError, IndexError, TypeError, NotImplementedError) as error:
         raise PucvxError(
             f"pucvx reads the internals of CVXPY's conic form, and those of CVXPY {cp.__version__} "
-            f"seem to have changed ({error!r}). Versions 1.7.2 to 1.9.4 work: "
-            'pip install "cvxpy>=1.7.2,<=1.9.4".'
+            f"seem to have changed ({error!r}). Versions 1.7.2 to 1.10.0 work: "
+            'pip install "cvxpy>=1.7.2,<=1.10.0".'
         ) from error
 
 
