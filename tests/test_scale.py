@@ -72,6 +72,14 @@ def test_the_working_set_needs_no_other_method(monkeypatch, form, scenario, lam)
     assert min(sizes) < 300
 
 
+def test_the_working_set_enlarges_a_sketch_that_misleads(monkeypatch):
+    # Independent columns are the worst case for a Hessian from a few rows.
+    X = np.random.default_rng(0).standard_normal((10_000, 100))
+    X[:7600] += 0.2
+    monkeypatch.setattr(Native, "_plan", lambda *_: [])
+    assert risk_problem(PUData(X[:2000], X[2000:]), DOWN).solve().iterations < 70
+
+
 def test_streamed_rows_are_read_once_a_step(data):
     reads = []
 

@@ -22,6 +22,8 @@ from .line_search import step_length
 _MOST_ENTRIES = 2**23
 #: A band with fewer entries than this costs no more than the calls that act on it.
 _FEW_ENTRIES = 2**13
+#: A Gram matrix of so many multiplications costs about as much as the rest of a step.
+_CHEAP_SKETCH = 2**23
 #: The band is so many times as wide as the last step was long; on a warm start, this wide.
 _MARGIN, _WARM_ROOM = 3.0, 0.5
 #: Stiffnesses. Cold, every row is on a rounded kink, and the first step is a least-squares fit.
@@ -50,6 +52,8 @@ class _Run:
 
     def __init__(self, program: Program, start: Point) -> None:
         self.program, self.theta, self.steps = program, start.theta, 0
+        #: How many of the active rows an early step looks at.
+        self.n_sketched = max(2 * (size := program.design.size), _CHEAP_SKETCH // size**2)
         kinks: Any = program.loss.kinks
         self.is_cold = "loss" not in start.duals
         if self.is_cold:
@@ -87,6 +91,8 @@ class _Run:
             if self.steps >= max_iter:
                 return False
             decrease, length = self._step(self._direction(gradient, active, residual))
+            if length < 0.6:  # the sketch was too small to show the curvature
+                self.n_sketched = min(4 * self.n_sketched, program.design.n_rows)
 
     def _advance(self) -> None:
         band, self.is_cold = self.band, False
@@ -98,8 +104,8 @@ class _Run:
         counts = reduce(np.add, active.view(np.int8))
         kept = counts.nonzero()[0]
         # While the active rows are changing by the hundred, some of them tell as much as all.
-        is_rough = band.stiffness < 1 and len(gradient) > 100
-        kept = kept[:: (stride := max(is_rough * len(kept) // (2 * len(gradient)), 1))]
+        stride = max(len(kept) // self.n_sketched, 1) if band.stiffness < 1 else 1
+        kept = kept[::stride]
         roots = np.sqrt(stride * band.stiffness * band.weights[kept] * counts[kept])
         damping = 1e-6 * min(residual, 1.0) * min(2 * band.stiffness, 1.0)
         diagonal = program.ridge + damping * program.typical_curvature
