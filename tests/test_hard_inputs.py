@@ -82,6 +82,11 @@ def test_faults_that_the_campaign_found(seed):
     assert outcome(case) == "certified"
 
 
+@pytest.mark.parametrize("seed", [2469, 5264])
+def test_huge_constant_outputs_under_a_constraint(seed):
+    assert run(seed)[2] != "FAULT"
+
+
 @pytest.mark.parametrize("case", [draw_case(5378), with_terms(draw_case(5628), 5628)])
 def test_what_a_constraint_or_the_clamp_holds_is_not_called_unbounded(case):
     assert outcome(case) != "unbounded"

@@ -24,7 +24,9 @@ def distortion(own: Program, point: Point, model: Model) -> float:
     hessian[0, 0] += own.ridge @ theta**2
     gradient = stationarity_gradient(own, point)
     slopes = [gradient @ theta, gradient[-1]][: len(moves)]
-    step = np.linalg.solve(hessian + 1e-9 * own.unit * np.eye(len(moves)), slopes)
+    # Where the outputs are constant, to scale them is to shift them.
+    lift = np.diag(1e-9 * own.unit + 1e-12 * hessian.diagonal())
+    step = np.linalg.solve(hessian + lift, slopes)
     moved = z - sum(length * move for length, move in zip(step, moves, strict=True))
     link: Any = model.link
     before, after = (link.ratio(each, model.scenario.train_prior) for each in (z, moved))
