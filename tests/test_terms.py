@@ -23,7 +23,7 @@ TERMS = {
     "soc": lambda w, b: ([cp.norm2(w) <= 0.1], 0.1 * cp.norm2(w[:2] - 1)),
     "quadratic": lambda w, b: ([], cp.quad_form(w, MIXER) + cp.sum_squares(w - 1) + 3),
     "exp": lambda w, b: ([cp.log_sum_exp(w) <= 1], 0.1 * cp.exp(b)),
-    "power": lambda w, b: ([cp.PowCone3D(w[:1], w[1:2], 1.5 + 0 * w[2:], [0.3])], 0),
+    "power": lambda w, b: ([cp.PowCone3D(w[0], w[1], 1.5 + 0 * w[2], 0.3)], 0),
     "psd": lambda w, b: ([cp.lambda_max(cp.diag(w) + MIXER / 10) <= 0.3], 0),
     "own variable": epigraph,
 }
@@ -146,6 +146,17 @@ def test_a_users_loss_on_both_kinds_of_solver(data, scenario):
     scores = map(fast.decision_function, (data.positive, data.unlabeled))
     expected = risk_value(data, scenario, smooth.value, *scores) + 5e-4 * fast.coef @ fast.coef
     assert [plain.objective, fast.objective] == pytest.approx([expected] * 2, rel=1e-6)
+
+
+def test_a_steep_loss_is_taken(data):
+    steep = make_loss(
+        lambda z: np.cosh(z) - z / 2,
+        lambda z: (cp.exp(z) + cp.exp(-z) - z) / 2,
+        derivative=lambda z: np.sinh(z) - 0.5,
+        curvature=np.cosh,
+    )
+    problem = risk_problem(data, UP, loss=steep)
+    assert problem.solve().objective == pytest.approx(problem.solve("clarabel").objective, rel=1e-6)
 
 
 def test_a_users_kinked_loss_equals_ours(data):

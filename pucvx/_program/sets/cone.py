@@ -62,7 +62,11 @@ class Cones(MultiplierSet):
             case "exp":
                 return cp.ExpCone(points[:, 0], points[:, 1], points[:, 2])
             case "power":
-                return cp.PowCone3D(points[:, 0], points[:, 1], points[:, 2], self.exponent)
+                # CVXPY 1.7 takes a single power cone only as three scalars.
+                rows = slice(None) if points.shape[0] > 1 else 0
+                return cp.PowCone3D(
+                    points[rows, 0], points[rows, 1], points[rows, 2], self.exponent
+                )
         index, factor = _triangle_to_square(self.dimension)
         return cp.multiply(factor, cp.reshape(slack[index.ravel()], index.shape, order="C")) >> 0
 

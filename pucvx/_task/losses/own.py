@@ -110,12 +110,14 @@ def _check_linear_odd(loss: Loss) -> None:
     if values.shape != _MARGINS.shape or not np.isfinite(values).all():
         raise InputError(f"loss: {name}.value must return one finite number for each margin.")
     factor = (values[::-1] - values) / _MARGINS
-    if np.allclose(factor, 1, rtol=1e-8):
+    # The even part of a steep loss leaves its rounding error in the difference.
+    noise, middle = 1e-8 + 1e-13 * np.abs(values / _MARGINS), factor[len(factor) // 2]
+    if np.allclose(factor, 1, rtol=1e-8, atol=noise):
         return
-    if np.allclose(factor, factor[0], rtol=1e-8) and factor[0] > 0:
+    if np.allclose(factor, middle, rtol=1e-8, atol=noise) and middle > 0:
         raise InputError(
-            f"loss: {name} is not linear-odd: l(z) - l(-z) is {-factor[0]:g}z where it must be "
-            f"-z, which would solve to a wrong classifier. Divide the loss by {factor[0]:g}."
+            f"loss: {name} is not linear-odd: l(z) - l(-z) is {-middle:g}z where it must be "
+            f"-z, which would solve to a wrong classifier. Divide the loss by {middle:g}."
         )
     raise InputError(
         f"loss: {name} is not linear-odd: l(z) - l(-z) must equal -z, or the PU risk is not "
