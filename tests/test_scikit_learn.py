@@ -8,6 +8,7 @@ import pytest
 import sklearn
 from sklearn.base import clone
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
     GridSearchCV,
     StratifiedKFold,
@@ -80,6 +81,13 @@ def test_a_threshold_is_tuned():
     )
     with pytest.raises(InputError, match="Give make_scorer its pos_label"):
         tuned()
+
+
+def test_a_scorer_says_when_it_has_to_guess_the_positive_label():
+    model = LogisticRegression().fit(X, Y + 1)
+    with pytest.warns(PucvxWarning, match="The scorer takes 2"):
+        found = metrics.make_scorer("recall", SCENARIO, **TWO)(model, X, Y + 1)
+    assert found == pytest.approx(np.mean(model.predict(X[Y == 1]) == 2))
 
 
 def test_an_estimate_is_a_number():

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import sklearn.metrics
 
-from .._task.errors import InputError
+from .._task.arrays import Array
+from .._task.errors import InputError, warn
 from .._task.estimate import Estimate
 from .._task.labels import label_values, positive_label, positive_label_of, scores_toward
 
@@ -35,13 +36,22 @@ class PUScorer(_Scorer):
         self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **known: Any
     ) -> float:
         given = self._kwargs["pos_label"]
-        positive = positive_label(
-            label_values(y_true)[1], positive_label_of(estimator) if given is None else given
-        )
+        named = positive_label_of(estimator) if given is None else given
+        positive = positive_label(classes := label_values(y_true)[1], named)
+        if named is None and _is_ambiguous(classes):
+            warn(
+                f"Either of the labels {classes.tolist()} could mark the positives, and the "
+                f"estimator does not say. The scorer takes {positive!r}; give make_scorer its "
+                "pos_label."
+            )
         is_label = self._response_method == "predict"
         output = estimator.predict(X) if is_label else scores_toward(positive, estimator, X)
         settings = self._kwargs | known | {"pos_label": positive}
         return self._sign * _value(y_true, output, **settings)
+
+
+def _is_ambiguous(classes: Array) -> bool:
+    return not set(classes.tolist()) <= {-1, 0, 1}
 
 
 def _value(
@@ -57,7 +67,7 @@ def _value(
 ) -> float:
     """Return a metric's value. Threshold tuning calls this, and shows it no estimator."""
     labels, classes = label_values(y_true)
-    if pos_label is None and not set(classes.tolist()) <= {-1, 0, 1}:
+    if pos_label is None and _is_ambiguous(classes):
         raise InputError(
             f"Either of the labels {classes.tolist()} could mark the positives, and here the "
             "scorer cannot ask the estimator. Give make_scorer its pos_label."
