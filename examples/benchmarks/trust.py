@@ -14,13 +14,14 @@ import pandas as pd
 from common import print_header, print_row
 from joblib import Parallel, delayed
 from sklearn.metrics import roc_auc_score
-from tables import INFORMED, SETTINGS, TABLES_HELP, table_names, task
+from tables import INFORMED, MARKED, SETTINGS, TABLES_HELP, table_names, task
 
 import pucvx
+from pucvx import metrics
 
 MODELS = {"pu": pucvx.PUClassifier, "risk": pucvx.RiskClassifier, "ratio": pucvx.RatioClassifier}
 MODELS["logistic"] = partial(pucvx.RiskClassifier, loss="logistic")
-CHECKED, LISTED, BATCH = 200, 200, 1000
+CHECKED, LISTED, BATCH, SAMPLES = 200, 200, 1000, 20
 POINTS = {"recall": 0.8, "alert_rate": 0.1, "false_positive_rate": 0.1}
 
 
@@ -97,12 +98,26 @@ def reports(model, rows, given, score):
             for name, truth in truths.items():
                 key = f"report, {source} prior, {place}: {name} covers %"
                 found[key] = covers(getattr(report, name), *truth)
-        if rows.weight.std() == 0:  # a weighted sample's own rows are not the population's
-            review = own.review(rows.X, rows.marked, LISTED)
-            hits, expected = rows.truth[review.rows].sum(), review.expected_hits
-            found[f"review, {source} prior: covers %"] = covers(expected, hits)
-            found[f"review, {source} prior: error in hits"] = abs(expected.value - hits)
+        review = own.review(rows.X, rows.marked, LISTED)
+        hits, expected = rows.truth[review.rows].sum(), review.expected_hits
+        found[f"review, {source} prior: covers %"] = covers(expected, hits)
+        found[f"review, {source} prior: error in hits"] = abs(expected.value - hits)
     return found
+
+
+def held_out_metrics(scores, rows, rng):
+    """Take the test rows for a population, and give `pucvx.metrics` marked samples of it."""
+    truth, found = rows.truth_test, []
+    truths = true_rates(scores, rows) | {"auc": true_auc(scores, truth)}
+    scenario = pucvx.Scenario(truth.mean(), rows.prior)
+    for drawn in rng.integers(len(truth), size=(SAMPLES, len(truth))):
+        if (marked := truth[drawn] & (rng.random(len(drawn)) < MARKED)).any():
+            found.append({})
+            for name in "recall", "false_positive_rate", "precision", "auc":
+                output = scores[drawn] if name == "auc" else scores[drawn] > 0
+                value = getattr(metrics, name)(marked, output, scenario, sampling="single_sample")
+                found[-1][f"metrics: {name} covers %"] = covers(value, truths[name][0])
+    return pd.DataFrame(found).mean().to_dict()
 
 
 def operating_points(model, rows, score):
@@ -164,7 +179,8 @@ def informed_trial(rows, model, rng):
 def claims(model, rows, given, rng):
     score = scorer(model, rows)
     found = reports(model, rows, given, score) | operating_points(model, rows, score)
-    return found | drift(model, rows, rng)
+    found |= drift(model, rows, rng)
+    return found | held_out_metrics(score(model.retarget(alert_rate=0.1)), rows, rng)
 
 
 def trial(setting, name, seed, folder, kind):
