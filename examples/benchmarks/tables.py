@@ -90,13 +90,38 @@ class Task(NamedTuple):
     truth: np.ndarray
     X_test: pd.DataFrame
     truth_test: np.ndarray
-    sampling: str
+    setting: str
     known: dict
+
+    @property
+    def sampling(self):
+        return "two_sample" if self.setting == "two samples" else "single_sample"
 
     @property
     def prior(self):
         unlabeled = ~self.marked | (self.sampling == "single_sample")
         return np.average(self.truth[unlabeled], weights=self.weight[unlabeled])
+
+
+def ranks(column, truth):
+    """Return where each positive stands among the positives, from 0 to 1."""
+    rank = np.zeros(len(truth))
+    rank[truth] = pd.Series(column[truth]).rank(pct=True)
+    return rank
+
+
+def marks(truth, column, setting, rng):
+    """Return which rows of one table are marked, and what else is known of their labels."""
+    chance, known = rng.random(len(truth)), {}
+    if setting == "biased marks":  # a positive's chance runs from 0 to 60% with its rank
+        return chance < 2 * MARKED * ranks(column, truth), known
+    if setting.endswith("propensities"):  # or from 5% to 55%
+        known = {"propensity": 0.05 + 0.5 * ranks(column, truth)}
+    if setting.endswith("negatives"):
+        drawn = rng.choice(np.flatnonzero(~truth), NEGATIVES, replace=False)
+        known = {"known_negative": np.isin(np.arange(len(truth)), drawn)}
+    share = 2 * MARKED if setting == "two samples" else known.get("propensity", MARKED)
+    return truth & (chance < share), known
 
 
 def task(name, folder, setting, rng):
@@ -107,27 +132,15 @@ def task(name, folder, setting, rng):
         keep = RARE / (1 - RARE) * (~truth).sum() / truth.sum()
         order = order[~truth[order] | (rng.random(len(order)) < keep)]
     train, test = np.split(order, [min(int(0.6 * len(order)), 20_000)])
-    weight, chance = np.ones(len(train)), rng.random(len(train))
-    marked = truth[train] & (chance < MARKED)
+    column, weight = most_telling(name, folder)[train], np.ones(len(train))
+    marked, known = marks(truth[train], column, setting, rng)
     if setting == "two samples":  # P comes from one half of the rows, and U is the other half
         unlabeled = rng.random(len(train)) < 0.5
-        marked = truth[train] & ~unlabeled & (chance < 2 * MARKED)
+        marked &= ~unlabeled
         weight = 1.0 * (marked | unlabeled)
-    column = most_telling(name, folder)[train]
-    rank, known = np.zeros(len(train)), {}
-    rank[truth[train]] = pd.Series(column[truth[train]]).rank(pct=True)
-    if setting == "biased marks":  # a positive's chance runs from 0 to 60% with its rank there
-        marked = chance < 2 * MARKED * rank
-    if setting.endswith("propensities"):  # or from 5% to 55%
-        known = {"propensity": 0.05 + 0.5 * rank}
-        marked = truth[train] & (chance < known["propensity"])
-    if setting.endswith("negatives"):
-        drawn = rng.choice(np.flatnonzero(~truth[train]), NEGATIVES, replace=False)
-        known = {"known_negative": np.isin(np.arange(len(train)), drawn)}
     if setting == "weighted":  # rows that are high there are mostly left out
         weight = np.where(column > np.median(column), 3.0 * (rng.random(len(train)) < 1 / 3), 1)
     train, marked, weight = train[weight > 0], marked[weight > 0], weight[weight > 0]
-    sampling = "two_sample" if setting == "two samples" else "single_sample"
     return Task(
-        X.iloc[train], marked, weight, truth[train], X.iloc[test], truth[test], sampling, known
+        X.iloc[train], marked, weight, truth[train], X.iloc[test], truth[test], setting, known
     )

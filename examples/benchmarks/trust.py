@@ -14,7 +14,7 @@ import pandas as pd
 from common import print_header, print_row
 from joblib import Parallel, delayed
 from sklearn.metrics import roc_auc_score
-from tables import INFORMED, MARKED, SETTINGS, TABLES_HELP, table_names, task
+from tables import INFORMED, SETTINGS, TABLES_HELP, marks, table_names, task
 
 import pucvx
 from pucvx import metrics
@@ -108,14 +108,17 @@ def reports(model, rows, given, score):
 def held_out_metrics(scores, rows, rng):
     """Take the test rows for a population, and give `pucvx.metrics` marked samples of it."""
     truth, found = rows.truth_test, []
+    setting = rows.setting if rows.known else "one table"
     truths = true_rates(scores, rows) | {"auc": true_auc(scores, truth)}
     scenario = pucvx.Scenario(truth.mean(), rows.prior)
     for drawn in rng.integers(len(truth), size=(SAMPLES, len(truth))):
-        if (marked := truth[drawn] & (rng.random(len(drawn)) < MARKED)).any():
+        marked, known = marks(truth[drawn], scores[drawn], setting, rng)
+        if marked.any():
             found.append({})
             for name in "recall", "false_positive_rate", "precision", "auc":
                 output = scores[drawn] if name == "auc" else scores[drawn] > 0
-                value = getattr(metrics, name)(marked, output, scenario, sampling="single_sample")
+                metric = partial(getattr(metrics, name), sampling="single_sample", **known)
+                value = metric(marked, output, scenario)
                 found[-1][f"metrics: {name} covers %"] = covers(value, truths[name][0])
     return pd.DataFrame(found).mean().to_dict()
 
@@ -157,9 +160,9 @@ def drift(model, rows, rng):
     }
 
 
-def audited_trial(rows, model, seed, rng, is_biased):
+def audited_trial(rows, model, seed, rng):
     bound, audited, found = priors(rows, seed, rng)
-    if is_biased:  # only the audit makes a claim here
+    if rows.setting == "biased marks":  # only the audit makes a claim here
         return {key: value for key, value in found.items() if key.startswith("audit")}
     model.set_params(train_prior=audited).fit(rows.X, rows.marked, rows.weight)
     given = {"audited": audited, "true": rows.prior, "auto": bound}
@@ -191,7 +194,7 @@ def trial(setting, name, seed, folder, kind):
     if setting in INFORMED:
         found = informed_trial(rows, model, rng)
     else:
-        found = audited_trial(rows, model, seed, rng, setting == "biased marks")
+        found = audited_trial(rows, model, seed, rng)
     return {"setting": setting, "table": name} | {key: float(v) for key, v in found.items()}
 
 
