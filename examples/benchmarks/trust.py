@@ -86,6 +86,11 @@ def true_auc(scores, truth):
     return roc_auc_score(truth, scores), beaten.std() / np.sqrt(truth.sum())
 
 
+def true_figures(scores, rows):
+    """Return the rates and the AUC on the test rows, each with its standard error."""
+    return true_rates(scores, rows) | {"auc": true_auc(scores, rows.truth_test)}
+
+
 def reports(model, rows, given, score):
     """Check the report and the review list, at each way of giving the prior."""
     found, budget = {}, model.retarget(alert_rate=0.1)
@@ -93,9 +98,8 @@ def reports(model, rows, given, score):
         moved = budget.retarget(train_prior=prior)
         own = model.retarget(train_prior=prior) if hasattr(model, "predict_proba") else moved
         for each, place in ((own, "costs"), (moved, "10% alerts")):
-            report, scores = each.report(), score(each)
-            truths = true_rates(scores, rows) | {"auc": true_auc(scores, rows.truth_test)}
-            for name, truth in truths.items():
+            report = each.report()
+            for name, truth in true_figures(score(each), rows).items():
                 key = f"report, {source} prior, {place}: {name} covers %"
                 found[key] = covers(getattr(report, name), *truth)
         review = own.review(rows.X, rows.marked, LISTED)
@@ -109,7 +113,7 @@ def held_out_metrics(scores, rows, rng):
     """Take the test rows for a population, and give `pucvx.metrics` marked samples of it."""
     truth, found = rows.truth_test, []
     setting = rows.setting if rows.known else "one table"
-    truths = true_rates(scores, rows) | {"auc": true_auc(scores, truth)}
+    truths = true_figures(scores, rows)
     scenario = pucvx.Scenario(truth.mean(), rows.prior)
     for drawn in rng.integers(len(truth), size=(SAMPLES, len(truth))):
         marked, known = marks(truth[drawn], scores[drawn], setting, rng)
