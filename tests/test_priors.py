@@ -55,7 +55,7 @@ def test_an_audit_covers_and_beats_a_plain_sample(setting):
     assert np.mean([covers(each, 0.1) for each in estimates]) >= 0.93
     assert np.mean([each.value for each in estimates]) == pytest.approx(0.1, rel=0.03)
     assert np.median([np.ptp(each.interval) for each in estimates]) < 0.75 * plain_width
-    assert np.mean(["biased" in each.assumption for each in estimates]) <= 0.05
+    assert np.mean([each.kind == "biased_marks" for each in estimates]) <= 0.05
 
 
 @pytest.mark.filterwarnings("ignore:The audit suggests")

@@ -10,7 +10,7 @@ import pucvx
 from pucvx._modeling.problem import statement_of
 from pucvx._program.certificate import certify, certify_together
 from pucvx._program.program import Point
-from pucvx._program.risk import Risk
+from pucvx._program.risk import Block, Risk, RiskSum
 from pucvx._solvers.dispatch import choose_method
 from pucvx._solvers.method import NoFeasiblePoint
 from pucvx._solvers.solve import solve_convex
@@ -31,11 +31,11 @@ def program_of(loss, max_of, caps):
     base = statement_of(pucvx.risk_problem(DATA, UP, loss=loss, lam=LAM)).program
 
     def risk(on_p, on_u, constant):
-        return Risk(
-            np.array([on_p, on_u]), on_u * np.append(DATA.unlabeled.mean(axis=0), 1), constant
-        )
+        positive, unlabeled = base.base.samples
+        return Risk((Block(positive, on_p, 0.0), Block(unlabeled, on_u, on_u)), constant=constant)
 
-    return replace(base, max_of=tuple(risk(*r) for r in max_of), caps=tuple(risk(*r) for r in caps))
+    objective = RiskSum.largest_of(risk(*r) for r in max_of)
+    return replace(base, objective=objective, caps=tuple(risk(*r) for r in caps))
 
 
 def solved(program, solver="native"):
@@ -91,7 +91,7 @@ def test_caps_that_cannot_both_hold(solver):
 
 def test_certifying_together_changes_no_report():
     program = program_of("squared", [MIXED], [])
-    programs = [program.at(lam) for lam in (1.0, 0.1, 0.0)]
+    programs = [program.rescaled(lam=lam) for lam in (1.0, 0.1, 0.0)]
     points = [Point(theta) for theta in np.random.default_rng(0).normal(size=(3, 4))]
     for each, point, (value, report) in zip(
         programs, points, certify_together(programs, points, 1e-6), strict=True

@@ -201,8 +201,8 @@ def test_a_damaged_header_is_refused(tmp_path, change):
 
 
 def test_a_newer_or_compressed_file_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"version 3.*Upgrade"):
-        load(rewritten(tmp_path / "new", lambda header, model: header.update(version=3)))
+    with pytest.raises(InputError, match=r"version 4.*Upgrade"):
+        load(rewritten(tmp_path / "new", lambda header, model: header.update(version=4)))
     with pytest.raises(InputError, match="compressed"):
         load(rewritten(tmp_path / "zip", lambda *_: None, compression=zipfile.ZIP_DEFLATED))
 

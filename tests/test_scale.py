@@ -14,7 +14,6 @@ from pucvx import GaussianBasis, InputError, PUData, ratio_problem, risk_problem
 from pucvx._program import sample
 from pucvx._selection import recipe, search
 from pucvx._solvers.native.band import Band
-from pucvx._solvers.native.solver import Native
 
 from .reference import DOWN, LOSSES, UP, blobs, linear_model, minimum
 
@@ -63,21 +62,22 @@ def test_features_computed_by_blocks(monkeypatch, loss):
 def test_the_working_set_needs_no_other_method(monkeypatch, form, scenario, lam):
     data, sizes = blobs(300, 1200, 40), []
     narrow = Band.narrow
-    monkeypatch.setattr(Native, "_plan", lambda *_: [])
     monkeypatch.setattr(Band, "narrow", lambda b, r: (narrow(b, r), sizes.append(len(b.index))))
     problem = risk_problem(PUData(form(data.positive), form(data.unlabeled)), scenario)
     solution = problem.solve_path([3 * lam, 2 * lam, lam])[-1]
     best = minimum(linear_model(data, scenario, "double_hinge", lam)[2])
     assert solution.objective == pytest.approx(best, rel=1e-6)
+    assert solution.method == "working set"
     assert min(sizes) < 300
 
 
-def test_the_working_set_enlarges_a_sketch_that_misleads(monkeypatch):
+def test_the_working_set_enlarges_a_sketch_that_misleads():
     # Independent columns are the worst case for a Hessian from a few rows.
     X = np.random.default_rng(0).standard_normal((10_000, 100))
     X[:7600] += 0.2
-    monkeypatch.setattr(Native, "_plan", lambda *_: [])
-    assert risk_problem(PUData(X[:2000], X[2000:]), DOWN).solve().iterations < 70
+    solution = risk_problem(PUData(X[:2000], X[2000:]), DOWN).solve()
+    assert solution.method == "working set"
+    assert solution.iterations < 70
 
 
 def test_streamed_rows_are_read_once_a_step(data):

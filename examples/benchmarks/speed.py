@@ -5,6 +5,7 @@ Each of our times runs from the raw arrays to the certified solution.
 
 from pathlib import Path
 
+import any_rows
 import composed
 import constrained
 import rivals
@@ -17,6 +18,7 @@ BENCHMARKS = {
     for benchmark in (
         *(rivals.general_solvers, rivals.toolbox, rivals.rehline, rivals.tuned_ulsif),
         *(rivals.paths, rivals.default_fit, constrained.constraints, composed.risks),
+        any_rows.any_rows,
         *(scale.dense, scale.large_fit, scale.hashed_text, scale.text, scale.cluster),
     )
 }

@@ -52,7 +52,7 @@ def priors(rows, seed, rng):
         found[f"{name}: relative error %"] = abs(estimate.value / truth - 1)
         found[f"{name}: width / truth"] = np.ptp(estimate.interval) / truth
         found[f"{name}: covers %"] = covers(estimate, truth)
-    found["audit: calls the marks biased %"] = "biased" in audited.assumption
+    found["audit: calls the marks biased %"] = audited.kind == "biased_marks"
     return bound, audited, found
 
 

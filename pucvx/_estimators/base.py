@@ -242,7 +242,9 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         changes = {"train_prior": train_prior, "test_prior": test_prior}
         changes |= {"cost_fn": cost_fn, "cost_fp": cost_fp}
         moved = copy.copy(self).set_params(**{k: v for k, v in changes.items() if v is not None})
-        if test_prior is None and self.test_prior is not None:  # even if it equals the other
+        if (
+            test_prior is None and self.test_prior is not None
+        ):  # older files do not say so themselves
             changes["test_prior"] = self.scenario_.test_prior
         moved._fit = fit_of(self).retargeted(point, **changes)
         if train_prior is not None:

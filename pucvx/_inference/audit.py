@@ -105,17 +105,12 @@ class Audit(ReadOnlyArrays):
         safe = _prior(plain, plan.n_rows, message)
         # The alarm may be false, and then it has picked out a sample on which `safe` is off.
         limits = *safe.interval, *estimate.interval
-        return replace(safe, interval=(min(limits), max(limits)))
+        return replace(safe, interval=(min(limits), max(limits)), kind="biased_marks")
 
 
 def plan_of(audit: Audit) -> AuditPlan:
     """Return the plan behind an audit."""
     return audit._plan
-
-
-def suggests_bias(prior: Estimate) -> bool:
-    """Tell whether a prior came from an audit that found the marks biased."""
-    return prior.assumption.startswith(_BIASED_MARKS.partition("{")[0])
 
 
 def drawn_audit(rows: Rows, scores: Array, n: int, rng: np.random.Generator) -> Audit:

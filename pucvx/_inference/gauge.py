@@ -10,7 +10,7 @@ from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix
 from .._task.errors import InputError, warn
-from .._task.estimate import Z_95, Estimate, as_estimate
+from .._task.estimate import Z_95, Estimate, Kind, as_estimate
 from .drift import Drift
 
 _ASSUMPTION = (
@@ -60,13 +60,15 @@ class PriorGauge:
         limits = [reading.limit(side, min(end, 0.999)) for side in (-1, 1) for end in ends]
         span = np.ptp([reading.share(end) for end in ends]) / (2 * Z_95)
         error, assumption = np.hypot(reading.error(reading.step, train_prior), span), _ASSUMPTION
+        kind: Kind = "measured"
         if self.train_prior_error:
             warn(LOOSE_PRIOR)
         if drift is not None and drift.drifted:
             warn(assumption := f"{drift} Distrust this prior, and refit on recent rows.")
+            kind = "suspect"
             limits += [0.0, 1.0] * (drift.p_value < _CLEAR_DRIFT)
         value = reading.share(train_prior)
-        return Estimate(value, float(error), (min(limits), max(limits)), assumption)
+        return Estimate(value, float(error), (min(limits), max(limits)), assumption, kind)
 
     def _best_reading(self, scores: Array, train_prior: float) -> "_Reading":
         readings = [

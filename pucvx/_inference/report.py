@@ -12,7 +12,6 @@ from .._measures.metric import SUSPECT
 from .._task.errors import MissingExtraError, import_extra, warn
 from .._task.estimate import Estimate, as_estimate, estimate_in, figures
 from .._task.scenario import has_shift
-from .audit import suggests_bias
 from .curves import draw_curves
 from .evidence import Evidence
 
@@ -102,7 +101,8 @@ class Report:
     def _assumptions(self) -> list[str]:
         scenario, rows = self._evidence.model.scenario, self._evidence.held_out.rows
         share = f"{scenario.test_prior:.3g}" if has_shift(scenario) else "the same"
-        doubt = " The audit suggests that they are NOT random." * suggests_bias(self.train_prior)
+        is_biased = self.train_prior.kind == "biased_marks"
+        doubt = " The audit suggests that they are NOT random." if is_biased else ""
         return [
             self._about_the_prior(),
             "The marked rows are a random sample of all positives. If the easy ones were marked "
@@ -151,7 +151,7 @@ def report_of(evidence: Evidence) -> Report:
 
 
 def _is_suspect(report: Report) -> bool:
-    return any(getattr(report, name).assumption == SUSPECT for name in _FIGURES)
+    return any(getattr(report, name).kind == "suspect" for name in _FIGURES)
 
 
 def _tags(name: str, *contents: str) -> str:

@@ -130,4 +130,6 @@ def _hits(chances: Array, hit_rate: Estimate, assumption: str) -> Estimate:
     interval = max(np.floor(min(low, value)), 0), min(np.ceil(max(high, value)), k)
     error = np.hypot(k * hit_rate.standard_error, np.sqrt(chances @ (1 - chances)))
     text = f"{assumption} {hit_rate.assumption}".strip()
-    return Estimate(value, float(error), (float(interval[0]), float(interval[1])), text)
+    return Estimate(
+        value, float(error), (float(interval[0]), float(interval[1])), text, hit_rate.kind
+    )

@@ -65,7 +65,7 @@ class Encoder:
         return node | {"id": self._shared.setdefault(id(value), len(self._shared))}
 
     def _array(self, array: np.ndarray, where: str) -> Any:
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in "biufc":
             return {"labels": self.encode(array.tolist(), where), "object": array.dtype == object}
         if array.dtype == float and array.ndim == 1 and len(array) in _LONG:
             at = np.flatnonzero(array != (fill := np.median(array[:: len(array) // 99][:99])))
@@ -91,7 +91,7 @@ def decode(node: Any, read_buffer: Callable[[int], bytes], shared: dict[int, Any
         case {"labels": list(items), "object": bool(is_object)}:
             return np.array(items, dtype=object if is_object else None)
         case {"array": int(number), "dtype": str(dtype), "shape": list(shape)} if (
-            np.dtype(dtype).kind in "biuf"
+            np.dtype(dtype).kind in "biufc"
         ):
             # The bytes that are there decide the size, whatever the header claims.
             return np.frombuffer(read_buffer(number), dtype).reshape(shape).copy()

@@ -4,21 +4,24 @@ A step knows the two formats and none of the classes, so it never has to change.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
+
+#: Whatever `json.loads` returns. A damaged file can hold anything anywhere.
+Json: TypeAlias = Any
 
 
-def upgraded(node: Any, version: int) -> Any:
+def upgraded(node: Json, version: int) -> Json:
     """Return the content of a file of `version` as the present version would have it."""
     for step in _STEPS[version - 1 :]:
         node = step(node)
     return node
 
 
-def _record(name: str, /, **fields: Any) -> dict[str, Any]:
+def _record(name: str, /, **fields: Json) -> dict[str, Json]:
     return {"record": name, "fields": fields}
 
 
-def _from_version_1(node: Any) -> Any:
+def _from_version_1(node: Json) -> Json:
     """Give the model a record of its own, and make the estimator one."""
     if "dict" not in node:
         return _predictor_from_1(node)
@@ -42,19 +45,48 @@ def _from_version_1(node: Any) -> Any:
 _MODEL_FIELDS_1 = ("coef", "intercept", "scenario", "basis", "inputs", "link")
 
 
-def _predictor_from_1(node: Any) -> Any:
+def _predictor_from_1(node: Json) -> Json:
     rest = {name: value for name, value in node["fields"].items() if name not in _MODEL_FIELDS_1}
     if "variables" in rest:
         rest["variables"] = rest["variables"] or {"dict": {}}
     return _record(node["record"], model=_model_from_1(node), **rest)
 
 
-def _model_from_1(node: Any) -> Any:
+def _model_from_1(node: Json) -> Json:
     fields = {name: node["fields"][name] for name in _MODEL_FIELDS_1}
     if isinstance(fields["link"], str):
         fields["link"] = _record("NoLink", reason=fields["link"])
     return _record("Model", **fields)
 
 
+def _from_version_2(node: Json) -> Json:
+    """Say in fields what version 2 left to be inferred from numbers and from wording."""
+    if isinstance(node, list):
+        return [_from_version_2(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _from_version_2(item) for key, item in node.items()}
+    match node:
+        case {"record": "Scenario", "fields": dict(fields)}:
+            train, test = (
+                (fields[f"{when}_prior"], fields.get(f"{when}_estimate"))
+                for when in ("train", "test")
+            )
+            fields["has_test_prior"] = train != test
+        case {"record": "Estimate", "fields": dict(fields)}:
+            kinds = (kind for start, kind in _KINDS_2 if fields["assumption"].startswith(start))
+            fields["kind"] = next(kinds, "measured")
+    return node
+
+
+#: How the `assumption` of each kind of estimate began in version 2.
+_KINDS_2 = (
+    ("Given,", "given"),
+    ("An upper bound,", "upper_bound"),
+    ("The audit suggests biased marking", "biased_marks"),
+    ("The training prior is only an upper bound", "best_case"),
+    ("The training prior is suspect", "suspect"),
+)
+
 #: The step from each version to the next, the first being from version 1.
-_STEPS: list[Callable[[Any], Any]] = [_from_version_1]
+_STEPS: list[Callable[[Json], Json]] = [_from_version_1, _from_version_2]

@@ -30,14 +30,14 @@ from .._modeling.solution import Solution, active_in
 from .._program.report import RESIDUALS, KKTReport
 from .._selection.held_out import HeldOut
 from .._task.arrays import read_only
-from .._task.estimate import Estimate, estimate_in
+from .._task.estimate import Estimate, estimate_in, follows
 from .._task.losses.link_table import LinkTable
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .._task.tables.column import Column
 from .._task.tables.schema import Schema
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,16 @@ def _snapshot(name: str, params: dict[str, Any], attributes: dict[str, Any], fit
     return Snapshot(name, params, checked(attributes, ATTRIBUTES), fit)
 
 
-def _scenario(train_estimate: Any, test_estimate: Any, **numbers: float) -> Scenario:
-    estimates = {"train_prior": train_estimate, "test_prior": test_estimate}
-    return Scenario(**numbers | {name: given for name, given in estimates.items() if given})
+def _scenario(
+    train_estimate: Estimate | None,
+    test_estimate: Estimate | None,
+    has_test_prior: bool,
+    train_prior: float,
+    test_prior: float,
+    **costs: float,
+) -> Scenario:
+    test = (test_estimate or test_prior) if has_test_prior else None
+    return Scenario(train_estimate or train_prior, test, **costs)
 
 
 _ARRAY, _NUMBER, _NONE = np.ndarray, (int, float), type(None)
@@ -129,10 +136,15 @@ RECORDS = {
         {"model": Model, "objective": _NUMBER, "status": str, "kkt": KKTReport, "solver": str}
         | {"iterations": int, "solve_time": _NUMBER, "history": tuple, "polished": bool}
         | {"duals": dict, "shadow_prices": tuple, "variables": dict}
-        | {"scenario_weights": _ARRAY, "active": (tuple, _NONE)},
+        | {"scenario_weights": _ARRAY, "active": (tuple, _NONE), "method": str},
         _solution,
         {"model": model_of, "active": active_in},
-        {"polished": False, "scenario_weights": read_only(np.ones(1)), "active": None},
+        {
+            "polished": False,
+            "scenario_weights": read_only(np.ones(1)),
+            "active": None,
+            "method": "",
+        },
     ),
     "Estimator": Record(
         Snapshot, {"name": str, "params": dict, "attributes": dict, "fit": Fit}, _snapshot
@@ -164,11 +176,13 @@ RECORDS = {
     "Scenario": Record(
         Scenario,
         dict.fromkeys(("train_prior", "test_prior", "cost_fn", "cost_fp"), _NUMBER)
-        | dict.fromkeys(("train_estimate", "test_estimate"), (Estimate, _NONE)),
+        | dict.fromkeys(("train_estimate", "test_estimate"), (Estimate, _NONE))
+        | {"has_test_prior": bool},
         _scenario,
         {
             "train_estimate": lambda scenario: estimate_in(scenario.train_prior),
             "test_estimate": lambda scenario: estimate_in(scenario.test_prior),
+            "has_test_prior": lambda scenario: not follows(scenario.test_prior),
         },
         {"train_estimate": None, "test_estimate": None},
     ),
@@ -225,7 +239,8 @@ RECORDS = {
     "KKTReport": Record(KKTReport, dict.fromkeys((*RESIDUALS, "tol"), _NUMBER)),
     "Estimate": Record(
         Estimate,
-        {"value": _NUMBER, "standard_error": _NUMBER, "interval": tuple, "assumption": str},
+        {"value": _NUMBER, "standard_error": _NUMBER, "interval": tuple, "assumption": str}
+        | {"kind": str},
     ),
     "PriorGauge": Record(
         PriorGauge,

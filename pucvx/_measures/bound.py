@@ -31,7 +31,9 @@ def prior_bound(rows: Rows, scores: Array) -> Estimate:
     """Return the best-bin estimate, in an interval from what is certain to a limit that holds."""
     low, high = rows.marked_share, upper_limit(rows, scores)
     value = usable_prior(min(_best_bin(rows, scores), high), low, len(rows))
-    return Estimate(value, (high - low) / (2 * Z_95), (low, max(high, value)), _BOUND)
+    return Estimate(
+        value, (high - low) / (2 * Z_95), (low, max(high, value)), _BOUND, "upper_bound"
+    )
 
 
 def upper_limit(rows: Rows, scores: Array) -> float:
@@ -51,7 +53,7 @@ def upper_limit(rows: Rows, scores: Array) -> float:
 
 def is_bound(prior: float) -> bool:
     """Tell whether a prior came from `prior_bound`."""
-    return as_estimate(prior).assumption == _BOUND
+    return as_estimate(prior).kind == "upper_bound"
 
 
 def is_refuted(prior: float, rows: Rows, scores: Array) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._task.errors import warn
-from .._task.estimate import Z_95, Estimate, as_estimate
+from .._task.estimate import Z_95, Estimate, Kind, as_estimate
 from .._task.scenario import Scenario, extreme_priors
 from .bound import is_bound
 from .quantity import Quantity
@@ -15,7 +15,10 @@ SUSPECT = (
     "Unless noise or overfitting explains that, the prior is too high. Measure it with "
     "pucvx.plan_audit."
 )
-_BEST_CASE = "The training prior is only an upper bound, so this is the best case."
+_CAVEATS = {
+    "suspect": SUSPECT,
+    "best_case": "The training prior is only an upper bound, so this is the best case.",
+}
 #: So far out of range, an estimate looks wrong whatever its noise.
 _GLARING = 0.01
 #: Standard errors out of range that noise reaches one time in twenty.
@@ -64,7 +67,7 @@ class Metric:
         values = np.clip([self.quantity.value(*each) for each in corners], 0, self.quantity.most)
         error = float(np.hypot(self.standard_error, np.ptp(values) / (2 * Z_95)))
         interval = float(np.min(limits)), float(np.max(limits))
-        return Estimate(self.value, error, interval, self._caveat)
+        return Estimate(self.value, error, interval, _CAVEATS.get(kind := self._kind, ""), kind)
 
     def checked(self) -> Estimate:
         """Return the estimate, with a warning if the prior is suspect."""
@@ -77,10 +80,10 @@ class Metric:
         return self.scenario.train_prior, self.scenario.test_prior
 
     @property
-    def _caveat(self) -> str:
+    def _kind(self) -> Kind:
         if self.is_suspect:
-            return SUSPECT
-        return _BEST_CASE if self.witnesses and is_bound(self.scenario.train_prior) else ""
+            return "suspect"
+        return "best_case" if self.witnesses and is_bound(self.scenario.train_prior) else "measured"
 
     def _refutes(self, train_prior: float) -> bool:
         priors = train_prior, self.scenario.test_prior

@@ -5,14 +5,13 @@ CVXPY's own compiler takes longer than a native solve does, and makes dense data
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
 
-from .._program.block import Block
+from .._program.conic import ConicBlock
 from .._program.program import Extension
 from .._program.sets.box import Equality, Inequality
 from .._task.arrays import Array, Matrix, cheapest_form, is_small, stack_rows, to_dense
@@ -41,7 +40,9 @@ class UnreadableError(Exception):
 class AffineForm:
     """The block of affine constraints, row for row as a `ConicForm` would have it."""
 
-    def __init__(self, constraints: Sequence[Any], variables: Sequence[Any]) -> None:
+    def __init__(
+        self, constraints: Sequence[cp.Constraint], variables: Sequence[cp.Variable]
+    ) -> None:
         reader = AffineReader(variables)
         ordered = sorted(constraints, key=lambda c: not RELATIONS[type(c)][0])
         parts = [RELATIONS[type(c)][1] * reader.rows(c.expr) for c in ordered]
@@ -52,10 +53,12 @@ class AffineForm:
         table = stack_rows([*parts, reader.constant(-np.ones(1))])
         cones = (slice(equalities), Equality()), (slice(equalities, None), Inequality())
         nothing = Extension(sparse.csr_array((size, size)), np.zeros(size), 0.0)
-        self.block = Block(nothing, table[:, :-1], -to_dense(table[:, -1:]).ravel(), cones)
+        self.block = ConicBlock(nothing, table[:, :-1], -to_dense(table[:, -1:]).ravel(), cones)
 
     @classmethod
-    def of(cls, constraints: Sequence[Any], variables: Sequence[Any]) -> "AffineForm | None":
+    def of(
+        cls, constraints: Sequence[cp.Constraint], variables: Sequence[cp.Variable]
+    ) -> "AffineForm | None":
         """Return the form of constraints that are affine in `variables`, and None for others."""
         if not all(type(c) in RELATIONS for c in constraints):
             return None
@@ -64,7 +67,12 @@ class AffineForm:
         except UnreadableError:
             return None
 
-    def read(self, x: Array, y: Array) -> tuple[dict[int, Any], dict[int, Any]]:
+    def value(self, constraint: cp.Constraint, x: Array) -> Array:
+        """Return the entries of a constraint's expression, as its rows have them."""
+        rows = self._rows[constraint.id]
+        return RELATIONS[type(constraint)][1] * (self.block.G[rows] @ x - self.block.h[rows])
+
+    def read(self, x: Array, y: Array) -> tuple[dict[int, Array], dict[int, Array]]:
         """Return the values of other variables, which are none, and the duals by constraint id."""
         return {}, {key: y[rows] for key, rows in self._rows.items()}
 
@@ -75,12 +83,12 @@ class AffineReader:
     Entries are in column-major order, as in CVXPY.
     """
 
-    def __init__(self, variables: Sequence[Any]) -> None:
+    def __init__(self, variables: Sequence[cp.Variable]) -> None:
         *starts, total = accumulate((variable.size for variable in variables), initial=0)
         self._starts = {v.id: start for v, start in zip(variables, starts, strict=True)}
         self.width = total + 1
 
-    def rows(self, node: Any) -> Matrix:
+    def rows(self, node: cp.Expression) -> Matrix:
         """Return the matrix of an expression."""
         if node.is_complex():
             raise UnreadableError
@@ -106,7 +114,7 @@ class AffineReader:
         matrix[np.arange(len(values)), columns] = values
         return matrix
 
-    def _atom(self, node: Any) -> Matrix:
+    def _atom(self, node: cp.Expression) -> Matrix:
         first, *others = node.args
         match type(node).__name__:
             case "AddExpression":
@@ -130,11 +138,11 @@ class AffineReader:
                 return self._selected(node)
         return self._probed(node)
 
-    def _spread(self, node: Any, shape: tuple[int, ...]) -> Matrix:
+    def _spread(self, node: cp.Expression, shape: tuple[int, ...]) -> Matrix:
         rows = self.rows(node)
         return rows if node.shape == shape else _picked(rows, np.broadcast_to(places(node), shape))
 
-    def _scaled(self, node: Any, factor: Array, shape: tuple[int, ...]) -> Matrix:
+    def _scaled(self, node: cp.Expression, factor: Array, shape: tuple[int, ...]) -> Matrix:
         rows = self._spread(node, shape) * np.broadcast_to(factor, shape).ravel("F")[:, None]
         return rows.tocsr() if sparse.issparse(rows) else rows
 
@@ -143,10 +151,10 @@ class AffineReader:
             return cheapest_form(sparse.csr_array(matrix) @ sparse.csr_array(rows))
         return matrix @ rows
 
-    def _selected(self, node: Any) -> Matrix:
+    def _selected(self, node: cp.Expression) -> Matrix:
         return _picked(stack_rows([*map(self.rows, node.args)]), origins(node))
 
-    def _probed(self, node: Any) -> Matrix:
+    def _probed(self, node: cp.Expression) -> Matrix:
         unknown = [argument for argument in node.args if not argument.is_constant()]
         if len(unknown) > 1 or max(unknown[0].size, node.size) > _MOST_PROBES:
             raise UnreadableError
@@ -160,7 +168,7 @@ class AffineReader:
         return self._product(sparse.csr_array(jacobian), rows)
 
 
-def _picked(rows: Matrix, numbers: Any) -> Matrix:
+def _picked(rows: Matrix, numbers: Array) -> Matrix:
     """Return the rows with these `numbers`. One that is mostly zeros is not repeated densely."""
     index = np.ravel(numbers, order="F").astype(int)
     if is_small((len(index), rows.shape[1])):
@@ -168,12 +176,12 @@ def _picked(rows: Matrix, numbers: Any) -> Matrix:
     return cheapest_form(sparse.csr_array(rows)[index])
 
 
-def places(node: Any) -> Array:
+def places(node: cp.Expression) -> Array:
     """Return the number of each entry of an expression."""
     return np.arange(node.size).reshape(node.shape, order="F")
 
 
-def origins(selection: Any) -> Array:
+def origins(selection: cp.Expression) -> Array:
     """Return where each entry was picked from, with the arguments' entries numbered in a row."""
     starts = accumulate((argument.size for argument in selection.args), initial=0)
     pairs = zip(selection.args, starts, strict=False)

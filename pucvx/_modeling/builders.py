@@ -7,24 +7,26 @@ from typing import Any
 import numpy as np
 
 from .._features.bases import Applied, data_for, fit_basis
-from .._features.maps import ChainMap, FeatureMap, GaussianMap, LinearMap, ScaleMap
+from .._features.maps import FeatureMap, GaussianMap, LinearMap
 from .._program.design import Design
 from .._program.operators import Entries, Scores
 from .._program.program import Program
-from .._program.sample import far_origin, make_sample
+from .._program.risk import Block, Risk, RiskSum
+from .._program.sample import Sample, far_origin
 from .._program.sets.box import Inequality
 from .._program.term import Term
 from .._task.checks import check_choice, check_flag, check_positive, check_type
-from .._task.data import PUData, check_prior, marked_share, refuse_dask, samples_of, schema_of
+from .._task.data import PUData, check_prior, marked_share, refuse_dask, schema_of
 from .._task.errors import InputError
 from .._task.losses import LOSSES, resolve_loss
 from .._task.losses.own import Loss
-from .._task.scenario import Scenario, negatives_weight, risk_weights, scenarios_in
+from .._task.scenario import Scenario, risk_weights, scenarios_in
 from .links import Link, NoLink, RatioLink
 from .model import Model
 from .penalties import penalties
 from .problem import Problem
-from .risks import Risks, risk_of
+from .risks import Risks
+from .samples import Samples, check_pn_weight
 from .statement import Statement
 
 
@@ -95,33 +97,33 @@ def risk_problem(
     """
     scenarios, is_minimax = _checked_scenarios(data, scenario), not isinstance(scenario, Scenario)
     surrogate, lam = resolve_loss(loss), check_positive("lam", lam, or_zero=True)
-    gamma = _pn_weight(data, scenarios, pn_weight)
-    each = [risk_weights(scenario) for scenario in scenarios]
+    pn_weight, clamped = check_pn_weight(pn_weight, data), check_flag("clamp_risk", clamp_risk)
     is_literal = check_choice("formulation", formulation, ("convex", "literal")) == "literal"
-    concave = is_literal and any(a < (1 - gamma) * c for a, c, _ in each)
-    if (check_flag("clamp_risk", clamp_risk) or is_minimax) and concave:
+    if clamped or len(scenarios) > 1 or not (surrogate.is_smooth and isinstance(loss, str)):
+        refuse_dask("This loss, clamp_risk or minimax", data.positive)
+    features, samples, design = _featurize(data, basis, fit_intercept)
+    terms = penalties(features, l1, group_l1, feature_groups)
+    risks = Risks(samples, surrogate, scenarios, samples.pn_weight(scenarios, pn_weight), clamped)
+    each = [risk_weights(scenario) for scenario in scenarios]
+    is_concave = is_literal and any(map(risks.k, each))
+    if is_concave and (clamped or is_minimax):
         raise InputError(
-            f"{'clamp_risk' if clamp_risk else 'A minimax'} needs a convex risk, and the literal "
+            f"{'clamp_risk' if clamped else 'A minimax'} needs a convex risk, and the literal "
             "one is not convex when the scenario's threshold is above 1/2. Use "
             "formulation='convex'."
         )
-    is_plain = surrogate.is_smooth and isinstance(loss, str)
-    if concave or clamp_risk or len(scenarios) > 1 or not is_plain:
-        refuse_dask("This loss, formulation, clamp_risk or minimax", data.positive)
-    features, design = _featurize(data, basis, fit_intercept)
-    terms = penalties(features, l1, group_l1, feature_groups)
-    risks = Risks(design, surrogate, scenarios, gamma, bool(clamp_risk))
     # The unit is the risk of the better constant classifier.
-    unit = max(min(w.a, w.d - w.c) + risks.k(w) * (not is_minimax) for w in each)
-    pieces = risks.comparable(scenarios) if is_minimax else tuple(risks.convex(each[0]))
-    convex = Program(design, surrogate, pieces, unit, lam, terms)
-    if not concave:
+    unit = max(min(w.a, w.d - w.c) + (0.0 if is_minimax else risks.k(w)) for w in each)
+    risk = risks.comparable(scenarios) if is_minimax else RiskSum.largest_of(risks.convex(each[0]))
+    convex = Program(design, surrogate, risk, unit, lam, terms)
+    if not is_concave:
         blank = _blank(features, *risks.reading(np.eye(len(each))[0]))
-        return Problem(Statement(convex, blank, risks))
+        return _problem(Statement(convex, blank, risks, pn_weight))
+    refuse_dask("This formulation", data.positive)
     reason = "the literal risk gives none when it is not convex. Use formulation='convex'."
-    literal = replace(convex, max_of=(risks.literal(each[0]),))
+    literal = replace(convex, objective=RiskSum(risks.literal(each[0])))
     blank = _blank(features, NoLink(reason), scenarios[0])
-    return Problem(Statement(literal, blank, risks, convex.without_idle_samples()))
+    return _problem(Statement(literal, blank, risks, pn_weight, convex))
 
 
 def ratio_problem(
@@ -167,7 +169,7 @@ def ratio_problem(
     ('optimal', True)
     """
     check_type("scenario", scenario, Scenario)
-    gamma = _pn_weight(data, _checked_scenarios(data, scenario), pn_weight)
+    scenarios, pn_weight = _checked_scenarios(data, scenario), check_pn_weight(pn_weight, data)
     forward = check_choice("direction", direction, ("p/u", "u/p")) == "p/u"
     if (beta := check_positive("relative", relative, or_zero=True)) >= 1:
         raise InputError(f"relative must be below 1, where nothing is left to fit; got {beta:g}.")
@@ -177,7 +179,7 @@ def ratio_problem(
         refuse_dask("constraint='bounded'", data.positive)
         if not fit_intercept:
             raise InputError("constraint='bounded' can be infeasible without fit_intercept=True.")
-    features, design = _featurize(
+    features, samples, design = _featurize(
         data, basis, fit_intercept, may_centre=constraint != "nonnegative"
     )
     link = RatioLink(direction, prior, beta)
@@ -187,14 +189,32 @@ def ratio_problem(
         terms = (Term("nonnegative", Entries(np.arange(design.size), -1.0), Inequality()),)
     elif constraint == "bounded":
         terms = _range_terms(link, design.n_rows)
-    pos, unl = np.array([[1, 0, 0], [gamma * prior, 1 - gamma, gamma * (1 - prior)]])
-    top, bottom = np.array([pos, unl] if forward else [unl, pos])[:, : len(design.samples)]
-    bottom = beta * top + (1 - beta) * bottom
-    # With the squared loss, r²/2 = 2·ℓ(r) + r − 1/2.
-    loss = LOSSES["squared"]
-    risk = risk_of(design, loss, 2 * bottom, bottom - top, -0.5)
-    program = Program(design, loss, (risk,), 0.5, lam, terms)
-    return Problem(Statement(program, _blank(features, link, scenario)))
+    gamma = samples.pn_weight(scenarios, pn_weight)
+    # Each density is a mix of the samples, and known negatives stand in for a part of U.
+    pos = {samples.positive: 1.0}
+    unl = {samples.positive: gamma * prior, samples.unlabeled: 1 - gamma}
+    unl |= {samples.negative: gamma * (1 - prior)} if samples.negative else {}
+    risk = _ulsif(pos, unl, beta) if forward else _ulsif(unl, pos, beta)
+    program = Program(design, LOSSES["squared"], RiskSum(risk), 0.5, lam, terms)
+    return _problem(Statement(program, _blank(features, link, scenario)))
+
+
+def _ulsif(numerator: dict[Sample, float], denominator: dict[Sample, float], beta: float) -> Risk:
+    """Return ``E[r²]/2`` on the denominator, with `beta` of the numerator mixed in, less its E[r].
+
+    With the squared loss, ``r²/2 = 2·ℓ(r) + r − 1/2``.
+    """
+    blocks = []
+    for sample in numerator | denominator:
+        above = numerator.get(sample, 0.0)
+        below = beta * above + (1 - beta) * denominator.get(sample, 0.0)
+        blocks.append(Block(sample, 2 * below, below - above))
+    return Risk(tuple(blocks), constant=-0.5)
+
+
+def _problem(statement: Statement) -> Problem:
+    statement.built.table  # noqa: B018 - it reads the rows, so that a bad one is an error now
+    return Problem(statement)
 
 
 def _range_terms(link: RatioLink, n_rows: int) -> tuple[Term, ...]:
@@ -214,38 +234,20 @@ def _checked_scenarios(data: PUData, scenario: Any) -> tuple[Scenario, ...]:
     return scenarios
 
 
-def _pn_weight(data: PUData, scenarios: tuple[Scenario, ...], given: Any) -> float:
-    if given is not None:
-        if (given := check_positive("pn_weight", given, or_zero=True)) > 1:
-            raise InputError(f"pn_weight must lie between 0 and 1, got {given:g}.")
-        if given and data.negative is None:
-            raise InputError("pn_weight needs known negatives. Pass PUData(..., negative=...).")
-        return given
-    if data.negative is None:
-        return 0.0
-    weights = data.positive_weight, data.unlabeled_weight, data.negative_weight
-    prior = max(scenario.train_prior for scenario in scenarios)
-    return negatives_weight(prior, 0.0, *(1 / float((w**2).sum()) for w in weights))
-
-
 def _featurize(
     data: PUData, basis: Any, fit_intercept: bool, *, may_centre: bool = True
-) -> tuple[Applied, Design]:
+) -> tuple[Applied, Samples, Design]:
     has_intercept = check_flag("fit_intercept", fit_intercept)
     data = data_for(basis, data)
-    features = fitted = (
-        LinearMap(data.n_features) if isinstance(basis, Applied) else fit_basis(basis, data)
-    )
+    fitted = LinearMap(data.n_features) if isinstance(basis, Applied) else fit_basis(basis, data)
     if not isinstance(basis, Applied):
         basis = Applied(fitted, schema_of(data))
     origin = far_origin(data.unlabeled, fitted) if has_intercept and may_centre else None
-    if origin is not None:
-        features = ChainMap(fitted, ScaleMap(origin, np.ones_like(origin)))
-    samples = [make_sample(X, weights, features) for X, weights in samples_of(data)]
-    design = Design.of(samples, has_intercept, origin)
+    samples = Samples.of(data, fitted, origin)
+    design = Design.of(samples.all, has_intercept, origin)
     if design.wide:
         refuse_dask("A basis with more features than rows", data.positive)
-    return basis, design
+    return basis, samples, design
 
 
 def _blank(features: Applied, link: Link, scenario: Scenario) -> Model:

@@ -17,7 +17,7 @@ def distortion(own: Program, point: Point, model: Model) -> float:
     choice of models, such as signs, leave scale and shift at their best; a cap on a rate does not.
     """
     design, loss, theta = own.design, own.loss, point.theta
-    z, weights = design.scores(theta), abs(own.weighted(point.duals)[1])
+    z, weights = design.scores(theta), abs(own.weighted(point.duals).weights)
     curvature = weights * (loss.derivative(z + 0.05) - loss.derivative(z - 0.05)) / 0.1
     moves = [z, 0 * z + 1][: 1 + design.has_intercept]
     hessian = np.array([[dot(curvature * a, b) for a in moves] for b in moves])

@@ -1,37 +1,50 @@
-"""Risks as CVXPY expressions, and finding them again in what a user has made of them.
+"""Risks as CVXPY expressions, which remember what they stand for so that a program can hold it."""
 
-Sums, non-negative multiples and maxima of risks and of affine terms are again a maximum of risks,
-which a program holds exactly. Anything else is left to CVXPY, as any other convex term is.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
-from typing import Any
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.wraps import Wrap
+from numpy.typing import ArrayLike
 
-from .._program.design import Design
-from .._program.risk import Risk, sum_of_maxima
-from .._task.arrays import to_dense
+from .._program.risk import Risk, RiskSum
+from .._program.sample import Sample
+from .._task.arrays import Array
+from .._task.data import check_prior
+from .._task.errors import InputError
 from .._task.losses.surrogate import Surrogate
-from .affine import SELECTIONS, AffineReader, UnreadableError, origins, places
+from .._task.matrices import as_numbers
+from .._task.scenario import Scenario, scenarios_in
+from .risks import Risks
+from .variables import Variables, shortened
 
-#: Each piece of a maximum, and each cap, costs the native solver a vector of row weights.
-_MOST_PIECES = 128
+#: Two weights that cancel may leave this share of themselves, of either sign.
+_ROUNDING = 1e-12
+
+
+class MeanLoss(NamedTuple):
+    """The sum of ``weights·ℓ(z) + slopes·z`` over the entries z of the vector `output`."""
+
+    output: cp.Expression
+    weights: Array
+    slopes: Array
 
 
 class RiskExpression(Wrap):
-    """An ordinary expression, which remembers the `pieces` that it is the largest of."""
+    """An ordinary expression that remembers its `meaning`, and is printed as its `title`.
 
-    def __init__(self, expression: Any, pieces: tuple[Risk, ...], title: str) -> None:
-        self.pieces, self.title = pieces, title
+    A mean loss is kept as it was written, since its output may hold parameters.
+    """
+
+    def __init__(self, expression: cp.Expression, meaning: RiskSum | MeanLoss, title: str) -> None:
+        self.meaning, self.title = meaning, title
         super().__init__(expression)
 
-    def get_data(self) -> list[Any]:
+    def get_data(self) -> list[RiskSum | MeanLoss | str]:
         """Return what a copy needs, besides its argument."""
-        return [self.pieces, self.title]
+        return [self.meaning, self.title]
 
     def name(self) -> str:
         """Return how it is printed."""
@@ -42,118 +55,118 @@ class RiskExpression(Wrap):
         return False
 
 
-def written(
-    pieces: tuple[Risk, ...], title: str, design: Design, loss: Surrogate, coef: Any, intercept: Any
-) -> RiskExpression:
-    """Return the largest of some risks as an expression in a problem's variables."""
-    if design.origin is not None:
-        intercept = intercept + design.origin @ coef
-    means = {
-        s: sample.weights @ loss.expression(sample.features() @ coef + intercept)
-        for s, sample in enumerate(design.samples)
-        if any(risk.shares[s] for risk in pieces)
-    }
+class RisksOnData:
+    """The risk and the rates of some data, as CVXPY expressions in a problem's variables.
 
-    def one(risk: Risk) -> Any:
-        on_coef, on_intercept = design.split(risk.linear)
-        affine = on_coef @ coef + on_intercept * intercept + risk.constant
-        return sum((risk.shares[s] * mean for s, mean in means.items() if risk.shares[s]), affine)
+    Each is as the one of the same name on `Problem`.
+    """
 
-    largest = cp.maximum(*map(one, pieces)) if len(pieces) > 1 else one(pieces[0])
-    return RiskExpression(largest, pieces, title)
+    def __init__(self, risks: Risks, variables: Variables, marked_share: float = 0.0) -> None:
+        self._risks, self._variables, self._marked_share = risks, variables, marked_share
 
+    def __repr__(self) -> str:
+        samples = self._risks.samples
+        return f"Risks on {samples.positive.n_rows} positive, {samples.unlabeled.n_rows} unlabeled"
 
-def has_risk(node: Any) -> bool:
-    """Tell whether an expression or a constraint holds a risk."""
-    return isinstance(node, RiskExpression) or any(map(has_risk, node.args))
+    def risk(self, scenario: Scenario | Sequence[Scenario] | None = None) -> cp.Expression:
+        """Return a scenario's convex risk less its $k$; of several, the largest."""
+        scenarios = self._risks.scenarios if scenario is None else scenarios_in(scenario)
+        self._check_priors(scenarios)
+        return self._written(self._risks.comparable(scenarios), "risk")
 
+    @property
+    def miss_rate(self) -> cp.Expression:
+        """A surrogate of the share of positives missed."""
+        return self._written(self._risks.miss_rate(), "miss_rate")
 
-def addends(node: Any) -> Iterator[Any]:
-    """Yield the terms of a scalar sum."""
-    if type(node).__name__ in ("AddExpression", "Sum") and all(a.size == 1 for a in node.args):
-        for argument in node.args:
-            yield from addends(argument)
-    else:
-        yield node
+    @property
+    def false_alarm_rate(self) -> cp.Expression:
+        """A surrogate of the share of negatives flagged."""
+        self._check_priors(self._risks.scenarios)
+        return self._written(self._risks.false_alarm_rate(), "false_alarm_rate")
 
+    @property
+    def alert_rate(self) -> cp.Expression:
+        """A surrogate of the share of the unlabeled rows flagged."""
+        return self._written(self._risks.alert_rate(), "alert_rate")
 
-class RiskReader:
-    """Turns each entry of an expression into the risks that it is the largest of."""
-
-    def __init__(self, design: Design, variables: Sequence[Any]) -> None:
-        self._design, self._affine = design, AffineReader(variables)
-
-    def entries(self, node: Any, factor: float = 1.0) -> list[tuple[Risk, ...]] | None:
-        """Return the pieces of each entry of ``factor·node``, or None if it has no such form."""
+    def _check_priors(self, scenarios: tuple[Scenario, ...]) -> None:
         try:
-            found = [self._entry(node, i, factor) for i in range(_few(node.size))]
-            _few(sum(map(len, found)))
-        except UnreadableError:
-            return None
-        return found
+            check_prior(min(each.train_prior for each in scenarios), self._marked_share)
+        except InputError as error:
+            raise InputError(
+                f"{error} To give data its own prior, call on(data, scenario)."
+            ) from None
 
-    def _entry(self, node: Any, i: int, factor: Any) -> tuple[Risk, ...]:
-        if isinstance(node, RiskExpression) and factor >= 0:
-            return tuple(risk.times(factor) for risk in node.pieces)
-        if not has_risk(node):
-            return (self._linear(node, i).times(factor),)
+    def _written(self, meaning: RiskSum, title: str) -> RiskExpression:
+        coef, intercept = self._variables.coef, self._variables.centred_intercept
 
-        def broadcast(argument: Any, times: Any = 1.0) -> tuple[Risk, ...]:
-            return self._entry(argument, _at(places(argument), node, i), factor * times)
+        @cache
+        def mean_loss_of(sample: Sample) -> cp.Expression:
+            return sample.weights @ self._risks.loss.expression(
+                sample.features() @ coef + intercept
+            )
 
-        def every(argument: Any, times: Iterable[Any]) -> list[tuple[Risk, ...]]:
-            return [self._entry(argument, j, factor * t) for j, t in enumerate(times)]
+        def one(risk: Risk) -> cp.Expression:
+            slope = np.sum([block.slope * block.sample.mean for block in risk.blocks], axis=0)
+            affine = slope[:-1] @ coef + slope[-1] * intercept + risk.constant
+            losses = (share * mean_loss_of(sample) for sample, share, _ in risk.blocks if share)
+            return sum(losses, affine)
 
-        first, last = node.args[0], node.args[-1]
-        constant, other = (first, last) if first.is_constant() else (last, first)
-        match name := type(node).__name__:
-            case "AddExpression":
-                return _total(map(broadcast, node.args))
-            case "NegExpression":
-                return broadcast(first, -1.0)
-            case "multiply" | "DivExpression" if constant.is_constant():
-                times = _at(to_dense(constant.value), node, i)
-                return broadcast(other, times if name == "multiply" else 1 / times)
-            case "MulExpression" if constant.is_constant() and constant.ndim == other.ndim == 1:
-                return _total(every(other, constant.value[: _few(other.size)]))
-            case "Sum" if node.size == 1:
-                return _total(every(first, np.ones(_few(first.size))))
-            case "maximum" | "minimum" if (factor >= 0) == (name == "maximum"):
-                return sum(map(broadcast, node.args), ())
-            case "max" | "min" if node.size == 1 and (factor >= 0) == (name == "max"):
-                return sum(every(first, np.ones(_few(first.size))), ())
-            case _ if name in SELECTIONS:
-                return self._entry(*_selected(node, i), factor)
-        raise UnreadableError
-
-    def _linear(self, node: Any, i: int) -> Risk:
-        row, design = to_dense(self._affine.rows(node)[[i]])[0], self._design
-        if design.origin is not None:
-            row[: design.n_features] -= row[design.n_features] * design.origin
-        return Risk(np.zeros(len(design.samples)), row[:-1], float(row[-1]))
+        pieces = [one(risk) for risk in meaning.multiplied_out()]
+        return RiskExpression(cp.maximum(*pieces) if pieces[1:] else pieces[0], meaning, title)
 
 
-def _at(values: Any, node: Any, i: int) -> Any:
-    return np.broadcast_to(values, node.shape).ravel("F")[i]
+def mean_loss(
+    loss: Surrogate, output: cp.Expression, positive: ArrayLike, negative: ArrayLike
+) -> cp.Expression:
+    """Return the mean of ``positive·ℓ(z) + negative·ℓ(−z)``, written with ℓ(−z) = ℓ(z) + z."""
+    if not isinstance(output, cp.Expression):
+        raise InputError(
+            f"output must be a CVXPY expression, got {type(output).__name__}. For rows X, pass "
+            "problem.output(X)."
+        )
+    if not (output.is_affine() and output.is_real()):
+        raise InputError(
+            f"output must be real and affine in coef and intercept, but is {shortened(output)}. "
+            "The loss both falls and rises along a curved output, which is not convex."
+        )
+    positive, negative = (
+        _weights("positive", positive, output),
+        _weights("negative", negative, output),
+    )
+    total = positive + negative
+    total[np.abs(total) <= _ROUNDING * np.abs(positive)] = 0
+    if (concave := np.flatnonzero(total < 0)).size:
+        row = concave[0]
+        raise InputError(
+            f"mean_loss is not convex at row {row} of output ({concave.size} in all): positive + "
+            f"negative is {positive[row]:g} + {negative[row]:g} = {total[row]:g} there, and that "
+            "is the weight on the convex part of the loss. Make the sum at least 0 in every row."
+        )
+    entries = output if output.ndim == 1 else cp.vec(output, order="C")
+    meaning = MeanLoss(entries, total / output.size, negative / output.size)
+    linear = meaning.slopes @ entries if negative.any() or not total.any() else 0
+    if not total.any():
+        return linear
+    return RiskExpression(meaning.weights @ loss.expression(entries) + linear, meaning, "mean_loss")
 
 
-def _selected(node: Any, i: int) -> tuple[Any, int]:
-    """Return the argument that an entry was picked from, and its place there."""
-    starts = np.cumsum([0, *(argument.size for argument in node.args)])
-    place = int(np.ravel(origins(node), "F")[i])
-    index = int(np.searchsorted(starts, place, "right")) - 1
-    return node.args[index], place - starts[index]
-
-
-def _total(maxima: Iterable[tuple[Risk, ...]]) -> tuple[Risk, ...]:
-    def add(first: tuple[Risk, ...], second: tuple[Risk, ...]) -> tuple[Risk, ...]:
-        _few(len(first) * len(second))
-        return sum_of_maxima(first, second)
-
-    return reduce(add, maxima)
-
-
-def _few(count: int) -> int:
-    if count > _MOST_PIECES:
-        raise UnreadableError
-    return count
+def _weights(name: str, given: ArrayLike, output: cp.Expression) -> Array:
+    if isinstance(given, cp.Expression):
+        raise InputError(
+            f"{name} must hold numbers, not a CVXPY expression. To weigh the whole mean by a "
+            "parameter, multiply the result by it."
+        )
+    weights = as_numbers(name, given)
+    if weights.shape not in ((), output.shape):
+        raise InputError(
+            f"{name} must be one number, or one for each entry of output, {output.shape}; got "
+            f"shape {weights.shape}."
+        )
+    weights = np.broadcast_to(weights, output.shape).ravel()
+    if (gaps := ~np.isfinite(weights) | np.ravel(np.ma.getmask(given))).any():
+        raise InputError(
+            f"{name} is missing or infinite at row {np.argmax(gaps)}. Use 0 to leave a row out."
+        )
+    return weights

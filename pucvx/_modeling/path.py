@@ -4,18 +4,18 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from .._program.certificate import certify_together
 from .._program.program import Point, Program
 from .._solvers.convex_concave import convex_concave
 from .._solvers.dispatch import choose_method
+from .._solvers.external.protocol import Solver
 from .._solvers.method import Method, NoFeasiblePoint, RayFound, Result
-from .._solvers.native.factorization import certified, ridge_path
 from .._solvers.native.solver import Native
 from .._solvers.solve import solve_convex
-from .._task.arrays import read_only
+from .._task.arrays import Array, read_only
 from .._task.checks import check_positive
 from .._task.errors import InputError, SolveError, warn
 from . import advice
@@ -35,9 +35,9 @@ class Path:
         self,
         statement: Statement,
         lams: Sequence[float],
-        solver: Any,
+        solver: str | Solver,
         tol: float,
-        options: Any = None,
+        options: Mapping[str, object] | None = None,
         arguments: Collection[str] = advice.MODELING_ARGUMENTS,
     ) -> None:
         if options is not None and not isinstance(options, Mapping):
@@ -50,14 +50,15 @@ class Path:
         self._solved: list[tuple[float, Point]] = []
         is_native = isinstance(self._method, Native)
         #: Whether "auto" chose the native solver for users' terms, which Clarabel takes too.
-        self._has_stand_in = is_native and has_terms and solver.lower() == "auto"
-        together = is_native and not options
-        self._closed_forms = ridge_path(statement.program, lams, self._tol) if together else {}
+        self._has_stand_in = is_native and has_terms and str(solver).lower() == "auto"
+        self._closed_forms = (
+            {} if options else self._method.whole_path(statement.program, lams, tol)
+        )
 
     def model(self, lam: float) -> Model:
         """Return the model for `lam`, to be scored. One in closed form gets no certificate."""
         if lam in self._closed_forms:
-            return self._statement.model(self._closed_forms[lam], lam)
+            return self._statement.model(self._closed_forms[lam].point, lam)
         return model_of(self.solve(lam))
 
     def solve(self, lam: float, check: bool = True) -> Solution:
@@ -77,8 +78,13 @@ class Path:
 
     @cached_property
     def _ready(self) -> dict[float, Result]:
-        points = self._closed_forms
-        return certified(self._statement.program, points, self._tol) if points else {}
+        """The closed forms that the certificate accepts. It checks them all in two passes."""
+        if not (candidates := self._closed_forms):
+            return {}
+        programs = [self._statement.at(lam) for lam in candidates]
+        checks = certify_together(programs, [each.point for each in candidates.values()], self._tol)
+        pairs = zip(candidates.items(), checks, strict=True)
+        return {lam: Result(each, *check) for (lam, each), check in pairs if check[1].ok}
 
     def _stand_in(self, lam: float) -> tuple[Method, Result, str] | None:
         """Return Clarabel and its answer, if it can hold the program and is certified."""
@@ -90,7 +96,7 @@ class Path:
         return (method, result, verdict) if result.kkt.ok else None
 
     def _run(self, method: Method, lam: float) -> tuple[Result, str]:
-        program = self._statement.program.at(lam)
+        program = self._statement.at(lam)
         try:
             if program.is_convex:
                 return self._convex(method, program), "optimal"
@@ -111,7 +117,7 @@ class Path:
         if program.loss.is_quadratic and self._statement.terms is None:
             raise advice.indefinite(program.lam)
         assert self._statement.warm_up is not None
-        first = self._convex(method, self._statement.warm_up.at(program.lam))
+        first = self._convex(method, self._statement.warm_up.rescaled(lam=program.lam))
         if not first.kkt.ok:
             return replace(first, objective=program.value(first.candidate.point))
         return convex_concave(method, program, first, self._tol, self._options)
@@ -119,11 +125,14 @@ class Path:
     def _solution(self, solver: str, result: Result, status: str, lam: float) -> Solution:
         statement, point = self._statement, result.candidate.point
         model, duals = statement.model(point, lam), statement.public_duals(point)
-        prices: tuple[Any, ...] = ()
-        variables: dict[str, Any] = {}
+        prices: tuple[Array, ...] = ()
+        variables: dict[str, Array] = {}
+        active: tuple[str, ...] = ()
         if statement.terms and "cones" in duals and np.isfinite(model.coef).all():
-            prices, variables = statement.terms.read(
-                model.coef, model.intercept, point.auxiliary, duals
+            prices, variables = statement.terms.read(point.x, duals)
+        if duals:
+            active = statement.active(
+                statement.at(lam).in_unit_of(result.objective), point, self._tol
             )
         started, self._clock = self._clock, time.perf_counter()
         return Solution(
@@ -131,11 +140,12 @@ class Path:
             duals,
             prices,
             variables,
-            statement.active(point, self._tol),
+            active,
             objective=float(result.objective),
             status=status,
             kkt=result.kkt,
             solver=solver,
+            method=result.candidate.method,
             iterations=result.candidate.iterations,
             solve_time=self._clock - started,
             history=result.history,

@@ -1,32 +1,39 @@
 """An unsolved problem, and all that can be done with one."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._program.certificate import certify
 from .._program.operators import Entries
 from .._program.program import Point, Program
 from .._program.report import KKTReport
-from .._program.risk import Risk
+from .._program.risk import RiskSum
 from .._program.sets.box import Inequality
 from .._program.term import Term
 from .._solvers.completion import completed
 from .._solvers.convex_concave import majorant
-from .._solvers.external.protocol import QP
-from .._task.checks import check_number, check_positive
-from .._task.data import dask_refusal, refuse_dask
+from .._solvers.external.protocol import QP, Solver
+from .._task.checks import check_number, check_positive, check_type
+from .._task.data import PUData, dask_refusal, marked_share, read_again, refuse_dask
 from .._task.errors import InputError, UnavailableError
 from .._task.matrices import as_numbers
 from .._task.scenario import Scenario, scenarios_in
 from .path import Path
 from .risks import Risks
+from .samples import Samples
 from .solution import Solution
 from .statement import Statement
 
 if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from .expressions import RisksOnData
     from .user_terms import UserTerms
 
 
@@ -47,29 +54,29 @@ class Problem:
     #: What the builder wrote, without the user's terms.
     _statement: Statement
     #: Holds the CVXPY side once it exists, so that CVXPY is imported only when it is used.
-    _lazy: dict[str, "UserTerms"] = field(default_factory=dict)
+    _lazy: dict[str, UserTerms] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         program = self._statement.program
-        return f"Problem({program.design.n_features} coefficients, lam={program.lam:g})"
+        return f"Problem({program.base.n_features} coefficients, lam={program.lam:g})"
 
     @property
-    def coef(self) -> Any:
+    def coef(self) -> cp.Variable:
         """The CVXPY variable $w$. Solving gives it no value: read `Solution.coef`."""
-        return self._terms.coef
+        return self._terms.variables.coef
 
     @property
-    def intercept(self) -> Any:
+    def intercept(self) -> cp.Expression:
         """The CVXPY variable $b$, or the constant 0 if there is no intercept."""
-        return self._terms.intercept
+        return self._terms.variables.intercept
 
-    def output(self, X: Any) -> Any:
+    def output(self, X: Any) -> cp.Expression:
         r"""Return the CVXPY expression $\phi(X) w + b$, with one entry for each row of `X`."""
         refuse_dask("output", X)
         blank = self._statement.blank
         return blank.basis.transform(blank.inputs.read(X)).copy() @ self.coef + self.intercept
 
-    def risk(self, scenario: Scenario | Sequence[Scenario] | None = None) -> Any:
+    def risk(self, scenario: Scenario | Sequence[Scenario] | None = None) -> cp.Expression:
         """Return a scenario's convex risk, less its $k$, as a CVXPY expression.
 
         So it stands for the 0-1 risk, and those of different scenarios can be compared. It has the
@@ -85,55 +92,135 @@ class Problem:
         >>> problem.minimize(cp.maximum(rare, common)).solve().solver
         'native'
         """
-        risks = self._risks("risk")
-        scenarios = risks.scenarios if scenario is None else scenarios_in(scenario)
-        return self._written("risk", risks.comparable(scenarios))
+        return self._on_own_data("risk").risk(scenario)
 
     @property
-    def miss_rate(self) -> Any:
+    def miss_rate(self) -> cp.Expression:
         r"""The CVXPY expression $E_P[\ell(g)]$, a surrogate of the share of positives missed."""
-        return self._written("miss_rate", self._risks("miss_rate").miss_rate())
+        return self._on_own_data("miss_rate").miss_rate
 
     @property
-    def false_alarm_rate(self) -> Any:
+    def false_alarm_rate(self) -> cp.Expression:
         r"""The CVXPY expression $(E_U[\ell(-g)] - \pi(E_P[g] + 1)/2)/(1-\pi)$.
 
         It is a surrogate of the share of negatives flagged. Known negatives have their `pn_weight`
         in it, and over several training priors it is the largest.
         """
-        return self._written("false_alarm_rate", self._risks("false_alarm_rate").false_alarm_rate())
+        return self._on_own_data("false_alarm_rate").false_alarm_rate
 
     @property
-    def alert_rate(self) -> Any:
+    def alert_rate(self) -> cp.Expression:
         r"""The CVXPY expression $E_U[\ell(-g)]$, a surrogate of the share of U flagged."""
-        return self._written("alert_rate", self._risks("alert_rate").alert_rate())
+        return self._on_own_data("alert_rate").alert_rate
 
-    def minimize(self, expression: Any) -> "Problem":
+    def on(
+        self, data: PUData, scenario: Scenario | Sequence[Scenario] | None = None
+    ) -> RisksOnData:
+        """Return the risk and the rates of other data, in this problem's variables and basis.
+
+        Parameters
+        ----------
+        data : PUData
+            Samples with the training columns, such as the rows of one group.
+        scenario : Scenario or sequence of them, optional
+            The priors and costs of `data`. The default is the problem's own, which takes the
+            share of positives in `data` to be the problem's training prior.
+
+        Returns
+        -------
+        object
+            Its `risk(scenario=None)`, `miss_rate`, `false_alarm_rate` and `alert_rate` are those of
+            this class, with the problem's loss and clamp. Known negatives in `data` get the
+            problem's `pn_weight` if it was given one, and otherwise count by their precision.
+
+        Examples
+        --------
+        >>> import cvxpy as cp, pucvx
+        >>> north = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+        >>> south = pucvx.PUData([[3.0], [2.5]], [[1.0], [3.0], [0.0], [0.5]])
+        >>> problem = pucvx.risk_problem(north, pucvx.Scenario(0.3))
+        >>> worst = cp.maximum(problem.risk(), problem.on(south).risk())
+        >>> problem.minimize(worst).solve().solver
+        'native'
+        """
+        from .expressions import RisksOnData
+
+        own, blank = self._risks("on"), self._statement.blank
+        check_type("data", data, PUData)
+        refuse_dask("on", data.positive)
+        scenarios = own.scenarios if scenario is None else scenarios_in(scenario)
+        origin = self._statement.built.base.origin
+        samples = Samples.of(read_again(data, blank.inputs, "data"), blank.basis, origin)
+        pn_weight = samples.pn_weight(scenarios, self._statement.pn_weight)
+        risks = replace(own, samples=samples, scenarios=scenarios, pn_weight=pn_weight)
+        return RisksOnData(risks, self._terms.variables, marked_share(data))
+
+    def mean_loss(
+        self, output: cp.Expression, positive: ArrayLike = 1.0, negative: ArrayLike = 0.0
+    ) -> cp.Expression:
+        r"""Return a weighted mean of the problem's loss, as a CVXPY expression.
+
+        For the $n$ entries $z_i$ of `output`, that is
+
+        $$\frac1n \sum_i p_i\,\ell(z_i) + q_i\,\ell(-z_i)
+        = \frac1n \sum_i (p_i + q_i)\,\ell(z_i) + q_i z_i.$$
+
+        Parameters
+        ----------
+        output : cvxpy.Expression
+            Any affine expression of `coef` and `intercept`, such as ``output(X)`` or the
+            difference of two outputs.
+        positive, negative : float or array-like
+            The weights $p$ and $q$: one number, or one for each entry, by position. Either may be
+            negative, as long as $p_i + q_i \ge 0$.
+
+        Raises
+        ------
+        InputError
+            If $p_i + q_i < 0$ in some row, where the mean would not be convex.
+
+        Examples
+        --------
+        A surrogate of the share of pairs of a positive and an unlabeled row that are misordered:
+
+        >>> import pucvx
+        >>> P, U = [[1.0], [2.0], [0.5]], [[0.0], [1.5], [1.0]]
+        >>> problem = pucvx.risk_problem(pucvx.PUData(P, U), pucvx.Scenario(0.4))
+        >>> pairs = problem.mean_loss(problem.output(P) - problem.output(U))
+        >>> solution = problem.minimize(pairs).solve()
+        >>> solution.solver, solution.coef.round(3)
+        ('native', array([1.]))
+        """
+        from .expressions import mean_loss
+
+        return mean_loss(self._risks("mean_loss").loss, output, positive, negative)
+
+    def minimize(self, expression: cp.Expression) -> Problem:
         """Return a new problem on the same variables, with a convex scalar in place of the risk.
 
-        The penalties and constraints stay. Sums, multiples and maxima of the risks and rates keep
-        the native solver.
+        The penalties and constraints stay. Sums, multiples and maxima of risks, rates and mean
+        losses keep the native solver.
         """
         return replace(self, _lazy={"terms": self._terms.minimize(expression)})
 
-    def subject_to(self, *constraints: Any) -> "Problem":
+    def subject_to(self, *constraints: cp.Constraint | list[cp.Constraint]) -> Problem:
         """Return a new problem on the same variables, with more DCP constraints.
 
-        Those that are affine in `coef` and `intercept`, and caps on risks and rates, keep the
-        native solver.
+        Those that are affine in `coef` and `intercept`, and caps on risks, rates and mean losses,
+        keep the native solver.
         """
         return replace(self, _lazy={"terms": self._terms.subject_to(constraints)})
 
-    def penalized(self, expression: Any) -> "Problem":
+    def penalized(self, expression: cp.Expression) -> Problem:
         """Return a new problem on the same variables, with a convex scalar in the objective."""
         return replace(self, _lazy={"terms": self._terms.penalized(expression)})
 
     def solve(
         self,
-        solver: Any = "auto",
+        solver: str | Solver = "auto",
         *,
         tol: float = 1e-6,
-        options: Mapping[str, Any] | None = None,
+        options: Mapping[str, object] | None = None,
         check: bool = True,
     ) -> Solution:
         """Solve the problem and certify the answer.
@@ -163,10 +250,10 @@ class Problem:
     def solve_path(
         self,
         lams: Iterable[float],
-        solver: Any = "auto",
+        solver: str | Solver = "auto",
         *,
         tol: float = 1e-6,
-        options: Mapping[str, Any] | None = None,
+        options: Mapping[str, object] | None = None,
         check: bool = True,
     ) -> list[Solution]:
         """Solve for each `lam` in `lams`, sharing work; the solutions come in the order given.
@@ -182,20 +269,17 @@ class Problem:
         solved = {lam: path.solve(lam, check) for lam in descending}
         return [solved[lam] for lam in values]
 
-    def value(self, coef: Any, intercept: float = 0.0) -> float:
+    def value(self, coef: ArrayLike, intercept: float = 0.0) -> float:
         """Return the objective at any point, whether or not it meets the constraints."""
         point = self._point(coef, intercept)
-        terms = self._lazy.get("terms")
-        penalty = (
-            terms.penalty_at(*self._statement.program.design.unpack(point.theta)) if terms else 0.0
-        )
-        return self._own.value(point) + penalty
+        terms, design = self._lazy.get("terms"), self._statement.built.base
+        return self._own.value(point) + (terms.cost_at(*design.unpack(point.theta)) if terms else 0)
 
     def certify(
         self,
-        coef: Any,
+        coef: ArrayLike,
         intercept: float = 0.0,
-        duals: Mapping[str, Any] | None = None,
+        duals: Mapping[str, ArrayLike] | None = None,
         *,
         tol: float = 1e-6,
     ) -> KKTReport:
@@ -207,13 +291,13 @@ class Problem:
         """
         tol, point = check_positive("tol", tol), self._point(coef, intercept)
         statement = statement_of(self)
-        program = statement.program
+        program = statement.at(statement.built.lam)
         if not program.is_convex:
             program = majorant(program, point.theta)
         point = replace(point, duals=statement.read_duals(duals, program.design.n_rows))
         return certify(program, completed(program, point, tol), tol)[1]
 
-    def to_cvxpy(self) -> Any:
+    def to_cvxpy(self) -> cp.Problem:
         """Return a `cvxpy.Problem` in `coef` and `intercept`. Solving that gives no certificate."""
         return self._terms.to_cvxpy(_convex("to_cvxpy", self._own))
 
@@ -224,20 +308,25 @@ class Problem:
         return QuadraticForm(_convex("to_qp", statement_of(self).program)).qp
 
     @property
-    def _terms(self) -> "UserTerms":
+    def _terms(self) -> UserTerms:
         from .._solvers.external.cvxpy_model import CVXPY_LOCK
         from .user_terms import UserTerms
+        from .variables import Variables
 
         with CVXPY_LOCK:
             if "terms" not in self._lazy:
-                self._lazy["terms"] = UserTerms.empty(self._statement.program.design)
+                self._lazy["terms"] = UserTerms(Variables.of(self._statement.built.base))
         return self._lazy["terms"]
 
     @property
     def _own(self) -> Program:
         """The builder's part of the problem."""
         program, terms = self._statement.program, self._lazy.get("terms")
-        return program if terms is None or terms.objective is None else program.without_risk()
+        return (
+            program
+            if terms is None or terms.objective is None
+            else replace(program, objective=RiskSum())
+        )
 
     def _risks(self, name: str) -> Risks:
         if (risks := self._statement.risks) is None:
@@ -245,18 +334,17 @@ class Problem:
                 f"{name} needs outputs that are margins, but those of ratio_problem are ratios. "
                 "Use risk_problem(..., loss='squared')."
             )
-        if not risks.design.in_memory:
+        if not self._statement.built.base.in_memory:
             raise dask_refusal(name)
         return risks
 
-    def _written(self, name: str, pieces: tuple[Risk, ...]) -> Any:
-        from .expressions import written
+    def _on_own_data(self, name: str) -> RisksOnData:
+        from .expressions import RisksOnData
 
-        program = self._statement.built
-        return written(pieces, name, program.design, program.loss, self.coef, self.intercept)
+        return RisksOnData(self._risks(name), self._terms.variables)
 
-    def _point(self, coef: Any, intercept: float) -> Point:
-        design = self._statement.program.design
+    def _point(self, coef: ArrayLike, intercept: float) -> Point:
+        design = self._statement.built.base
         coef, intercept = as_numbers("coef", coef), check_number("intercept", intercept)
         if coef.shape != (design.n_features,) or not np.isfinite(coef).all():
             raise InputError(
@@ -271,7 +359,11 @@ class Problem:
 def statement_of(problem: Problem) -> Statement:
     """Return a problem with the user's terms, and each of their parameters at its present value."""
     plain, terms = problem._statement, problem._lazy.get("terms")
-    return plain.with_terms(terms.compiled(plain.built)) if terms else plain
+    if not terms:
+        return plain
+    from .compiled_terms import CompiledTerms
+
+    return plain.with_terms(CompiledTerms(terms, plain.built))
 
 
 def with_floor(problem: Problem, index: int, floor: float) -> Problem:

@@ -24,6 +24,8 @@ class Solution(Predictor):
         The residuals behind that verdict.
     solver : str
         The solver's name, in lower case unless it is a user's own.
+    method : str
+        Which of the native solver's methods found the answer; empty for other solvers.
     iterations : int
         The solver's iterations, over all attempts and subproblems.
     solve_time : float
@@ -34,7 +36,7 @@ class Solution(Predictor):
         Whether an active-set step finished the solver's answer, or found its multipliers.
     scenario_weights : ndarray
         The least favourable mix of a minimax's scenarios: the multipliers of the maximum, which sum
-        to one. `scenario` is that mix. After `minimize`, they belong to the objective's maximum.
+        to one. `scenario` is that mix. After `minimize`, they are those of the first maximum.
     """
 
     _duals: dict[str, Array]
@@ -51,6 +53,7 @@ class Solution(Predictor):
     solve_time: float
     history: tuple[float, ...]
     polished: bool
+    method: str = ""
     scenario_weights: Array = field(default_factory=lambda: read_only(np.ones(1)))
 
     @property
@@ -84,9 +87,11 @@ class Solution(Predictor):
             notes = ["no constraint binds\n"]
         if len(self.scenario_weights) > 1:
             notes.insert(0, f"scenario weights: {self.scenario_weights.round(3)}\n")
+        method = f" ({self.method})" if self.method else ""
         return (
             f"{self.status}: objective {self.objective:.8g}\n"
-            f"{self.solver} solver, {self.iterations} iteration{'s' * (self.iterations != 1)}, "
+            f"{self.solver} solver{method}, "
+            f"{self.iterations} iteration{'s' * (self.iterations != 1)}, "
             f"{'polished, ' * self.polished}{self.solve_time:.3g} s\n{''.join(notes)}{self.kkt}"
         )
 

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._program.program import Point, Program
-from .._program.sets.simplex import Simplex
+from .._program.unit import in_its_own_unit
 from .._task.arrays import Array
 from .._task.errors import InputError
 from .._task.matrices import as_numbers
@@ -17,28 +18,33 @@ from .model import Model
 from .risks import Risks
 
 if TYPE_CHECKING:
-    from .user_terms import CompiledTerms
+    from .compiled_terms import CompiledTerms
 
 
 @dataclass(frozen=True, eq=False)
 class Statement:
     """A program with the user's terms in it, and the model that a solve gives its coefficients.
 
-    `built` is the builder's program, on all samples, and `risks` writes others on them. For the
-    literal risk, `warm_up` is the convex formulation whose solution it descends from.
+    `built` is the builder's program. `risks` writes others on its samples, and `pn_weight` is the
+    builder's argument. The literal risk descends from the solution of `warm_up`, the convex one.
     """
 
     built: Program
     blank: Model
     risks: Risks | None = None
+    pn_weight: float | None = None
     warm_up: Program | None = None
     terms: "CompiledTerms | None" = None
 
     @cached_property
     def program(self) -> Program:
         """What is to be solved."""
-        program = self.built if self.terms is None else self.terms.added_to(self.built)
-        return program.without_idle_samples()
+        return self.built if self.terms is None else self.terms.added_to(self.built)
+
+    def at(self, lam: float) -> Program:
+        """Return what is to be solved at `lam`, in the unit that its certificate takes."""
+        program = self.program.rescaled(lam=lam)
+        return in_its_own_unit(program) if self._is_replaced else program
 
     def with_terms(self, terms: "CompiledTerms") -> "Statement":
         """Return the statement with a user's terms added."""
@@ -47,13 +53,13 @@ class Statement:
 
     def model(self, point: Point, lam: float) -> Model:
         """Return the model at a point, and how it is to be read."""
-        coef, intercept = self.built.design.unpack(point.theta)
+        coef, intercept = self.built.base.unpack(point.theta)
         model = replace(self.blank, coef=coef, intercept=intercept)
         if self.risks and len(self.risks.scenarios) > 1 and not self._is_replaced:
             link, scenario = self.risks.reading(self.scenario_weights(point))
             model = replace(model, link=link, scenario=scenario)
         if self.terms and model.has_ratio and self.program.is_complete(point) and point.is_finite:
-            own = self.built.without_idle_samples().at(lam)
+            own = self.built.rescaled(lam=lam)
             duals = {term.name: point.duals[term.name] for term in own.terms if not term.is_implied}
             duals["max_of"] = self._own_mix(point).ravel()
             model = replace(model, distortion=distortion(own, Point(point.theta, duals), model))
@@ -63,15 +69,15 @@ class Statement:
         """Return the multipliers of the scenarios, or of the maximum that has replaced them."""
         return self._mix(point) if self._is_replaced else self._own_mix(point).sum(axis=0)
 
-    def active(self, point: Point, tol: float) -> tuple[str, ...]:
-        """Name the constraints that hold a point back."""
-        program, names = self.program, []
+    def active(self, program: Program, point: Point, tol: float) -> tuple[str, ...]:
+        """Name the constraints that hold back a solution of `program`."""
+        names = []
         if not (point.is_finite and program.is_complete(point)):
             return ()
         if (clamp := self._own_mix(point)[1:].sum()) > 10 * tol:
             names.append(f"the clamp (weight {clamp:.2g})")
         sizes = {t.name: t.size(program.typical) for t in program.terms if t.set.is_constraint}
-        sizes |= {joint.name: joint.size for joint in program.joints if joint.set.is_constraint}
+        sizes |= {outer.name: outer.size for outer in program.outer if outer.set.is_constraint}
         pulls = {
             name: 1.0
             * (np.abs(point.duals[name]) * size > 10 * tol * program.unit / np.size(size) ** 0.5)
@@ -94,7 +100,7 @@ class Statement:
             duals["cones"] = y
         return duals
 
-    def read_duals(self, duals: Mapping[str, Any] | None, n_rows: int) -> dict[str, Array]:
+    def read_duals(self, duals: Mapping[str, ArrayLike] | None, n_rows: int) -> dict[str, Array]:
         """Undo `public_duals`, for whichever are given. The slopes are for `n_rows` rows."""
         shapes = self._plain_shapes | {"loss": (n_rows,)}
         shapes |= {"clamp": ()} if self._is_one_clamp else {}
@@ -107,16 +113,19 @@ class Statement:
         return given
 
     def _mix(self, point: Point) -> Array:
-        """Return the multiplier of each risk under the program's maximum."""
-        first = np.eye(len(self.program.max_of))[0]
-        mix = point.duals.get("max_of", first)
-        return Simplex().project(mix) if np.isfinite(mix).all() else first
+        """Return the multipliers of the program's first maximum: the builder's, if it has one."""
+        simplices = self.program.simplices
+        if not simplices.runs:
+            return np.ones(1)
+        mix = point.duals.get("max_of", simplices.vertex())
+        mix = simplices.project(mix) if np.isfinite(mix).all() else simplices.vertex()
+        return mix[simplices.runs[0]]
 
     def _own_mix(self, point: Point) -> Array:
         """Return a row of multipliers for the builder's risks, and another for any clamps."""
-        count, shape = len(self.built.max_of), (-1, len(self.risks.scenarios) if self.risks else 1)
-        mix = np.eye(count)[0] if self._is_replaced else self._mix(point)
-        return mix.reshape(count, -1).sum(axis=1).reshape(shape)
+        count = self.built.objective.n_pieces
+        mix = np.eye(count)[0] if self._is_replaced or count == 1 else self._mix(point)
+        return mix.reshape(-1, len(self.risks.scenarios) if self.risks else 1)
 
     @property
     def _is_replaced(self) -> bool:
@@ -124,19 +133,23 @@ class Statement:
 
     @property
     def _is_one_clamp(self) -> bool:
-        """Whether the program's maximum is just that of one risk and its clamp."""
+        """Whether the program's only maximum is just that of one risk and its clamp."""
         is_clamped = self.risks is not None and self.risks.clamped and not self._is_replaced
-        return is_clamped and len(self.program.max_of) == 2
+        return is_clamped and self.program.objective.n_pieces == 2
 
     @cached_property
     def _plain_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shapes of the multipliers that users know by the program's own names."""
-        hidden = {"max_of" * self._is_one_clamp, *(self.terms.block.names if self.terms else ())}
+        hidden = self.terms.block.names if self.terms else set()
+        if self._is_one_clamp:
+            hidden.add("max_of")
         shapes = {"loss": (self.program.design.n_rows,)} | self.program.dual_shapes
         return {name: shape for name, shape in shapes.items() if name not in hidden}
 
 
-def _checked(duals: Any, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Array]:
+def _checked(
+    duals: Mapping[str, ArrayLike] | None, shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, Array]:
     if duals is not None and not isinstance(duals, Mapping):
         raise InputError(f"duals must be a dict like Solution.duals, with keys in {list(shapes)}.")
     given = {name: as_numbers(f"duals[{name!r}]", values) for name, values in (duals or {}).items()}

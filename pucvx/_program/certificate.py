@@ -8,11 +8,13 @@ objective, and is linear in θ but for the ridge, so its minimum is known. The d
 
 the complementarity plus ``‖gradient‖² / (2·lam)``. The slopes may be changed at will to make
 that bound tighter, and must be, to cancel the gradient where no ridge absorbs it.
+
+Solvers and certificate read the same arrays, so a user's term that was misread would deceive
+both. A point that passes is therefore shown to the program's witness, which reads them otherwise.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -25,6 +27,8 @@ from .program import Extension, Point, Program
 from .report import KKTReport
 from .sets.base import MultiplierSet
 
+#: The rounding error of a score, as a share of its terms, over the least tolerance in use.
+_SCORE_NOISE = 1e-7
 # A wild point overflows, and then fails the check.
 _quietly = np.errstate(all="ignore")
 
@@ -77,18 +81,19 @@ class _Check:
     """The Lagrangian of a program at a point, collected term by term."""
 
     def __init__(self, program: Program, point: Point, z: RowVector = None) -> None:
-        self.program, self.point, self.theta, self.x = program, point, point.theta, point.x
+        self.point, self.theta, self.x = point, point.theta, point.x
         self.z = program.design.scores(self.theta) if z is None else z
         risks = program.risk_values(self.theta, program.loss.value(self.z))
-        self.objective = program.objective(point, self.z, risks)
-        self.size = max(abs(self.objective), program.unit)
+        self.objective = program.total(point, self.z, risks)
+        self.program = program = program.in_unit_of(self.objective)
+        self.size = max(program.magnitude(self.objective), program.unit)
         self.primal_violation = self.dual_violation = 0.0
         #: The objective minus the Lagrangian, and its gradient, without losses and penalties.
         self.slackness = 0.0
         self.gradient, self.magnitude = np.zeros((2, len(self.x)))
-        mix = {j.name: self._admit(j.name, j.set, risks[j.places], j.size) for j in program.joints}
-        self.risk, self.weights = program.weighted(mix)
-        self._add_gradient(self.risk.linear)
+        mix = {o.name: self._admit(o.name, o.set, risks[o.places], o.size) for o in program.outer}
+        self.shares, self.weights, linear = program.weighted(mix)
+        self._add_gradient(linear)
         self._add_gradient(program.ridge * self.theta)
         self._add_terms()
         if program.extension is not None:
@@ -103,14 +108,19 @@ class _Check:
     def verdict(self, tol: float) -> tuple[float, KKTReport]:
         """Return the objective and the report."""
         residual, slackness, _ = self.absorb(self.loss_gradient)
-        residuals = (
-            self._stationarity(residual),
-            self.primal_violation,
-            self.dual_violation / self.size,
-            self._complementarity(slackness) / self.size,
-            self._duality_gap(tol * self.size) / self.size,
+        residuals = np.array(
+            [
+                self._stationarity(residual),
+                self.primal_violation,
+                self.dual_violation / self.size,
+                self._complementarity(slackness) / self.size,
+                self._duality_gap(tol * self.size) / self.size,
+            ]
         )
-        a, b, c, d, e = (float(value) if value >= 0 else np.inf for value in residuals)
+        if self.program.witness is not None and (residuals <= tol).all():
+            difference, violation = self.program.witness(self.program, self.point)
+            residuals = np.maximum(residuals, [0, violation, 0, 0, difference / self.size])
+        a, b, c, d, e = np.where(residuals >= 0, residuals, np.inf).tolist()
         return self.objective, KKTReport(a, b, c, d, e, tol)
 
     def absorb(self, loss_gradient: Array) -> tuple[Array, float, dict[str, Array]]:
@@ -131,10 +141,10 @@ class _Check:
         program = self.program
         residual = self.absorb(self.loss_gradient)[0]
         step = self._newton_system(program.ridge * (1 if with_ridge else 1e-3))(residual)
-        moved = self.slopes - self._freedom * program.design.scores(step)
+        moved = self.slopes - self._freedom * program.design.times(step)
         return np.clip(moved, *program.loss.slope_range(self.z))
 
-    def _admit(self, name: str, allowed: MultiplierSet, u: Array, size: Any) -> Array:
+    def _admit(self, name: str, allowed: MultiplierSet, u: Array, size: Array) -> Array:
         """Account for a support function at `u`, and return the valid part of its multipliers."""
         y, violation = allowed.admit(self.point.duals[name], size)
         self.primal_violation = max(allowed.violation(u, size), self.primal_violation)
@@ -174,9 +184,13 @@ class _Check:
         program, n = self.program, len(self.theta)
         pull = program.unit + dot(abs(self.weights), abs(self.slopes))
         # Huge parameters that cancel leave rounding error in the scores, which no solver can undo.
-        pull += 1e-7 * self.risk.size * (np.abs(self.theta) @ program.column_scale)
+        pull += (
+            _SCORE_NOISE * np.abs(self.shares).sum() * (np.abs(self.theta) @ program.column_scale)
+        )
         own = np.abs(residual) / (self.magnitude[:n] + pull * program.column_scale)
-        auxiliary = np.abs(self.gradient[n:]) / (self.magnitude[n:] + program.unit)
+        auxiliary = np.abs(self.gradient[n:]) / (
+            self.magnitude[n:] + program.unit / program.typical[n:]
+        )
         return float(own.max(initial=auxiliary.max(initial=0)))
 
     def _complementarity(self, of_penalties: float) -> float:
@@ -201,15 +215,15 @@ class _Check:
 
     def _balance_intercept(self, slopes: RowVector, gradient: Array) -> tuple[RowVector, Array]:
         """Move all slopes together until the intercept's gradient is zero."""
-        design, shares = self.program.design, self.risk.shares
+        design, shares = self.program.design, self.shares
         excess = gradient[-1] + self.gradient[design.size - 1]
-        if not design.has_intercept or excess == 0 or not shares.any():
+        if not design.has_intercept or excess == 0 or not (mean := design.mean(shares))[-1]:
             return slopes, gradient
-        end = self.program.loss.slope_range(self.z)[int(excess < 0)]
+        end = self.program.loss.slope_range(self.z)[int(excess / mean[-1] < 0)]
         if np.isinf(end):
-            shift = excess / shares.sum()
-            return slopes - shift, gradient - shift * design.mean(shares)
-        at_end = end * design.mean(shares)
+            shift = excess / mean[-1]
+            return slopes - shift, gradient - shift * mean
+        at_end = end * mean
         part = np.clip(excess / (gradient[-1] - at_end[-1]), 0, 1)
         return slopes + part * (end - slopes), gradient + part * (at_end - gradient)
 

@@ -26,10 +26,10 @@ def conjugate_gradients(times: Solve, precondition: Solve, accuracy: float) -> S
         first = size = residual @ search
         for _ in range(500):
             image = times(search)
-            if not (bend := search @ image) > 0:
+            if not (curvature := search @ image) > 0:
                 break
-            x += size / bend * search
-            residual -= size / bend * image
+            x += size / curvature * search
+            residual -= size / curvature * image
             smoothed = precondition(residual)
             size, last = residual @ smoothed, size
             if size <= accuracy**2 * first:

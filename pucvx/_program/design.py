@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,12 +11,12 @@ from scipy import sparse
 from .._features.centers import MAX_CENTERS
 from .._task.arrays import Array, Matrix, RowVector, stack_rows
 from .._task.losses.surrogate import Surrogate
-from .sample import DaskSample, Sample
+from .sample import AffineSample, DaskSample, Sample
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Samples stacked into one matrix ``A``, so that the scores are ``z = A·θ``.
+    """Samples stacked into one matrix ``A``, so that the scores are ``z = A·θ + offsets``.
 
     The parameters ``θ`` are the coefficients, followed by the intercept if there is one.
     A design is `wide` when a features × features matrix must not be formed for it. With an
@@ -68,12 +67,22 @@ class Design:
         """Whether row vectors are NumPy arrays rather than Dask arrays."""
         return not isinstance(self.samples[0], DaskSample)
 
-    def only(self, kept: Iterable[Any]) -> "Design":
-        """Return the design of the samples for which `kept` is true."""
-        pairs = zip(self.samples, kept, strict=True)
-        return replace(self, samples=tuple(sample for sample, keep in pairs if keep))
+    @cached_property
+    def is_affine(self) -> bool:
+        """Whether some rows are no features of a case, but any affine function of θ."""
+        return any(isinstance(sample, AffineSample) for sample in self.samples)
 
-    def split(self, theta: Array) -> tuple[Array, Any]:
+    @cached_property
+    def has_offsets(self) -> bool:
+        """Whether some score is not zero at θ = 0."""
+        return any(np.any(sample.offset) for sample in self.samples)
+
+    @cached_property
+    def offsets(self) -> Array:
+        """The scores at θ = 0."""
+        return _join([np.broadcast_to(sample.offset, sample.n_rows) for sample in self.samples])
+
+    def split(self, theta: Array) -> tuple[Array, float]:
         """Return the coefficients and the intercept."""
         return theta[: self.n_features], theta[-1] if self.has_intercept else 0.0
 
@@ -88,8 +97,13 @@ class Design:
         return coef, float(intercept - (0.0 if self.origin is None else self.origin @ coef))
 
     def scores(self, theta: Array) -> RowVector:
-        """Return ``A·θ``."""
-        return _join([sample.scores(*self.split(theta)) for sample in self.samples])
+        """Return the scores at the point θ, or a column of them for each column of θ."""
+        z = self.times(theta)
+        return (z.T + self.offsets).T if self.has_offsets else z
+
+    def times(self, direction: Array) -> RowVector:
+        """Return ``A·direction``, by which the scores move."""
+        return _join([sample.times(*self.split(direction)) for sample in self.samples])
 
     def adjoint(self, values: RowVector) -> Array:
         """Return ``Aᵀ·values``."""
@@ -120,6 +134,15 @@ class Design:
         """Return each row's weight when the samples have the given total weights."""
         return _join([share * s.weights for share, s in zip(shares, self.samples, strict=True)])
 
+    def sample_means(self, values: Array) -> Array:
+        """Return each sample's weighted mean of one value for each row."""
+        return np.array([sample.weights @ values[rows] for sample, rows in self._parts])
+
+    def sample_gradients(self, slopes: Array) -> Array:
+        """Return the gradient of each sample's mean loss, given the slope of each row's loss."""
+        gradients = [sample.adjoint(sample.weights * slopes[rows]) for sample, rows in self._parts]
+        return np.array(gradients)[:, : self.size]
+
     def mean(self, shares: Iterable[float]) -> Array:
         """Return the sum of the samples' mean rows, each times its share."""
         return self._mix("mean", shares)[: self.size]
@@ -134,19 +157,19 @@ class Design:
 
     def take(self, mask: Array) -> "Design":
         """Return the design of the rows where `mask` is true."""
-        parts = ((sample, np.flatnonzero(mask[rows])) for sample, rows in self._parts)
-        taken = (Sample(s.rows[index], s.weights[index], s.basis) for s, index in parts)
+        taken = (sample.take(np.flatnonzero(mask[rows])) for sample, rows in self._parts)
         return replace(self, samples=tuple(taken))
 
     def matrix(self) -> Matrix:
         """Return ``A`` itself; sparse if the features are."""
         parts = [sample.features() for sample in self.samples]
+        last = _join([np.broadcast_to(s.on_intercept, s.n_rows) for s in self.samples])[:, None]
+        last = last[:, : int(self.has_intercept)]
         if any(map(sparse.issparse, parts)):
-            ones = sparse.csr_array(np.ones((self.n_rows, int(self.has_intercept))))
-            return sparse.hstack([stack_rows(parts), ones], format="csr")
+            return sparse.hstack([stack_rows(parts), sparse.csr_array(last)], format="csr")
         matrix = np.empty((self.n_rows, self.size))
         np.concatenate(parts, out=matrix[:, : self.n_features])
-        matrix[:, self.n_features :] = 1
+        matrix[:, self.n_features :] = last
         return matrix
 
     @cached_property

@@ -50,7 +50,7 @@ def rows_system(program: Program, rows: Matrix, diagonal: Array) -> Solve:
 
 def _matrix_free(design: Design, hessian: Hessian, accuracy: float) -> Solve:
     def times(vector: Array) -> Array:
-        return design.adjoint(hessian.rows * design.scores(vector)) + hessian.times(vector)
+        return design.adjoint(hessian.rows * design.times(vector)) + hessian.times(vector)
 
     return conjugate_gradients(times, preconditioner(design, hessian), accuracy)
 

@@ -27,7 +27,7 @@ class Operator(Protocol):
     def pull(self, y: Array, gradient: Gradient) -> None:
         """Add ``Kᵀ·y`` to a gradient."""
 
-    def bend(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
+    def add_curvature(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
         """Add ``Kᵀ·(diag(weights) − directionsᵀ·directions)·K`` to a Hessian."""
 
     def size(self, typical: Array) -> Any:
@@ -53,7 +53,7 @@ class Scores:
     def pull(self, y: Array, gradient: Gradient) -> None:
         gradient.add_rows(self.sign * y)
 
-    def bend(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
+    def add_curvature(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
         assert directions is None, "only boxes act on the scores"
         hessian.add_rows(weights)
 
@@ -84,7 +84,7 @@ class Entries:
     def pull(self, y: Array, gradient: Gradient) -> None:
         gradient.own += np.bincount(self.index, self.factor * y, len(gradient.own))
 
-    def bend(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
+    def add_curvature(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
         width = len(hessian.diagonal)
         hessian.diagonal += np.bincount(self.index, self.factor**2 * weights, width)
         if directions is None:
@@ -122,7 +122,7 @@ class Combinations:
     def pull(self, y: Array, gradient: Gradient) -> None:
         gradient.own += self._transposed @ y
 
-    def bend(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
+    def add_curvature(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
         hessian.add_factor(self.matrix, weights)
         if directions is not None:
             hessian.add_factor(directions @ self.matrix, -np.ones(directions.shape[0]))

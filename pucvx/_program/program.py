@@ -1,27 +1,36 @@
 """The one description of a problem that the CVXPY model, the solvers and the certificate read."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from .._task.arrays import Array, Matrix, RowVector
 from .._task.losses.surrogate import Surrogate
+from .auxiliary import with_auxiliary_sizes
 from .design import Design, dot
-from .risk import Risk
+from .risk import Risk, RiskSum
+from .risk_table import Combination, RiskTable
 from .sets.base import MultiplierSet
 from .sets.box import Inequality
-from .sets.simplex import Simplex
+from .sets.simplices import Simplices
 from .term import Term
+
+#: Rounding can put the least eigenvalue of a scaled semidefinite Hessian this far below zero.
+_ROUNDING = 1e-13
+#: What a program has worked out that no longer holds for another `lam` or `unit`.
+_SCALED = ("ridge", "column_scale", "typical", "typical_curvature", "is_convex", "outer")
 
 
 @dataclass(frozen=True, eq=False)
 class Point:
     """Parameters, auxiliary variables, and multipliers by name.
 
-    The names are the terms', "loss" for the rows' slopes, and those of `Program.joints`.
+    The names are the terms', "loss" for the rows' slopes, and those of `Program.outer`.
     """
 
     theta: Array
@@ -52,66 +61,111 @@ class Extension:
         return float(x @ (self.P @ x) / 2 + self.c @ x + self.constant)
 
 
-@dataclass(frozen=True, eq=False)
-class Joint:
-    """The support function of `set` at the values of the risks in `places`, which have `size`."""
+class Outer(NamedTuple):
+    """An outer function of the risks in `places`: the support function of `set` at their values.
+
+    `size` is, for each of those risks, what a change in it is measured against.
+    """
 
     name: str
     set: MultiplierSet
     places: slice
-    size: Any
+    size: Array
 
 
-_DEPEND_ON_LAM = {"ridge", "column_scale", "typical", "typical_curvature", "is_convex"}
+class Testimony(NamedTuple):
+    """By how much a second reading of a program differs in value, and finds it violated."""
+
+    difference: float
+    violation: float
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Minimise ``max(max_of) + (lam/2)·‖w‖² + terms + extension``, with each of `caps` ≤ 0.
+    """Minimise ``objective + (lam/2)·‖w‖² + terms + extension``, with each of `caps` ≤ 0.
 
-    `unit` is a small but significant change in the objective. Relative residuals are
-    measured against it where the objective itself is nearer zero.
+    `base` is the design of the builder's samples, which says what the parameters are. The risks
+    may be on any other rows too.
+
+    `unit` is a small but significant change in the objective. Relative residuals are measured
+    against it where the objective itself is nearer zero. With a `least_unit` it is only a guess,
+    and follows the objective down to that. A `witness` reads users' terms a second way.
     """
 
-    design: Design
+    base: Design
     loss: Surrogate
-    max_of: tuple[Risk, ...]
+    objective: RiskSum
     unit: float
     lam: float
     terms: tuple[Term, ...] = ()
     caps: tuple[Risk, ...] = ()
     extension: Extension | None = None
+    least_unit: float | None = None
+    witness: Callable[["Program", Point], Testimony] | None = None
 
     @cached_property
     def risks(self) -> tuple[Risk, ...]:
-        """Every risk: those under the maximum, then the caps."""
-        return self.max_of + self.caps
+        """Every risk: the objective's plain one, the pieces of its maxima, and the caps."""
+        return self.objective.risks + self.caps
 
     @cached_property
-    def joints(self) -> tuple[Joint, ...]:
-        """How the risks enter, unless one of them simply is the objective."""
-        count, joints = len(self.max_of), []
-        if count > 1:
-            spread = np.ptp([risk.shares for risk in self.max_of], axis=0).sum()
-            joints.append(Joint("max_of", Simplex(), slice(count), max(spread, self.unit)))
+    def design(self) -> Design:
+        """The rows whose losses or scores the program needs. The builder's come first."""
+        used = dict.fromkeys(b.sample for risk in self.risks for b in risk.blocks if b.share)
+        if self.bounds_scores or not used:
+            return self.base
+        own = [sample for sample in self.base.samples if sample in used]
+        samples = tuple(dict.fromkeys([*own, *used]))
+        return self.base if samples == self.base.samples else replace(self.base, samples=samples)
+
+    @cached_property
+    def table(self) -> RiskTable:
+        """The risks as arrays."""
+        if self.is_quadratic:  # these are needed anyway, and then the means cost no further pass
+            self.design.second_moments([1.0] * len(self.design.samples))
+        return RiskTable.of(self.design, self.risks)
+
+    @cached_property
+    def plain(self) -> Combination:
+        """The objective's plain risk, which is all that there is unless `has_outer`."""
+        return self.table.combined(np.eye(1, len(self.risks))[0])
+
+    @property
+    def has_outer(self) -> bool:
+        """Whether some risks are under a maximum or a cap."""
+        return len(self.risks) > 1
+
+    @cached_property
+    def simplices(self) -> Simplices:
+        """The set of the multipliers of the objective's maxima."""
+        return Simplices([len(pieces) for pieces in self.objective.maxima])
+
+    @cached_property
+    def outer(self) -> tuple[Outer, ...]:
+        """The maxima as one outer function, and the caps as another."""
+        table, first_cap, found = self.table, len(self.objective.risks), []
+        if self.objective.maxima:
+            spreads = [np.ptp(table.shares[1:][run], axis=0).sum() for run in self.simplices.runs]
+            sizes = np.maximum(spreads, self.unit)[self.simplices.owner]
+            found.append(Outer("max_of", self.simplices, slice(1, first_cap), sizes))
         if self.caps:
-            sizes = np.array([cap.size + abs(cap.constant) or 1.0 for cap in self.caps])
-            joints.append(Joint("caps", Inequality(), slice(count, None), sizes))
-        return tuple(joints)
+            sizes = table.sizes + np.abs(table.constant)
+            sizes = np.where(table.sizes > 0, sizes, sizes + self._linear_sizes())[first_cap:]
+            found.append(Outer("caps", Inequality(), slice(first_cap, None), sizes + (sizes == 0)))
+        return tuple(found)
 
     @cached_property
     def dual_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each multiplier without which a point cannot be checked."""
-        shapes: dict[str, tuple[int, ...]] = (
-            {} if self.loss.is_smooth else {"loss": (self.design.n_rows,)}
-        )
-        shapes |= {joint.name: (len(self.risks[joint.places]),) for joint in self.joints}
-        return shapes | {t.name: (len(t.operator),) for t in self.terms if not t.is_implied}
+        lengths = {} if self.loss.is_smooth else {"loss": self.design.n_rows}
+        lengths |= {outer.name: len(outer.size) for outer in self.outer}
+        lengths |= {term.name: len(term.operator) for term in self.terms if not term.is_implied}
+        return {name: (length,) for name, length in lengths.items()}
 
     @property
     def n_auxiliary(self) -> int:
         """The number of auxiliary variables."""
-        return 0 if self.extension is None else len(self.extension.c) - self.design.size
+        return 0 if self.extension is None else len(self.extension.c) - self.base.size
 
     @property
     def bounds_scores(self) -> bool:
@@ -127,66 +181,65 @@ class Program:
         """Return the most that a significant change in one parameter gains, in units."""
         return np.abs(gradient / self.column_scale).max() / self.unit
 
-    def at(self, lam: float) -> "Program":
-        """Return the program with another `lam`, and all that is worked out and holds for it."""
-        if lam == self.lam:
+    def rescaled(self, **changes: float) -> "Program":
+        """Return the program with another `lam` or unit, and all that is worked out and holds."""
+        if changes.items() <= {"lam": self.lam, "unit": self.unit}.items():
             return self
-        other = object.__new__(Program)
-        known = {name: value for name, value in vars(self).items() if name not in _DEPEND_ON_LAM}
-        vars(other).update(known, lam=lam)
+        self.table  # noqa: B018 - worked out here, so that all copies share it
+        other = copy.copy(self)
+        vars(other).update(changes)
+        for name in _SCALED:
+            vars(other).pop(name, None)
         return other
 
-    def without_risk(self) -> "Program":
-        """Return the program with only its penalties left in the objective."""
-        return replace(self, max_of=(self.max_of[0].times(0.0),))
-
-    def without_idle_samples(self) -> "Program":
-        """Drop the rows of samples that enter through the linear term alone."""
-        used = np.any([risk.shares != 0 for risk in self.risks], axis=0) | self.bounds_scores
-        if used.all() or not used.any():
+    def in_unit_of(self, objective: float) -> "Program":
+        """Return the program with a guessed unit lowered to suit a value of the objective."""
+        if self.least_unit is None or not self.magnitude(objective) < self.unit:
             return self
-        max_of, caps = (
-            tuple(replace(risk, shares=risk.shares[used]) for risk in risks)
-            for risks in (self.max_of, self.caps)
-        )
-        return replace(self, design=self.design.only(used), max_of=max_of, caps=caps)
+        return self.rescaled(unit=max(self.magnitude(objective), self.least_unit))
 
-    @cached_property
-    def row_weights(self) -> tuple[RowVector, ...]:
-        """For each risk, the weight of each row's loss."""
-        return tuple(self.design.row_weights(risk.shares) for risk in self.risks)
+    def magnitude(self, objective: float) -> float:
+        """Return the size of a value of the objective. A constant in it never adds to that."""
+        constant = self.objective.plain.constant + (
+            self.extension.constant if self.extension else 0
+        )
+        return min(abs(objective), abs(objective - constant))
 
     @cached_property
     def ridge(self) -> Array:
         """The diagonal of the ridge penalty's Hessian."""
-        return self.lam * self.design.penalised
+        return self.lam * self.base.penalised
 
     @cached_property
-    def _mean_squares(self) -> Array:
-        shares = np.abs([risk.shares for risk in self.risks]).max(axis=0)
+    def mean_squares(self) -> Array:
+        """The mean square of each column, on the rows that count."""
+        shares = np.abs(self.table.shares).max(axis=0)
         shares = shares if shares.any() else shares + 1
         return self.design.mean_squares(shares / shares.sum())
 
     @cached_property
     def column_scale(self) -> Array:
         """The size of each column, so that a significant change in θ is its inverse."""
-        squares = self._mean_squares + self.ridge / self.unit
+        squares = self.mean_squares + self.ridge / self.unit
+        if not squares.all():  # a column that is empty here may have a size on the other rows
+            count = len(self.base.samples)
+            squares = np.where(squares > 0, squares, self.base.mean_squares([1 / count] * count))
         return np.sqrt(np.where(squares > 0, squares, 1))
 
     @cached_property
     def typical(self) -> Array:
         """A significant change in each parameter and auxiliary variable."""
-        return np.append(1 / self.column_scale, np.ones(self.n_auxiliary))
+        return with_auxiliary_sizes(1 / self.column_scale, self.terms, self.n_auxiliary)
 
     @cached_property
     def typical_curvature(self) -> Array:
         """About the diagonal of the objective's Hessian."""
         return self.unit * self.column_scale**2
 
-    @cached_property
+    @property
     def is_quadratic(self) -> bool:
         """Whether the one risk is a quadratic whose matrix is small enough to form."""
-        return self.loss.is_quadratic and not self.joints and not self.design.wide
+        return self.loss.is_quadratic and not self.has_outer and not self.base.wide
 
     @property
     def is_curved(self) -> bool:
@@ -196,67 +249,72 @@ class Program:
     @cached_property
     def has_concave_term(self) -> bool:
         """Whether some sample's loss has a negative weight in some risk."""
-        return any(risk.shares.min() < 0 for risk in self.risks)
+        return bool(self.table.shares.min() < 0)
 
     @cached_property
     def is_convex(self) -> bool:
         """Whether the program is convex: term by term, or as one quadratic on the whole."""
         if not self.has_concave_term:
             return True
-        return self.loss.is_quadratic and not self.joints and self._least_curvature() > -1e-13
+        is_one_quadratic = self.loss.is_quadratic and not self.has_outer
+        return is_one_quadratic and self._least_curvature() > -_ROUNDING
 
     @cached_property
     def quadratic(self) -> tuple[Array, Array, float]:
         """The one squared-loss risk as ``½·θᵀ·H·θ + q·θ + constant``."""
-        (risk,) = self.risks
-        hessian = self.design.second_moments(risk.shares / 2)
-        linear = risk.linear - self.design.mean(risk.shares / 2)
-        return hessian, linear, risk.constant + risk.shares.sum() / 4
+        design, table = self.design, self.table
+        (shares,), (linear,), (constant,) = table.shares, table.linear, table.constant
+        linear, constant = linear - design.mean(shares / 2), constant + shares.sum() / 4
+        if design.has_offsets:
+            weighted = self.plain.weights * design.offsets
+            linear = linear + design.adjoint(weighted) / 2
+            constant += weighted @ (design.offsets - 2) / 4
+        return design.second_moments(shares / 2), linear, float(constant)
 
-    def weighted(self, duals: dict[str, Array]) -> tuple[Risk, RowVector]:
-        """Return the risk and the row weights of the Lagrangian with these joints' multipliers."""
-        if not self.joints:
-            return self.risks[0], self.row_weights[0]
-        return self.mixed(np.concatenate([duals.get("max_of", [1.0]), duals.get("caps", [])]))
-
-    def mixed(self, weights: Array) -> tuple[Risk, RowVector]:
-        """Return a linear combination of the risks, and its row weights."""
-        shares, linear, constant, row_weights = (weights @ table for table in self._tables)
-        return Risk(shares, linear, float(constant)), row_weights
-
-    @cached_property
-    def _tables(self) -> list[Array]:
-        parts = ((r.shares, r.linear, r.constant) for r in self.risks)
-        return [*map(np.array, zip(*parts, strict=True)), np.array(self.row_weights)]
+    def weighted(self, duals: dict[str, Array]) -> Combination:
+        """Return the Lagrangian's combination of the risks, given the outer multipliers."""
+        if not self.has_outer:
+            return self.plain
+        return self.table.combined(np.concatenate([[1.0], *(duals[o.name] for o in self.outer)]))
 
     def risk_values(self, theta: Array, losses: RowVector) -> Array:
         """Return the value of each risk, given the loss of each row."""
-        pairs = zip(self.risks, self.row_weights, strict=True)
-        return np.array([dot(w, losses) + risk.linear @ theta + risk.constant for risk, w in pairs])
+        if self.has_outer:
+            return self.table.values(theta, losses)
+        return dot(self.plain.weights, losses) + self.table.linear @ theta + self.table.constant
 
-    def objective(self, point: Point, z: RowVector, risks: Array) -> float:
-        """Return the objective, given the point's scores and the values of its risks."""
+    def of_objective(self, values: Array) -> float:
+        """Return what the objective makes of one value for each risk."""
+        pieces = values[1 : len(self.objective.risks)]
+        return values[0] + (self.simplices.support(pieces) if len(pieces) else 0.0)
+
+    def total(self, point: Point, z: RowVector, risks: Array) -> float:
+        """Return the whole objective, given the point's scores and the values of its risks."""
         x = point.x
-        total = risks[: len(self.max_of)].max() + self.ridge @ point.theta**2 / 2
+        total = self.of_objective(risks) + self.ridge @ point.theta**2 / 2
         total += sum(t.set.support(t.argument(x, z)) for t in self.terms if not t.set.is_constraint)
         return float(total + (0.0 if self.extension is None else self.extension.value(x)))
 
     def value(self, point: Point) -> float:
-        """Return the objective."""
+        """Return the whole objective."""
         z = self.design.scores(point.theta)
-        return self.objective(point, z, self.risk_values(point.theta, self.loss.value(z)))
+        return self.total(point, z, self.risk_values(point.theta, self.loss.value(z)))
+
+    def _linear_sizes(self) -> Array:
+        """Return how far each risk's linear part moves under a significant change of θ."""
+        return np.linalg.norm(self.table.linear / self.column_scale, axis=1)
 
     def _least_curvature(self) -> float:
         """Return the smallest eigenvalue of a squared-loss Hessian, with columns scaled."""
-        design, (weights,) = self.design, self.row_weights
-        scale = self.column_scale * np.sqrt(self.risks[0].size)
+        design, weights = self.design, self.plain.weights
+        scale = self.column_scale * np.sqrt(self.table.sizes[0])
         if not design.wide:
             hessian = self.quadratic[0] + np.diag(self.ridge)
             return float(np.linalg.eigvalsh(hessian / np.outer(scale, scale))[0])
 
         def product(vector: Array) -> Array:
             theta = vector / scale
-            return (design.adjoint(weights * design.scores(theta)) / 2 + self.ridge * theta) / scale
+            return (design.adjoint(weights * design.times(theta)) / 2 + self.ridge * theta) / scale
 
         operator = LinearOperator((design.size,) * 2, product, dtype=float)
         return float(eigsh(operator, 1, which="SA", v0=np.ones(design.size), tol=1e-4)[0][0])

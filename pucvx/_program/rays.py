@@ -3,21 +3,30 @@
 import numpy as np
 
 from .._task.arrays import Array, RowVector
-from .design import dot
 from .operators import Entries
 from .program import Program
+
+#: A direction may violate a constraint by this much, for each unit of its length.
+_VIOLATION = 1e-8
+#: The most that such a violation could buy, in units of the objective.
+_PRICE = 100
+#: The rounding errors of a sum of products, of a slope, and of a sum of squares.
+_PRODUCT_NOISE, _SLOPE_NOISE, _SQUARE_NOISE = 1e-11, 1e-9, 1e-15
 
 
 def intercept_falls(program: Program) -> bool:
     """Tell whether moving the intercept alone, which no ridge holds, is such a ray."""
-    design, growth = program.design, program.loss.growth
-    if not design.has_intercept or np.isinf(growth):
+    design, table = program.design, program.table
+    if not design.has_intercept or np.isinf(program.loss.growth):
         return False
+
+    def slope(sign: int) -> float:
+        means = [s.mean_of(_far_slope(program, sign * s.on_intercept)) for s in design.samples]
+        return program.of_objective(table.shares @ means + sign * table.linear[:, -1])
+
+    # That slope needs no pass over the features, and is seldom negative.
     return any(
-        _is_ray(program, sign * (1 - design.penalised))
-        for sign, slope in ((1, growth), (-1, 1 + growth))
-        # Every score moves alike, so a pass over the rows is seldom needed.
-        if all(slope * r.shares.sum() + sign * r.linear[-1] < 0 for r in program.max_of)
+        slope(sign) < 0 and _is_ray(program, sign * (1 - design.penalised)) for sign in (1, -1)
     )
 
 
@@ -39,31 +48,33 @@ def _is_ray(program: Program, direction: Array) -> bool:
     x, extension = np.append(direction, np.zeros(program.n_auxiliary)), program.extension
     if not 0 < length < np.inf or (extension is not None and (extension.P @ x).any()):
         return False
-    z = program.design.scores(direction)
+    z = program.design.times(direction)
     rise, violation = 0.0 if extension is None else float(extension.c @ x), 0.0
     for term in program.terms:
         u, size = term.operator.apply(x, z), term.operator.size(program.typical) + 1e-300
         rise += term.set.support(u)
         violation = max(violation, term.set.violation(u / length, size))
-    rates, noise = np.transpose(
-        [_rate(program, k, direction, z, length) for k in range(len(program.risks))]
-    )
-    # A fall that a trace of violation could buy is no evidence.
-    rates = rates + noise + 100 * violation * program.unit * length
-    count = len(program.max_of)
-    return bool(violation <= 1e-8 and rates[:count].max() + rise < 0 and (rates[count:] <= 0).all())
+    slopes = _risk_slopes(program, direction, z, length)
+    falls = program.of_objective(slopes) + rise + _PRICE * violation * program.unit * length < 0
+    keeps_caps = (slopes[len(program.objective.risks) :] <= 0).all()
+    return bool(violation <= _VIOLATION and falls and keeps_caps)
 
 
-def _rate(
-    program: Program, k: int, direction: Array, z: RowVector, length: float
-) -> tuple[float, float]:
-    """Return the slope of the k-th risk far out along a direction, and its rounding error."""
-    linear, weights, growth = program.risks[k].linear, program.row_weights[k], program.loss.growth
-    if np.isfinite(growth):
-        far = dot(weights, np.maximum(growth * z, (-1 - growth) * z))
-        return linear @ direction + far, 1e-11 * (np.abs(linear) @ np.abs(direction))
-    if (bend := dot(weights, z * z)) > 1e-15 * program.unit * length**2:
-        return np.inf, 0.0
-    # Any square falls at first, by as much as its trace of a bend explains.
-    noise = 1e-9 * program.unit * length + 10 * np.sqrt(abs(bend) * program.risks[k].size)
-    return linear @ direction - dot(weights, z) / 2, noise
+def _risk_slopes(program: Program, direction: Array, z: RowVector, length: float) -> Array:
+    """Return the slope of each risk far out along a direction, plus its rounding error."""
+    table = program.table
+    slopes = table.linear @ direction
+    if np.isfinite(program.loss.growth):
+        noise = _PRODUCT_NOISE * (np.abs(table.linear) @ np.abs(direction))
+        return slopes + table.totals(_far_slope(program, z)) + noise
+    curvatures, sizes = table.totals(z * z), table.sizes
+    # Any square falls at first, by as much as its trace of curvature explains.
+    noise = _SLOPE_NOISE * sizes * length + 10 * np.sqrt(np.abs(curvatures) * sizes)
+    is_curved = curvatures > _SQUARE_NOISE * sizes * length**2
+    return np.where(is_curved, np.inf, slopes - table.totals(z) / 2 + noise)
+
+
+def _far_slope(program: Program, z: RowVector) -> RowVector:
+    """Return the limit of ``ℓ(t·z)/t`` as t grows."""
+    growth = program.loss.growth
+    return np.maximum(growth * z, (-1 - growth) * z)

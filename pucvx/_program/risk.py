@@ -1,42 +1,74 @@
-"""A risk, in the form that stays one under linear combination."""
+"""Risks as sums of blocks of rows, and sums of their maxima."""
 
-from dataclasses import dataclass, replace
-
-import numpy as np
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import NamedTuple
 
 from .._task.arrays import Array
+from .sample import Sample
+
+
+class Block(NamedTuple):
+    """The sum of ``weight·(share·ℓ(z) + slope·z)`` over the rows of a sample, whose scores are z.
+
+    The rows' weights stay with the sample, so that its moments serve every block that it is in.
+    """
+
+    sample: Sample
+    share: float
+    slope: float
 
 
 @dataclass(frozen=True, eq=False)
 class Risk:
-    """The function ``Σ_s shares[s]·E_s[ℓ(z)] + linear·θ + constant``, over the samples s.
+    """The sum of some `blocks` and of ``linear·θ + constant``."""
 
-    Shares stay by sample, not by row, so that each sample's moments are computed only once.
-    """
-
-    shares: Array
-    linear: Array
+    blocks: tuple[Block, ...] = ()
+    linear: Array | float = 0.0
     constant: float = 0.0
 
     def __add__(self, other: "Risk") -> "Risk":
-        return Risk(
-            self.shares + other.shares, self.linear + other.linear, self.constant + other.constant
-        )
+        blocks = self.blocks + other.blocks
+        return Risk(blocks, self.linear + other.linear, self.constant + other.constant)
 
     def times(self, factor: float) -> "Risk":
         """Return a multiple."""
-        return Risk(factor * self.shares, factor * self.linear, float(factor * self.constant))
+        blocks = (Block(rows, factor * share, factor * slope) for rows, share, slope in self.blocks)
+        return Risk(tuple(blocks), factor * self.linear, float(factor * self.constant))
 
-    def plus(self, constant: float) -> "Risk":
-        """Return the risk with a constant added."""
-        return replace(self, constant=self.constant + constant)
+
+@dataclass(frozen=True, eq=False)
+class RiskSum:
+    """One `plain` risk, plus the largest of the pieces of each of the `maxima`."""
+
+    plain: Risk = Risk()
+    maxima: tuple[tuple[Risk, ...], ...] = ()
+
+    @classmethod
+    def largest_of(cls, risks: Iterable[Risk]) -> "RiskSum":
+        """Return the maximum of one or more risks."""
+        pieces = tuple(risks)
+        return cls(pieces[0]) if len(pieces) == 1 else cls(maxima=(pieces,))
+
+    def __add__(self, other: "RiskSum") -> "RiskSum":
+        return RiskSum(self.plain + other.plain, self.maxima + other.maxima)
 
     @property
-    def size(self) -> float:
-        """The total weight on losses."""
-        return float(np.abs(self.shares).sum())
+    def risks(self) -> tuple[Risk, ...]:
+        """The plain risk, and then the pieces of each maximum."""
+        return self.plain, *(piece for pieces in self.maxima for piece in pieces)
 
+    @property
+    def n_pieces(self) -> int:
+        """How many risks `multiplied_out` would return."""
+        return prod(map(len, self.maxima))
 
-def sum_of_maxima(first: tuple[Risk, ...], second: tuple[Risk, ...]) -> tuple[Risk, ...]:
-    """Return the risks whose maximum is that of the `first` plus that of the `second`."""
-    return tuple(a + b for a in first for b in second)
+    def map(self, change: Callable[[Risk], Risk]) -> "RiskSum":
+        """Return the sum with each of its risks changed."""
+        return RiskSum(change(self.plain), tuple(tuple(map(change, each)) for each in self.maxima))
+
+    def multiplied_out(self) -> tuple[Risk, ...]:
+        """Return the risks of which the whole sum is the largest."""
+        return tuple(sum(choice, self.plain) for choice in product(*self.maxima))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -31,13 +30,17 @@ class Sample:
     With a `basis`, `rows` are inputs and Φ is computed block by block; without, they are Φ.
     """
 
+    #: The last column of ``A``, and what is added to ``A·θ``: one number for all rows, or one each.
+    on_intercept: Array | float = 1.0
+    offset: Array | float = 0.0
+
     def __init__(self, rows: Matrix, weights: RowVector, basis: FeatureMap | None = None) -> None:
         self.rows, self.weights, self.basis = rows, weights, basis
         self.n_rows: int = rows.shape[0]
         self.n_features: int = rows.shape[1] if basis is None else basis.size
         self.is_sparse: bool = basis is None and sparse.issparse(rows)
 
-    def scores(self, coef: Array, intercept: Any) -> RowVector:
+    def times(self, coef: Array, intercept: Array | float) -> RowVector:
         """Return ``Φ·coef + intercept``."""
         return np.concatenate([features @ coef for _, features in self._blocks()]) + intercept
 
@@ -67,7 +70,7 @@ class Sample:
                 total += weights[block] @ np.square(features)
         return np.append(total, weights.sum())
 
-    def sweep(self, weights: RowVector, coef: Array, intercept: Any, loss: Surrogate) -> Array:
+    def sweep(self, weights: RowVector, coef: Array, intercept: float, loss: Surrogate) -> Array:
         """Return the weighted loss's Hessian, above a row of its gradient and one of its value."""
         total = np.zeros((self.n_features + 3, self.n_features + 1))
         for block, features in self._blocks(small=True):
@@ -82,10 +85,23 @@ class Sample:
         """Return the smallest entry of Φ."""
         return min(float(features.min()) for _, features in self._blocks())
 
-    def features(self, index: Any = slice(None)) -> Matrix:
-        """Return the chosen rows of Φ."""
-        rows = self.rows if isinstance(index, slice) and index == slice(None) else self.rows[index]
+    def features(self, block: slice | None = None) -> Matrix:
+        """Return Φ, or a block of its rows."""
+        rows = self.rows if block is None else self.rows[block]
         return rows if self.basis is None else self.basis.transform(rows)
+
+    def take(self, index: Array) -> "Sample":
+        """Return some of the rows."""
+        return Sample(self.rows[index], self.weights[index], self.basis)
+
+    def mean_of(self, values: Array | float) -> float:
+        """Return the weighted mean of one value for each row, or of one for all."""
+        return float(self.weights @ values if np.ndim(values) else values)
+
+    @property
+    def mean_offset(self) -> float:
+        """The weighted mean of the offsets."""
+        return self.mean_of(self.offset)
 
     @cached_property
     def second_moments(self) -> Array:
@@ -119,15 +135,56 @@ class Sample:
                 yield block, self.features(block)
 
 
+class AffineSample(Sample):
+    """Rows whose scores are any affine function of θ, such as differences within pairs."""
+
+    on_intercept: Array
+    offset: Array
+
+    def __init__(self, rows: Matrix, weights: Array, on_intercept: Array, offset: Array) -> None:
+        super().__init__(rows, weights)
+        self.on_intercept, self.offset = on_intercept, offset
+
+    def times(self, coef: Array, intercept: Array | float) -> Array:
+        """Return ``A·θ``."""
+        return self.rows @ coef + np.multiply.outer(self.on_intercept, intercept)
+
+    def adjoint(self, values: Array) -> Array:
+        """Return ``Aᵀ·values``."""
+        total = super().adjoint(values)
+        total[-1] = self.on_intercept @ values
+        return total
+
+    def gram(self, weights: Array) -> Array:
+        """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
+        gram = super().gram(weights)
+        gram[-1] = gram[:, -1] = self.adjoint(weights * self.on_intercept)
+        return gram
+
+    def squares(self, weights: Array) -> Array:
+        """Return the diagonal of `gram`, without the rest."""
+        return np.append(super().squares(weights)[:-1], weights @ self.on_intercept**2)
+
+    def take(self, index: Array) -> "AffineSample":
+        """Return some of the rows."""
+        parts = self.rows, self.weights, self.on_intercept, self.offset
+        return AffineSample(*(part[index] for part in parts))
+
+    @cached_property
+    def mean(self) -> Array:
+        """The weighted mean row."""
+        return self.adjoint(self.weights)
+
+
 class DaskSample(Sample):
     """A sample cut into Dask chunks: each pass runs `Sample`'s code on every chunk."""
 
-    def scores(self, coef: Array, intercept: Any) -> RowVector:
+    def times(self, coef: Array, intercept: Array | float) -> RowVector:
         """Return ``Φ·coef + intercept``, held by the workers."""
         basis = self.basis
 
         def score(chunk: Array) -> Array:
-            return Sample(chunk, None, basis).scores(coef, intercept)
+            return Sample(chunk, None, basis).times(coef, intercept)
 
         return self.rows.map_blocks(score, drop_axis=1, meta=np.empty(0)).persist()
 
@@ -143,7 +200,7 @@ class DaskSample(Sample):
         """Return the diagonal of `gram`, without the rest."""
         return self._sum_over_chunks(Sample.squares, weights)
 
-    def sweep(self, weights: RowVector, coef: Array, intercept: Any, loss: Surrogate) -> Array:
+    def sweep(self, weights: RowVector, coef: Array, intercept: float, loss: Surrogate) -> Array:
         """Return the weighted loss's Hessian, above a row of its gradient and one of its value."""
         method = partial(Sample.sweep, coef=coef, intercept=intercept, loss=loss)
         return self._sum_over_chunks(method, weights, self.n_features + 3)

@@ -15,7 +15,7 @@ from .polish import polish
 from .solve import solve_convex
 
 
-class Finished:
+class Finished(Method):
     """An outside solver, each of whose answers is offered as it is, and then polished."""
 
     def __init__(self, method: Method) -> None:

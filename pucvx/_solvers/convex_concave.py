@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from .._program.certificate import certify
 from .._program.design import dot
 from .._program.program import Point, Program
-from .._program.risk import Risk
+from .._program.risk import Block, Risk
 from .._task.arrays import Array
 from .method import Method, Result
 from .solve import solve_convex
@@ -19,21 +18,21 @@ _MAX_ROUNDS = 2000
 
 def majorant(program: Program, theta: Array) -> Program:
     """Return the convex program in which each concave term is its tangent at `theta`."""
-    max_of, caps = (
-        tuple(_above(program, risk, theta) for risk in risks)
-        for risks in (program.max_of, program.caps)
+    above = partial(_above, program, theta)
+    return replace(
+        program, objective=program.objective.map(above), caps=tuple(map(above, program.caps))
     )
-    return replace(program, max_of=max_of, caps=caps).without_idle_samples()
 
 
-def _above(program: Program, risk: Risk, theta: Array) -> Risk:
-    if not (concave := risk.shares < 0).any():
+def _above(program: Program, theta: Array, risk: Risk) -> Risk:
+    if not (concave := [block for block in risk.blocks if block.share < 0]):
         return risk
-    design = program.design.only(concave)
-    weights, z = design.row_weights(risk.shares[concave]), design.scores(theta)
+    design = replace(program.base, samples=tuple(block.sample for block in concave))
+    weights, z = design.row_weights(block.share for block in concave), design.scores(theta)
     gradient = design.adjoint(weights * program.loss.derivative(z))
     constant = dot(weights, program.loss.value(z)) - gradient @ theta
-    return Risk(np.maximum(risk.shares, 0), risk.linear + gradient, risk.constant + constant)
+    blocks = tuple(Block(sample, max(share, 0.0), slope) for sample, share, slope in risk.blocks)
+    return Risk(blocks, risk.linear + gradient, risk.constant + constant)
 
 
 def convex_concave(

@@ -1,8 +1,8 @@
 """What every solution method is: a source of candidates for the certificate to judge."""
 
-from collections.abc import Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 from .._program.program import Point, Program
 from .._program.report import KKTReport
@@ -22,12 +22,13 @@ ITERATION_LIMIT = Stop("reached its iteration limit", "max_iter")
 
 @dataclass(frozen=True)
 class Candidate:
-    """A proposed point, the iterations spent so far, and the solver's own word on it."""
+    """A proposed point, the iterations spent so far, the solver's word on it, and its `method`."""
 
     point: Point
     iterations: int
     stop: Stop = Stop()
     polished: bool = False
+    method: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,20 @@ class Result:
     history: tuple[float, ...] = ()
 
 
-class Method(Protocol):
+class Method(ABC):
     """A way to solve convex programs."""
 
     name: str
 
+    def whole_path(
+        self, program: Program, lams: Sequence[float], tol: float
+    ) -> dict[float, Candidate]:
+        """Return a point for those `lams` that are cheaper to solve for all at once."""
+        return {}
+
+    @abstractmethod
     def candidates(
-        self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
+        self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
     ) -> Iterator[Candidate]:
         """Yield at least one point, and more accurate ones for as long as they are asked for."""
 

@@ -59,7 +59,7 @@ def _guessed_multipliers(program: Program, point: Point, near: float) -> dict[st
     """Return the slopes that the point shows: halfway on a kink, and none for a constraint."""
     duals = {name: np.zeros(shape) for name, shape in program.dual_shapes.items()}
     if "max_of" in duals:
-        duals["max_of"] += 1 / len(program.max_of)
+        duals["max_of"] = program.simplices.centre()
     if "loss" in duals:
         loss, z = program.loss, program.design.scores(point.theta)
         slopes = (loss.value(z + near) - loss.value(z - near)) / (2 * near)
@@ -73,6 +73,7 @@ def _is_near(program: Program, theta: Array, other: Array, tol: float) -> bool:
 
 def _length(program: Program, theta: Array) -> float:
     """Return the size of a model by what the objective sees of it: its scores and its ridge."""
-    weights = np.abs(program.row_weights).max(axis=0)
-    squares = np.average(program.design.scores(theta) ** 2, weights=weights)
+    shares = np.abs(program.table.shares).max(axis=0)
+    weights = program.design.row_weights(shares if shares.any() else shares + 1)
+    squares = np.average(program.design.times(theta) ** 2, weights=weights)
     return float(np.sqrt(squares + program.ridge @ theta**2 / program.unit))

@@ -14,6 +14,8 @@ from .snapping import clipped, snapped_forms
 
 #: A candidate that violates a constraint by more than this is not worth waiting on.
 _GROSS_VIOLATION = 1e-3
+#: A unit that was guessed so many times too large is worth another solve.
+_WRONG_UNIT = 3
 
 
 def solve_convex(
@@ -36,6 +38,13 @@ def solve_convex(
         raise
     if result.kkt.primal_feasibility > tol:
         check_feasible()
+    better = program.in_unit_of(result.objective)
+    if result.kkt.ok or result.candidate.stop.option in options:
+        return result
+    if _WRONG_UNIT * better.unit < program.unit:
+        again = solve_convex(method, better, tol, options)
+        spent = result.candidate.iterations + again.candidate.iterations
+        return replace(again, candidate=replace(again.candidate, iterations=spent))
     return result
 
 

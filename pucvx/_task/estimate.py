@@ -2,13 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, TypeAlias, get_args
 
-from .checks import check_number, check_share
+from .checks import check_choice, check_number, check_share
 from .errors import InputError
 
 #: Standard errors on each side of a 95% interval.
 Z_95 = 1.959964
+
+Kind: TypeAlias = Literal[
+    "measured", "given", "upper_bound", "biased_marks", "best_case", "suspect"
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +31,28 @@ class Estimate(float):
     interval : tuple of float
         The lower and the upper limit, inside the range that the quantity can have.
     assumption : str
-        What must hold, beyond the interval, for the estimate to be right.
+        What must hold, beyond the interval, for the estimate to be right. Its wording may change.
+    kind : str
+        What a program can go by:
+
+        - "measured": estimated from rows, with nothing seen against it;
+        - "given": supplied from elsewhere;
+        - "upper_bound": a training prior of which the marks show only how high it can be;
+        - "biased_marks": a training prior from an audit that found the marks to be biased;
+        - "best_case": a figure that rests on such an upper bound;
+        - "suspect": a figure whose rows speak against its assumptions.
     """
 
     value: float
     standard_error: float
     interval: tuple[float, float]
     assumption: str = ""
+    kind: Kind = "measured"
 
-    def __new__(cls, value: float, *_: Any, **__: Any) -> "Estimate":
+    def __post_init__(self) -> None:
+        check_choice("kind", self.kind, get_args(Kind))
+
+    def __new__(cls, value: float, *_: object, **__: object) -> "Estimate":
         """Make the float that the estimate is."""
         return super().__new__(cls, value)
 
@@ -59,7 +76,8 @@ class Estimate(float):
         value = check_share("value", (low + high) / 2 if value is None else value)
         if not low <= value <= high:
             raise InputError(f"value must lie between {low:g} and {high:g}, got {value:g}.")
-        return cls(value, (high - low) / (2 * Z_95), (low, high), "Given, not estimated here.")
+        error = (high - low) / (2 * Z_95)
+        return cls(value, error, (low, high), "Given, not estimated here.", "given")
 
     def __eq__(self, other: object) -> bool:
         return vars(self) == vars(other) if isinstance(other, Estimate) else super().__eq__(other)
@@ -87,18 +105,22 @@ def figures(estimate: Estimate) -> list[str]:
     return [f"{number:.{decimals}f}" for number in numbers]
 
 
-class UncertainPrior(float):
-    """The value of an `estimate`, which stays with it through any copy of its `Scenario`."""
+class Prior(float):
+    """A prior with what is known of its origin, which stays with it through copies of a `Scenario`.
 
-    estimate: Estimate
+    It may be the value of an `estimate`. A test prior that was never given `follows` the other.
+    """
+
+    estimate: Estimate | None = None
+    follows = False
 
 
-def as_prior(name: str, value: Any) -> float:
+def as_prior(name: str, value: float | Estimate) -> float:
     """Return a number or an `Estimate` as a float strictly between 0 and 1."""
-    given = value.estimate if isinstance(value, UncertainPrior) else value
+    given = estimate_in(value) or value
     if not isinstance(given, Estimate):
         return check_share(name, value)
-    prior, (low, high) = UncertainPrior(check_share(name, given.value)), given.interval
+    prior, (low, high) = Prior(check_share(name, given.value)), given.interval
     if not 0 <= low <= prior <= high <= 1:
         raise InputError(
             f"{name} has the value {prior:g} and the interval {given.interval}, which must hold it "
@@ -108,11 +130,26 @@ def as_prior(name: str, value: Any) -> float:
     return prior
 
 
+def following(train_prior: float) -> Prior:
+    """Return the test prior of a scenario in which none was given."""
+    prior = Prior(train_prior)
+    prior.estimate, prior.follows = estimate_in(train_prior), True
+    return prior
+
+
+def follows(test_prior: float) -> bool:
+    """Tell whether a test prior was left out, and so moves with the training prior."""
+    return isinstance(test_prior, Prior) and test_prior.follows
+
+
 def estimate_in(prior: float) -> Estimate | None:
     """Return the estimate that a prior came from, if it did."""
-    return prior.estimate if isinstance(prior, UncertainPrior) else None
+    return prior.estimate if isinstance(prior, Prior) else None
 
 
 def as_estimate(prior: float) -> Estimate:
     """Return a prior with its interval, which for a plain number has no width."""
-    return estimate_in(prior) or Estimate(prior, 0.0, (prior, prior), "Given, and taken as exact.")
+    if (estimate := estimate_in(prior)) is not None:
+        return estimate
+    value = float(prior)
+    return Estimate(value, 0.0, (value, value), "Given, and taken as exact.", "given")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .checks import check_positive, check_share, check_type
 from .errors import InputError
-from .estimate import Estimate, as_estimate, as_prior
+from .estimate import Estimate, as_estimate, as_prior, following, follows
 
 
 @dataclass(frozen=True, init=False)
@@ -25,7 +25,8 @@ class Scenario:
         The share of positives in the unlabeled sample, $\pi$. Of an `Estimate`, the attribute is
         the value, and metrics under the scenario span the interval.
     test_prior : float or Estimate, optional
-        The share of positives at test time, $\pi'$. None means no shift.
+        The share of positives at test time, $\pi'$. None means no shift, so that it moves with the
+        training prior in `retarget`.
     cost_fn, cost_fp : float
         The cost of a missed positive and of a false alarm.
 
@@ -51,9 +52,14 @@ class Scenario:
         cost_fn: float = 1.0,
         cost_fp: float = 1.0,
     ) -> None:
+        train = as_prior("train_prior", train_prior)
+        if test_prior is None or (follows(test_prior) and test_prior == train):
+            test: float = following(train)
+        else:
+            test = as_prior("test_prior", test_prior)
         vars(self).update(
-            train_prior=as_prior("train_prior", train_prior),
-            test_prior=as_prior("test_prior", train_prior if test_prior is None else test_prior),
+            train_prior=train,
+            test_prior=test,
             cost_fn=check_positive("cost_fn", cost_fn),
             cost_fp=check_positive("cost_fp", cost_fp),
         )
@@ -118,9 +124,11 @@ def has_shift(scenario: Scenario) -> bool:
 
 
 def changed(scenario: Scenario, **changes: Any) -> Scenario:
-    """Return the scenario with the changes that are not None. With no shift, it gains none."""
+    """Return the scenario with the changes that are not None. Only a given test prior stays."""
     given = {name: value for name, value in changes.items() if value is not None}
-    return replace(scenario, **(given if has_shift(scenario) else {"test_prior": None} | given))
+    return replace(
+        scenario, **({"test_prior": None} | given if follows(scenario.test_prior) else given)
+    )
 
 
 def extreme_priors(

@@ -48,12 +48,16 @@ class MultiplierSet(ABC):
         raise NotImplementedError
 
     def free_directions(self, y: Array) -> Array:
-        """Return orthonormal rows that span the ways in which `y` can move, both back and forth."""
+        """Return R for which ``RᵀR`` projects onto the ways in which `y` can move to and fro."""
         raise NotImplementedError
 
     def even(self, scale: Array) -> Array:
         """Return the nearest scaling of the entries that leaves the set's shape as it is."""
         return scale
+
+    def shared(self, sizes: Array) -> Array:
+        """Return for each entry the largest size among those that it is compared with."""
+        return sizes
 
     @abstractmethod
     def expression(self, u: Any) -> tuple[Any, list[Any]]:

@@ -36,8 +36,8 @@ class Cones(MultiplierSet):
             points = points / [self.exponent, 1 - self.exponent, 1]
         return y, float((self._shortfall(points) * self._points(size).max(axis=1)).max())
 
-    def even(self, scale: Array) -> Array:
-        return np.ones_like(scale)
+    def shared(self, sizes: Array) -> Array:
+        return np.repeat(self._points(sizes).max(axis=1), self.dimension)
 
     def expression(self, u: Any) -> tuple[Any, list[Any]]:
         import cvxpy as cp

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..._program.block import Block
+from ..._program.conic import ConicBlock
 from ..._program.program import Extension
 from ..._program.sets.base import MultiplierSet
 from ..._program.sets.box import Equality, Inequality
@@ -49,7 +49,7 @@ class ConicForm:
         P = sparse.csr_array(data.get("P", (size, size)))[order][:, order]
         constant = float(self._inverse[-1][cp.settings.OFFSET])
         G = sparse.csr_array(data["A"])[:, order]
-        self.block = Block(
+        self.block = ConicBlock(
             Extension(P, data["c"][order], constant), G, data["b"], _cones(data["dims"])
         )
 

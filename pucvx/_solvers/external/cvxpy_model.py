@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._program.derivatives import Gradient
-from ..._program.program import Extension, Point, Program
+from ..._program.program import Extension, Outer, Point, Program
 from ..._program.term import Term
 from ..._task.arrays import Array, gigabytes
 from ..._task.data import dask_refusal
@@ -40,13 +40,13 @@ class CvxpyModel:
         #: For each multiplier, the constraint whose dual it is, and the factor between them.
         self._named: dict[str, tuple[Any, Any]] = {}
         self.auxiliary, self._all = None, self.x
-        self._steps = np.append(scaling.steps, np.ones(program.n_auxiliary))
+        self._steps, self._own_steps = scaling.steps, scaling.steps[: program.design.size]
         if count := program.n_auxiliary:
             self.auxiliary = cp.Variable(count)
             self._all = cp.hstack([self.x, self.auxiliary])
         self._penalties = [self._add_term(term) for term in program.terms]
         if program.caps:
-            self._add_joint(program.joints[-1])
+            self._add_outer(program.outer[-1])
 
     def problem(self, *, quad_form: bool = False) -> Any:
         """Return the problem. With `quad_form`, a quadratic risk's matrix is not factored."""
@@ -63,14 +63,14 @@ class CvxpyModel:
             for name, (constraint, factor) in self._named.items()
             if constraint.id in duals
         }
-        for joint in self.program.joints:
-            if joint.name in found:
-                found[joint.name] = joint.set.project(found[joint.name])
-        theta = self.scaling.steps * np.ravel(values[self.x.id])
+        for outer in self.program.outer:
+            if outer.name in found:
+                found[outer.name] = outer.set.project(found[outer.name])
+        theta = self._own_steps * np.ravel(values[self.x.id])
         if (pull := found.pop("loss", None)) is not None and not self.program.is_quadratic:
             found["loss"] = self._slopes(theta, pull, found)
         auxiliary = np.empty(0) if self.auxiliary is None else values[self.auxiliary.id]
-        return Point(theta, found, np.ravel(auxiliary))
+        return Point(theta, found, self._steps[len(theta) :] * np.ravel(auxiliary))
 
     def _slopes(self, theta: Array, pull: Array, duals: dict[str, Array]) -> Array:
         """Return the loss's part of the `pull` on each score, without the row's weight."""
@@ -78,7 +78,7 @@ class CvxpyModel:
         for term in program.terms:
             if term.on_scores:
                 term.operator.pull(-duals[term.name], rest)
-        weights = program.weighted(duals)[1]
+        weights = program.weighted(duals).weights
         slopes = program.loss.derivative(program.design.scores(theta))
         return np.divide(rest.rows, weights, out=slopes, where=weights > 0)
 
@@ -87,10 +87,11 @@ class CvxpyModel:
         design = self.program.design
         check_size(self.program)
         z = cp.Variable(design.n_rows, name="scores")
-        constraint = (
-            design.matrix() @ sparse.diags_array(self.scaling.steps / self.scaling.scores)
-        ) @ self.x == z
-        self._require("loss", [constraint], 1 / (self.scaling.factor * self.scaling.scores))
+        moves = design.matrix() @ sparse.diags_array(self._own_steps / self.scaling.scores)
+        scores = moves @ self.x
+        if design.has_offsets:
+            scores += design.offsets / self.scaling.scores
+        self._require("loss", [scores == z], 1 / (self.scaling.factor * self.scaling.scores))
         return z
 
     @cached_property
@@ -113,30 +114,36 @@ class CvxpyModel:
         u = term.operator.expression(self._steps, self._all, z) - term.offset
         if term.set.is_constraint and self.scaling.scales_constraints:
             size = term.operator.size(self.program.typical)
-            scale = term.set.even(1 / np.where(size > 0, size, 1))
+            scale = 1 / np.where((size := term.set.shared(size)) > 0, size, 1)
             u = cp.multiply(scale, u)
         penalty, constraints = term.set.expression(u)
         self._require(term.name, constraints, scale / self.scaling.factor)
         return self.scaling.factor * penalty
 
-    def _add_joint(self, joint: Any) -> Any:
-        places = range(len(self.program.risks))[joint.places]
-        penalty, constraints = joint.set.expression(cp.hstack([*map(self._one_risk, places)]))
-        self._require(joint.name, constraints, 1.0)
+    def _add_outer(self, outer: Outer) -> cp.Expression:
+        """Add the constraints of the maxima or of the caps, and return what they cost."""
+        scale: Array | float = self.scaling.factor
+        if outer.set.is_constraint and self.scaling.scales_constraints:
+            scale = self.scaling.of_rows / outer.size  # a cap's unit is not the objective's
+        places = range(len(self.program.risks))[outer.places]
+        pairs = zip(places, np.broadcast_to(scale, len(places)), strict=True)
+        risks = cp.hstack([self._one_risk(place, factor) for place, factor in pairs])
+        penalty, constraints = outer.set.expression(risks)
+        self._require(outer.name, constraints, scale / self.scaling.factor)
         return penalty
 
-    def _risk(self) -> Any:
-        program = self.program
-        return self._add_joint(program.joints[0]) if len(program.max_of) > 1 else self._one_risk(0)
+    def _risk(self) -> cp.Expression:
+        program, plain = self.program, self._one_risk(0, self.scaling.factor)
+        return plain + self._add_outer(program.outer[0]) if program.objective.maxima else plain
 
-    def _one_risk(self, place: int) -> Any:
-        risk, weights = self.program.risks[place], self.program.row_weights[place]
-        return self.scaling.factor * weights @ self._losses + self._affine(
-            risk.linear, risk.constant
-        )
+    def _one_risk(self, place: int, factor: float) -> cp.Expression:
+        table = self.program.table
+        weights = table.design.row_weights(factor * table.shares[place])
+        affine = self._affine(factor * table.linear[place], factor * table.constant[place])
+        return weights @ self._losses + affine
 
-    def _affine(self, linear: Array, constant: float) -> Any:
-        return self.scaling.factor * (linear * self.scaling.steps @ self.x + constant)
+    def _affine(self, linear: Array, constant: float) -> cp.Expression:
+        return linear * self._own_steps @ self.x + constant
 
     def _ridge(self) -> Any:
         program, scaling = self.program, self.scaling
@@ -146,16 +153,17 @@ class CvxpyModel:
         return cp.sum_squares(cp.multiply(root * scaling.steps[:n], self.x[:n]))
 
     def _quadratic(self, quad_form: bool) -> Any:
-        program, steps = self.program, self.scaling.steps
+        program, steps, factor = self.program, self._own_steps, self.scaling.factor
         check_size(program)
         hessian, linear, constant = program.quadratic
-        hessian = self.scaling.factor * np.outer(steps, steps) * (hessian + np.diag(program.ridge))
+        hessian = factor * np.outer(steps, steps) * (hessian + np.diag(program.ridge))
+        affine = self._affine(factor * linear, factor * constant)
         if quad_form:
-            return cp.quad_form(self.x, hessian, True) / 2 + self._affine(linear, constant)
+            return cp.quad_form(self.x, hessian, True) / 2 + affine
         size = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
         values, vectors = np.linalg.eigh(hessian / np.outer(size, size))
         root = (vectors * np.sqrt(np.maximum(values, 0) / 2)).T * size
-        return cp.sum_squares(root @ self.x) + self._affine(linear, constant)
+        return cp.sum_squares(root @ self.x) + affine
 
     def _extension(self, extension: Extension) -> Any:
         total = extension.c * self._steps @ self._all + extension.constant

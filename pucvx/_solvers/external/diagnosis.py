@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..._program.program import Program
+from ..._program.risk import RiskSum
 from ..._task.arrays import Array
 from .adapters import ADAPTERS
 from .cvxpy_model import CVXPY_LOCK, CvxpyModel
@@ -25,7 +26,7 @@ def is_feasible(program: Program) -> bool:
 def runs_away(program: Program) -> bool:
     """Tell whether the minimiser leaves a large box when the constraints keep only their rays."""
     has_linear_penalty = program.extension is not None and program.extension.c.any()
-    if not (has_linear_penalty or (program.lam == 0 and len(program.max_of) == 1)):
+    if not (has_linear_penalty or (program.lam == 0 and not program.objective.maxima)):
         return False
     terms = tuple(term if term.on_scores else replace(term, offset=0.0) for term in program.terms)
     program = replace(program, terms=terms)
@@ -46,11 +47,11 @@ def best_auxiliary(program: Program, theta: Array) -> Array:
     """Return the cheapest auxiliary values at `theta`, or at a feasible point nearby."""
     with CVXPY_LOCK:
         scaling = Scaling.balanced(program)
-        model: Any = CvxpyModel(replace(program, max_of=program.max_of[:1]), scaling)
+        model = CvxpyModel(replace(program, objective=RiskSum()), scaling)
         problem, distance = model.problem(), cp.norm1(model.x - theta * program.column_scale)
         tether = cp.Minimize(1e3 * scaling.factor * program.unit * distance)
         answer = ask(cp.Problem(problem.objective + tether, problem.constraints))
-    return np.ravel(answer.primal_vars.get(model.auxiliary.id, []))
+    return model.point(answer.primal_vars, {}).auxiliary if answer.primal_vars else np.empty(0)
 
 
 def ask(problem: Any, solver: str = cp.CLARABEL) -> Any:

@@ -13,7 +13,7 @@ from cvxpy.reductions.solution import failure_solution
 
 from ..._program.program import Point, Program
 from ..._task.errors import InputError, install_command
-from ..method import Candidate, RayFound, Stop
+from ..method import Candidate, Method, RayFound, Stop
 from ..native.solver import native_obstacle
 from .adapters import ADAPTERS, UNKNOWN
 from .cvxpy_model import CVXPY_LOCK, CvxpyModel, check_size
@@ -26,7 +26,7 @@ def _installed() -> tuple[str, ...]:
     return tuple(cp.installed_solvers())
 
 
-class General:
+class General(Method):
     """A CVXPY solver, run again with tighter tolerances while the certificate fails."""
 
     def __init__(self, name: str, program: Program) -> None:

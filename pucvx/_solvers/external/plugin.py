@@ -11,7 +11,7 @@ from ..._program.sets.box import Equality
 from ..._program.sets.cone import Cones
 from ..._task.arrays import Array
 from ..._task.errors import InputError, SolveError
-from ..method import Candidate, Stop
+from ..method import Candidate, Method, Stop
 from .conic_form import ConicForm
 from .cvxpy_model import CVXPY_LOCK, CvxpyModel
 from .protocol import QP, Solver
@@ -50,7 +50,7 @@ class QuadraticForm:
         return self._model.point(values, {} if y is None else duals)
 
 
-class Plugin:
+class Plugin(Method):
     """A user's `Solver`."""
 
     def __init__(self, solver: Solver) -> None:

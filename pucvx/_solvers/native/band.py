@@ -1,12 +1,12 @@
 """The rows near a kink of the loss, with all the others summed into a linear term."""
 
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from ..._program.program import Program
 from ..._task.arrays import Array
+from ..._task.losses.surrogate import Kinks
 
 #: Fewer rows would not show how far a step moves the scores of the others.
 _LEAST_ROWS = 30
@@ -19,20 +19,21 @@ class Band:
     and `trial` and `y` their next value, before and after it is cut to the loss's slopes.
     """
 
-    def __init__(self, program: Program, theta: Array, centres: Array, stiffness: float) -> None:
-        kinks: Any = program.loss.kinks
+    def __init__(
+        self, program: Program, kinks: Kinks, theta: Array, centres: Array, rho: float
+    ) -> None:
         self.low, self.high = kinks.low, kinks.high
         self.index, self.all_centres = np.arange(program.design.n_rows), centres.copy()
-        self.rows, self.weights = program.design.stacked, program.row_weights[0]
-        self.columns, self.linear = self.rows.T, program.risks[0].linear
-        self.centres, self.stiffness = centres, stiffness
+        self.rows, self.weights = program.design.stacked, program.plain.weights
+        self.columns, self.linear = self.rows.T, program.plain.linear
+        self.centres, self.rho = centres, rho
         #: How far the scores may move before a row outside can reach a kink.
         self.room = np.inf
-        self.move_to(self.rows @ theta - np.array(kinks.at)[:, None])
+        self.move_to(self.rows @ theta + program.design.offsets - np.array(kinks.at)[:, None])
 
     def move_to(self, u: Array) -> None:
         """Set the distances from the kinks."""
-        self.u, self.trial = u, self.centres + self.stiffness * u
+        self.u, self.trial = u, self.centres + self.rho * u
         self.y = self.cut(self.trial)
 
     def cut(self, trial: Array) -> Array:
@@ -60,7 +61,7 @@ class Band:
 
     def movement(self) -> float:
         """Return the squared length of the multipliers' next step, in the objective's units."""
-        return sum((np.square(self.y - self.centres) @ self.weights).tolist()) / self.stiffness
+        return sum((np.square(self.y - self.centres) @ self.weights).tolist()) / self.rho
 
     def slackness(self) -> float:
         """Return how far the next multipliers are from complementary."""

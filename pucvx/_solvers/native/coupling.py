@@ -1,9 +1,9 @@
-"""How a maximum of risks, and caps on risks, enter the interior-point method.
+"""How maxima of risks, and caps on risks, enter the interior-point method.
 
-Each risk is a linear constraint ``value − level + slack = 0`` on θ and on the kinks' offsets. The
-level is the objective for the risks under the maximum, and zero for the caps. Their multipliers,
-the `mix`, set the rows' weights and so the width of every kink's box. They are few, so they border
-the Newton system with a few more solves by the same factorisation.
+Each such risk is a linear constraint ``value − level + slack = 0`` on θ and on the kinks' offsets.
+Each maximum has a level of its own, which the objective adds up, and that of a cap is zero. Their
+multipliers, the `mix`, set the rows' weights and so the width of every kink's box. They are few,
+so they border the Newton system with a few more solves by the same factorisation.
 """
 
 from collections.abc import Callable
@@ -15,62 +15,67 @@ from ..._program.program import Program
 from ..._task.arrays import Array
 
 
-def first_mix(program: Program) -> Array:
+def first_mix(program: Program) -> dict[str, Array]:
     """Return multipliers that give each cap about the weight of the objective."""
-    sizes, count = np.array([risk.size for risk in program.risks]), len(program.max_of)
-    of_caps = max(sizes[:count].max(), program.unit) / np.where(sizes > 0, sizes, 1)[count:]
-    return np.append(np.full(count, 1 / count), of_caps)
+    sizes = program.table.sizes
+    of_objective = max(program.of_objective(sizes), program.unit)
+    of_caps = of_objective / np.where(sizes > 0, sizes, 1)[len(program.objective.risks) :]
+    return {"max_of": program.simplices.centre(), "caps": of_caps}
 
 
 class Coupling:
     """The risks' part of an iterate. `sides` holds what each offset adds to each risk."""
 
     def __init__(self, program: Program, sides: Array, product: float) -> None:
-        self.mix, self._sides = first_mix(program), sides
-        self.slack, self._level = product / self.mix, 0.0
-        self._linear = np.array([risk.linear for risk in program.risks])
-        self._constant = np.array([risk.constant for risk in program.risks])
-        self._under = 1.0 * (np.arange(len(self.mix)) < len(program.max_of))
+        self.mix, self._sides = np.concatenate([*first_mix(program).values()]), sides
+        table, owner = program.table, program.simplices.owner
+        self._plain, self._linear = table.linear[0], table.linear[1:]
+        self._constant = table.constant[1:]
+        #: For each risk, a one under the maximum that it belongs to.
+        self._under = np.zeros((len(self.mix), len(program.objective.maxima)))
+        self._under[np.arange(len(owner)), owner] = 1
+        self.slack, self._levels = product / self.mix, np.zeros(self._under.shape[1])
 
     @property
     def linear(self) -> Array:
         """The linear term of the Lagrangian."""
-        return self.mix @ self._linear
+        return self._plain + self.mix @ self._linear
 
     def border(
-        self, ratio: Array, bend: Array, adjoint: Callable[[Array], Array], solve: Solve
+        self, ratio: Array, curvature: Array, adjoints: Callable[[Array], Array], solve: Solve
     ) -> None:
         """Eliminate the offsets and θ, given each offset's `ratio` to its room."""
-        self._tilt = bend * (ratio[0] * self._sides[0] - ratio[1] * self._sides[1])
-        rows = self._linear - np.array([adjoint(each) for each in self._tilt])
+        self._tilt = curvature * (ratio[0] * self._sides[0] - ratio[1] * self._sides[1])
+        rows = self._linear - adjoints(self._tilt)
         self._solved = np.array([solve(row) for row in rows])
-        width = self._sides.sum(axis=0)
-        inner = rows @ self._solved.T + (width * ratio[0] * ratio[1] * bend) @ width.T
+        width, under = self._sides.sum(axis=0), self._under
+        inner = rows @ self._solved.T + (width * (ratio[0] * ratio[1] * curvature)) @ width.T
         inner += np.diag(self.slack / self.mix)
-        self._matrix = np.block([[inner, self._under[:, None]], [self._under, 0]])
+        self._matrix = np.block([[inner, under], [under.T, np.zeros((under.shape[1],) * 2)]])
 
     def direction(
         self, theta: Array, offset: Array, shift: Array, product: Array
-    ) -> tuple[Array, Array, float]:
-        """Return the steps of the mix, the slack and the level.
+    ) -> tuple[Array, Array, Array]:
+        """Return the steps of the mix, the slack and the levels.
 
         `theta` is where a step would lead if the mix stood still, and `offset` if the rooms did.
-        The slopes would then move by ``bend·shift``.
+        The slopes would then move by ``curvature·shift``.
         """
         values = self._linear @ theta + self._constant
         values += self._sides[0] @ offset[0] + self._sides[1] @ offset[1] - self._tilt @ shift
-        excess = values - self._level * self._under + product / self.mix
+        excess = values - self._under @ self._levels + product / self.mix
         try:
-            *d_mix, d_level = np.linalg.solve(self._matrix, np.append(excess, 0))
+            step = np.linalg.solve(self._matrix, np.append(excess, 0 * self._levels))
         except np.linalg.LinAlgError:  # the path has come to its end
-            *d_mix, d_level = np.full(len(self._matrix), np.nan)
-        return np.array(d_mix), (product - self.slack * d_mix) / self.mix - self.slack, d_level
+            step = np.full(len(self._matrix), np.nan)
+        d_mix, d_levels = step[: len(self.mix)], step[len(self.mix) :]
+        return d_mix, (product - self.slack * d_mix) / self.mix - self.slack, d_levels
 
     def effects(self, d_mix: Array) -> tuple[Array, Array, Array]:
         """Return what a step of the mix adds to those of θ, the slopes and the rooms."""
         return -d_mix @ self._solved, -d_mix @ self._tilt, d_mix @ self._sides
 
-    def move(self, length: float, d_mix: Array, d_slack: Array, d_level: float) -> None:
+    def move(self, length: float, d_mix: Array, d_slack: Array, d_levels: Array) -> None:
         """Take a step."""
         self.mix, self.slack = self.mix + length * d_mix, self.slack + length * d_slack
-        self._level += length * d_level
+        self._levels += length * d_levels

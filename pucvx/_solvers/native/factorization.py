@@ -1,16 +1,18 @@
 """The minimiser of an unconstrained quadratic, in closed form."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..._program.certificate import certify_together
 from ..._program.factoring import cholesky
 from ..._program.program import Point, Program
-from ..method import Candidate, Result
+from ..method import Candidate
+from .job import Job
 
 #: The scores of a whole path are held at once, up to this many (16 MB).
 _PATH_ENTRIES = 2**21
+#: An eigendecomposition costs about as much as so many Cholesky factorisations.
+_LEAST_PATH = 5
 
 
 def suits_factorization(program: Program) -> bool:
@@ -18,20 +20,22 @@ def suits_factorization(program: Program) -> bool:
     return program.is_quadratic and not program.terms
 
 
-def factorization(program: Program) -> Candidate:
+def factorization(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Solve the normal equations by Cholesky."""
+    program = job.program
     hessian, linear, _ = program.quadratic
     solve = cholesky(hessian, program.ridge, program.typical_curvature)
     theta = -solve(linear)
     # One refinement undoes the lift that the factorisation gave the diagonal.
-    return Candidate(Point(theta - solve(hessian @ theta + program.ridge * theta + linear)), 1)
+    yield Candidate(Point(theta - solve(hessian @ theta + program.ridge * theta + linear)), 1)
 
 
 def ridge_path(program: Program, lams: Iterable[float], tol: float) -> dict[float, Point]:
     """Solve for many `lams` with one eigendecomposition; leave out those that rounding spoils."""
     design, grid = program.design, np.array([lam for lam in lams if lam > 0])
     fits = design.in_memory and design.n_rows * len(grid) <= _PATH_ENTRIES
-    if len(grid) < 5 or not fits or not suits_factorization(program) or program.has_concave_term:
+    is_ridge = suits_factorization(program) and not (program.has_concave_term or design.is_affine)
+    if len(grid) < _LEAST_PATH or not (fits and is_ridge and program.table.shares.any()):
         return {}
     hessian, linear, _ = program.quadratic
     n = design.n_features
@@ -45,13 +49,3 @@ def ridge_path(program: Program, lams: Iterable[float], tol: float) -> dict[floa
     scales = np.sqrt(hessian.diagonal()[:, None] + np.outer(design.penalised, grid))
     is_sound = (np.abs(residuals) <= tol / 100 * np.sqrt(program.unit) * scales).all(axis=0)
     return dict(zip(grid[is_sound].tolist(), map(Point, thetas.T[is_sound]), strict=True))
-
-
-def certified(program: Program, points: dict[float, Point], tol: float) -> dict[float, Result]:
-    """Return those of a ridge path's points that the certificate accepts."""
-    checks = certify_together(list(map(program.at, points)), list(points.values()), tol)
-    return {
-        lam: Result(Candidate(point, 1), *check)
-        for (lam, point), check in zip(points.items(), checks, strict=True)
-        if check[1].ok
-    }

@@ -9,7 +9,7 @@ A smooth risk enters each iteration as its quadratic model.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,13 +23,16 @@ from ..._program.term import Term
 from ..._task.arrays import Array
 from ..method import ITERATION_LIMIT, Candidate, RayFound, Stop
 from .coupling import Coupling, first_mix
+from .job import Job
 
-#: An equality is a kink with no sides, and is held this stiffly.
-_EQUALITY_STIFFNESS = 1e9
+#: An equality is a kink with no sides, and is held with this penalty parameter.
+_EQUALITY_RHO = 1e9
 #: The most parameters of wide data that are worth a factorisation.
 _WIDEST = 3000
-#: A smooth risk's Hessian is taken over so many rows a parameter, and kept while the scores
-#: stay so near. It is then a tenth off at most, which slows no step toward the path's end.
+#: The most entries of the table of what each row adds to each risk (256 MB).
+_MOST_ENTRIES = 2**23
+#: A smooth risk's Hessian is taken over so many rows a parameter, and is kept until the scores
+#: have moved so far on average. Its error is then about a tenth, which costs no iterations.
 _ROWS_A_PARAMETER, _DRIFT = 300, 0.1
 
 
@@ -38,8 +41,9 @@ def suits_interior_point(program: Program) -> bool:
     boxes = [term.set for term in program.terms if isinstance(term.set, Box)]
     if len(boxes) < len(program.terms) or not _can_factor(program):
         return False
-    if program.joints:
-        return program.loss.kinks is not None
+    if program.has_outer:
+        is_few = (len(program.risks) - 1) * program.design.n_rows <= _MOST_ENTRIES
+        return program.loss.kinks is not None and is_few
     has_sides = any(np.isfinite(box.low).any() for box in boxes)
     is_in_reach = program.is_quadratic or program.design.in_memory
     return program.loss.kinks is not None or (has_sides and is_in_reach)
@@ -51,9 +55,9 @@ def _can_factor(program: Program) -> bool:
     return not program.design.wide or (is_constrained and program.design.size <= _WIDEST)
 
 
-def interior_point(program: Program, tol: float, max_iter: int) -> Iterator[Candidate]:
+def interior_point(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Yield each iterate that is complementary enough to have a chance."""
-    path = _CentralPath(program)
+    program, tol, path = job.program, job.tol, _CentralPath(job.program)
     if max_iter == 0:
         yield Candidate(path.point(), 0, ITERATION_LIMIT)
     for iteration in range(1, max_iter + 1):
@@ -74,9 +78,8 @@ def _loss_terms(program: Program, weights: Array) -> list[Term]:
     if (kinks := program.loss.kinks) is None:
         return []
     scores = Scores(1.0, program.design.n_rows)
-    return [
-        Term("loss", scores, Box(kinks.low * weights, kinks.high * weights), at) for at in kinks.at
-    ]
+    box = Box(kinks.low * weights, kinks.high * weights)
+    return [Term("loss", scores, box, at - program.design.offsets) for at in kinks.at]
 
 
 class _Step(NamedTuple):
@@ -86,7 +89,7 @@ class _Step(NamedTuple):
     offset: Array
     mix: Array
     slack: Array
-    level: float
+    levels: Array
 
 
 class _CentralPath:
@@ -94,9 +97,9 @@ class _CentralPath:
 
     def __init__(self, program: Program) -> None:
         self.program, self.theta = program, np.zeros(program.design.size)
-        weights = program.mixed(first_mix(program))[1] if program.joints else program.row_weights[0]
-        self.terms: list[Any] = [*_loss_terms(program, weights), *program.terms]
-        self.hessian, self.linear = np.diag(program.ridge), program.risks[0].linear
+        weights = program.weighted(first_mix(program)).weights
+        self.terms = [*_loss_terms(program, weights), *program.terms]
+        self.hessian, self.linear = np.diag(program.ridge), program.plain.linear
         if program.is_quadratic:
             self.hessian, self.linear = self.hessian + program.quadratic[0], program.quadratic[1]
         self.z_of_hessian: Array | None = None
@@ -105,14 +108,15 @@ class _CentralPath:
         low, high, self.at, size, metric = table[:, self.live]
         self.has_side = np.isfinite([low, high])
         is_equality = ~self.has_side.any(axis=0)
-        self.give = is_equality / (_EQUALITY_STIFFNESS * metric)
+        self.regularisation = is_equality / (_EQUALITY_RHO * metric)
         width = np.where(self.has_side.all(axis=0), (high - low) / 2, metric * size)
         self.y = np.select(list(self.has_side), [low + width, high - width], 0.0)
         self.room = np.array([width, width])
         self.offset = self.has_side * (size + np.abs(self.at))
         self.coupling: Coupling | None = None
-        if program.joints:
-            self.coupling = Coupling(program, self._sides(), self.gap() / self.has_side.sum())
+        if program.has_outer:
+            product = self.gap() / self.has_side.sum() if self.has_side.any() else program.unit
+            self.coupling = Coupling(program, self._sides(), product)
         self.dual = self._gradient()
 
     def gap(self) -> float:
@@ -131,26 +135,26 @@ class _CentralPath:
     def step(self) -> None:
         """Take one predictor-corrector step."""
         ratio, coupling = self.offset / self.room, self.coupling
-        bend = 1 / (ratio.sum(axis=0) + self.give)
-        solve = self._factor(bend)
+        curvature = 1 / (ratio.sum(axis=0) + self.regularisation)
+        solve = self._factor(curvature)
         if coupling:
-            coupling.border(ratio, bend, self._adjoint, solve)
+            coupling.border(ratio, curvature, self._adjoints_of_losses, solve)
         primal = self._apply(self.theta) - self.at + self.offset[0] - self.offset[1]
         mix, slack = (coupling.mix, coupling.slack) if coupling else np.empty((2, 0))
 
         def direction(product: Array, of_risks: Array) -> tuple[_Step, float]:
             change = self.has_side * (product / self.room - self.offset)
             shift = primal + change[0] - change[1]
-            d_theta = -solve(self.dual + self._adjoint(bend * shift))
+            d_theta = -solve(self.dual + self._adjoint(curvature * shift))
             moved = self._apply(d_theta) + shift
-            d_y, risks = bend * moved, (mix, slack, 0.0)
-            widening: Any = 0.0
+            d_y, risks = curvature * moved, (mix, slack, mix)
+            widening: Array | float = 0.0
             if coupling:
                 risks = coupling.direction(
                     self.theta + d_theta, self.offset + change, moved, of_risks
                 )
                 on_theta, on_y, widening = coupling.effects(risks[0])
-                d_theta, d_y = d_theta + on_theta, d_y + bend * self._apply(on_theta) + on_y
+                d_theta, d_y = d_theta + on_theta, d_y + curvature * self._apply(on_theta) + on_y
             d_room = self.has_side * np.array([d_y, -d_y]) + widening
             step = _Step(d_theta, d_y, d_room, change - ratio * d_room, *risks)
             shares = (
@@ -175,15 +179,15 @@ class _CentralPath:
         self.room += length * d.room
         self.offset += length * d.offset
         if self.coupling:
-            self.coupling.move(length, d.mix, d.slack, d.level)
+            self.coupling.move(length, d.mix, d.slack, d.levels)
         self.dual = self._gradient()
 
     def point(self) -> Point:
         """Return the iterate as a point of the program."""
         program, duals = self.program, {}
         if self.coupling:
-            duals = {joint.name: self.coupling.mix[joint.places] for joint in program.joints}
-        weights = program.weighted(duals)[1]
+            duals = {o.name: np.append(1, self.coupling.mix)[o.places] for o in program.outer}
+        weights = program.weighted(duals).weights
         for term, y in self._by_term(self.y):
             if term.name == "loss" and (kinks := program.loss.kinks):
                 slopes = np.clip(y / np.where(weights > 0, weights, 1), kinks.low, kinks.high)
@@ -194,11 +198,11 @@ class _CentralPath:
 
     def _sides(self) -> Array:
         """Return what the offsets below and above each kink add to each risk."""
-        kinks: Any = self.program.loss.kinks
-        weights = np.zeros((len(self.program.risks), len(self.live)))
-        weights[:, : len(kinks.at) * self.program.design.n_rows] = np.tile(
-            self.program.row_weights, len(kinks.at)
-        )
+        design, kinks = self.program.design, self.program.loss.kinks
+        assert kinks is not None
+        by_row = [design.row_weights(shares) for shares in self.program.table.shares[1:]]
+        weights = np.zeros((len(by_row), len(self.live)))
+        weights[:, : len(kinks.at) * design.n_rows] = np.tile(by_row, len(kinks.at))
         return np.multiply.outer([-kinks.low, kinks.high], weights[:, self.live])
 
     def _gradient(self) -> Array:
@@ -208,7 +212,7 @@ class _CentralPath:
             self.linear = self.coupling.linear
         if not program.is_curved:
             return self.hessian @ self.theta + self.linear + self._adjoint(self.y)
-        z, (weights,) = design.scores(self.theta), program.row_weights
+        z, weights = design.scores(self.theta), program.plain.weights
         slopes, curvature = program.loss.derivatives(z)
         if self.z_of_hessian is None or np.abs(z - self.z_of_hessian).mean() > _DRIFT:
             stride = max(design.n_rows // (_ROWS_A_PARAMETER * design.size), 1)
@@ -217,20 +221,21 @@ class _CentralPath:
         own = program.ridge * self.theta + self.linear + self._adjoint(self.y)
         return design.adjoint(weights * slopes) + own
 
-    def _columns(self, term: Any) -> Array:
+    def _columns(self, term: Term) -> Array:
+        assert isinstance(term.set, Box)
         typical, unit = self.program.typical, self.program.unit
         size = term.operator.size(typical) * np.ones(len(term.operator))
         parts = term.set.low, term.set.high, term.offset, size, term.metric(typical, unit)
         return np.array(np.broadcast_arrays(*parts))
 
-    def _by_term(self, values: Array) -> Iterator[tuple[Any, Array]]:
+    def _by_term(self, values: Array) -> Iterator[tuple[Term, Array]]:
         everywhere = np.zeros(len(self.live))
         everywhere[self.live] = values
         ends = np.cumsum([len(term.operator) for term in self.terms])
         return zip(self.terms, np.split(everywhere, ends[:-1]), strict=True)
 
     def _apply(self, theta: Array) -> Array:
-        z = self.program.design.scores(theta) if any(t.on_scores for t in self.terms) else None
+        z = self.program.design.times(theta) if any(t.on_scores for t in self.terms) else None
         return np.concatenate([term.operator.apply(theta, z) for term in self.terms])[self.live]
 
     def _adjoint(self, values: Array) -> Array:
@@ -239,9 +244,17 @@ class _CentralPath:
             term.operator.pull(y, total)
         return total.own + (0 if total.rows is None else self.program.design.adjoint(total.rows))
 
-    def _factor(self, bend: Array) -> Solve:
+    def _adjoints_of_losses(self, table: Array) -> Array:
+        """Return `_adjoint` of each row of a table that is zero outside the kinks of the loss."""
+        design, count = self.program.design, len(self.terms) - len(self.program.terms)
+        everywhere = np.zeros((len(table), len(self.live)))
+        everywhere[:, self.live] = table
+        by_kink = everywhere[:, : count * design.n_rows].reshape(len(table), count, -1)
+        return design.adjoint(by_kink.sum(axis=1).T).T
+
+    def _factor(self, curvature: Array) -> Solve:
         program, total = self.program, Hessian(np.zeros_like(self.theta))
-        for term, weights in self._by_term(bend):
-            term.operator.bend(weights, None, total)
+        for term, weights in self._by_term(curvature):
+            term.operator.add_curvature(weights, None, total)
         matrix = total.added_to(self.hessian, program.design)
         return cholesky(matrix, total.diagonal, program.typical_curvature)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._program.design import Design
 from ..._program.program import Point, Program
+from ..._program.risk import Block, Risk, RiskSum
 from ..._program.sample import Sample
 from ..._task.arrays import Array, few_used_columns
 
@@ -25,15 +26,16 @@ class Narrowed:
     def of(cls, whole: Program) -> "Narrowed | None":
         """Return the narrowed program, if nothing ties the columns and most of them are empty."""
         design = whole.design
-        is_plain = whole.lam > 0 and not (whole.terms or whole.joints)
+        is_plain = whole.lam > 0 and not (whole.terms or whole.has_outer or design.is_affine)
         if not (is_plain and design.wide and all(sample.is_sparse for sample in design.samples)):
             return None
         if (used := few_used_columns([sample.rows for sample in design.samples])) is None:
             return None
         samples = [Sample(sample.rows[:, used], sample.weights) for sample in design.samples]
-        kept, (risk,) = np.append(used, np.arange(design.n_features, design.size)), whole.risks
+        kept, plain = np.append(used, np.arange(design.n_features, design.size)), whole.plain
+        blocks = tuple(Block(*pair, 0.0) for pair in zip(samples, plain.shares, strict=True))
         narrow = Design.of(samples, design.has_intercept, None)
-        program = replace(whole, design=narrow, max_of=(replace(risk, linear=risk.linear[kept]),))
+        program = replace(whole, base=narrow, objective=RiskSum(Risk(blocks, plain.linear[kept])))
         return cls(whole, program, kept)
 
     def cut(self, point: Point) -> Point:
@@ -42,6 +44,6 @@ class Narrowed:
 
     def filled(self, point: Point) -> Point:
         """Undo `cut`, with the other parameters at their optimum."""
-        theta = 0.0 - self.whole.risks[0].linear / self.whole.lam
+        theta = 0.0 - self.whole.plain.linear / self.whole.lam
         theta[self.kept] = point.theta
         return replace(point, theta=theta)

@@ -15,7 +15,7 @@ from ..._program.design import Design
 from ..._program.factoring import Solve, cholesky
 from ..._program.program import Program
 from ..._task.arrays import Array
-from .lagrangian import Local
+from .lagrangian import Evaluation
 
 _FEATURES_A_GRADIENT = 12
 #: A solve that needs more renewals than this is a hard one, and gets exact Newton steps.
@@ -25,7 +25,7 @@ _RENEWALS = 3
 def suits_quasi_newton(program: Program) -> bool:
     """Tell whether a program's risk is smooth, and its Gram products dear enough to save."""
     design = program.design
-    is_smooth = program.is_curved and not (program.joints or program.bounds_scores)
+    is_smooth = program.is_curved and not (program.has_outer or program.bounds_scores)
     return is_smooth and design.in_memory and not design.wide and design.size > 30
 
 
@@ -62,16 +62,16 @@ class QuasiNewton:
         """Whether this solve has proved too hard for approximate steps."""
         return self._renewals > _RENEWALS
 
-    def direction(self, local: Local, gradient: Array, of_terms: Hessian | None) -> Array:
-        """Return a descent direction at `local`."""
-        smooth = gradient - local.of_terms
-        slow = self._last is not None and self._learn(self._last, local.theta, smooth)
+    def direction(self, here: Evaluation, gradient: Array, of_terms: Hessian | None) -> Array:
+        """Return a descent direction at `here`."""
+        smooth = gradient - here.of_terms
+        slow = self._last is not None and self._learn(self._last, here.theta, smooth)
         if slow or self._gram is None:
-            self._renew(local, finer=slow)
+            self._renew(here, finer=slow)
         if of_terms is not None:
             self._solve, self._of_terms = None, of_terms
         step = self._apply(gradient)
-        self._last = _Step(local.theta, smooth, gradient, float(gradient @ step))
+        self._last = _Step(here.theta, smooth, gradient, float(gradient @ step))
         return -step
 
     def _learn(self, last: _Step, theta: Array, smooth: Array) -> bool:
@@ -88,11 +88,11 @@ class QuasiNewton:
             surprise += self._of_terms.times(move)
         return bool(surprise @ self._apply(surprise) > 0.01 * length**2 * last.size)
 
-    def _renew(self, local: Local, *, finer: bool) -> None:
+    def _renew(self, here: Evaluation, *, finer: bool) -> None:
         if finer:
             self._renewals, self._stride = self._renewals + 1, max(self._stride // 2, 1)
         self._gram = self._program.design.thinned_gram(
-            local.weights * local.loss_curvature, self._stride
+            here.weights * here.loss_curvature, self._stride
         )
         self._solve, self._steps = None, []
 

@@ -1,9 +1,8 @@
-"""The native solver: which of our own methods runs on which program."""
+"""The native solver: the table of our own methods, and the one place that chooses among them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from ..._program.program import Point, Program
 from ..._program.sets.box import Inequality
 from ..._task.checks import check_count
 from ..._task.errors import InputError
-from ..method import Candidate, Stop
-from .factorization import factorization, suits_factorization
+from ..method import Candidate, Method, Stop
+from .factorization import factorization, ridge_path, suits_factorization
 from .interior_point import interior_point, suits_interior_point
+from .job import Job
 from .narrowing import Narrowed
 from .newton import newton
 from .quasi_newton import QuasiNewton
@@ -23,15 +23,61 @@ from .working_set import suits_working_set, working_set
 OPTIONS = {"max_iter"}
 _MAX_ITER = 1000
 #: By this many Newton steps, the interior-point method would have been the cheaper way.
-_NEWTON_SHARE = 100
+_NEWTON_STEPS = 100
 #: Plain Newton steps that have not converged in so many passes need the line search.
 _SWEEPS = 30
-#: Interior-point iterations: as the first method, and as the last resort.
-_PATH_SHARE, _PATH_LIMIT = 40, 200
+#: Interior-point iterations: where Newton's method would do too, and where it is the last hope.
+_SHORT_PATH, _LONG_PATH = 40, 200
 #: With so few parameters, one of them costs only a few Newton steps.
 _CHEAP_GRAM = 150
 
-_Method = Callable[[Program, float, int], Iterator[Candidate]]
+
+class NativeMethod(NamedTuple):
+    """A method, and how many of the remaining iterations it is worth: none if it is unsuited."""
+
+    name: str
+    run: Callable[[Job, int], Iterator[Candidate]]
+    budget: Callable[[Job, int], int]
+
+
+def _if(suits: Callable[[Program], bool], iterations: int) -> Callable[[Job, int], int]:
+    return lambda job, left: iterations if suits(job.program) else 0
+
+
+def _interior_point_first(job: Job, left: int) -> int:
+    """Put the interior-point method before Newton's where that finds the active set slowly."""
+    program, is_cold = job.program, job.start is None
+    if not suits_interior_point(program) or program.design.wide:
+        return 0
+    if program.has_outer:  # Newton's steps zigzag between risks, under caps above all
+        zigzags = program.caps or (is_cold and program.design.size <= _CHEAP_GRAM)
+        return _LONG_PATH if zigzags else 0
+    is_bounded = any(isinstance(term.set, Inequality) for term in program.terms)
+    return _SHORT_PATH if program.is_curved and is_bounded and is_cold else 0
+
+
+def _interior_point_last(job: Job, left: int) -> int:
+    is_untried = suits_interior_point(job.program) and not _interior_point_first(job, left)
+    return _LONG_PATH if is_untried else 0
+
+
+def _newton_budget(job: Job, left: int) -> int:
+    """Leave room for the interior-point method, and more the cheaper its iterations are."""
+    if not _interior_point_last(job, left):
+        return left
+    is_dear = job.program.is_curved or job.program.design.wide
+    return max(left - _LONG_PATH, _NEWTON_STEPS) if is_dear else _NEWTON_STEPS
+
+
+#: Those that suit a program run in this order, until the certificate accepts an answer.
+METHODS = (
+    NativeMethod("factorisation", factorization, _if(suits_factorization, 1)),
+    NativeMethod("working set", working_set, _if(suits_working_set, _NEWTON_STEPS)),
+    NativeMethod("one pass a step", sweeps, _if(suits_sweeps, _SWEEPS)),
+    NativeMethod("interior point", interior_point, _interior_point_first),
+    NativeMethod("Newton", newton, _newton_budget),
+    NativeMethod("interior point", interior_point, _interior_point_last),
+)
 
 
 def native_obstacle(program: Program) -> str | None:
@@ -39,69 +85,51 @@ def native_obstacle(program: Program) -> str | None:
     if program.extension is not None or not all(term.set.can_project for term in program.terms):
         return (
             "of users' terms, it takes only those that are affine in coef and intercept, and sums "
-            "and maxima of the problem's risks and rates"
+            "and maxima of the problem's risks, rates and mean losses"
         )
     if not (program.loss.is_smooth or program.loss.kinks):
         return "it needs the loss to define derivative and curvature"
     return None
 
 
-class Native:
-    """A factorisation, Newton's method, and an interior-point method where Newton is slow."""
+class Native(Method):
+    """Runs each of the `METHODS` that suits a program."""
 
     name = "native"
 
     def __init__(self) -> None:
         self._memory = QuasiNewton()
 
+    def whole_path(
+        self, program: Program, lams: Sequence[float], tol: float
+    ) -> dict[float, Candidate]:
+        """Return the points of a quadratic's path, which one factorisation gives."""
+        points = ridge_path(program, lams, tol)
+        return {lam: Candidate(point, 1, method=METHODS[0].name) for lam, point in points.items()}
+
     def candidates(
-        self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
+        self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
     ) -> Iterator[Candidate]:
-        """Yield the candidates of each method that suits the program, cheapest first."""
+        """Yield the candidates of each method that suits the program."""
         if unknown := sorted(set(options) - OPTIONS):
             raise InputError(f"options has {unknown}; the native solver takes only 'max_iter'.")
         max_iter = check_count("options['max_iter']", options.get("max_iter", _MAX_ITER), least=0)
-        if (narrow := Narrowed.of(program)) is not None:
-            for last in self.candidates(narrow.program, tol, options, start and narrow.cut(start)):
-                yield replace(last, point=narrow.filled(last.point))
-            return
-        if suits_factorization(program):
-            yield (last := factorization(program))
-            start = last.point
-        spent = 0
-        origin = start or Point(np.zeros(program.design.size))
-        plan = self._plan(program, start, origin, max_iter)
-        if suits_working_set(program):
-            plan.insert(0, (partial(working_set, start=origin), _NEWTON_SHARE))
-        elif suits_sweeps(program):
-            plan.insert(0, (partial(sweeps, start=origin), _SWEEPS))
-        for method, share in plan:
-            for last in method(program, tol, min(max_iter - spent, share)):
-                # A method that has used up only its share would gain nothing from a higher limit.
-                stop = last.stop if spent + last.iterations >= max_iter else Stop()
-                yield replace(last, iterations=spent + last.iterations, stop=stop)
-            spent += last.iterations
-            if spent >= max_iter:
-                return
+        if (narrow := Narrowed.of(program)) is None:
+            return _in_turn(Job(program, tol, start, self._memory), max_iter)
+        job = Job(narrow.program, tol, start and narrow.cut(start), self._memory)
+        return (replace(each, point=narrow.filled(each.point)) for each in _in_turn(job, max_iter))
 
-    def _plan(
-        self, program: Program, start: Point | None, origin: Point, max_iter: int
-    ) -> list[tuple[_Method, int]]:
-        """Return the general methods to run in turn, each with the iterations that it is worth."""
-        by_newton = partial(newton, start=origin, memory=self._memory)
-        if not suits_interior_point(program):
-            return [(by_newton, max_iter)]
-        # Newton's steps zigzag between several risks: badly under caps, and when they start cold.
-        zigzags = program.caps or (start is None and program.design.size <= _CHEAP_GRAM)
-        if program.joints and zigzags and not program.design.wide:
-            return [(interior_point, _PATH_LIMIT), (by_newton, max_iter)]
-        if not (program.is_curved or program.design.wide):
-            return [(by_newton, _NEWTON_SHARE), (interior_point, _PATH_LIMIT)]
-        # Newton's method finds the active inequalities a few at a time, unless it is told them.
-        is_bounded = any(isinstance(term.set, Inequality) for term in program.terms)
-        if is_bounded and start is None and not program.design.wide:
-            return [(interior_point, _PATH_SHARE), (by_newton, max_iter)]
-        return [
-            (by_newton, max(max_iter - _PATH_LIMIT, _NEWTON_SHARE)),
-            (interior_point, _PATH_LIMIT),
-        ]
+
+def _in_turn(job: Job, max_iter: int) -> Iterator[Candidate]:
+    spent = 0
+    for name, run, budget in METHODS:
+        if not (iterations := budget(job, max(max_iter - spent, 1))):
+            continue
+        for last in run(job, min(max_iter - spent, iterations)):
+            # A method that has used up only its budget would gain nothing from a higher limit.
+            stop = last.stop if spent + last.iterations >= max_iter else Stop()
+            yield replace(last, iterations=spent + last.iterations, stop=stop, method=name)
+        if (spent := spent + last.iterations) >= max_iter:
+            return
+        if run is factorization and np.isfinite(last.point.theta).all():
+            job = replace(job, start=last.point)  # Newton's method refines what rounding spoilt

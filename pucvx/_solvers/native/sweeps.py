@@ -12,17 +12,20 @@ from ..._program.factoring import cholesky
 from ..._program.program import Point, Program
 from ..._task.arrays import Array
 from ..method import ITERATION_LIMIT, Candidate
+from .job import Job
 
 
 def suits_sweeps(program: Program) -> bool:
     """Tell whether a program is a curved loss and a ridge, on features that are not stored."""
-    is_plain = program.is_curved and program.lam > 0 and not (program.terms or program.joints)
-    return is_plain and program.design.n_entries == np.inf and not program.design.wide
+    is_plain = program.is_curved and program.lam > 0 and not (program.terms or program.has_outer)
+    design = program.design
+    return is_plain and design.n_entries == np.inf and not (design.wide or design.is_affine)
 
 
-def sweeps(program: Program, tol: float, max_iter: int, start: Point) -> Iterator[Candidate]:
+def sweeps(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Yield the end of each step that promises so little that it should be the last."""
-    theta, step, level, slope = start.theta, 0 * start.theta, np.inf, 0.0
+    program, tol, theta = job.program, job.tol, job.origin.theta
+    step, level, slope = 0 * theta, np.inf, 0.0
     for count in range(1, max_iter + 1):
         value, gradient, hessian = _sweep(program, theta + step)
         if not value <= level + 1e-4 * slope + 1e-12 * program.unit:
@@ -39,6 +42,6 @@ def sweeps(program: Program, tol: float, max_iter: int, start: Point) -> Iterato
 
 
 def _sweep(program: Program, theta: Array) -> tuple[float, Array, Array]:
-    (risk,), of_ridge = program.risks, program.ridge * theta
+    risk, of_ridge = program.plain, program.ridge * theta
     value, gradient, hessian = program.design.sweep(theta, program.loss, risk.shares)
     return value + (risk.linear + of_ridge / 2) @ theta, gradient + risk.linear + of_ridge, hessian

@@ -7,7 +7,6 @@ The band is drawn afresh when the scores drift out of it, or when it can be much
 
 from collections.abc import Iterator
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,9 @@ from ..._program.program import Point, Program
 from ..._task.arrays import Array, scaled_rows
 from ..method import ITERATION_LIMIT, Candidate, Stop
 from .band import Band
+from .job import Job
 from .line_search import step_length
+from .safeguards import LAST_RHO, damping, has_stalled, is_full_step, softened
 
 #: The method copies the features, if they have at most so many entries (64 MB).
 _MOST_ENTRIES = 2**23
@@ -26,21 +27,23 @@ _FEW_ENTRIES = 2**13
 _CHEAP_SKETCH = 2**23
 #: The band is so many times as wide as the last step was long; on a warm start, this wide.
 _MARGIN, _WARM_ROOM = 3.0, 0.5
-#: Stiffnesses. Cold, every row is on a rounded kink, and the first step is a least-squares fit.
-_COLD, _WARM, _LAST = 0.25, 10.0, 1e6
+#: The first ρ. Cold, every row is on a smoothed kink, and the first step is a least-squares fit.
+_COLD, _WARM = 0.25, 10.0
 _GROWTH = 1.8
+#: A step shorter than this shows that the sketch was too small to hold the curvature.
+_SHORT_STEP = 0.6
 
 
 def suits_working_set(program: Program) -> bool:
     """Tell whether a program is a kinked loss and a ridge, on features that may be copied."""
-    is_plain = program.loss.kinks is not None and not (program.terms or program.joints)
+    is_plain = program.loss.kinks is not None and not (program.terms or program.has_outer)
     return is_plain and program.lam > 0 and program.design.n_entries <= _MOST_ENTRIES
 
 
-def working_set(program: Program, tol: float, max_iter: int, start: Point) -> Iterator[Candidate]:
+def working_set(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Yield a minimiser, and then a more accurate one."""
-    run = _Run(program, start)
-    for target in tol / 10, tol / 1000:
+    run = _Run(job.program, job.origin)
+    for target in job.tol / 10, job.tol / 1000:
         converged = run.converge(target, max_iter)
         yield Candidate(run.point(), run.steps, Stop() if converged else ITERATION_LIMIT)
         if not converged:
@@ -54,13 +57,15 @@ class _Run:
         self.program, self.theta, self.steps = program, start.theta, 0
         #: How many of the active rows an early step looks at.
         self.n_sketched = max(2 * (size := program.design.size), _CHEAP_SKETCH // size**2)
-        kinks: Any = program.loss.kinks
+        assert program.loss.kinks is not None
+        self.kinks = kinks = program.loss.kinks
         self.is_cold = "loss" not in start.duals
         if self.is_cold:
             middle = np.full((len(kinks.at), program.design.n_rows), (kinks.low + kinks.high) / 2)
-            self.band = Band(program, self.theta, middle, _COLD)
+            self.band = Band(program, kinks, self.theta, middle, _COLD)
         else:
-            self.band = Band(program, self.theta, kinks.shared_out(start.duals["loss"]), _WARM)
+            slopes = kinks.shared_out(start.duals["loss"])
+            self.band = Band(program, kinks, self.theta, slopes, _WARM)
             self.band.narrow(_WARM_ROOM)
 
     def point(self) -> Point:
@@ -76,9 +81,9 @@ class _Run:
             residual, active = program.steepness(gradient), band.trial == band.y
             size = max(program.unit, of_ridge @ self.theta)
             is_level = residual <= target and gradient @ gradient <= program.lam * target * size
-            flat = is_level or decrease <= (target / 100) ** 2 * size
+            flat = is_level or has_stalled(decrease, target, size)
             # The inner problem needs no more accuracy than the multipliers' step has.
-            if flat or (abs(length - 1) < 0.5 and decrease < 2.5 * band.movement()):
+            if flat or (is_full_step(length) and decrease < 2.5 * band.movement()):
                 if band.slackness() > target * size:
                     self._advance()
                     # Rows that the update pushes off a kink mostly come back: the step holds them.
@@ -91,12 +96,12 @@ class _Run:
             if self.steps >= max_iter:
                 return False
             decrease, length = self._step(self._direction(gradient, active, residual))
-            if length < 0.6:  # the sketch was too small to show the curvature
+            if length < _SHORT_STEP:
                 self.n_sketched = min(4 * self.n_sketched, program.design.n_rows)
 
     def _advance(self) -> None:
         band, self.is_cold = self.band, False
-        band.centres, band.stiffness = band.y, min(_GROWTH * band.stiffness, _LAST)
+        band.centres, band.rho = band.y, min(_GROWTH * band.rho, LAST_RHO)
         band.move_to(band.u)
 
     def _direction(self, gradient: Array, active: Array, residual: float) -> Array:
@@ -104,11 +109,10 @@ class _Run:
         counts = reduce(np.add, active.view(np.int8))
         kept = counts.nonzero()[0]
         # While the active rows are changing by the hundred, some of them tell as much as all.
-        stride = max(len(kept) // self.n_sketched, 1) if band.stiffness < 1 else 1
+        stride = max(len(kept) // self.n_sketched, 1) if band.rho < 1 else 1
         kept = kept[::stride]
-        roots = np.sqrt(stride * band.stiffness * band.weights[kept] * counts[kept])
-        damping = 1e-6 * min(residual, 1.0) * min(2 * band.stiffness, 1.0)
-        diagonal = program.ridge + damping * program.typical_curvature
+        roots = np.sqrt(stride * band.rho * band.weights[kept] * counts[kept])
+        diagonal = program.ridge + damping(program, residual, band.rho)
         # Where the risk is flat, so slight a damping would turn rounding error into a step.
         gradient = gradient * (np.abs(gradient) > 1e-14 * program.unit * program.column_scale)
         return -rows_system(program, scaled_rows(band.rows, kept, roots), diagonal)(gradient)
@@ -125,9 +129,8 @@ class _Run:
                 return np.inf, 0.0
         self.theta, u = self.theta + length * direction, band.u + length * dz
         band.room -= reach
-        # The loss is rounded off more widely if the scores turn out to be far beyond its kinks.
-        if self.is_cold and (fitting := 10 / (1 + np.abs(u).mean())) < band.stiffness / 2:
-            band.stiffness = fitting
+        if self.is_cold:
+            band.rho = softened(band.rho, u)
         band.move_to(u)
         if band.rows.size > _FEW_ENTRIES:
             width = band.room if band.room < np.inf else 1.5 * np.abs(u).mean()
@@ -138,13 +141,13 @@ class _Run:
     def _search(self, direction: Array, dz: Array) -> tuple[float, float]:
         """Return the slope along a direction that moves the scores by `dz`, and how far to go."""
         band, of_ridge = self.band, self.program.ridge * direction
-        weighted, move = band.weights * dz, band.stiffness * dz
+        weighted, move = band.weights * dz, band.rho * dz
         start = float(of_ridge @ self.theta + band.linear @ direction)
-        bend = float(of_ridge @ direction)
+        curvature = float(of_ridge @ direction)
 
         def slope_at(length: float) -> float:
             y = band.cut(band.trial + length * move) if length else band.y
-            return start + length * bend + sum((y @ weighted).tolist())
+            return start + length * curvature + sum((y @ weighted).tolist())
 
         slope = slope_at(0.0)
         return slope, step_length(slope_at, slope) if slope < 0 else 0.0
@@ -154,7 +157,8 @@ class _Run:
         old = self.band
         if len(old.index) == self.program.design.n_rows:
             return False
-        self.band = Band(self.program, self.theta, old.everywhere(old.centres), old.stiffness)
+        centres = old.everywhere(old.centres)
+        self.band = Band(self.program, self.kinks, self.theta, centres, old.rho)
         strayed = self.band.y != self.band.centres
         strayed[:, old.index] = False
         if room < np.inf:

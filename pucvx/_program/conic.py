@@ -9,14 +9,14 @@ from scipy import sparse
 from .._task.arrays import Array, Matrix, cheapest_form
 from .operators import Combinations, Entries
 from .program import Extension, Program
-from .risk import Risk
+from .risk import Risk, RiskSum
 from .sets.base import MultiplierSet
 from .sets.box import Box
 from .term import Term
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ConicBlock:
     """A penalty, and the constraints that `cones` put on slices of ``G·x − h``.
 
     Here ``x`` is the program's parameters followed by any auxiliary variables.
@@ -27,7 +27,7 @@ class Block:
     h: Array
     cones: tuple[tuple[slice, MultiplierSet], ...]
 
-    def about(self, origin: Array | None) -> "Block":
+    def about(self, origin: Array | None) -> "ConicBlock":
         """Return the block for parameters whose intercept includes ``origin·coef``."""
         if origin is None:
             return self
@@ -42,7 +42,7 @@ class Block:
 class BlockTerms:
     """A block as terms, with bounds on single parameters apart, and the way to its multipliers."""
 
-    def __init__(self, block: Block, n_parameters: int) -> None:
+    def __init__(self, block: ConicBlock, n_parameters: int) -> None:
         self._block, self._n_parameters = block, n_parameters
         self._rows: dict[str, Array] = {}
         self._terms: list[Term] = []
@@ -66,12 +66,12 @@ class BlockTerms:
         return set(self._rows)
 
     def added_to(self, program: Program) -> Program:
-        """Return the program with the block. A linear penalty becomes a part of the risks."""
+        """Return the program with the block. A linear penalty becomes a part of the risk."""
         penalty, terms = self._block.penalty, (*program.terms, *self._terms)
         if len(penalty.c) > self._n_parameters or penalty.P.count_nonzero():
             return replace(program, terms=terms, extension=penalty)
-        linear = Risk(0 * program.max_of[0].shares, penalty.c, penalty.constant)
-        return replace(program, terms=terms, max_of=tuple(risk + linear for risk in program.max_of))
+        linear = RiskSum(Risk(linear=penalty.c, constant=penalty.constant))
+        return replace(program, terms=terms, objective=program.objective + linear)
 
     def gather(self, duals: Mapping[str, Array]) -> Array | None:
         """Return the multipliers of all the block's rows, if `duals` has those of its terms."""

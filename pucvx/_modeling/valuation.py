@@ -1,0 +1,49 @@
+"""CVXPY's own value of an expression at any point, with no variable given a value."""
+
+from collections.abc import Mapping
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.atom import Atom
+from scipy import sparse
+
+from .._task.arrays import Array, Matrix, to_dense
+from .variables import nodes_of
+
+
+class Valuation:
+    """Evaluates expressions by their atoms' `numeric`, where the variables have these `values`."""
+
+    def __init__(self, values: Mapping[int, Array]) -> None:
+        self._values = values
+        #: The nodes are kept with their values, so that no id is used again.
+        self._known: dict[int, tuple[cp.Expression, Matrix]] = {}
+
+    def __call__(self, expression: cp.Expression) -> Array:
+        """Return the entries in column-major order; NaN where CVXPY can give no value."""
+        with np.errstate(all="ignore"):
+            return to_dense(self._value(expression)).ravel("F")
+
+    def peak(self, expression: cp.Expression) -> float:
+        """Return the largest number on the way to the value, to which its rounding is relative."""
+        with np.errstate(all="ignore"):
+            values = map(self._value, nodes_of(expression))
+            return max(np.abs(v.data if sparse.issparse(v) else v).max(initial=0) for v in values)
+
+    def _value(self, node: cp.Expression) -> Matrix:
+        if id(node) not in self._known:
+            self._known[id(node)] = node, self._computed(node)
+        return self._known[id(node)][1]
+
+    def _computed(self, node: cp.Expression) -> Matrix:
+        if isinstance(node, cp.Constant | cp.Parameter):
+            return node.value
+        if isinstance(node, cp.Variable) and node.id in self._values:
+            return self._values[node.id]
+        if isinstance(node, Atom):
+            arguments = [self._value(argument) for argument in node.args]
+            try:
+                return node.numeric(arguments)
+            except (ArithmeticError, AssertionError, NotImplementedError, ValueError):
+                pass  # some atoms raise outside their domain, and some have no formula
+        return np.full(node.shape, np.nan)

@@ -1,0 +1,23 @@
+"""What each native method is given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._program.program import Point, Program
+from .quasi_newton import QuasiNewton
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A program to solve to `tol`, any `start`, and the curvature that earlier solves have seen."""
+
+    program: Program
+    tol: float
+    start: Point | None
+    memory: QuasiNewton
+
+    @property
+    def origin(self) -> Point:
+        """The start, or else zero."""
+        return self.start or Point(np.zeros(self.program.design.size))
