@@ -32,12 +32,14 @@ import numpy as np
 
 from ._measures.area import area, wins
 from ._measures.rates import Rates
+from ._measures.values import Values
 from ._task.checks import check_choice, check_type
 from ._task.data import check_prior
 from ._task.errors import warn
 from ._task.estimate import Estimate
 from ._task.labels import read_flags, read_scores
-from ._task.rows import SAMPLINGS, Rows
+from ._task.rows import Rows
+from ._task.sampling import SAMPLINGS
 from ._task.scenario import Scenario
 
 __all__ = [
@@ -65,7 +67,7 @@ def _rates(
     y: Any, y_pred: Any, scenario: Scenario, sampling: str, pos_label: Any, *rest: Any
 ) -> Rates:
     rows = _rows(y, scenario, sampling, pos_label, *rest)
-    return Rates.of(rows, read_flags(y, y_pred, pos_label), scenario)
+    return Rates.of(rows, Values(read_flags(y, y_pred, pos_label)), scenario)
 
 
 def risk(

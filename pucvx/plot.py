@@ -12,6 +12,7 @@ from ._features.maps import framed
 from ._inference.effects import draw_effect
 from ._measures.metric import Metric
 from ._measures.rates import Rates
+from ._measures.values import Values
 from ._modeling.model import Model
 from ._modeling.predictor import Predictor, model_of
 from ._task.arrays import Array, to_dense
@@ -184,8 +185,8 @@ def prior_sensitivity(
         moved = replace(fitted, **dict.fromkeys(moving, prior))
         if ratio is not None:
             flagged = moved.train_prior * ratio > moved.threshold
-        shares.append(rows.on_unlabeled @ flagged)
-        risks.append(Rates.of(rows, flagged, moved).risk())
+        shares.append(rows.on("U") @ flagged)
+        risks.append(Rates.of(rows, Values(flagged), moved).risk())
     ax = _axes(ax)
     ax.plot(priors, shares, "C0", label="share of unlabeled rows flagged")
     ax.plot(priors, [risk.value for risk in risks], "C3", label="estimated risk")

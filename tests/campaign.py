@@ -9,7 +9,7 @@ the share of such cases is capped. The suite runs a few seeds, and
 import sys
 import warnings
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
 import cvxpy as cp
@@ -20,6 +20,8 @@ from scipy.linalg import null_space
 
 import pucvx
 
+from .compositions import COMPOSITIONS, ByHand, Ours
+from .processes import arrived
 from .reference import LOSSES, abcdk, gaussian_features, risk_expression, risk_value
 
 DISTORTIONS = {
@@ -54,7 +56,7 @@ TOL = 1e-6
 #: solver with a ridge that counts, and among the rest.
 CAPS = {
     True: {"inaccurate": 0.005, "unconfirmed": 0.01},
-    False: {"inaccurate": 0.06, "unconfirmed": 0.06},
+    False: {"inaccurate": 0.06, "unconfirmed": 0.06, "not taken": 0.15},
 }
 
 
@@ -67,14 +69,51 @@ class Case:
     distortion: str = "none"
     user: str = "none"
     solver: str = "auto"
+    #: The objective is one of the `COMPOSITIONS`, drawn from this seed.
+    composed: tuple[str, int] | None = None
+    #: The package gets the objective times `factor`, and the columns times `stretch`. The
+    #: reference gets neither.
+    factor: float = 1.0
+    stretch: float = 1.0
+    pickled: bool = False
 
     def problem(self):
         build = pucvx.risk_problem if "loss" in self.settings else pucvx.ratio_problem
-        problem = build(self.data, self.scenario, **self.settings)
+        data, settings = self.data, dict(self.settings)
+        if self.stretch != 1:
+            P, U = (X * self.stretch for X in (data.positive, data.unlabeled))
+            data = pucvx.PUData(P, U, unlabeled_weight=data.unlabeled_weight)
+        for name, power in {"lam": 2, "l1": 1, "group_l1": 1}.items():
+            if name in settings:
+                settings[name] *= self.factor * self.stretch**power
+        problem = build(data, self.scenario, **settings)
+        if self.composed or self.factor != 1:
+            objective, caps = self.composition(Ours(problem, data))
+            problem = problem.minimize(self.factor * objective).subject_to(caps)
         if self.user == "none":
             return problem
-        outputs = map(problem.output, (self.data.positive, self.data.unlabeled))
-        return problem.subject_to(*USER_CONSTRAINTS[self.user](problem.coef, *outputs))
+        outputs = map(problem.output, (data.positive, data.unlabeled))
+        coef = problem.coef if self.stretch == 1 else self.stretch * problem.coef
+        return problem.subject_to(*USER_CONSTRAINTS[self.user](coef, *outputs))
+
+    def composition(self, model):
+        if self.composed is None:
+            return model.risk(self.scenario) + abcdk(self.scenario)[3], []
+        name, seed = self.composed
+        return COMPOSITIONS[name](model, self.scenario, np.random.default_rng(seed))
+
+    def by_hand(self, *outputs):
+        clamp = self.settings.get("clamp_risk", False)
+        return self.composition(ByHand(*outputs, self.data, self.settings["loss"], clamp))
+
+    def solve(self):
+        """Return the solution, in the reference's units."""
+        options = {"max_iter": 10_000} if self.solver in ("osqp", "scs") else None
+        with arrived(self.problem) if self.pickled else nullcontext(self.problem()) as problem:
+            found = problem.solve(self.chosen_solver(), options=options)
+        return replace(
+            found, coef=found.coef * self.stretch, objective=found.objective / self.factor
+        )
 
     def chosen_solver(self):
         """Return what "auto" would choose, so that no second solver can cover for the first."""
@@ -90,6 +129,12 @@ class Case:
             part = w[np.flatnonzero(s["feature_groups"] == label)]
             length = cp.norm2(part) if symbolic else np.sqrt(part @ part)
             penalty += s["group_l1"] * np.sqrt(part.size) * length
+        if self.composed and symbolic:
+            return self.by_hand(g_p, g_u)[0] + penalty
+        if self.composed:
+            return (
+                self.by_hand(*(cp.Constant(g.astype(float)) for g in (g_p, g_u)))[0].value + penalty
+            )
         if "loss" in s:
             risk = risk_expression if symbolic else risk_value
             clamp = s.get("clamp_risk", False)
@@ -102,7 +147,9 @@ class Case:
         s, prior = self.settings, self.scenario.train_prior
         outputs = [F @ w + b for F in self.features]
         r, constraints = cp.hstack(outputs), USER_CONSTRAINTS[self.user](w, *outputs)
-        if s.get("constraint") == "nonnegative":
+        if self.composed:
+            constraints += self.by_hand(*outputs)[1]
+        elif s.get("constraint") == "nonnegative":
             constraints += [w >= 0, b >= 0]
         elif s.get("constraint") == "bounded":
             constraints += [r >= 0, r * prior <= 1] if s["direction"] == "p/u" else [r >= prior]
@@ -178,7 +225,7 @@ class Case:
         falls = any(
             status == "unbounded" or (best or 0) < -1e3 * self.unit() for status, best in ends
         )
-        if falls or (self.user == "none" and self.has_a_free_fall()):
+        if falls or (self.user == "none" and not self.composed and self.has_a_free_fall()):
             return True
         assert all(status != "optimal" for status, _ in ends), ends
         return False
@@ -235,11 +282,27 @@ def with_terms(case, seed):
     return replace(case, settings=settings, user=user)
 
 
+def with_kinds(case, seed):
+    """Compose a third of the risks at random, rescale as many, and pickle a third of all cases."""
+    rng, settings = np.random.default_rng([seed, 2]), case.settings
+    composes, multiplies, stretches, pickles = rng.random(4) < 1 / 3
+    factor, stretch = 10.0 ** rng.integers(-8, 9), 10.0 ** rng.integers(-5, 6)
+    if "loss" not in settings:
+        return replace(case, pickled=pickles)
+    name = str(rng.choice(list(COMPOSITIONS)))
+    return replace(
+        case,
+        composed=(name, seed) if composes and settings["fit_intercept"] else None,
+        factor=factor if multiplies else 1.0,
+        stretch=stretch if stretches and settings["basis"] == "linear" else 1.0,
+        pickled=pickles,
+    )
+
+
 def outcome(case):
     """Return how a case ended, having asserted that nothing shows this ending to be false."""
-    options = {"max_iter": 10_000} if case.solver in ("osqp", "scs") else None
     try:
-        solution = case.problem().solve(case.chosen_solver(), options=options)
+        solution = case.solve()
     except pucvx.UnboundedError:
         return "unbounded" if case.confirms_no_bound() else "unconfirmed"
     except pucvx.InfeasibleError:
@@ -258,7 +321,7 @@ def outcome(case):
 
 def run(seed):
     """Return a case's solver, its range of `lam`, and how it ended."""
-    case = with_terms(draw_case(seed), seed)
+    case = with_kinds(with_terms(draw_case(seed), seed), seed)
     try:
         result = outcome(case)
     except Exception as error:

@@ -1,5 +1,7 @@
 """PU rows from a known population in which the classes overlap everywhere that rows fall."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import stats
 
@@ -32,7 +34,7 @@ def scored(*arguments, **more):
     X, y, truth, how = draw(*arguments, **more)
     rows = Rows.read(y, how["sampling"], None, how.get("sample_weight"))
     used = np.flatnonzero(rows.weight)
-    return rows.take(used), X[used, 0], truth[used]
+    return replace(rows.take(used), origin=None), X[used, 0], truth[used]
 
 
 def fitted(estimator, X, y, how):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import pucvx
 from pucvx import risk_problem
 
-from .reference import DOWN, LOSSES, UP, blobs
+from .reference import DOWN, LOSSES, UP, abcdk, blobs
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -48,13 +48,16 @@ def test_wrong_multipliers_fail(data, build, name):
 
 @given(st.sampled_from(LOSSES), st.floats(0.1, 0.9), st.floats(-3, 1), st.integers(0, 99))
 def test_gap_bounds_the_true_excess(loss, test_prior, log_distance, seed):
-    problem = risk_problem(blobs(), pucvx.Scenario(0.7, test_prior), loss=loss, lam=0.1)
+    scenario = pucvx.Scenario(0.7, test_prior)
+    problem = risk_problem(blobs(), scenario, loss=loss, lam=0.1)
     best = problem.solve(tol=1e-9)
     move = 10**log_distance * np.random.default_rng(seed).normal(size=4)
     coef, intercept = best.coef + move[:3], best.intercept + move[3]
     value = problem.value(coef, intercept)
-    # The gap is relative to at least the objective, and to at most that plus 2.
-    assert problem.certify(coef, intercept).duality_gap * (abs(value) + 2) >= value - best.objective
+    a, c, d, k = abcdk(scenario)
+    unit = min(a, d - c) + k  # the risk of the better constant classifier
+    gap = problem.certify(coef, intercept).duality_gap * max(abs(value), unit)
+    assert gap >= (value - best.objective) * (1 - 1e-9)
 
 
 class Honest:

@@ -75,12 +75,21 @@ def test_review_lists_hold_what_they_promise(runs):
     assert np.mean([each.value for each in expected]) == pytest.approx(np.mean(hits), rel=0.1)
 
 
-def test_a_review_allows_for_its_rows_being_unmarked(model):
-    review, share = model.review(X, Y, 200), Y.mean() / 0.3
+def test_a_review_allows_for_its_rows_being_unmarked():
+    """Marking has taken 70% of the positives, so the rest are positive less often."""
+    rows, y, truth, how = draw("single_sample", 40_000, 0.3, 0, marked=0.7)
+    model = fitted(linear(0.3), rows, y, how)
+    review = model.review(rows, y, 12_000)
+    bands = np.split(np.array([review.probabilities, truth[review.rows]]), 4, axis=1)
+    for claimed, found in bands:
+        assert claimed.mean() == pytest.approx(found.mean(), abs=0.03)
+    assert model.predict_proba(rows[review.rows])[:, 1].mean() > truth[review.rows].mean() + 0.15
+
+
+def test_a_review_lists_the_highest_unmarked_scores(model):
+    review = model.review(X, Y, 200)
     scores = np.where(Y, -np.inf, model.decision_function(X))
     assert np.array_equal(review.rows, np.argsort(-scores)[:200])
-    eta = model.predict_proba(X[review.rows])[:, 1]
-    np.testing.assert_allclose(review.probabilities, (1 - share) * eta / (1 - share * eta))
     assert review.expected_hits.value == pytest.approx(review.probabilities.sum())
     vague = model.retarget(train_prior=Estimate.between(0.2, 0.4)).review(X, Y, 200).expected_hits
     assert vague.interval[0] < 0.7 * review.expected_hits.interval[0]

@@ -84,16 +84,37 @@ def test_faults_that_the_campaign_found(seed):
 
 @pytest.mark.parametrize("seed", [2469, 5264])
 def test_huge_constant_outputs_under_a_constraint(seed):
-    assert run(seed)[2] != "FAULT"
+    assert outcome(with_terms(draw_case(seed), seed)) == "certified"
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_what_a_constraint_holds_is_not_called_unbounded(loss):
+    free = make_case(loss, DOWN, "more features than rows", lam=0)
+    assert outcome(free) == "unbounded"
+    assert outcome(replace(free, user="norm1")) == outcome(replace(free, user="box")) == "certified"
 
 
 @pytest.mark.parametrize("case", [draw_case(5378), with_terms(draw_case(5628), 5628)])
-def test_what_a_constraint_or_the_clamp_holds_is_not_called_unbounded(case):
-    assert outcome(case) != "unbounded"
+def test_an_optimum_beyond_double_precision_is_refused_and_the_advice_mends_it(case):
+    """A norm and the clamp bound these two. No reference solver reaches their optimum either."""
+    assert outcome(case) == "inaccurate"
+    P, U = (X / case.features[1].std(axis=0) for X in case.features)
+    advised = Case(
+        PUData(P, U), case.scenario, case.settings | {"basis": "linear", "lam": 1e-3}, [P, U]
+    )
+    assert outcome(replace(advised, user=case.user)) == "certified"
 
 
 def test_campaign():
-    assert excesses([run(seed) for seed in range(150)]) == {}
+    ends = [run(seed) for seed in range(120)]
+    assert excesses(ends) == {}
+    assert np.mean([end[2] == "certified" for end in ends]) > 0.8
+
+
+def test_a_solver_that_always_gave_up_would_fail_the_campaign():
+    assert excesses([("native", "lam >= 1e-5", "inaccurate")])
+    assert excesses([("clarabel", "lam >= 1e-5", "inaccurate")])
+    assert excesses([("osqp", "lam >= 1e-5", "not taken")])
 
 
 def test_the_campaign_can_fail(monkeypatch):

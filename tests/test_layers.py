@@ -1,9 +1,11 @@
 """Imports run one way, and the heavy ones wait until they are needed."""
 
 import ast
+import inspect
 import re
 import subprocess
 import sys
+from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -92,5 +94,27 @@ def test_a_native_solve_needs_neither_cvxpy_nor_scikit_learn():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_every_public_name_resolves_and_is_documented():
-    assert all(getattr(pucvx, name).__doc__ for name in pucvx.__all__)
+def has_its_own_docstring(thing):
+    """A class's `__doc__` is never inherited, but a dataclass with none gets its signature."""
+    text = vars(thing).get("__doc__") if isinstance(thing, type) else thing.__doc__
+    return bool(text) and not text.startswith(f"{getattr(thing, '__name__', '')}(")
+
+
+def test_every_public_name_and_method_has_its_own_docstring():
+    @dataclass
+    class Undocumented(pucvx.PucvxError):
+        value: int
+
+    assert not has_its_own_docstring(Undocumented)
+    public = {name: getattr(pucvx, name) for name in pucvx.__all__ if name != "__version__"}
+    for module in filter(inspect.ismodule, list(public.values())):
+        public |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
+    for owner, kind in list(public.items()):
+        members = vars(kind).items() if isinstance(kind, type) else ()
+        public |= {
+            f"{owner}.{name}": member
+            for name, member in members
+            if inspect.isfunction(member) or isinstance(member, property | classmethod)
+            if not name.startswith("_")
+        }
+    assert [name for name, thing in public.items() if not has_its_own_docstring(thing)] == []

@@ -26,7 +26,7 @@ def test_the_bound_holds_where_it_is_tight(n_marked, n_unlabeled, prior):
     for seed in range(200):
         rng = np.random.default_rng(seed)
         scores = rng.random(len(y)) + (y | (rng.random(len(y)) < prior))
-        limits.append(prior_bound(Rows.of(y, np.ones(len(y)), False), scores).interval[1])
+        limits.append(prior_bound(Rows.of_marks(y, np.ones(len(y)), False), scores).interval[1])
     assert np.mean(np.array(limits) >= prior) >= 0.95
     assert np.median(limits) < prior * (1.5 if n_marked > 5 else 3)
 
@@ -75,7 +75,7 @@ def test_biased_marking_is_noticed_and_allowed_for():
     for seed in range(30):
         _, scores, truth = scored("single_sample", 4000, 0.3, seed)
         rng = np.random.default_rng(seed)
-        rows = Rows.of(truth & (scores + rng.normal(0, 0.5, 4000) > 2), np.ones(4000), True)
+        rows = Rows.of_marks(truth & (scores + rng.normal(0, 0.5, 4000) > 2), np.ones(4000), True)
         audit = drawn_audit(rows, scores, 200, rng)
         with pytest.warns(PucvxWarning, match="biased marking.*score lower"):
             covered.append(covers(prior := audit.estimate(truth[audit.rows]), 0.3))

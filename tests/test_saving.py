@@ -19,6 +19,7 @@ from sklearn.preprocessing import PolynomialFeatures
 import pucvx
 from pucvx import InputError, load, save
 from pucvx._estimators.base import fit_of
+from pucvx._io.migrations import upgraded
 from pucvx._io.records import RECORDS
 from pucvx._modeling.predictor import model_of, predictor_of
 
@@ -94,6 +95,35 @@ def test_version_2_files_offer_all_that_they_did(name):
     expected = json.loads((VERSION_2 / "answers.json").read_text())[name]
     found = later_answers(load(VERSION_2 / f"{name}.pucvx"))
     assert leaves(found) == pytest.approx(leaves(expected), abs=1e-7, nan_ok=True)
+
+
+def test_version_2_estimates_get_their_kind_from_their_wording():
+    def kind(assumption):
+        node = {"record": "Estimate", "fields": {"assumption": assumption}}
+        return upgraded(node, 2)["fields"]["kind"]
+
+    assert kind("An upper bound, and often far above the truth") == "upper_bound"
+    assert kind("The audit suggests biased marking, if its labels") == "biased_marks"
+    assert kind("Assumes that the marked positives are a random sample") == "measured"
+
+
+def test_an_estimates_kind_decides_and_not_its_wording(tmp_path):
+    bound = pucvx.Estimate(0.7, 0.1, (0.3, 0.8), "In other words.", "upper_bound")
+    save(pucvx.RiskClassifier(bound, loss="squared", lam=0.1).fit(X, Y), tmp_path / "model")
+    report = load(tmp_path / "model").report()
+    assert (report.train_prior.kind, report.precision.kind) == ("upper_bound", "best_case")
+    assert "only an upper bound" in str(report)
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, 0.5), (0.7, 0.7), (0.3, 0.3)])
+def test_a_test_prior_follows_the_training_prior_only_if_none_was_given(tmp_path, given, expected):
+    solution = pucvx.risk_problem(DATA, pucvx.Scenario(0.7, given), loss="squared").solve()
+    estimator = pucvx.RiskClassifier(0.7, given, loss="squared", lam=0.1).fit(X, Y)
+    for model, name in (solution, "scenario"), (estimator, "scenario_"):
+        save(model, tmp_path / "model")
+        for each in model, load(tmp_path / "model"):
+            moved = each.retarget(train_prior=0.6).retarget(train_prior=0.5)
+            assert getattr(moved, name).test_prior == expected
 
 
 RELEASED = json.loads((VERSION_1 / "answers.json").read_text())
@@ -234,7 +264,7 @@ def test_version_1_models_say_what_a_refit_brings(call):
     model = load(VERSION_1 / "risk.pucvx")
     with pytest.raises(InputError, match=r"version-1 file\. A refit"):
         call(model)
-    assert call(model.fit(X, Y)) is not None
+    assert str(call(model.fit(X, Y))) == str(call(clone(model).fit(X, Y)))
 
 
 def test_a_version_1_model_takes_a_better_prior():

@@ -12,7 +12,7 @@ from scipy import sparse, special
 import pucvx
 from pucvx import GaussianBasis, InputError, PUData, ratio_problem, risk_problem
 from pucvx._program import sample
-from pucvx._selection import recipe, search
+from pucvx._selection import recipe, split
 from pucvx._solvers.native.band import Band
 
 from .reference import DOWN, LOSSES, UP, blobs, linear_model, minimum
@@ -114,8 +114,8 @@ def test_empty_columns_change_nothing_and_take_no_room(tmp_path, kind):
 
 def test_a_fit_on_a_part_of_the_rows_speaks_for_all(monkeypatch):
     """Thinning takes marked and other rows at different rates, which the weights must undo."""
-    monkeypatch.setattr(search, "_TUNING_ROWS", 300)
-    monkeypatch.setattr(search, "_VALIDATION_ROWS", 800)
+    monkeypatch.setattr(split, "_TUNING_ROWS", 300)
+    monkeypatch.setattr(split, "_VALIDATION_ROWS", 800)
     monkeypatch.setattr(recipe, "_FINAL_ROWS", 1500)
     rng = np.random.default_rng(0)
     positive = rng.random(20_000) < 0.3

@@ -80,6 +80,7 @@ class Ours:
 class ByHand:
     def __init__(self, P, U, loss, clamp):
         self.w, self.b, self.loss = cp.Variable(P.shape[1]), cp.Variable(), loss
+        self.bounds = []
 
     def output(self, X):
         return X @ self.w + self.b
@@ -97,9 +98,10 @@ class ByHand:
         return cp.mean(self.losses(self.output(P)))
 
     def clamped_risks(self, P, U):
-        """All ten share the losses of each sample, so that CVXPY compiles those once."""
-        misses, on_p = self.miss_rate(P, U), cp.mean(self.output(P))
-        alerts = cp.mean(self.losses(-self.output(U)))
+        """All ten share one bound on each sample's mean loss, which keeps the program sparse."""
+        misses, alerts, on_p = cp.Variable(), cp.Variable(), cp.mean(self.output(P))
+        self.bounds += [self.miss_rate(P, U) <= misses]
+        self.bounds += [cp.mean(self.losses(-self.output(U))) <= alerts]
         for a in TEST_PRIORS:
             d = (1 - a) / (1 - PRIOR)
             k = max(PRIOR * d - a, 0) / 2
@@ -108,7 +110,7 @@ class ByHand:
 
     def minimum(self, objective, constraints):
         objective = cp.Minimize(objective + LAM / 2 * cp.sum_squares(self.w))
-        return cp.Problem(objective, constraints).solve(cp.CLARABEL)
+        return cp.Problem(objective, constraints + self.bounds).solve(cp.CLARABEL)
 
 
 def minimum(kind, program, X, loss):

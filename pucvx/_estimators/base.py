@@ -10,17 +10,22 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._features.attribution import linear_form
+from .._features.scaling import Scaling
 from .._inference.diagnosis import warn_if_suspect
 from .._inference.drift import Drift
 from .._inference.explain import explanation
 from .._inference.priors import prior_without_audit
 from .._inference.report import Report, report_of
 from .._inference.review import Review, review_of
-from .._measures.bound import LOOSE_PRIOR, is_bound
+from .._measures.bound import LOOSE_PRIOR
 from .._measures.operating_point import OperatingPoint
 from .._measures.rates import Rates
+from .._measures.values import Values
 from .._modeling.predictor import model_of
-from .._selection.search import Outcome, Search, results_table
+from .._selection.grids import is_auto
+from .._selection.search import Search
+from .._selection.setting import Procedure, results_table
+from .._selection.split import Split
 from .._task.arrays import Array, Matrix
 from .._task.checks import check_count
 from .._task.data import check_prior
@@ -31,6 +36,16 @@ from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .reading import read_batch, read_rows, read_training
 from .state import Fit, Snapshot
+
+#: It stands in for "auto" while the other priors and costs are checked.
+_ANY_PRIOR = 0.5
+
+
+def _estimated_prior(search: Search, split: Split, scaling: Scaling) -> Estimate:
+    prior = prior_without_audit(search, split, scaling)
+    if prior.kind == "upper_bound":
+        warn(f"{LOOSE_PRIOR} The bound here is {prior:.3g}.")
+    return prior
 
 
 def _has_ratio(estimator: "PUEstimator") -> bool:
@@ -102,27 +117,30 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         for name in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
             delattr(self, name)  # a failed refit must not leave the old model's parts
-        is_auto = isinstance(self.train_prior, str) and self.train_prior == "auto"
-        scenario = self._scenario(0.5 if is_auto else self.train_prior)
-        search = Search.on(
-            read_training(self, X, y, sample_weight, groups).knowing(propensity, known_negative),
-            *(self.cv, self.scale, self.random_state),
-            arguments=set(self.get_params(deep=False)),
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
-        if is_auto:
-            scenario = self._scenario(prior_without_audit(search))
-            if is_bound(scenario.train_prior):
-                warn(f"{LOOSE_PRIOR} The bound here is {scenario.train_prior:.3g}.")
-        check_prior(scenario.train_prior, search.rows.marked_share)
+        scenario = self._scenario(_ANY_PRIOR if is_auto(self.train_prior) else self.train_prior)
+        arguments = self.get_params(deep=False)
+        search = Search.of(self.random_state, *arguments, n_jobs=self.n_jobs, verbose=self.verbose)
 
-        trials, self.solution_, held_out = self._tune_and_solve(search, scenario)
-        self.cv_results_ = results_table(trials)
+        # Read.
+        rows = read_training(self, X, y, sample_weight).knowing(propensity, known_negative, groups)
+        split = Split.of(rows, self.cv, search.rng)
+        # Encode.
+        scaling = Scaling.of(split.rows, self.scale)
+        search = search.after(scaling.map)
+        # Tune, first the prior if it was left open.
+        if is_auto(self.train_prior):
+            scenario = self._scenario(_estimated_prior(search, split, scaling))
+        check_prior(scenario.train_prior, split.rows.marked_share)
+        procedure = self._procedure(search, split, scaling, scenario)
+        tuned = procedure.tune()
+        # Fit.
+        self.solution_, held_out = procedure.fit(tuned)
+        # Measure.
+        self._fit = Fit.of(model_of(self.solution_), held_out, split.folds)
+        self.cv_results_ = results_table(tuned[0])
         self.best_params_ = self.cv_results_["params"][0]
-        self._fit = Fit.of(model_of(self.solution_), held_out)
         self._show_prior()
-        warn_if_suspect(self._fit.model, search.sample, trials[0])
+        warn_if_suspect(self._fit.model, split.sample, tuned[0][0])
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -161,7 +179,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         rows = Rows.read(
             label_values(y, len(flagged))[0], self.sampling, self.pos_label_, sample_weight
         )
-        return -Rates.of(rows, flagged, self.scenario_).risk().value
+        return -Rates.of(rows, Values(flagged), self.scenario_).risk().value
 
     def report(self) -> Report:
         """Return the performance at this threshold and test prior, from held-out scores."""
@@ -242,9 +260,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         changes = {"train_prior": train_prior, "test_prior": test_prior}
         changes |= {"cost_fn": cost_fn, "cost_fp": cost_fp}
         moved = copy.copy(self).set_params(**{k: v for k, v in changes.items() if v is not None})
-        if (
-            test_prior is None and self.test_prior is not None
-        ):  # older files do not say so themselves
+        # An older file does not say whether its test prior was given, but its estimator does.
+        if test_prior is None and self.test_prior is not None:
             changes["test_prior"] = self.scenario_.test_prior
         moved._fit = fit_of(self).retargeted(point, **changes)
         if train_prior is not None:
@@ -283,8 +300,10 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return tags
 
     @abstractmethod
-    def _tune_and_solve(self, search: Search, scenario: Scenario) -> Outcome:
-        """Choose the settings, and solve on all rows."""
+    def _procedure(
+        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
+    ) -> Procedure:
+        """Return how this estimator tunes and fits."""
 
     def _will_have_ratio(self) -> bool:
         return True

@@ -1,7 +1,10 @@
 """The estimator with nothing to choose."""
 
-from .._selection import recipe
-from .._selection.search import Outcome, Search
+from .._features.scaling import Scaling
+from .._selection.recipe import Recipe
+from .._selection.search import Search
+from .._selection.setting import Procedure
+from .._selection.split import Split
 from .._task.scenario import Scenario
 from .base import PUEstimator
 
@@ -68,5 +71,7 @@ class PUClassifier(PUEstimator):
     array([ True, False])
     """
 
-    def _tune_and_solve(self, search: Search, scenario: Scenario) -> Outcome:
-        return recipe.fit(search, scenario)
+    def _procedure(
+        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
+    ) -> Procedure:
+        return Recipe.of(search, split, scaling, scenario)

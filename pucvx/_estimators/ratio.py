@@ -4,10 +4,14 @@ from functools import partial
 from typing import Any
 
 from .._features.gaussian import GaussianBasis
+from .._features.scaling import Scaling
 from .._modeling.builders import ratio_problem
 from .._selection.criteria import ratio_fit
+from .._selection.grid_search import GridSearch
 from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid, pn_weights
-from .._selection.search import Outcome, Search, Setting
+from .._selection.search import Search
+from .._selection.setting import Procedure, Setting
+from .._selection.split import Split
 from .._task.estimate import Estimate
 from .._task.scenario import Scenario
 from .base import PUEstimator
@@ -88,20 +92,21 @@ class RatioClassifier(PUEstimator):
         self.solver = solver
         self.relative = relative
 
-    def _tune_and_solve(self, search: Search, scenario: Scenario) -> Outcome:
+    def _procedure(
+        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
+    ) -> Procedure:
         build = partial(ratio_problem, scenario=scenario)
-        bases, lams = Bases(self.basis, self.width, search), lam_grid(self.lam)
+        bases, lams = Bases(self.basis, self.width, split, scaling, search.rng), lam_grid(self.lam)
         settings = [
             Setting(params | width, basis, partial(build, **params), lams, solver=self.solver)
             for params in combinations(
-                **self._tuned(pn_weights(search.sample, scenario.train_prior))
+                **self._tuned(pn_weights(split.sample, scenario.train_prior))
             )
             for width, basis in bases.each(whiten=params["constraint"] != "nonnegative")
         ]
-        judge = partial(ratio_fit, scenario.train_prior)
-        trials = search.run(settings, judge, "tuning")
-        solution = search.solve_best(trials)
-        return Outcome(trials, solution, search.validate(trials[0]))
+        return GridSearch(
+            search, split, scenario, settings, partial(ratio_fit, scenario.train_prior)
+        )
 
     def _tuned(self, pn_weight: list[float]) -> dict[str, Any]:
         """Return the settings of `ratio_problem` to try. Each is a column of `cv_results_`."""

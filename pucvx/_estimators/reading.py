@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,12 @@ from .._modeling.predictor import model_of
 from .._task.arrays import Matrix
 from .._task.data import PUData, refuse_dask
 from .._task.errors import InputError, warn
-from .._task.labels import are_numbers, label_values, positive_label, read_groups, warn_if_shuffled
+from .._task.labels import are_numbers, label_values, positive_label, warn_if_shuffled
 from .._task.rows import Rows
 from .._task.tables.containers import table_in
 
 
-def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> Rows:
+def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
     """Return the arguments of `fit` as rows, and note their columns and labels on `estimator`."""
     refuse_dask(f"{type(estimator).__name__}.fit", X, y)
     if isinstance(X, PUData):
@@ -43,7 +42,7 @@ def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: An
     estimator.n_features_in_ = rows.schema.count
     if rows.schema.names:
         estimator.feature_names_in_ = np.array(rows.schema.names, dtype=object)
-    return rows if groups is None else replace(rows, groups=read_groups(groups, len(rows)))
+    return rows
 
 
 def read_rows(estimator: Any, X: Any) -> Matrix:

@@ -1,18 +1,17 @@
 """The estimator over `risk_problem`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from .._features.scaling import Scaling
 from .._modeling.builders import risk_problem
-from .._modeling.links import RiskLink
-from .._modeling.predictor import model_of, read_as
-from .._modeling.problem import Problem
-from .._modeling.solution import Solution
 from .._selection.criteria import negative_risk, ratio_fit
+from .._selection.grid_search import GridSearch
 from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid, pn_weights
-from .._selection.search import Judge, Outcome, Search, Setting
+from .._selection.search import Search
+from .._selection.setting import Constraints, Judge, Procedure, Setting
+from .._selection.split import Split
 from .._task.errors import InputError, PucvxError
 from .._task.estimate import Estimate
 from .._task.losses import resolve_loss
@@ -69,7 +68,7 @@ class RiskClassifier(PUEstimator):
         lam: Any = "auto",
         l1: Any = 0.0,
         width: Any = "auto",
-        constraints: Callable[[Problem], Any] | None = None,
+        constraints: Constraints | None = None,
         solver: Any = "auto",
         cost_fn: float = 1.0,
         cost_fp: float = 1.0,
@@ -108,7 +107,9 @@ class RiskClassifier(PUEstimator):
         self.group_l1 = group_l1
         self.feature_groups = feature_groups
 
-    def _tune_and_solve(self, search: Search, scenario: Scenario) -> Outcome:
+    def _procedure(
+        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
+    ) -> Procedure:
         if not (self.constraints is None or callable(self.constraints)):
             raise InputError("constraints must be a function, as in lambda p: [p.coef >= 0].")
         a, c, _ = risk_weights(scenario)
@@ -121,7 +122,8 @@ class RiskClassifier(PUEstimator):
             formulation=self.formulation,
             feature_groups=self.feature_groups,
         )
-        bases = list(Bases(self.basis, self.width, search).each(whiten=self.constraints is None))
+        fitted = Bases(self.basis, self.width, split, scaling, search.rng)
+        bases = list(fitted.each(whiten=self.constraints is None))
         lams = lam_grid(self.lam)
         settings = [
             Setting(
@@ -134,16 +136,14 @@ class RiskClassifier(PUEstimator):
                 names_features=self.constraints is not None or self.feature_groups is not None,
             )
             for params in combinations(
-                **self._tuned(pn_weights(search.sample, scenario.train_prior))
+                **self._tuned(pn_weights(split.sample, scenario.train_prior))
             )
             for width, basis in bases
         ]
         judge: Judge = negative_risk
         if self._yields_ratio(scenario):
             judge = partial(ratio_fit, scenario.train_prior)
-        trials = search.run(settings, judge, "tuning")
-        solution = _in_costs_of(scenario, search.solve_best(trials))
-        return Outcome(trials, solution, search.validate(trials[0]))
+        return GridSearch(search, split, scenario, settings, judge)
 
     def _tuned(self, pn_weight: list[float]) -> dict[str, Any]:
         """Return the settings of `risk_problem` to try. Each is a column of `cv_results_`."""
@@ -163,11 +163,3 @@ class RiskClassifier(PUEstimator):
             )
         except PucvxError:  # bad settings are for `fit` to report
             return False
-
-
-def _in_costs_of(scenario: Scenario, solution: Solution) -> Solution:
-    """Return the solution with the user's own costs, which differ only in their unit."""
-    link = model_of(solution).link
-    if isinstance(link, RiskLink):
-        link = replace(link, scenario=scenario)
-    return read_as(solution, link, scenario)

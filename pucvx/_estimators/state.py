@@ -10,6 +10,7 @@ from .._inference.gauge import PriorGauge
 from .._measures.operating_point import OperatingPoint
 from .._measures.shares import allowing_for_groups
 from .._modeling.model import Model
+from .._selection.folds import Folds
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix
 from .._task.data import check_prior
@@ -31,12 +32,12 @@ class Fit:
     influence: Influence | None
 
     @classmethod
-    def of(cls, model: Model, held_out: HeldOut) -> "Fit":
+    def of(cls, model: Model, held_out: HeldOut, folds: Folds) -> "Fit":
         """Keep what is needed of held-out rows that still have their columns."""
         held_out = replace(held_out, rows=allowing_for_groups(held_out.rows, held_out.outputs))
         gauge, profile = PriorGauge.calibrate(held_out), Profile.of(held_out)
         influence = Influence.of(model, held_out.rows)
-        return cls(model, gauge, held_out.aligned_with(model), profile, influence)
+        return cls(model, gauge, held_out.aligned_with(model, folds), profile, influence)
 
     def importances(self) -> Array:
         """Return each column's share of the model's variation."""

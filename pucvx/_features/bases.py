@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from .._task.arrays import Array, Matrix, stack_rows, take_rows
-from .._task.data import PUData, as_given, distinct_samples, refuse_dask, schema_of, transformed
+from .._task.data import refuse_dask
 from .._task.errors import InputError
+from .._task.rows import Rows
 from .._task.tables.schema import Schema
 from .columnwise import TableMap
 from .encoding import as_it_is, bent, encoded
@@ -31,34 +32,34 @@ def is_transformer(basis: Any) -> bool:
     return not isinstance(basis, type) and hasattr(basis, "fit") and hasattr(basis, "transform")
 
 
-def data_for(basis: Any, data: PUData) -> PUData:
-    """Return the data as `basis` takes it: a transformer does its own encoding."""
-    return as_given(data) if is_transformer(basis) or isinstance(basis, TransformerMap) else data
+def rows_for(basis: Any, rows: Rows) -> Rows:
+    """Return the rows as `basis` takes them: a transformer does its own encoding."""
+    return rows.as_given() if is_transformer(basis) or isinstance(basis, TransformerMap) else rows
 
 
-def fit_basis(basis: Any, data: PUData) -> FeatureMap:
-    """Fit a basis to the rows of both samples."""
+def fit_basis(basis: Any, rows: Rows) -> FeatureMap:
+    """Fit a basis to the rows of all samples."""
     if is_transformer(basis):
-        return _fit_transformer(basis, data)
+        return _fit_transformer(basis, rows)
     if isinstance(basis, FeatureMap):
-        basis.transform(take_rows(data.positive, np.arange(1)))  # it checks the columns
+        basis.transform(take_rows(rows.samples["P"].X, np.arange(1)))  # it checks the columns
         return basis
-    name, schema = basis if isinstance(basis, str) else None, schema_of(data)
+    name, schema = basis if isinstance(basis, str) else None, rows.schema
     if name == "additive":
-        return _fit_additive(data)
+        return _fit_additive(rows)
     if name not in ("linear", "gaussian") and not isinstance(basis, GaussianBasis | KernelBasis):
         raise InputError(
             "basis must be 'linear', 'additive', 'gaussian', a GaussianBasis, a KernelBasis or a "
             f"scikit-learn transformer; got {basis!r}."
         )
     if not schema.is_plain:
-        numbers = encoded(schema, _pooled(data, "A table"), as_it_is)
-        return ChainMap(numbers, fit_basis(basis, transformed(data, numbers.transform)))
+        numbers = encoded(schema, _pooled(rows, "A table"), as_it_is)
+        return ChainMap(numbers, fit_basis(basis, rows.transformed(numbers.transform)))
     if name == "linear":
-        return LinearMap(data.n_features)
+        return LinearMap(schema.count)
     if isinstance(basis, KernelBasis):
-        return fit_kernel(basis, data)
-    return fit_gaussian(GaussianBasis() if name else basis, data)
+        return fit_kernel(basis, rows)
+    return fit_gaussian(GaussianBasis() if name else basis, rows)
 
 
 def encoded_columns(basis: FeatureMap) -> Array | None:
@@ -71,31 +72,31 @@ def encoded_columns(basis: FeatureMap) -> Array | None:
     return None
 
 
-def _pooled(data: PUData, what: str) -> Matrix:
-    refuse_dask(what, data.positive)
-    return stack_rows([X for X, _ in distinct_samples(data)])
+def _pooled(rows: Rows, what: str) -> Matrix:
+    refuse_dask(what, rows.kind)
+    return stack_rows([X for X, _ in rows.disjoint_samples])
 
 
-def _fit_additive(data: PUData) -> FeatureMap:
-    if sparse.issparse(data.unlabeled) and data.n_features > WIDE:
+def _fit_additive(rows: Rows) -> FeatureMap:
+    if sparse.issparse(rows.samples["U"].X) and rows.schema.count > WIDE:
         raise InputError(
-            f"basis='additive' would make {data.n_features:,} sparse columns dense. Use 'linear', "
-            "which has one term a column too."
+            f"basis='additive' would make {rows.schema.count:,} sparse columns dense. Use "
+            "'linear', which has one term a column too."
         )
-    return encoded(schema_of(data), _pooled(data, "basis='additive'"), bent)
+    return encoded(rows.schema, _pooled(rows, "basis='additive'"), bent)
 
 
-def _fit_transformer(transformer: Any, data: PUData) -> TransformerMap:
+def _fit_transformer(transformer: Any, rows: Rows) -> TransformerMap:
     from sklearn.base import clone
 
-    rows, schema = _pooled(data, "A scikit-learn transformer as basis"), schema_of(data)
+    X, schema = _pooled(rows, "A scikit-learn transformer as basis"), rows.schema
     failures = []
     # A table of plain numbers goes in as a matrix, unless the transformer asks for names.
     for labels in dict.fromkeys([schema.labels if schema.raw else None, schema.labels]):
         try:
             fitted = clone(transformer, safe=False)
-            fitted.fit(framed(rows, labels))
-            size = np.shape(fitted.transform(framed(rows[:1], labels)))[1]
+            fitted.fit(framed(X, labels))
+            size = np.shape(fitted.transform(framed(X[:1], labels)))[1]
             return TransformerMap(fitted, size, labels)
         except (TypeError, ValueError) as error:
             failures.append(error)

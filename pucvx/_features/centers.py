@@ -6,9 +6,10 @@ import numpy as np
 
 from .._task.arrays import Matrix, gigabytes, is_dask, stack_rows, take_rows
 from .._task.checks import check_count, check_flag
-from .._task.data import PUData, distinct_samples, refuse_dask
+from .._task.data import refuse_dask
 from .._task.errors import InputError
 from .._task.matrices import check_columns, check_matrix
+from .._task.rows import Rows
 
 #: A solve holds a few matrices of this many rows and columns, 800 MB each.
 MAX_CENTERS = 10_000
@@ -23,17 +24,17 @@ def check_centers(basis: Any) -> Matrix:
     return None if basis.centers is None else check_matrix("centers", basis.centers).copy()
 
 
-def chosen_centers(basis: Any, data: PUData, rng: np.random.Generator) -> Matrix:
+def chosen_centers(basis: Any, rows: Rows, rng: np.random.Generator) -> Matrix:
     """Return the centres that a basis was given, or else a draw of rows."""
     if basis.centers is None:
-        return draw_rows(data, basis.n_centers, rng)
+        return draw_rows(rows, basis.n_centers, rng)
     check_center_count(basis.centers.shape[0])
-    return check_columns("centers", basis.centers, data.n_features, "the basis")
+    return check_columns("centers", basis.centers, rows.schema.count, "the basis")
 
 
-def draw_rows(data: PUData, count: int | None, rng: np.random.Generator) -> Matrix:
-    """Draw up to `count` rows of the data, each at most once and none that has no weight."""
-    samples = distinct_samples(data)
+def draw_rows(rows: Rows, count: int | None, rng: np.random.Generator) -> Matrix:
+    """Draw up to `count` rows, each at most once and none that has no weight."""
+    samples = rows.disjoint_samples
     pools: list[Any] = [
         range(X.shape[0]) if is_dask(X) else np.flatnonzero(weight) for X, weight in samples
     ]

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._task.arrays import Matrix, read_only
 from .._task.checks import check_positive, check_random_state
-from .._task.data import PUData
 from .._task.errors import InputError
+from .._task.rows import Rows
 from .centers import check_centers, chosen_centers, draw_rows
 from .maps import GaussianMap
 
@@ -70,11 +70,11 @@ def whitened(bumps: GaussianMap, cutoff: float = 1e-10) -> GaussianMap:
     return replace(bumps, whitener=read_only(vectors[:, keep] / np.sqrt(values[keep])))
 
 
-def fit_gaussian(basis: GaussianBasis, data: PUData) -> GaussianMap:
+def fit_gaussian(basis: GaussianBasis, rows: Rows) -> GaussianMap:
     """Draw the centres and settle the width."""
     rng = check_random_state(basis.random_state)
-    centers, width = chosen_centers(basis, data, rng), basis.width
+    centers, width = chosen_centers(basis, rows, rng), basis.width
     if isinstance(width, str):
-        width = median_distance(draw_rows(data, _MEDIAN_ROWS, rng))
+        width = median_distance(draw_rows(rows, _MEDIAN_ROWS, rng))
     bumps = GaussianMap(centers, float(width))
     return whitened(bumps) if basis.whiten else bumps

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._task.arrays import Array, Matrix, ReadOnlyArrays, to_dense
 from .._task.checks import check_choice, check_random_state
-from .._task.data import PUData
 from .._task.errors import InputError, warn
+from .._task.rows import Rows
 from .centers import check_centers, chosen_centers
 
 
@@ -81,10 +81,10 @@ class KernelMap(ReadOnlyArrays):
         return pairwise_kernels(A, B, self.kernel)
 
 
-def fit_kernel(basis: KernelBasis, data: PUData) -> KernelMap:
+def fit_kernel(basis: KernelBasis, rows: Rows) -> KernelMap:
     """Draw the centres, and whiten if asked to."""
     plain = KernelMap(
-        basis.kernel, chosen_centers(basis, data, check_random_state(basis.random_state))
+        basis.kernel, chosen_centers(basis, rows, check_random_state(basis.random_state))
     )
     gram = plain.transform(plain.centers)
     if not basis.whiten:

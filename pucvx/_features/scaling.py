@@ -1,6 +1,6 @@
 """Bringing the inputs to one scale, which no single cell can upset."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,16 +21,22 @@ _AMOUNT = 20
 _MANY_FAR = 0.04
 
 
-def check_scale(scale: Any) -> bool | None:
-    """Return a `scale` argument, with None for "auto"."""
-    if not isinstance(scale, str):
-        return check_flag("scale", scale)
-    if scale != "auto":
-        raise InputError(f"scale must be 'auto', True or False, got {scale!r}.")
-    return None
+class Scaling(NamedTuple):
+    """The `map` from a table to plain numbers, and the user's `scale`, with None for "auto"."""
+
+    map: FeatureMap
+    scale: bool | None
+
+    @classmethod
+    def of(cls, rows: Rows, scale: bool | str) -> "Scaling":
+        """Check the argument `scale`, and fit the map."""
+        if isinstance(scale, str) and scale != "auto":
+            raise InputError(f"scale must be 'auto', True or False, got {scale!r}.")
+        asked = None if isinstance(scale, str) else check_flag("scale", scale)
+        return cls(_scaler(rows, asked), asked)
 
 
-def fit_scaler(rows: Rows, scale: bool | None) -> FeatureMap:
+def _scaler(rows: Rows, scale: bool | None) -> FeatureMap:
     """Return the map from a table to plain numbers. Sparse rows are never centred."""
     if not rows.schema.is_plain:
         return encoded(rows.schema, rows.X, as_it_is if scale is False else standardised)

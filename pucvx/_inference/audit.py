@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._measures.area import share_below
 from .._measures.bound import prior_estimate
 from .._measures.quantity import Quantity
-from .._measures.shares import Share, Shares, effective_rows, marked_part, sides
+from .._measures.share import Share, effective_rows
+from .._measures.shares import Shares, marked_part
+from .._measures.values import Values, share_below
 from .._task.arrays import Array, ReadOnlyArrays
 from .._task.errors import InputError, warn
 from .._task.estimate import Estimate
@@ -95,13 +96,13 @@ class Audit(ReadOnlyArrays):
                 "labels.loc[audit.rows], or labels.to_numpy() if the order is right."
             )
         weights = plan.stands_for * plan.priority
-        targeted = Quantity(_targeted, (Share.of(found, weights), *plan.means))
+        targeted = Quantity(_targeted, (Values(found).share(weights), *plan.means))
         estimate = _prior(targeted, plan.n_rows, _RANDOM_MARKS)
         gap = _standard_gap(_height(plan.priority[found]), weights[found], plan.expected)
         if abs(gap) < special.ndtri(1 - _FALSE_ALARMS / 2):
             return estimate
         warn(message := _BIASED_MARKS.format("higher" if gap > 0 else "lower"))
-        plain = Quantity(_plain, (Share.of(found, plan.stands_for), plan.means[-1]))
+        plain = Quantity(_plain, (Values(found).share(plan.stands_for), plan.means[-1]))
         safe = _prior(plain, plan.n_rows, message)
         # The alarm may be false, and then it has picked out a sample on which `safe` is off.
         limits = *safe.interval, *estimate.interval
@@ -123,15 +124,18 @@ def drawn_audit(rows: Rows, scores: Array, n: int, rng: np.random.Generator) -> 
     chance = np.zeros(len(rows))
     chance[order] = _chances(rows.weights["U"][order] * priority[order], n)
     drawn = np.sort(order[_systematic(chance[order], n, rng)])
-    marked = rows.marked
-    expected = Share.of(_height(priority[marked]), (rows.weights["P"] * priority)[marked])
-    stands_for, means = rows.on_unlabeled[drawn] / chance[drawn], Shares.of(rows, priority)
-    return Audit(drawn, AuditPlan(priority[drawn], stands_for, tuple(means), expected, len(rows)))
+    expected = Values(_height(priority)).share(rows.weights["P"] * priority)
+    stands_for, means = rows.on("U")[drawn] / chance[drawn], Shares.of(rows, Values(priority))
+    plan = AuditPlan(priority[drawn], stands_for, means.each[:3], expected, len(rows))
+    return Audit(rows.index[drawn], plan)
 
 
 def verified_prior(rows: Rows, verified: Any) -> Estimate:
     """Return the prior from the true labels of a plain random sample of the unmarked rows."""
-    found, weights = true_labels("verified", verified), sides(rows)[1][1]
+    found, weights = (
+        true_labels("verified", verified),
+        rows.weights["U"][rows.unlabeled & ~rows.marked],
+    )
     if len(found) > len(weights):
         raise InputError(
             f"verified has {len(found)} labels, but only {len(weights)} rows are unmarked. Pass "
@@ -142,7 +146,7 @@ def verified_prior(rows: Rows, verified: Any) -> Estimate:
             "The unmarked rows have unequal weights, so this prior is right only if the verified "
             "ones were drawn with chances in proportion to their weights. plan_audit does that."
         )
-    quantity = Quantity(_plain, (Share.of(found, np.ones(len(found))), marked_part(rows)))
+    quantity = Quantity(_plain, (Values(found).share(np.ones(len(found))), marked_part(rows)))
     return _prior(quantity, len(rows), _RANDOM_CHECKS)
 
 
@@ -173,7 +177,7 @@ def _standard_gap(heights: Array, weights: Array, expected: Share) -> float:
     """Return by how many standard errors the heights exceed what is expected."""
     if len(heights) == 0:
         return 0.0
-    found = Share.of(heights, weights)
+    found = Values(heights).share(weights)
     pooled = (found.value * found.size + expected.value * expected.size) / (
         found.size + expected.size
     )

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._measures.shares import Shares, cuts_between, effective_rows
+from .._measures.share import effective_rows
+from .._measures.shares import sides
+from .._measures.values import Above, cuts_between
 from .evidence import Evidence
 
 _POINTS = 50
@@ -36,9 +38,9 @@ def draw_curves(evidence: Evidence, ax: Any) -> Any:
 def _cuts(evidence: Evidence) -> Any:
     """Return thresholds that are spread over both the marked and the unmarked rows."""
     rows, cuts = evidence.held_out.rows, cuts_between(evidence.scores)
-    marked, rest, _ = Shares.above(rows, cuts, evidence.scores)
+    marked, rest = map(Above(evidence.scores, cuts).total, sides(rows))
     first = min(_LEAST_ROWS / effective_rows(rows.weights["U"][~rows.marked]), 0.1)
-    start = np.searchsorted(rest.value, first)
-    levels = np.searchsorted(rest.value, np.geomspace(first, 1 - 1e-9, _POINTS))
-    steps = np.searchsorted(marked.value, np.linspace(0.05, 0.95, _POINTS // 2))
+    start = np.searchsorted(rest, first)
+    levels = np.searchsorted(rest, np.geomspace(first, 1 - 1e-9, _POINTS))
+    steps = np.searchsorted(marked, np.linspace(0.05, 0.95, _POINTS // 2))
     return cuts[np.unique(np.concatenate([levels, steps]).clip(start, len(cuts) - 1))]

@@ -1,13 +1,12 @@
 """Signs that a fitted model should not be trusted."""
 
-from dataclasses import replace
-
 from .._measures.bound import prior_bound, upper_limit
 from .._measures.metric import Metric
 from .._measures.rates import Rates
+from .._measures.values import Values
 from .._modeling.model import Model
 from .._selection.held_out import HeldOut
-from .._selection.search import Trial
+from .._selection.setting import Trial
 from .._task.arrays import Array
 from .._task.errors import warn
 from .._task.labels import RENUMBERED
@@ -46,9 +45,11 @@ def _look_reversed(held_out: HeldOut, prior: float) -> bool:
     That also happens with rare positives, so the marks must be the majority, or refute the prior.
     """
     rows, scores = held_out.rows, held_out.models[0].link.score(held_out.outputs)
-    if rows.negative.any() or rows.propensity is not None:
+    if rows.negative.any() or rows.sampling.propensity is not None:
         return False
-    as_given, turned = (Rows.of(side, rows.weight, False) for side in (rows.marked, ~rows.marked))
+    as_given, turned = (
+        Rows.of_marks(side, rows.weight, False) for side in (rows.marked, ~rows.marked)
+    )
     most = upper_limit(as_given, scores)
     is_odd = rows.weight @ rows.marked > rows.weight @ ~rows.marked or prior > upper_limit(
         rows, scores
@@ -67,4 +68,4 @@ def _is_vouched_for(model: Model, best: Trial) -> bool:
 
 def _risk(model: Model, rows: Rows, flagged: Array) -> Metric:
     """Return the risk with the plain standard error: a warning may well be quicker than a claim."""
-    return Rates.of(replace(rows, inflation=1.0), flagged, model.scenario).risk()
+    return Rates.of(rows.sampled(inflation=1.0), Values(flagged), model.scenario).risk()

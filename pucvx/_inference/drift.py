@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse, special
 
 from .._measures.bound import upper_limit
-from .._measures.shares import effective_rows, marked_part, sides
+from .._measures.share import effective_rows
+from .._measures.shares import marked_part, sides
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix, row_blocks, to_dense
@@ -80,16 +81,18 @@ class Profile:
         """Summarise held-out rows that still have their columns."""
         rows, outputs = held_out.rows, held_out.outputs
         columns = _watched(rows.X, rows.schema)
-        spread = np.concatenate([_evenly(np.flatnonzero(mask)) for mask, _ in sides(rows)])
+        spread = np.concatenate([_evenly(np.flatnonzero(weights)) for weights in sides(rows)])
         edges = _edges(_table(rows.X[spread], columns, outputs[spread]))
         counts = [
-            _histograms(rows.X[mask], columns, outputs[mask], edges, weights)
+            _histograms(
+                rows.X[weights > 0], columns, outputs[weights > 0], edges, weights[weights > 0]
+            )
             * effective_rows(weights)
-            for mask, weights in sides(rows)
+            for weights in sides(rows)
         ]
         most = upper_limit(rows, held_out.models[0].link.score(outputs))
         least_mix = -(most - float(marked_part(rows).value)) / max(1 - most, 1e-3)
-        shares = np.bincount(np.unique(rows.fold, return_inverse=True)[1], rows.on_unlabeled)
+        shares = np.bincount(np.unique(held_out.fold, return_inverse=True)[1], rows.on("U"))
         return cls(held_out.models, shares, columns, edges, np.array(counts), least_mix)
 
     def compare(self, X: Matrix, schema: Schema) -> Drift:

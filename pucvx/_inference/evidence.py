@@ -9,6 +9,7 @@ from .._measures.area import area
 from .._measures.bound import is_refuted
 from .._measures.rates import Rates
 from .._measures.shares import sides
+from .._measures.values import Values
 from .._modeling.model import Model
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array
@@ -36,7 +37,7 @@ class Evidence:
 
     def rates(self, cut: float = 0.0) -> Rates:
         """Return the rates of flagging the scores above `cut`."""
-        flagged = self.scores > cut
+        flagged = Values(self.scores > cut)
         return Rates.of(self.held_out.rows, flagged, self.model.scenario, self.refutes_prior)
 
     def area(self) -> Estimate:
@@ -55,4 +56,4 @@ class Evidence:
         if self.model.has_ratio:
             return 0.0
         on_kink = np.abs(self.held_out.outputs + 1) < _KINK
-        return float(np.prod([w @ on_kink[mask] for mask, w in sides(self.held_out.rows)]))
+        return float(np.prod([weights @ on_kink for weights in sides(self.held_out.rows)]))

@@ -29,7 +29,7 @@ class Influence(ReadOnlyArrays):
         if not sparse.issparse(_parts(model, rows.X[:1])):  # a sample would miss rare words
             chosen = np.random.default_rng(0).permutation(chosen)[:_ROWS]
         parts = _parts(model, rows.X[chosen])
-        mean, variance = column_moments(parts, rows.on_unlabeled[chosen])
+        mean, variance = column_moments(parts, rows.on("U")[chosen])
         columns = np.flatnonzero((mean != 0) | (variance != 0))
         return cls(columns, mean[columns], np.sqrt(variance[columns]))
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._measures.bound import LOOSE_PRIOR
-from .._measures.shares import effective_rows
+from .._measures.share import effective_rows
+from .._measures.values import Values
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix
@@ -43,12 +44,16 @@ class PriorGauge:
         """Measure the held-out scores."""
         rows, tilts = held_out.rows, 4.0 ** np.arange(-2, 3)
         scores = _tilted(held_out.posterior, tilts)
-        moments = [rows.means(score, score) for score in scores]
-        means, covariances = (np.array(column) for column in zip(*moments, strict=True))
+        samples = rows.on("P"), rows.on("U")
+        means = scores @ np.transpose(samples)
+        contributions = ([Values(score).contributions(w) for w in samples] for score in scores)
+        covariances = np.array([rows.sampling.covariance(np.array(each)) for each in contributions])
         # A few marked rows can score alike by chance, so two of the widest spread are added.
-        count = effective_rows(rows.on_positive)
-        covariances[:, 0, 0] += rows.inflation * 2 * (np.ptp(scores, axis=1) / 2 / count) ** 2
-        squares = scores**2 @ np.transpose([rows.on_positive, rows.on_unlabeled])
+        count = effective_rows(rows.on("P"))
+        covariances[:, 0, 0] += (
+            rows.sampling.inflation * 2 * (np.ptp(scores, axis=1) / 2 / count) ** 2
+        )
+        squares = scores**2 @ np.transpose(samples)
         return cls(held_out.models, tilts, means, covariances, squares)
 
     def read(self, X: Matrix, train_prior: float, drift: Drift | None) -> Estimate:

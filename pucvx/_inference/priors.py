@@ -5,19 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from .._features.scaling import Scaling
 from .._measures.bound import prior_bound
 from .._measures.identified import prior_from_negatives, prior_from_propensities
 from .._measures.shares import allowing_for_groups
 from .._selection import recipe
+from .._selection.folds import CV
 from .._selection.search import Search
-from .._task.checks import check_count
-from .._task.data import PUData, check_prior, one_table, refuse_dask
+from .._selection.split import Split
+from .._task.checks import Seed, check_count
+from .._task.data import PUData, check_prior, refuse_dask, rows_in_memory
 from .._task.errors import InputError
 from .._task.estimate import Estimate, as_prior
 from .._task.rows import Rows
+from .._task.scenario import Scenario
 from .audit import Audit, drawn_audit, verified_prior
 from .drift import Profile
 from .gauge import PriorGauge
+
+_JOB = "Estimating a prior"
 
 
 def plan_audit(
@@ -27,7 +33,7 @@ def plan_audit(
     *,
     sampling: str,
     pos_label: Any = None,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     sample_weight: Any = None,
 ) -> Audit:
     r"""Choose `n` unmarked rows whose true labels will give the training prior.
@@ -68,17 +74,18 @@ def plan_audit(
             "y marks one row, and plan_audit needs at least 2. Mark more, or check a plain random "
             "sample and pass its labels to estimate_train_prior(verified=...)."
         )
-    search = Search.on(rows, min(5, n_marked), "auto", random_state, arguments=())
-    audit = drawn_audit(search.rows, recipe.rank(search), n, search.rng)
-    return replace(audit, rows=used[audit.rows])
+    search, split, scaling = _prepared(rows, min(5, n_marked), "auto", Search.of(random_state))
+    return drawn_audit(
+        split.folds.scored(split.rows), recipe.rank(search, split, scaling), n, search.rng
+    )
 
 
 def estimate_train_prior(
     data: PUData,
     *,
-    scale: Any = "auto",
+    scale: bool | str = "auto",
     cv: int = 5,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     verified: Any = None,
 ) -> Estimate:
     r"""Bound the share of positives in the unlabeled sample; with `verified` rows, estimate it.
@@ -109,18 +116,18 @@ def estimate_train_prior(
     >>> estimate_train_prior(data, verified=[True] * 38 + [False] * 62).value
     0.38
     """
-    rows = one_table(data)
+    rows = rows_in_memory("data", data, _JOB)
     if verified is not None:
-        return verified_prior(rows.take(np.flatnonzero(rows.weight)), verified)
-    return prior_without_audit(Search.on(rows, cv, scale, random_state))
+        return verified_prior(rows.with_weight(), verified)
+    return prior_without_audit(*_prepared(rows, cv, scale, Search.of(random_state, "scale")))
 
 
-def prior_without_audit(search: Search) -> Estimate:
+def prior_without_audit(search: Search, split: Split, scaling: Scaling) -> Estimate:
     """Return the training prior where the rows identify it, and otherwise a bound on it."""
-    if search.rows.single_sample and search.rows.propensity is not None:
-        return prior_from_propensities(search.rows)
-    scores = recipe.rank(search)[search.rows.fold >= 0]
-    rows = allowing_for_groups(search.rows.scored, scores)
+    if split.rows.sampling.single_sample and split.rows.sampling.propensity is not None:
+        return prior_from_propensities(split.rows)
+    scores = recipe.rank(search, split, scaling)[split.folds.are_scored(split.rows)]
+    rows = allowing_for_groups(split.folds.scored(split.rows), scores)
     return (prior_from_negatives if rows.negative.any() else prior_bound)(rows, scores)
 
 
@@ -129,9 +136,9 @@ def estimate_test_prior(
     X_test: Any,
     train_prior: float | Estimate,
     *,
-    scale: Any = "auto",
+    scale: bool | str = "auto",
     cv: int = 5,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Estimate:
     r"""Estimate the share of positives in an unlabeled test batch $T$.
 
@@ -154,10 +161,20 @@ def estimate_test_prior(
         As for `PUClassifier`.
     """
     prior = as_prior("train_prior", train_prior)
-    search = Search.on(one_table(data), cv, scale, random_state)
+    rows = rows_in_memory("data", data, _JOB)
+    search, split, scaling = _prepared(rows, cv, scale, Search.of(random_state, "scale"))
     refuse_dask("estimate_test_prior", X_test)
-    batch = search.rows.schema.read(X_test, "X_test", "data")
-    check_prior(prior, search.sample.marked_share)
-    held_out = replace(recipe.tune(search, prior)[0].held_out, rows=search.sample.scored)
-    drift = Profile.of(held_out).compare(batch, search.rows.schema)
+    batch = rows.schema.read(X_test, "X_test", "data")
+    check_prior(prior, split.sample.marked_share)
+    best = recipe.Recipe(search, split, scaling, Scenario(prior)).tune_kernels()[0]
+    held_out = replace(best.held_out, rows=split.folds.scored(split.sample))
+    drift = Profile.of(held_out).compare(batch, rows.schema)
     return PriorGauge.calibrate(held_out).read(batch, prior, drift)
+
+
+def _prepared(
+    rows: Rows, cv: CV, scale: bool | str, search: Search
+) -> tuple[Search, Split, Scaling]:
+    split = Split.of(rows, cv, search.rng)
+    scaling = Scaling.of(split.rows, scale)
+    return search.after(scaling.map), split, scaling

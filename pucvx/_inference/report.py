@@ -107,12 +107,12 @@ class Report:
             self._about_the_prior(),
             "The marked rows are a random sample of all positives. If the easy ones were marked "
             f"more often, the model does worse than this.{doubt}"
-            if rows.propensity is None
+            if rows.sampling.propensity is None
             else "The propensities are right, and every positive had some chance of a mark.",
             *["The known negatives are a random sample of all negatives."]
             * bool(rows.negative.any()),
             "All rows are one sample of the population, in which some positives are marked."
-            if rows.single_sample
+            if rows.sampling.single_sample
             else "The unmarked rows are a sample of the whole population, and the marked ones "
             'were collected apart. If they come from one table, set sampling="single_sample".',
             f"New positives and negatives look like these, and the share of positives is {share}. "

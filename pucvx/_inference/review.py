@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from .._measures.area import share_below
 from .._measures.metric import Metric
-from .._measures.shares import effective_rows, sides
+from .._measures.share import effective_rows
+from .._measures.shares import sides
+from .._measures.values import share_below
 from .._modeling.model import posterior_at
 from .._task.arrays import Array, Matrix, ReadOnlyArrays
 from .._task.errors import InputError
@@ -54,11 +55,13 @@ def review_of(evidence: Evidence, X: Matrix, marked: Array, k: int) -> Review:
     scores, is_batch = model.decision(outputs[rows]), not marked.any()
     held = evidence.held_out.rows
     part: Any = held.marked_share
-    if held.single_sample and not (is_batch or held.holds_marks_evenly):
-        part = model.scenario.train_prior * _marked_share_at(evidence, scores)
-        evidence = _of_hidden_positives(evidence)
+    if held.sampling.single_sample and held.sampling.propensity is not None and not is_batch:
+        part = model.scenario.train_prior * _marked_share_at(
+            evidence, held.sampling.propensity, scores
+        )
+        evidence = _of_hidden_positives(evidence, held.sampling.propensity)
     # The list is judged by held-out rows that score as high, or else by the highest of them.
-    cut = min(scores[-1], evidence.scores[sides(evidence.held_out.rows)[1][0]].max())
+    cut = min(scores[-1], evidence.scores[sides(evidence.held_out.rows)[1] > 0].max())
     rates = evidence.rates(cut - 1e-9 * abs(cut) - 1e-300)
     hit_rate = rates.precision() if is_batch else rates.hidden_precision()
     chances = None
@@ -72,20 +75,20 @@ def review_of(evidence: Evidence, X: Matrix, marked: Array, k: int) -> Review:
     return Review(rows, chances, _hits(chances, hit_rate.checked(), assumption))
 
 
-def _marked_share_at(evidence: Evidence, scores: Array) -> Array:
+def _marked_share_at(evidence: Evidence, propensity: Array, scores: Array) -> Array:
     """Return the share that is marked of the positives at some scores, from bins of the marks."""
     rows = evidence.held_out.rows
     order = np.flatnonzero(rows.marked)[np.argsort(evidence.scores[rows.marked])]
     bins = np.array_split(order, max(len(order) // _MARKS_PER_BIN, 1))
-    shares = [np.average(rows.propensity[each], weights=rows.weights["P"][each]) for each in bins]
+    shares = [np.average(propensity[each], weights=rows.weights["P"][each]) for each in bins]
     return np.interp(scores, [np.median(evidence.scores[each]) for each in bins], shares)
 
 
-def _of_hidden_positives(evidence: Evidence) -> Evidence:
+def _of_hidden_positives(evidence: Evidence, propensity: Array) -> Evidence:
     """Weight each marked row as the ``1/e − 1`` unmarked positives that it stands for."""
     rows = evidence.held_out.rows
-    hidden = rows.weights["P"] * (1 - rows.propensity + 1e-9)
-    rows = replace(rows, weights={**rows.weights, "P": hidden}, propensity=None)
+    hidden = rows.weights["P"] * (1 - propensity + 1e-9)
+    rows = replace(rows, weights={**rows.weights, "P": hidden}).sampled(propensity=None)
     return replace(evidence, held_out=replace(evidence.held_out, rows=rows))
 
 
@@ -110,10 +113,10 @@ def _counted_ratio(evidence: Evidence, scores: Array) -> Array:
     Each bin holds many marks: finer ones would make certainty out of one lucky mark at the top.
     """
     rows, held = evidence.held_out.rows, evidence.scores
-    count = int(np.clip(effective_rows(rows.on_positive) // _MARKS_PER_BIN, 2, 50))
-    bins = np.minimum(count * share_below(held, rows.on_positive), count - 1).astype(int)
+    count = int(np.clip(effective_rows(rows.on("P")) // _MARKS_PER_BIN, 2, 50))
+    bins = np.minimum(count * share_below(held, rows.on("P")), count - 1).astype(int)
     bins = np.unique(bins, return_inverse=True)[1]
-    marked, rest = (np.bincount(bins[mask], w, bins.max() + 1) for mask, w in sides(rows))
+    marked, rest = (np.bincount(bins, weights) for weights in sides(rows))
     share = optimize.isotonic_regression(marked / (marked + rest), weights=marked + rest).x
     centres = [np.median(held[bins == number]) for number in range(len(share))]
     share, part = np.interp(scores, centres, share), rows.marked_share

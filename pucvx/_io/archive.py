@@ -140,7 +140,7 @@ def _estimator(snapshot: Snapshot) -> Any:
 
 def _check_held_out(held_out: HeldOut, n_inputs: int) -> None:
     rows = held_out.rows
-    columns = rows.marked, rows.fold, rows.weights["P"], rows.weights["U"], held_out.outputs
+    columns = rows.marked, held_out.fold, rows.weights["P"], rows.weights["U"], held_out.outputs
     if any(column.shape != (len(rows),) for column in columns):
         raise ValueError("the held-out rows do not match")
     for model in held_out.models:

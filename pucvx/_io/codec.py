@@ -38,7 +38,7 @@ class Encoder:
             return items if isinstance(value, list) else {"tuple": items}
         if isinstance(value, dict):
             return {"dict": {key: self.encode(item, key) for key, item in value.items()}}
-        if hasattr(value, "__array__"):
+        if hasattr(value, "__array__") or isinstance(value, complex):
             return self._array(np.asarray(value), where)
         if isinstance(value, sparse.csr_array):
             return {

@@ -60,7 +60,7 @@ def _model_from_1(node: Json) -> Json:
 
 
 def _from_version_2(node: Json) -> Json:
-    """Say in fields what version 2 left to be inferred from numbers and from wording."""
+    """Say in fields what version 2 left to be inferred, and part the rows from their design."""
     if isinstance(node, list):
         return [_from_version_2(item) for item in node]
     if not isinstance(node, dict):
@@ -76,6 +76,9 @@ def _from_version_2(node: Json) -> Json:
         case {"record": "Estimate", "fields": dict(fields)}:
             kinds = (kind for start, kind in _KINDS_2 if fields["assumption"].startswith(start))
             fields["kind"] = next(kinds, "measured")
+        case {"record": "HeldOut", "fields": {"rows": {"fields": dict(rows)}} as fields}:
+            design = {name: rows.pop(name) for name in ("single_sample", "inflation", "propensity")}
+            fields["fold"], rows["sampling"] = rows.pop("fold"), _record("Sampling", **design)
     return node
 
 

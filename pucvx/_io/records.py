@@ -22,7 +22,7 @@ from .._inference.drift import Profile
 from .._inference.explain import Influence
 from .._inference.gauge import PriorGauge
 from .._measures.operating_point import OperatingPoint
-from .._measures.shares import Share
+from .._measures.share import Share
 from .._modeling.links import NoLink, RatioLink, RiskLink
 from .._modeling.model import Model
 from .._modeling.predictor import Predictor, model_of, parts_of, predictor_of
@@ -32,7 +32,8 @@ from .._selection.held_out import HeldOut
 from .._task.arrays import read_only
 from .._task.estimate import Estimate, estimate_in, follows
 from .._task.losses.link_table import LinkTable
-from .._task.rows import Rows
+from .._task.rows import MARKED, NEGATIVE, UNMARKED, Rows
+from .._task.sampling import Sampling
 from .._task.scenario import Scenario
 from .._task.tables.column import Column
 from .._task.tables.schema import Schema
@@ -86,6 +87,13 @@ def _solution(
 
 def _snapshot(name: str, params: dict[str, Any], attributes: dict[str, Any], fit: Fit) -> Snapshot:
     return Snapshot(name, params, checked(attributes, ATTRIBUTES), fit)
+
+
+def _rows(marked: np.ndarray, weights: dict[str, np.ndarray], sampling: Sampling) -> Rows:
+    kind = np.select(
+        [marked, weights.get("N", np.zeros(len(marked))) > 0], [MARKED, NEGATIVE], UNMARKED
+    )
+    return Rows(kind, weights, sampling)
 
 
 def _scenario(
@@ -254,11 +262,10 @@ RECORDS = {
         | {"counts": _ARRAY, "least_mix": _NUMBER},
     ),
     "Influence": Record(Influence, dict.fromkeys(("columns", "mean", "spread"), _ARRAY)),
-    "HeldOut": Record(HeldOut, {"rows": Rows, "models": tuple, "outputs": _ARRAY}),
-    "Rows": Record(
-        Rows,
-        {"marked": _ARRAY, "weights": dict, "single_sample": bool, "fold": _ARRAY}
-        | {"inflation": _NUMBER, "propensity": (_ARRAY, _NONE)},
+    "HeldOut": Record(HeldOut, {"rows": Rows, "fold": _ARRAY, "models": tuple, "outputs": _ARRAY}),
+    "Rows": Record(Rows, {"marked": _ARRAY, "weights": dict, "sampling": Sampling}, _rows),
+    "Sampling": Record(
+        Sampling, {"single_sample": bool, "inflation": _NUMBER, "propensity": (_ARRAY, _NONE)}
     ),
     "Audit": Record(
         Audit,

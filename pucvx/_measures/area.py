@@ -1,7 +1,5 @@
 """The area under the ROC curve, from positive and unlabeled rows."""
 
-from typing import Any
-
 import numpy as np
 
 from .._task.arrays import Array
@@ -10,7 +8,9 @@ from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .metric import Metric
 from .quantity import Quantity
-from .shares import Share, effective_rows, marked_part, sides, unseen_weight
+from .share import Numbers, Share, effective_rows
+from .shares import marked_part, sides, unseen_weight
+from .values import Values, share_below
 
 
 def wins(rows: Rows, scores: Array, others: Array | None = None) -> Share:
@@ -18,16 +18,14 @@ def wins(rows: Rows, scores: Array, others: Array | None = None) -> Share:
 
     Row weights in `others` stand in for the rest.
     """
-    if others is None:
-        others = rows.weights["U"] * sides(rows)[1][0]
-    on_marked, on_rest = (
-        Share.of(share_below(sign * scores, against)[own > 0], own[own > 0])
-        for own, against, sign in ((rows.weights["P"], others, 1), (others, rows.weights["P"], -1))
+    marked, others = rows.on("P"), sides(rows)[1] if others is None else others
+    # The mean of a pair's win is that of each marked row's wins, and of each other row's losses.
+    beaten, beating = Values(share_below(scores, others)), Values(share_below(-scores, marked))
+    first, second = beaten.share(marked).allowing_for(unseen_weight(rows)), beating.share(others)
+    won = Share(
+        first.value, first.variance + second.variance, 1 / (1 / first.size + 1 / second.size)
     )
-    on_marked = on_marked.allowing_for(unseen_weight(rows))
-    size = 1 / (1 / on_marked.size + 1 / on_rest.size)
-    won = Share(on_marked.value, on_marked.variance + on_rest.variance, size)
-    return won.inflated(rows.inflation)
+    return won.inflated(rows.sampling.inflation)
 
 
 def area(rows: Rows, scores: Array, scenario: Scenario, refuted: bool = False) -> Metric:
@@ -35,7 +33,7 @@ def area(rows: Rows, scores: Array, scenario: Scenario, refuted: bool = False) -
     from_pu = Quantity(_area, (wins(rows, scores), marked_part(rows)))
     quantity = from_pu
     if _negatives_say_more(rows, scenario.train_prior):
-        quantity = Quantity(lambda won, *_: won, (wins(rows, scores, rows.weights["N"]),))
+        quantity = Quantity(lambda won, *_: won, (wins(rows, scores, rows.on("N")),))
     return Metric(quantity, scenario, rows.marked_share, (from_pu,), refuted)
 
 
@@ -47,12 +45,5 @@ def _negatives_say_more(rows: Rows, prior: float) -> bool:
     return bool(of_p + of_n < (gain**2 * (of_p + of_u) + doubt**2 / 10) / (1 - prior) ** 2)
 
 
-def share_below(scores: Array, weights: Array) -> Array:
-    """Return for each row the share of the weight that scores lower, and half that of its ties."""
-    _, rank = np.unique(scores, return_inverse=True)
-    mass = np.bincount(rank, weights / weights.sum())
-    return (np.cumsum(mass) - mass / 2)[rank]
-
-
-def _area(won: Any, part: Any, train_prior: float, _: float) -> Any:
+def _area(won: Numbers, part: Numbers, train_prior: float, _: float) -> Numbers:
     return ((1 - part) * won + (part - train_prior) / 2) / (1 - train_prior)

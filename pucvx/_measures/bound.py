@@ -4,15 +4,15 @@ For any set h, the share of positives among the unmarked rows is at most their s
 that of the marked rows in h, with equality if h holds positives only.
 """
 
-from typing import Any
-
 import numpy as np
 
 from .._task.arrays import Array
 from .._task.estimate import Z_95, Estimate, as_estimate
 from .._task.rows import Rows
 from .quantity import Quantity
-from .shares import Share, Shares, cuts_between
+from .share import Numbers, Share
+from .shares import Shares
+from .values import Above, cuts_between
 
 _BOUND = (
     "An upper bound, and often far above the truth: the marks alone cannot say more. It assumes "
@@ -42,9 +42,9 @@ def upper_limit(rows: Rows, scores: Array) -> float:
     The limits of all bins hold at once (Bonferroni), so the least of them may be chosen.
     """
     cuts = cuts_between(scores)
-    reached = Shares.above(rows, cuts, scores).marked.value
+    reached = Above(scores, cuts).total(rows.on("P"))
     cuts = np.unique(cuts[np.searchsorted(reached, _BINS)])
-    (marked, rest, part), level = Shares.above(rows, cuts, scores), 0.05 / len(cuts)
+    (marked, rest, part, _), level = Shares.of(rows, Above(scores, cuts)).each, 0.05 / len(cuts)
     hidden = np.minimum(rest.value / marked.value, 1)
     most = np.minimum(_quotient_limit(rest, marked, level), 1)
     margins = (1 - part.value) * (most - hidden), (1 - hidden) * (part.upper(level) - part.value)
@@ -77,15 +77,15 @@ def prior_estimate(
 
 def _best_bin(rows: Rows, scores: Array) -> float:
     """Return the quotient in the top bin where it is least, with slack (Garg et al., 2021)."""
-    marked, rest, part = (share.value for share in Shares.above(rows, cuts_between(scores), scores))
-    unlabeled = part * marked + (1 - part) * rest
+    flags = Above(scores, cuts_between(scores))
+    marked, unlabeled = flags.total(rows.on("P")), flags.total(rows.on("U"))
     # 1/√n for each sample: the size of the largest error in any bin's share.
-    slack = np.linalg.norm(rows.on_positive) + np.linalg.norm(rows.on_unlabeled)
+    slack = np.linalg.norm(rows.on("P")) + np.linalg.norm(rows.on("U"))
     best = np.argmin((unlabeled + slack) / np.maximum(marked, 1e-300))
     return unlabeled[best] / marked[best]
 
 
-def _quotient_limit(top: Share, bottom: Share, level: float) -> Any:
+def _quotient_limit(top: Share, bottom: Share, level: float) -> Numbers:
     """Return the upper limit of ``top / bottom`` from their own limits (Donner and Zou, 2012)."""
     high, low = top.upper(level), bottom.lower(level)
     product, scale = top.value * bottom.value, np.maximum(low * (2 * bottom.value - low), 1e-300)

@@ -1,7 +1,6 @@
 """The training prior, where known negatives or known chances of marking identify it."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -10,10 +9,10 @@ from .._task.arrays import Array
 from .._task.errors import InputError
 from .._task.estimate import Estimate
 from .._task.rows import Rows
-from .area import share_below
 from .bound import prior_estimate, usable_prior
-from .quantity import Quantity
-from .shares import Share, Shares
+from .share import Numbers
+from .shares import Shares
+from .values import Values, share_below
 
 _NEGATIVES = (
     "Assumes that the marked rows and the known negatives are random samples of each class."
@@ -24,23 +23,23 @@ _PROPENSITIES = "Assumes that the propensities are right, and that every positiv
 def prior_from_negatives(rows: Rows, scores: Array) -> Estimate:
     """Return where the unmarked rows' mean of a score lies between those of the two classes."""
     values = share_below(scores, rows.weights["U"]) ** 3  # the top is where the classes differ
-    negative = Share.of(values[rows.negative], rows.weights["N"][rows.negative])
-    marked, rest, part = Shares.of(rows, values)
+    shares = Shares.of(rows, Values(values))
     # Negatives that outscore the rest do so by chance, which must not shrink the interval to zero.
-    negative = replace(negative, value=min(negative.value, rest.value))
-    quantity = Quantity(_mixture, (marked, rest, part, negative))
-    tells = Quantity(np.subtract, (marked, negative)).limit(-1, 0.025) > 0
+    negative = replace(shares.negative, value=min(shares.negative.value, shares.rest.value))
+    shares = replace(shares, negative=negative)
+    quantity = shares.quantity(_mixture)
+    tells = shares.quantity(lambda marked, _, __, known: marked - known).limit(-1, 0.025) > 0
     interval = quantity.interval() if tells else (0.0, 1.0)
     return prior_estimate(quantity, interval, rows.marked_share, len(rows), _NEGATIVES)
 
 
 def prior_from_propensities(rows: Rows) -> Estimate:
     """Return the mean of marked/propensity, with the gamma interval of Fay and Feuer (1997)."""
-    parts = rows.on_unlabeled * rows.marked / rows.propensity
-    mean, owners = parts.sum(), np.arange(len(rows)) if rows.groups is None else rows.groups
-    variance = np.square(np.bincount(owners, parts - mean * rows.on_unlabeled)).sum()
+    parts = rows.on("U") * rows.marked / rows.sampling.propensity
+    mean = parts.sum()
+    variance = np.square(rows.sampling.by_draw(parts - mean * rows.on("U"))).sum()
     # The upper limit allows for one more mark, as heavy as the heaviest.
-    extra = np.array([0, np.bincount(owners, parts).max()])
+    extra = np.array([0, rows.sampling.by_draw(parts).max()])
     means, variances = mean + extra, variance + extra**2
     low, high = special.gammaincinv(means**2 / variances, [0.025, 0.975]) * variances / means
     if low > 1:
@@ -53,6 +52,6 @@ def prior_from_propensities(rows: Rows) -> Estimate:
     return Estimate(value, float(np.sqrt(variance)), interval, _PROPENSITIES)
 
 
-def _mixture(marked: Any, rest: Any, part: Any, negative: Any) -> Any:
+def _mixture(marked: Numbers, rest: Numbers, part: Numbers, negative: Numbers) -> Numbers:
     hidden = (rest - negative) / np.maximum(marked - negative, 1e-12)
     return part + (1 - part) * np.clip(hidden, 0, 1)

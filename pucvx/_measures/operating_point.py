@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from .._task.scenario import Scenario, extreme_priors
 from .bound import is_refuted
 from .metric import SUSPECT
 from .rates import Rates
-from .shares import Share, Shares, cuts_between
+from .values import Above, cuts_between
 
 _RATES = ("recall", "alert_rate", "false_positive_rate")
 
@@ -31,7 +30,7 @@ class OperatingPoint:
         check_choice("name", self.name, _RATES)
 
     @classmethod
-    def read(cls, confidence: Any, **rates: Any) -> "OperatingPoint | None":
+    def read(cls, confidence: float | None, **rates: float | None) -> "OperatingPoint | None":
         """Check the arguments of `retarget`, and return the point that they ask for, if any."""
         given = [(name, rate) for name, rate in rates.items() if rate is not None]
         if len(given) > 1:
@@ -58,13 +57,13 @@ class OperatingPoint:
         """
         cuts = cuts_between(scores)
         if self.confidence is None:  # more noise is no reason to aim elsewhere
-            rows = replace(rows, inflation=1.0)
+            rows = rows.sampled(inflation=1.0)
         if self.name == "recall":
             cuts = cuts[::-1]  # so that the safest cut comes first
-        safest = Rates.above(rows, cuts[:1], scores, scenario)
+        safest = Rates.of(rows, Above(scores, cuts[:1]), scenario)
         if not self._is_met(safest).all():
             raise self._too_few_rows(safest)
-        met = self._is_met(Rates.above(rows, cuts, scores, scenario))
+        met = self._is_met(Rates.of(rows, Above(scores, cuts), scenario))
         # A promise ends at the first cut that fails; going past it would pick out lucky noise.
         count = met.sum() if self.confidence is None else np.argmin(np.append(met, False))
         cut = float(cuts[count - 1])
@@ -93,9 +92,7 @@ class OperatingPoint:
         have = float((safest.shares.marked if is_recall else safest.shares.rest).size[0])
 
         def is_enough(count: int) -> bool:
-            shares = Shares(*(_grown(share, count / have) for share in safest.shares))
-            negative = safest.negative and _grown(safest.negative, count / have)
-            grown = replace(safest, shares=shares, negative=negative)
+            grown = replace(safest, shares=safest.shares.grown(count / have))
             return count > have and bool(self._is_met(grown).all())
 
         need = bisect_left(range(10**15), True, key=is_enough)
@@ -104,7 +101,3 @@ class OperatingPoint:
             f"rows{'' if is_recall else ', and marked ones in proportion'}, but there are "
             f"{have:,.0f} (rows of unequal weight count for fewer). Add rows, or ask for less."
         )
-
-
-def _grown(share: Share, factor: float) -> Share:
-    return replace(share, size=share.size * factor)

@@ -1,22 +1,30 @@
-"""How the noise of independent shares carries over to a formula of them."""
+"""How the noise of shares carries over to a formula of them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special
 
 from .._task.arrays import Array
 from .._task.estimate import Z_95
-from .shares import Share
+from .share import Numbers, Share
+
+#: The correlation of each pair of shares that has one, by their positions.
+Correlations: TypeAlias = Mapping[tuple[int, int], Numbers]
 
 #: A Kronecker lattice stands in for random draws, so that intervals are smooth and repeatable.
 _LATTICE = np.outer(np.sqrt([2, 3, 5, 7, 11]), np.arange(1, 4097)) % 1
 #: Each axis gives a share a normal level, and says which of its two limits to take there.
 _LEVELS, _IS_UPPER = special.ndtri(2 * _LATTICE % 1), _LATTICE > 0.5
+#: The levels at which limits are computed; those between are interpolated.
 _NODES = np.linspace(-4, 4, 41)
+#: The step of the central differences, in standard errors.
+_STEP = 1e-4
+#: A standard error below this is rounding.
+_NO_ERROR = 1e-10
 
 
 @dataclass(frozen=True)
@@ -24,12 +32,14 @@ class Quantity:
     """``formula(*shares, *priors)``, whose true value lies between 0 and `most`.
 
     Each share is drawn from its mid-p confidence distribution, which unlike a normal one keeps
-    its width at a count of none or all. The interval holds the middle 95% of the results.
+    its width at a count of none or all, and a Gaussian copula gives the draws their
+    `correlations`. The interval holds the middle 95% of the results.
     """
 
-    formula: Callable[..., Any]
+    formula: Callable[..., Numbers]
     shares: Sequence[Share]
     most: float = 1.0
+    correlations: Correlations = field(default_factory=dict)
 
     def value(self, *priors: float) -> float:
         """Return the estimate, which noise or a wrong prior can put out of range."""
@@ -43,10 +53,10 @@ class Quantity:
     def standard_error(self, *priors: float) -> float:
         """Return the delta method's error; where that has none, the one the interval implies."""
         values = np.array([share.value for share in self.shares])
-        steps = 1e-4 * np.diag(np.sqrt([share.variance for share in self.shares]))
+        steps = _STEP * np.diag(np.sqrt([share.variance for share in self.shares]))
         up, down = (self.formula(*(values + sign * steps).T, *priors) for sign in (1, -1))
-        error = float(np.linalg.norm(up - down) / 2e-4)
-        return error if error > 1e-10 else float(np.ptp(self.interval(*priors)) / (2 * Z_95))
+        error = float(self._combined((up - down) / (2 * _STEP)))
+        return error if error > _NO_ERROR else float(np.ptp(self.interval(*priors)) / (2 * Z_95))
 
     def interval(self, *priors: float) -> tuple[float, float]:
         """Return the 95% interval. An estimate out of range counts as one at its edge."""
@@ -56,29 +66,42 @@ class Quantity:
         limits = np.clip(results - self.excess(*priors), 0, self.most)
         return float(limits.min()), float(limits.max())
 
-    def limit(self, side: int, level: float, *priors: float) -> Any:
+    def limit(self, side: int, level: float, *priors: float) -> Numbers:
         """Return the upper (`side` 1) or lower (-1) limit that fails with chance `level`.
 
-        The shares may be arrays. The effects of their own limits add in squares (Zou and Donner,
-        2008), which is exact for one share and close for a formula that is nearly linear.
+        The effects of the shares' own limits add as errors do (Zou and Donner, 2008), which is
+        exact for one share and close for a formula that is nearly linear.
         """
         values = [share.value for share in self.shares]
-        value, squares = self.formula(*values, *priors), 0.0
+        value, effects = self.formula(*values, *priors), []
         for index, share in enumerate(self.shares):
             low, high = (
                 side * (self.formula(*values[:index], end, *values[index + 1 :], *priors) - value)
                 for end in (share.lower(level), share.upper(level))
             )
-            squares += np.maximum(np.maximum(low, high), 0) ** 2
-        return value + side * np.sqrt(squares)
+            effects.append(np.sign(high - low) * np.maximum(np.maximum(low, high), 0))
+        return value + side * self._combined(effects)
+
+    def _combined(self, effects: Sequence[Numbers]) -> Numbers:
+        """Return the error that results from each share's own, signed as it rises."""
+        squares = sum(effect**2 for effect in effects)
+        products = sum(r * effects[i] * effects[j] for (i, j), r in self.correlations.items())
+        return np.sqrt(np.maximum(squares + 2 * products, 0))
 
     @cached_property
     def _draws(self) -> list[Array]:
-        return [_drawn(share, axis) for axis, share in enumerate(self.shares)]
+        levels = _LEVELS[: len(self.shares)]
+        if self.correlations:
+            matrix = np.eye(len(levels))
+            for (i, j), r in self.correlations.items():
+                matrix[i, j] = matrix[j, i] = r
+            values, vectors = np.linalg.eigh(matrix)
+            levels = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T @ levels
+        return list(map(_drawn, self.shares, levels, _IS_UPPER))
 
 
-def _drawn(share: Share, axis: int) -> Array:
+def _drawn(share: Share, levels: Array, is_upper: Array) -> Array:
     if np.isinf(share.size):
-        return np.full(_LATTICE.shape[1], share.value)
+        return np.full(len(levels), share.value)
     lower, upper = share.lower(special.ndtr(_NODES)), share.upper(special.ndtr(-_NODES))
-    return np.where(_IS_UPPER[axis], *(np.interp(_LEVELS[axis], _NODES, v) for v in (upper, lower)))
+    return np.where(is_upper, *(np.interp(levels, _NODES, limits) for limits in (upper, lower)))

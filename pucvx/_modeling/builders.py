@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._features.bases import Applied, data_for, fit_basis
+from .._features.bases import Applied, fit_basis, rows_for
 from .._features.maps import FeatureMap, GaussianMap, LinearMap
 from .._program.design import Design
 from .._program.operators import Entries, Scores
@@ -16,10 +16,11 @@ from .._program.sample import Sample, far_origin
 from .._program.sets.box import Inequality
 from .._program.term import Term
 from .._task.checks import check_choice, check_flag, check_positive, check_type
-from .._task.data import PUData, check_prior, marked_share, refuse_dask, schema_of
+from .._task.data import PUData, check_prior, refuse_dask, rows_in
 from .._task.errors import InputError
 from .._task.losses import LOSSES, resolve_loss
 from .._task.losses.own import Loss
+from .._task.rows import Rows
 from .._task.scenario import Scenario, risk_weights, scenarios_in
 from .links import Link, NoLink, RatioLink
 from .model import Model
@@ -95,13 +96,13 @@ def risk_problem(
     >>> solution.status, solution.predict([[3.0], [-3.0]])
     ('optimal', array([ 1, -1]))
     """
-    scenarios, is_minimax = _checked_scenarios(data, scenario), not isinstance(scenario, Scenario)
+    (rows, scenarios), is_minimax = _checked(data, scenario), not isinstance(scenario, Scenario)
     surrogate, lam = resolve_loss(loss), check_positive("lam", lam, or_zero=True)
-    pn_weight, clamped = check_pn_weight(pn_weight, data), check_flag("clamp_risk", clamp_risk)
+    pn_weight, clamped = check_pn_weight(pn_weight, rows), check_flag("clamp_risk", clamp_risk)
     is_literal = check_choice("formulation", formulation, ("convex", "literal")) == "literal"
     if clamped or len(scenarios) > 1 or not (surrogate.is_smooth and isinstance(loss, str)):
-        refuse_dask("This loss, clamp_risk or minimax", data.positive)
-    features, samples, design = _featurize(data, basis, fit_intercept)
+        refuse_dask("This loss, clamp_risk or minimax", rows.kind)
+    features, samples, design = _featurize(rows, basis, fit_intercept)
     terms = penalties(features, l1, group_l1, feature_groups)
     risks = Risks(samples, surrogate, scenarios, samples.pn_weight(scenarios, pn_weight), clamped)
     each = [risk_weights(scenario) for scenario in scenarios]
@@ -119,7 +120,7 @@ def risk_problem(
     if not is_concave:
         blank = _blank(features, *risks.reading(np.eye(len(each))[0]))
         return _problem(Statement(convex, blank, risks, pn_weight))
-    refuse_dask("This formulation", data.positive)
+    refuse_dask("This formulation", rows.kind)
     reason = "the literal risk gives none when it is not convex. Use formulation='convex'."
     literal = replace(convex, objective=RiskSum(risks.literal(each[0])))
     blank = _blank(features, NoLink(reason), scenarios[0])
@@ -169,18 +170,19 @@ def ratio_problem(
     ('optimal', True)
     """
     check_type("scenario", scenario, Scenario)
-    scenarios, pn_weight = _checked_scenarios(data, scenario), check_pn_weight(pn_weight, data)
+    rows, scenarios = _checked(data, scenario)
+    pn_weight = check_pn_weight(pn_weight, rows)
     forward = check_choice("direction", direction, ("p/u", "u/p")) == "p/u"
     if (beta := check_positive("relative", relative, or_zero=True)) >= 1:
         raise InputError(f"relative must be below 1, where nothing is left to fit; got {beta:g}.")
     check_choice("constraint", constraint, ("nonnegative", "bounded", "unconstrained"))
     lam, prior = check_positive("lam", lam, or_zero=True), scenario.train_prior
     if constraint == "bounded":
-        refuse_dask("constraint='bounded'", data.positive)
+        refuse_dask("constraint='bounded'", rows.kind)
         if not fit_intercept:
             raise InputError("constraint='bounded' can be infeasible without fit_intercept=True.")
     features, samples, design = _featurize(
-        data, basis, fit_intercept, may_centre=constraint != "nonnegative"
+        rows, basis, fit_intercept, may_centre=constraint != "nonnegative"
     )
     link = RatioLink(direction, prior, beta)
     terms: tuple[Term, ...] = ()
@@ -226,27 +228,31 @@ def _range_terms(link: RatioLink, n_rows: int) -> tuple[Term, ...]:
     return (lower, upper) if high < np.inf else (lower,)
 
 
-def _checked_scenarios(data: PUData, scenario: Any) -> tuple[Scenario, ...]:
-    check_type("data", data, PUData)
-    scenarios = scenarios_in(scenario)
-    for each in scenarios:
-        check_prior(each.train_prior, marked_share(data))
-    return scenarios
+def _checked(
+    data: PUData, scenario: Scenario | Sequence[Scenario]
+) -> tuple[Rows, tuple[Scenario, ...]]:
+    rows, scenarios = rows_in("data", data), scenarios_in(scenario)
+    if isinstance(data, PUData):  # a fold may hold more than its share of the marks by chance
+        for each in scenarios:
+            check_prior(each.train_prior, rows.marked_share)
+    return rows, scenarios
 
 
 def _featurize(
-    data: PUData, basis: Any, fit_intercept: bool, *, may_centre: bool = True
+    rows: Rows, basis: Any, fit_intercept: bool, *, may_centre: bool = True
 ) -> tuple[Applied, Samples, Design]:
     has_intercept = check_flag("fit_intercept", fit_intercept)
-    data = data_for(basis, data)
-    fitted = LinearMap(data.n_features) if isinstance(basis, Applied) else fit_basis(basis, data)
-    if not isinstance(basis, Applied):
-        basis = Applied(fitted, schema_of(data))
-    origin = far_origin(data.unlabeled, fitted) if has_intercept and may_centre else None
-    samples = Samples.of(data, fitted, origin)
+    if isinstance(basis, Applied):
+        fitted: FeatureMap = LinearMap(rows.schema.count)
+    else:
+        rows = rows_for(basis, rows)
+        fitted = fit_basis(basis, rows)
+        basis = Applied(fitted, rows.schema)
+    origin = far_origin(rows.samples["U"].X, fitted) if has_intercept and may_centre else None
+    samples = Samples.of(rows, fitted, origin)
     design = Design.of(samples.all, has_intercept, origin)
     if design.wide:
-        refuse_dask("A basis with more features than rows", data.positive)
+        refuse_dask("A basis with more features than rows", rows.kind)
     return basis, samples, design
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -24,6 +25,9 @@ from .predictor import model_of, parts_of
 from .solution import Solution
 from .statement import Statement
 
+#: What the argument `solver` may be.
+SolverChoice: TypeAlias = str | Solver
+
 
 class Path:
     """Solves one problem for one `lam` after another, each starting from the last.
@@ -35,7 +39,7 @@ class Path:
         self,
         statement: Statement,
         lams: Sequence[float],
-        solver: str | Solver,
+        solver: SolverChoice,
         tol: float,
         options: Mapping[str, object] | None = None,
         arguments: Collection[str] = advice.MODELING_ARGUMENTS,

@@ -8,8 +8,7 @@ import numpy as np
 from .._features.maps import FeatureMap
 from .._measures.operating_point import OperatingPoint
 from .._task.arrays import Array, Matrix, RowVector
-from .._task.checks import check_type
-from .._task.data import PUData, check_prior, one_table, read_again
+from .._task.data import PUData, check_prior, rows_in_memory
 from .._task.errors import InputError
 from .._task.estimate import Estimate
 from .._task.rows import Rows
@@ -117,9 +116,8 @@ class Predictor:
         return self._model.inputs.read(X)
 
     def _scored(self, on: PUData) -> tuple[Rows, Array]:
-        check_type("on", on, PUData)
-        rows = one_table(read_again(on, self._model.inputs, "on"), "on", "retarget")
-        rows = rows.take(np.flatnonzero(rows.weight))
+        rows = rows_in_memory("on", on, "retarget").read_again(self._model.inputs, "on")
+        rows = rows.with_weight()
         return rows, self._model.output(rows.X)
 
 

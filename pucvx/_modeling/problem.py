@@ -19,8 +19,8 @@ from .._program.term import Term
 from .._solvers.completion import completed
 from .._solvers.convex_concave import majorant
 from .._solvers.external.protocol import QP, Solver
-from .._task.checks import check_number, check_positive, check_type
-from .._task.data import PUData, dask_refusal, marked_share, read_again, refuse_dask
+from .._task.checks import check_number, check_positive
+from .._task.data import PUData, dask_refusal, refuse_dask, rows_in
 from .._task.errors import InputError, UnavailableError
 from .._task.matrices import as_numbers
 from .._task.scenario import Scenario, scenarios_in
@@ -146,14 +146,14 @@ class Problem:
         from .expressions import RisksOnData
 
         own, blank = self._risks("on"), self._statement.blank
-        check_type("data", data, PUData)
-        refuse_dask("on", data.positive)
+        rows = rows_in("data", data).read_again(blank.inputs, "data")
+        refuse_dask("on", rows.kind)
         scenarios = own.scenarios if scenario is None else scenarios_in(scenario)
         origin = self._statement.built.base.origin
-        samples = Samples.of(read_again(data, blank.inputs, "data"), blank.basis, origin)
+        samples = Samples.of(rows, blank.basis, origin)
         pn_weight = samples.pn_weight(scenarios, self._statement.pn_weight)
         risks = replace(own, samples=samples, scenarios=scenarios, pn_weight=pn_weight)
-        return RisksOnData(risks, self._terms.variables, marked_share(data))
+        return RisksOnData(risks, self._terms.variables, rows.marked_share)
 
     def mean_loss(
         self, output: cp.Expression, positive: ArrayLike = 1.0, negative: ArrayLike = 0.0

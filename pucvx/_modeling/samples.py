@@ -1,4 +1,4 @@
-"""The samples of a `PUData` in a problem's features."""
+"""The samples of a table of rows in a problem's features."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ from .._features.maps import ChainMap, FeatureMap, ScaleMap
 from .._program.sample import Sample, make_sample
 from .._task.arrays import Array
 from .._task.checks import check_positive
-from .._task.data import PUData, samples_of
 from .._task.errors import InputError
+from .._task.rows import Rows
 from .._task.scenario import Scenario, negatives_weight
 
 
@@ -22,11 +22,11 @@ class Samples:
     negative: Sample | None = None
 
     @classmethod
-    def of(cls, data: PUData, basis: FeatureMap, origin: Array | None) -> "Samples":
-        """Return the features of `data`, less any `origin`."""
+    def of(cls, rows: Rows, basis: FeatureMap, origin: Array | None) -> "Samples":
+        """Return the features of `rows`, less any `origin`."""
         if origin is not None:
             basis = ChainMap(basis, ScaleMap(origin, np.ones_like(origin)))
-        return cls(*(make_sample(X, weights, basis) for X, weights in samples_of(data)))
+        return cls(*(make_sample(X, weights, basis) for X, weights in rows.samples.values()))
 
     @property
     def all(self) -> list[Sample]:
@@ -43,12 +43,12 @@ class Samples:
         return negatives_weight(max(each.train_prior for each in scenarios), 0.0, *sizes)
 
 
-def check_pn_weight(given: float | None, data: PUData) -> float | None:
+def check_pn_weight(given: float | None, rows: Rows) -> float | None:
     """Return the argument `pn_weight` of a builder."""
     if given is None:
         return None
     if (given := check_positive("pn_weight", given, or_zero=True)) > 1:
         raise InputError(f"pn_weight must lie between 0 and 1, got {given:g}.")
-    if given and data.negative is None:
+    if given and "N" not in rows.weights:
         raise InputError("pn_weight needs known negatives. Pass PUData(..., negative=...).")
     return given

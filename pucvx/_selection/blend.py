@@ -1,21 +1,25 @@
 """The final program of `PUClassifier`: one risk over the held-out scores of several models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._features.bases import Applied
 from .._features.maps import ChainMap, FeatureMap, LinearMap, ProjectionMap, ScoreMap, union
-from .._measures.shares import effective_rows
+from .._measures.share import effective_rows
 from .._modeling.model import Model
 from .._modeling.problem import Problem, with_floor
 from .._modeling.solution import Solution
 from .._task.arrays import Array, column_moments
 from .._task.rows import Rows
+from .folds import Folds
 from .held_out import HeldOut
-from .search import Judge, Search, Setting
+from .search import Search
+from .setting import Builder, Judge, Setting
+from .split import Draw, Split
 
 #: The standard deviations that the ridge allows the members' common weight, and their differences.
 _COMMON, _APART = 3.0, 0.2
@@ -43,33 +47,35 @@ class Member(NamedTuple):
 
 def blend(
     search: Search,
+    split: Split,
     members: Sequence[Member],
     training: Rows,
-    build: Callable[..., Problem],
+    build: Builder,
     judge: Judge,
 ) -> tuple[Solution, HeldOut]:
-    """Weigh and calibrate the members. `training` is the scored rows, weighted for fitting."""
-    rows, scores = search.validation.scored, np.column_stack([member.scores for member in members])
+    """Weigh and calibrate the members. `training` is the validation rows, weighted for fitting."""
+    rows, scores = split.validation, np.column_stack([member.scores for member in members])
     mix = _mix(scores, rows.weight, np.array([member.trust for member in members]))
-    # Each fold's weights are fitted on the other folds' scores, in whatever order they were held.
-    training = replace(training, trains=None).with_features(mix.transform(scores))
-    search = replace(search, rows=training, sample=rows)
-
-    def floored(*args: object, **options: object) -> Problem:
-        return with_floor(build(*args, **options), 0, _LEAST_WEIGHT / _COMMON)
+    training = training.with_features(mix.transform(scores))
 
     def basis(maps: Sequence[FeatureMap]) -> FeatureMap:
         return ChainMap(union(maps), mix)
 
-    lam = 0.5 / effective_rows(rows.on_positive)
-    setting = Setting({}, LinearMap(mix.size), floored, [lam])
+    lam = 0.5 / effective_rows(rows.on("P"))
+    setting = Setting({}, LinearMap(mix.size), partial(_floored, build), [lam])
     final = Applied(basis([member.final for member in members]), rows.schema)
-    solution = search.solve(replace(setting, basis=final), lam)
-    bases = list(map(basis, zip(*(member.of_folds for member in members), strict=True)))
-    held_out = search.run([setting], judge, "blending", training)[0].held_out
+    solution = search.solve(training, setting, lam, final)
+    # Each fold's weights are fitted on the other folds' scores, in whatever order they were held.
+    of_scores = Split(rows, Folds(split.folds.holder), rows, Draw())
+    held_out = search.run(of_scores, [setting], judge, "blending", training)[0].held_out
+    bases = map(basis, zip(*(member.of_folds for member in members), strict=True))
     pairs = zip(held_out.models, bases, strict=True)
     models = tuple(replace(model, inputs=rows.schema, basis=own) for model, own in pairs)
-    return solution, HeldOut(rows, models, held_out.outputs)
+    return solution, replace(held_out, rows=rows, models=models)
+
+
+def _floored(build: Builder, rows: Rows, **options: object) -> Problem:
+    return with_floor(build(rows, **options), 0, _LEAST_WEIGHT / _COMMON)
 
 
 def _mix(scores: Array, weights: Array, trust: Array) -> ProjectionMap:

@@ -1,83 +1,102 @@
-"""Which rows tuning looks at, and which fold holds each one out."""
+"""Which fold of cross-validation holds each row out, and on which rows it may train."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from .._task.arrays import Array
+from .._task.arrays import Array, Matrix
 from .._task.errors import InputError
-from .._task.rows import Rows
+from .._task.rows import KINDS, Rows
 
 #: Each row's score comes from a model that the other scored rows have shaped, so cross-validated
 #: means vary more than those of independent rows, by a factor between 1 and about 2. This one was
 #: measured on real tables, on other seeds than the benchmark's.
 _INFLATION = 1.6
+#: The fold of a row that none holds out.
+_NO_FOLD = -1
+
+Splits: TypeAlias = Iterable[tuple[Array, Array]]
 
 
-def with_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Rows:
-    """Assign folds, and drop the rows that have no weight."""
-    if rows.negative.sum() == 1:
-        raise InputError(
-            "Cross-validation needs at least 2 known negatives. Add more, or pass none."
-        )
-    if isinstance(cv, int | np.integer):
-        rows = replace(rows, fold=_drawn_folds(rows, cv, rng))
-    else:
-        rows = _with_splits(rows, cv)
-    rows = replace(rows, inflation=_INFLATION)
-    rows = rows if rows.weight.all() else rows.take(np.flatnonzero(rows.weight))
-    _check_folds(rows)
-    return rows
+@runtime_checkable
+class Splitter(Protocol):
+    """One of scikit-learn's cross-validators."""
+
+    def get_n_splits(self) -> int:
+        """Return the number of splits."""
+
+    def split(self, X: Matrix, y: Array, *groups: Array) -> Splits:
+        """Return the positions that each split trains on and holds out."""
 
 
-def thinned(rows: Rows, most: int, rng: np.random.Generator) -> Callable[[Rows], Rows]:
-    """Draw at `most` so many marked rows, known negatives and others.
+#: What the argument `cv` may be.
+CV: TypeAlias = int | Splitter | Splits
 
-    Return what takes them from `rows`, however reweighted, with weights that stand for all.
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """The folds of a table. They go by each row's `Rows.index`, and so serve every subset.
+
+    `holder` is the fold that holds each row out. Unless each fold trains on all the others,
+    `trains` has a column for each that says on which rows.
     """
-    kind = _kinds(rows)
-    groups = [np.flatnonzero(kind == each) for each in range(kind.max() + 1)]
-    if max(map(len, groups)) <= most:
-        return lambda rows: rows
-    kept = [rng.choice(group, min(most, len(group)), replace=False) for group in groups]
-    index, weight = np.sort(np.concatenate(kept)), rows.weight
-    whole, drawn = np.bincount(kind, weight), np.bincount(kind[index], weight[index])
-    scale = whole[kind[index]] / drawn[kind[index]]
-    return lambda rows: rows.take(index).reweighted(scale)
+
+    holder: Array
+    trains: Array | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, cv: CV, rng: np.random.Generator) -> "Folds":
+        """Return the folds that `cv` asks for, of a whole table. A group stays in one fold."""
+        if rows.negative.sum() == 1:
+            raise InputError(
+                "Cross-validation needs at least 2 known negatives. Add more, or pass none."
+            )
+        is_count = isinstance(cv, int | np.integer)
+        folds = cls(_drawn(rows, cv, rng)) if is_count else _given(rows, cv)  # type: ignore[arg-type]
+        _check(folds, rows.without_columns().with_weight())
+        return folds
+
+    def holding(self, rows: Rows) -> Array:
+        """Return the fold that holds out each of the `rows`."""
+        return self.holder[rows.index]
+
+    def numbers(self, rows: Rows) -> Array:
+        """Return the folds that hold out any of the `rows`."""
+        return np.setdiff1d(self.holding(rows), [_NO_FOLD])
+
+    def training(self, rows: Rows, fold: int) -> Array:
+        """Return which of the `rows` a fold's model may be fitted on."""
+        return self.holding(rows) != fold if self.trains is None else self.trains[rows.index, fold]
+
+    def are_scored(self, rows: Rows) -> Array:
+        """Return which of the `rows` some fold holds out."""
+        return self.holding(rows) != _NO_FOLD
+
+    def scored(self, rows: Rows) -> Rows:
+        """Return the rows that some fold holds out, with the design that their scores have."""
+        scored = self.are_scored(rows)
+        return (rows if scored.all() else rows.take(scored)).sampled(inflation=_INFLATION)
 
 
-def evenly(rows: Rows) -> Rows:
-    """Return at most so many rows as it takes to see the quantiles and levels of their columns."""
-    return (
-        rows if len(rows) <= 20_000 else rows.take(np.linspace(0, len(rows) - 1, 20_000, dtype=int))
-    )
-
-
-def _kinds(rows: Rows) -> Array:
-    """Return 0 for each marked row, 2 for a known negative, and 1 for any other."""
-    return 1 - rows.marked + rows.negative
-
-
-def _drawn_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> Array:
-    fold, used = np.full(len(rows), -1), rows.weight > 0
+def _drawn(rows: Rows, cv: int, rng: np.random.Generator) -> Array:
+    fold, used = np.full(len(rows), _NO_FOLD), rows.weight > 0
     if cv < 2:
         raise InputError(f"cv must be at least 2, got {cv}.")
-    marked, others = np.flatnonzero(rows.marked & used), np.flatnonzero(~rows.marked & used)
-    if len(marked) < cv:
+    if (n_marked := np.count_nonzero(rows.marked & used)) < cv:
         raise InputError(
-            f"cv={cv} needs at least {cv} marked positives, but there are {len(marked)} "
+            f"cv={cv} needs at least {cv} marked positives, but there are {n_marked} "
             f"(n_samples={len(fold)}, n_features={rows.X.shape[1]}). Lower cv, mark more "
             "positives, or use risk_problem, which does not tune."
         )
-    if len(others) < 2:
+    if np.count_nonzero(~rows.marked & used) < 2:
         raise InputError("Cross-validation needs at least 2 unmarked rows. Add unlabeled rows.")
-    if rows.groups is not None:
-        return _dealt_groups(rows.groups, rows.marked, used, cv, rng)
-    for kind in range(3):
-        group = np.flatnonzero(used & (_kinds(rows) == kind))
-        fold[group] = rng.permutation(len(group)) % cv
+    if rows.sampling.groups is not None:
+        return _dealt_groups(rows.sampling.groups, rows.marked, used, cv, rng)
+    for kind in KINDS:
+        stratum = np.flatnonzero(used & (rows.kind == kind))
+        fold[stratum] = rng.permutation(len(stratum)) % cv
     return fold
 
 
@@ -94,32 +113,32 @@ def _dealt_groups(
     return (np.argsort(np.lexsort((rng.random(len(marks)), -sizes, -marks))) % cv)[groups]
 
 
-def _with_splits(rows: Rows, cv: Any) -> Rows:
+def _given(rows: Rows, cv: Splitter | Splits) -> Folds:
     """Score each row in the first split that holds it out. A split with no such row is skipped."""
-    fold = np.full(len(rows), -1)
+    fold, groups = np.full(len(rows), _NO_FOLD), rows.sampling.groups
+    owners = np.arange(len(rows)) if groups is None else groups
     trains: list[Array] = []
-    for number, (train, test) in enumerate(_splits(rows, cv)):
-        owners = np.arange(len(rows)) if rows.groups is None else rows.groups
+    for number, (train, test) in enumerate(_masks(rows, cv)):
         if np.isin(owners[test], owners[train]).any():
-            what = "a row" if rows.groups is None else "one of the groups"
+            what = "a row" if groups is None else "one of the groups"
             raise InputError(
                 f"Split {number} of cv trains on {what} that it also holds out. Pass splits that "
                 "keep the two apart, such as those of GroupKFold, or a number of folds."
             )
-        if (fresh := test & (fold < 0)).any():
+        if (fresh := test & (fold == _NO_FOLD)).any():
             fold[fresh] = len(trains)
             trains.append(train)
-    is_plain = fold.min() >= 0 and all(
+    is_plain = _NO_FOLD not in fold and all(
         (train == (fold != k)).all() for k, train in enumerate(trains)
     )
-    return replace(rows, fold=fold, trains=None if is_plain else np.transpose(trains))
+    return Folds(fold, None if is_plain else np.transpose(trains))
 
 
-def _splits(rows: Rows, cv: Any) -> Iterator[Array]:
+def _masks(rows: Rows, cv: Splitter | Splits) -> Iterator[Array]:
     """Yield the masks of the rows that each split trains on and holds out."""
     try:
-        groups = () if rows.groups is None else (rows.groups,)
-        splits = cv.split(rows.X, rows.marked, *groups) if hasattr(cv, "get_n_splits") else cv
+        groups = () if rows.sampling.groups is None else (rows.sampling.groups,)
+        splits = cv.split(rows.X, rows.marked, *groups) if isinstance(cv, Splitter) else cv
         for train, test in splits:
             masks = np.zeros((2, len(rows)), dtype=bool)
             masks[0, train] = masks[1, test] = True
@@ -131,14 +150,14 @@ def _splits(rows: Rows, cv: Any) -> Iterator[Array]:
         ) from error
 
 
-def _check_folds(rows: Rows) -> None:
+def _check(folds: Folds, rows: Rows) -> None:
     kinds = {"marked": rows.marked, "unmarked": rows.unlabeled & ~rows.marked}
     kinds |= {"known negative": rows.negative} if "N" in rows.weights else {}
     for kind, mask in kinds.items():
-        if (mask & (rows.fold >= 0)).sum() < 2:
+        if (mask & folds.are_scored(rows)).sum() < 2:
             raise InputError(f"cv holds out fewer than 2 {kind} rows. Hold out more.")
-        for fold in rows.folds:
-            if not (mask & rows.training(fold)).any():
+        for fold in folds.numbers(rows):
+            if not (mask & folds.training(rows, fold)).any():
                 raise InputError(
                     f"Split {fold} of cv has no {kind} row to train on. Use fewer splits, or finer "
                     "groups; or shuffle rows that are sorted by their label."

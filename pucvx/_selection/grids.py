@@ -12,13 +12,12 @@ from .._features.centers import check_center_count
 from .._features.gaussian import GaussianBasis, whitened
 from .._features.kernel import KernelBasis
 from .._features.maps import ChainMap, FeatureMap, GaussianMap
-from .._features.scaling import check_variety, warn_of_sentinels
+from .._features.scaling import Scaling, check_variety, warn_of_sentinels
 from .._measures.shares import pn_weight_of
 from .._task.checks import check_positive
-from .._task.data import as_data
 from .._task.errors import InputError
 from .._task.rows import Rows
-from .search import Search
+from .split import Split
 
 #: The automatic kernel widths, as multiples of the median distance between rows.
 _WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125)
@@ -59,37 +58,38 @@ def pn_weights(rows: Rows, prior: float) -> list[float]:
 class Bases:
     """The fitted bases for an estimator's `basis` and `width`; all widths share their centres."""
 
-    def __init__(self, basis: Any, width: Any, search: Search) -> None:
+    def __init__(
+        self, basis: Any, width: Any, split: Split, scaling: Scaling, rng: np.random.Generator
+    ) -> None:
         if isinstance(basis, FeatureMap) and not hasattr(basis, "fit"):
             raise InputError(
                 "basis is already fitted, which only the builders take. Pass an unfitted one."
             )
         if isinstance(basis, GaussianBasis | KernelBasis) and basis.centers is None:
             # The centres are drawn from the tuning rows, whose number would hide the request.
-            check_center_count(min(basis.n_centers or len(search.rows), len(search.rows)))
-        check_variety(search.rows, search.scaler, only_warn=True)
-        self._scaler: Any = search.scaler
+            check_center_count(min(basis.n_centers or len(split.rows), len(split.rows)))
+        check_variety(split.rows, scaling.map, only_warn=True)
+        self._scaler: FeatureMap | None = scaling.map
         self._whiten = getattr(basis, "whiten", None)
         if isinstance(basis, str) and basis == "gaussian":
-            basis = GaussianBasis(random_state=search.rng)
+            basis = GaussianBasis(random_state=rng)
         self._widths: list[float] = []
-        sample = search.sample
+        sample = split.sample
         if isinstance(basis, str) and basis == "additive":  # it has its own scale, of ranks
-            self._scaler, sample = None, search.rows
+            self._scaler, sample = None, split.rows
         else:
-            if search.scale is not False:
+            if scaling.scale is not False:
                 warn_of_sentinels(sample)
-            sample = sample.with_features(search.scaler.transform(sample.X))
-        rows = as_data(sample)
+            sample = sample.with_features(scaling.map.transform(sample.X))
         if isinstance(basis, GaussianBasis | KernelBasis) and basis.centers is not None:
-            centers = search.rows.schema.read(basis.centers, "centers", "the basis")  # input units
-            basis = replace(basis, centers=search.scaler.transform(centers))
+            centers = split.rows.schema.read(basis.centers, "centers", "the basis")  # input units
+            basis = replace(basis, centers=scaling.map.transform(centers))
         if not isinstance(basis, GaussianBasis):
             if not is_auto(width):
                 raise InputError("width applies to a Gaussian basis only. Set basis='gaussian'.")
-            self._fitted = fit_basis(basis, rows)
+            self._fitted = fit_basis(basis, sample)
             return
-        self._fitted = fitted = fit_basis(replace(basis, whiten=False), rows)
+        self._fitted = fitted = fit_basis(replace(basis, whiten=False), sample)
         assert isinstance(fitted, GaussianMap)
         if is_auto(width):
             self._widths = [f * fitted.width for f in (_WIDTHS if basis.width == "median" else [1])]
@@ -99,9 +99,12 @@ class Bases:
     def each(self, *, whiten: bool) -> Iterator[tuple[dict[str, Any], FeatureMap]]:
         """Yield each basis with its settings. `whiten` yields to a `GaussianBasis`'s own choice."""
         if not isinstance(self._fitted, GaussianMap) or not self._widths:
-            yield {}, self._fitted if self._scaler is None else ChainMap(self._scaler, self._fitted)
+            yield {}, self._scaled(self._fitted)
             return
         whiten = whiten if self._whiten is None else self._whiten
         for width in self._widths:
             bumps = replace(self._fitted, width=width)
-            yield {"width": width}, ChainMap(self._scaler, whitened(bumps) if whiten else bumps)
+            yield {"width": width}, self._scaled(whitened(bumps) if whiten else bumps)
+
+    def _scaled(self, basis: FeatureMap) -> FeatureMap:
+        return basis if self._scaler is None else ChainMap(self._scaler, basis)

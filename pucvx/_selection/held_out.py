@@ -1,23 +1,36 @@
 """What cross-validation leaves behind: each row's output from a model that never saw it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._measures.area import share_below
+from .._measures.values import share_below
 from .._modeling.model import Model, outputs_of
-from .._task.arrays import Array
+from .._task.arrays import Array, Matrix
 from .._task.rows import Rows
-from .folds import evenly
+from .folds import Folds
+from .split import evenly
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Some training rows, a model for each fold, and each row's output."""
+    """Some training rows, the `fold` that held each out, a model for each fold, and the outputs."""
 
     rows: Rows
+    fold: Array
     models: tuple[Model, ...]
     outputs: Array
+
+    @classmethod
+    def of(
+        cls, rows: Rows, fold: Array, models: tuple[Model, ...], features: Sequence[Matrix]
+    ) -> "HeldOut":
+        """Score each fold's rows, given their features in its model's basis."""
+        outputs = np.empty(len(rows))
+        for number, model, X in zip(np.unique(fold), models, features, strict=True):
+            outputs[fold == number] = X @ model.coef + model.intercept
+        return cls(rows, fold, models, outputs)
 
     @property
     def posterior(self) -> Array:
@@ -28,7 +41,7 @@ class HeldOut:
         """Return which rows lie above the threshold of `model`."""
         return model.decision(self.outputs) > 0
 
-    def aligned_with(self, model: Model) -> "HeldOut":
+    def aligned_with(self, model: Model, folds: Folds) -> "HeldOut":
         """Return the outputs on the scale of the final `model`, and the rows without columns.
 
         Each fold's model has an offset and a spread of its own, so one threshold would mean
@@ -38,15 +51,13 @@ class HeldOut:
         rows, aligned = self.rows, np.empty(len(self.rows))
         some = evenly(rows.take(rows.unlabeled))
         final, *of_folds = outputs_of((model, *self.models), some.X).T
-        for fold, own in zip(rows.folds, of_folds, strict=True):
-            seen, unseen = some.training(fold), some.fold == fold
+        for fold, own in zip(np.unique(self.fold), of_folds, strict=True):
+            seen, unseen = folds.training(some, fold), folds.holding(some) == fold
             if 2 * seen.sum() <= unseen.sum():  # as in the first of a time series
                 seen = unseen
             knots, images = _matched(own[seen], final[seen], some.weights["U"][seen])
-            aligned[rows.fold == fold] = _extended(self.outputs[rows.fold == fold], knots, images)
-        return HeldOut(
-            replace(rows.with_features(None), groups=None, trains=None), self.models, aligned
-        )
+            aligned[self.fold == fold] = _extended(self.outputs[self.fold == fold], knots, images)
+        return replace(self, rows=rows.without_columns(), outputs=aligned)
 
 
 def _matched(source: Array, target: Array, weights: Array) -> tuple[Array, Array]:

@@ -1,7 +1,8 @@
 """The bases that `PUClassifier` chooses from, and how they learn which inputs matter."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -9,53 +10,57 @@ from scipy import sparse
 from .._features.encoding import encoded, evened
 from .._features.kernel_features import KernelFeatures
 from .._features.maps import ChainMap, FeatureMap, LinearMap
-from .._features.scaling import WIDE, check_variety
-from .._modeling.problem import Problem
+from .._features.scaling import WIDE, Scaling, check_variety
 from .._task.arrays import Array, Matrix, to_dense
-from .folds import evenly
-from .search import Search, Setting, Trial
+from .setting import Builder, Setting, Trial
+from .split import Split, evenly
 
 #: So many levels of a column get an indicator, and of this height, beside ranks of variance 1.
 _LEVELS, _LEVEL_HEIGHT = 30, 1.3
+#: Every input keeps this share of the mean relevance, so that a later round can still use it.
+_LEAST_RELEVANCE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Kernels:
     """The `features` of the final model, which are None if it is linear, and those of each fold.
 
-    `widths` are multiples of the median distance between rows.
+    They apply after the `scaler`. `widths` are multiples of the median distance between rows.
     """
 
-    search: Search
-    features: KernelFeatures | None
+    split: Split
+    scaler: FeatureMap
+    features: KernelFeatures | None = None
     of_folds: Mapping[int, KernelFeatures] = field(default_factory=dict)
     widths: tuple[float, ...] = (1.0, 0.5, 0.25)
 
     @classmethod
-    def plain(cls, search: Search) -> "Kernels":
+    def plain(cls, split: Split, scaling: Scaling, rng: np.random.Generator) -> "Kernels":
         """Return kernels that treat all inputs alike."""
-        check_variety(search.rows, search.scaler)
-        if is_wide_and_sparse(search.sample.X):
-            return cls(search, None)
-        if search.scale or (search.scale is None and not sparse.issparse(search.rows.X)):
-            some = evenly(search.rows)
-            scaler = encoded(some.schema, some.X, evened, _LEVELS, _LEVEL_HEIGHT)
+        check_variety(split.rows, scaler := scaling.map)
+        if is_wide_and_sparse(split.sample.X):
+            return cls(split, scaler)
+        if scaling.scale or (scaling.scale is None and not sparse.issparse(split.rows.X)):
+            some = evenly(split.rows)
+            ranks = encoded(some.schema, some.X, evened, _LEVELS, _LEVEL_HEIGHT)
             # An encoding of knots and flags takes time, and only skewed columns need one.
-            if not some.schema.is_plain or not _agree(some.X, scaler, search.scaler):
-                search = replace(search, scaler=scaler)
-        return cls(search, _features(search))
+            if not some.schema.is_plain or not _agree(some.X, ranks, scaler):
+                scaler = ranks
+        return cls(split, scaler, _features(split, scaler, rng))
 
-    def unranked(self, search: Search, best: Trial) -> "Kernels | None":
-        """Return the `best` width on the scaler of `search`, unless that is in use already.
+    def unranked(
+        self, scaler: FeatureMap, best: Trial, rng: np.random.Generator
+    ) -> "Kernels | None":
+        """Return the `best` width on the plain `scaler`, unless that is in use already.
 
         Ranks suit most skewed columns, but not those whose far tails say the most.
         """
-        if self.features is None or self.search.scaler is search.scaler:
+        if self.features is None or self.scaler is scaler:
             return None
-        width = best.setting.params["width"] / self.features.median
-        return Kernels(search, _features(search), widths=(width,))
+        width = _width(best) / self.features.median
+        return Kernels(self.split, scaler, _features(self.split, scaler, rng), widths=(width,))
 
-    def stretched(self, trials: list[Trial]) -> "Kernels":
+    def stretched(self, trials: list[Trial], rng: np.random.Generator) -> "Kernels":
         """Return kernels that are wider along the inputs that mattered little to the `trials`.
 
         Each fold learns that from its own models. With one stretch for all, held-out rows would
@@ -65,20 +70,20 @@ class Kernels:
             return self
         each = [
             self.features.relevance(
-                trial.setting.params["width"],
+                _width(trial),
                 np.array([model.coef for model in trial.held_out.models]),
             )
             for trial in trials
         ]
         overall, *own = map(_stretch, np.sum(each, axis=0))
-        final, folds = _features(self.search, overall), self.search.sample.folds
-        return Kernels(
-            self.search, final, dict(zip(folds, map(final.restretched, own), strict=True))
-        )
+        final = _features(self.split, self.scaler, rng, overall)
+        folds = self.split.folds.numbers(self.split.sample)
+        of_folds = dict(zip(folds, map(final.restretched, own), strict=True))
+        return Kernels(self.split, self.scaler, final, of_folds)
 
-    def settings(self, build: Callable[..., Problem]) -> list[Setting]:
+    def settings(self, build: Builder) -> list[Setting]:
         """Return a setting for each width."""
-        scaler = self.search.scaler
+        scaler = self.scaler
         if self.features is None:
             return [Setting({}, ChainMap(scaler, LinearMap(scaler.size)), build)]
 
@@ -102,15 +107,20 @@ def _agree(X: Matrix, first: FeatureMap, second: FeatureMap) -> bool:
     return a.shape == b.shape and np.allclose(a, b, rtol=0.1)
 
 
-def _features(search: Search, stretch: Array | None = None) -> KernelFeatures:
-    rows = search.sample
-    X = search.scaler.transform(rows.X)
+def _width(trial: Trial) -> float:
+    return cast(float, trial.setting.params["width"])
+
+
+def _features(
+    split: Split, scaler: FeatureMap, rng: np.random.Generator, stretch: Array | None = None
+) -> KernelFeatures:
+    X = scaler.transform(split.sample.X)
     stretch = np.ones(X.shape[1]) if stretch is None else stretch
-    return KernelFeatures.clustered(X, rows.weight, stretch, search.rng)
+    return KernelFeatures.clustered(X, split.sample.weight, stretch, rng)
 
 
 def _stretch(relevance: Array) -> Array:
-    return np.sqrt(relevance / (np.mean(relevance) or 1.0) + 0.02)
+    return np.sqrt(relevance / (np.mean(relevance) or 1.0) + _LEAST_RELEVANCE)
 
 
 def is_wide_and_sparse(X: Matrix) -> bool:

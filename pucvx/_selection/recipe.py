@@ -12,29 +12,34 @@ fit stays convex. The last round also widens the kernel along inputs that matter
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import special
 
 from .._features.encoding import bent, encoded, ordered
 from .._features.maps import FeatureMap
+from .._features.scaling import Scaling
 from .._measures.shares import on_population
 from .._modeling.builders import risk_problem
 from .._modeling.links import RiskLink
 from .._modeling.model import Model, outputs_of
 from .._modeling.predictor import model_of, read_as
+from .._modeling.solution import Solution
 from .._task.arrays import Array
-from .._task.rows import Rows
+from .._task.rows import MARKED, UNMARKED, Rows
+from .._task.sampling import Sampling
 from .._task.scenario import Scenario
 from .blend import Member, blend
 from .criteria import log_likelihood
-from .folds import evenly
 from .grids import pn_weights
+from .held_out import HeldOut
 from .kernels import Kernels, is_wide_and_sparse
-from .search import Outcome, Search, Setting, Trial
+from .search import Search
+from .setting import Builder, Judge, Setting, Trial
+from .split import Split, evenly
 from .trees import FEW_LEVELS, forest_member
 
 #: What is left of a row's weight where the posterior is 1.
@@ -42,157 +47,196 @@ _LEAST_WEIGHT = 0.1
 #: So many of a round's best trials are averaged to guide the next.
 _GUIDES = 4
 _ADDITIVE_FEATURES = 700
+#: The pieces of a curve and the levels of a category, from the finest additive basis down.
+_ADDITIVE_SIZES = (8, 100), (4, 30), (2, 10)
 #: So many marked rows, and so many others, settle a kernel's few hundred coefficients.
 _FINAL_ROWS = 100_000
+#: The trust that the blend has in the kernel model, and in the additive one.
+_KERNEL_TRUST, _CURVE_TRUST = 2.0, 1.0
 
 
-def fit(search: Search, scenario: Scenario) -> Outcome:
-    """Fit the members, and blend them for `scenario`. The trials are those of the kernels."""
-    prior, judge = scenario.train_prior, partial(log_likelihood, scenario.train_prior)
-    if not is_wide_and_sparse(search.rows.X):  # text has coefficients enough for any number
-        search = search.within(_FINAL_ROWS)
-    trials, members = _members(search, prior)
-    posterior = special.expit(members[0].scores)
-    rows, build = _reweighted(search.validation.scored, prior, posterior, _params(trials))
-    solution, held_out = blend(search, members, rows, build, judge)
-    # Whatever the weights, the output is the log-odds at the training prior.
-    link, plain = RiskLink("logistic", Scenario(prior)), Scenario(prior)
-    models = tuple(replace(model, link=link, scenario=plain) for model in held_out.models)
-    return Outcome(trials, read_as(solution, link, scenario), replace(held_out, models=models))
+class Tilted(NamedTuple):
+    """Rows with confident positives weighted down, and the builder for the prior that they have."""
+
+    rows: Rows
+    build: Builder
+    params: dict[str, float]
+
+    @classmethod
+    def of(cls, rows: Rows, prior: float, posterior: Array, params: dict[str, float]) -> "Tilted":
+        """Weight the rows by about ``1 − posterior``. `params` go to the builder."""
+        # Positives that are marked within U add no noise, nor does the part that N takes over.
+        known = 1 - (1 - rows.marked_share / prior) * (1 - params.get("pn_weight", 0.0))
+        factor = (1 + _LEAST_WEIGHT - posterior) / (1 + _LEAST_WEIGHT - known * posterior)
+        tilted = prior * (rows.on("P") @ factor) / (on_population(rows, prior) @ factor)
+        build = _builder(min(float(tilted), (1 + prior) / 2), **params)
+        return cls(rows.reweighted(factor), build, params)
 
 
-def tune(search: Search, train_prior: float) -> list[Trial]:
-    """Return the kernels' trials of the last round, best first."""
-    kernels = Kernels.plain(search)
-    guides = _round(search, train_prior, kernels.settings, [], "kernels, 1 of 3")
-    guides = _with_best_pn_weight(search, train_prior, guides)
-    trials = _round(search, train_prior, kernels.settings, guides, "kernels, 2 of 3")
-    if (rival := kernels.unranked(search, trials[0])) is not None:
-        others = _round(search, train_prior, rival.settings, guides, "kernels, without ranks")
-        if others[0].score > trials[0].score:
-            kernels, trials = rival, others
-    kernels = kernels.stretched(_best(trials))
-    return _round(search, train_prior, kernels.settings, trials, "kernels, 3 of 3")
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """The recipe on the rows of a `split`, for the decisions of a `scenario`."""
+
+    search: Search
+    split: Split
+    scaling: Scaling
+    scenario: Scenario
+
+    @classmethod
+    def of(cls, search: Search, split: Split, scaling: Scaling, scenario: Scenario) -> "Recipe":
+        """Return the recipe on as many of the rows as its models can use."""
+        if not is_wide_and_sparse(split.rows.X):  # text has coefficients enough for any number
+            split = split.within(_FINAL_ROWS, search.rng)
+        return cls(search, split, scaling, scenario)
+
+    def tune(self) -> list[list[Trial]]:
+        """Return the trials of the kernel model, and those of the additive one if there is any."""
+        trials = self.tune_kernels()
+        rows = self.split.rows
+        if is_wide_and_sparse(rows.X) or (curves := _additive(evenly(rows))) is None:
+            return [trials]
+        guided = self._guided(self.split.sample, trials)
+        return [trials, self._round(lambda build: [Setting({}, curves, build)], guided, "curves")]
+
+    def tune_kernels(self) -> list[Trial]:
+        """Return the kernels' trials of the last round, best first."""
+        kernels, sample = (
+            Kernels.plain(self.split, self.scaling, self.search.rng),
+            self.split.sample,
+        )
+        trials = self._round(kernels.settings, self._unguided, "kernels, 1 of 3")
+        guided = self._guided(sample, self._with_best_pn_weight(trials))
+        trials = self._round(kernels.settings, guided, "kernels, 2 of 3")
+        if (rival := kernels.unranked(self.scaling.map, trials[0], self.search.rng)) is not None:
+            others = self._round(rival.settings, guided, "kernels, without ranks")
+            if others[0].score > trials[0].score:
+                kernels, trials = rival, others
+        kernels = kernels.stretched(_best(trials), self.search.rng)
+        return self._round(kernels.settings, self._guided(sample, trials), "kernels, 3 of 3")
+
+    def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
+        """Fit the members, and blend them."""
+        members = self._members(tuned)
+        posterior, prior = special.expit(members[0].scores), self._prior
+        rows, build, _ = Tilted.of(self.split.validation, prior, posterior, _params(tuned[0]))
+        solution, held_out = blend(self.search, self.split, members, rows, build, self._judge)
+        # Whatever the weights, the output is the log-odds at the training prior.
+        link, plain = RiskLink("logistic", Scenario(prior)), Scenario(prior)
+        models = tuple(replace(model, link=link, scenario=plain) for model in held_out.models)
+        return read_as(solution, link, self.scenario), replace(held_out, models=models)
+
+    def rank(self) -> Array:
+        """Return held-out scores of all rows, by the mean of two rounds with no guides."""
+        kernels = Kernels.plain(self.split, self.scaling, self.search.rng)
+        first = _best(self._round(kernels.settings, self._unguided, "prior, 1 of 2"))
+        kernels = kernels.stretched(first, self.search.rng)
+        second = _best(self._round(kernels.settings, self._unguided, "prior, 2 of 2"))
+        # The two rounds err differently, and their mean has a purer top than either.
+        return self._held_out_mean(self.split.rows, first + second, lambda _, output: output)
+
+    @property
+    def _prior(self) -> float:
+        return self.scenario.train_prior
+
+    @property
+    def _judge(self) -> Judge:
+        return partial(log_likelihood, self._prior)
+
+    @property
+    def _unguided(self) -> Tilted:
+        return Tilted(self.split.sample, _builder(self._prior), {})
+
+    def _guided(self, rows: Rows, guides: list[Trial]) -> Tilted:
+        posterior = self._held_out_mean(rows, _best(guides), Model.training_posterior)
+        return Tilted.of(rows, self._prior, posterior, _params(guides))
+
+    def _round(
+        self, settings: Callable[[Builder], list[Setting]], tilted: Tilted, title: str
+    ) -> list[Trial]:
+        tried = [
+            replace(each, params=each.params | tilted.params) for each in settings(tilted.build)
+        ]
+        return self.search.run(self.split, tried, self._judge, title, tilted.rows)
+
+    def _with_best_pn_weight(self, trials: list[Trial]) -> list[Trial]:
+        """Try the best setting at each weight of the known negatives, if there are any."""
+        best = trials[0].setting
+        each = [{"pn_weight": weight} for weight in pn_weights(self.split.sample, self._prior)]
+        settings = [
+            replace(best, params=best.params | params, build=_builder(self._prior, **params))
+            for params in each
+        ]
+        return self.search.run(self.split, settings, self._judge, "negatives") if each else trials
+
+    def _members(self, tuned: list[list[Trial]]) -> list[Member]:
+        split, (kernels, *curves) = self.split, tuned
+        # The weights are renewed once more for the final solves.
+        tilted = self._guided(split.rows, kernels)
+        members = [self._member(kernels[0], tilted, tilted.rows, _KERNEL_TRUST)]
+        if is_wide_and_sparse(split.rows.X):
+            return members
+        fewer, some = split.validating.taken_from(tilted.rows), evenly(split.rows)
+        members += [self._member(trials[0], tilted, fewer, _CURVE_TRUST) for trials in curves]
+        encoding = encoded(some.schema, some.X, ordered, FEW_LEVELS)
+        return [*members, forest_member(self.search, split, encoding, self._prior)]
+
+    def _member(self, best: Trial, tilted: Tilted, fitted_on: Rows, trust: float) -> Member:
+        def lam_for(rows: Rows) -> float:
+            # A ridge stands for a prior belief, which counts for less against more marks.
+            return best.lam * float(self.split.sample.marked.sum() / rows.marked.sum())
+
+        setting = replace(best.setting, build=tilted.build)
+        solution = self.search.solve(fitted_on, setting, lam_for(fitted_on))
+        trial = replace(best, setting=setting, lam=lam_for(self.split.validation))
+        held_out = self.search.validate(self.split, trial, tilted.rows).held_out
+        return Member.of(model_of(solution), held_out, trust)
+
+    def _held_out_mean(
+        self, rows: Rows, trials: list[Trial], read: Callable[[Model, Array], Array]
+    ) -> Array:
+        """Return for each of the `rows` the mean reading of the models that held it out."""
+        # Any model may score a fold that the sample lacks, or the rows that no fold holds out.
+        mean, tuned = np.empty(len(rows)), self.split.folds.numbers(self.split.sample)
+        numbers = np.searchsorted(tuned, self.split.folds.holding(rows)) % len(tuned)
+        for number in range(len(tuned)):
+            held, models = numbers == number, [each.held_out.models[number] for each in trials]
+            outputs = outputs_of(models, rows.X[held]).T
+            mean[held] = np.mean(list(map(read, models, outputs)), axis=0)
+        return mean
 
 
-def rank(search: Search) -> Array:
+def rank(search: Search, split: Split, scaling: Scaling) -> Array:
     """Return held-out scores that rank all rows by pos/unl, which needs no prior.
 
     On P and U pooled with equal weight, the PU risk at prior 1/2 is logistic regression.
     """
-    rows = search.sample
-    rest = ~rows.marked * rows.on_unlabeled
-    weights = {"P": rows.on_positive, "U": rows.on_positive + rest / rest.sum()}
-    search = replace(
-        search, sample=replace(rows, weights=weights, single_sample=True, propensity=None)
-    )
-    kernels = Kernels.plain(search)
-    first = _best(_round(search, 0.5, kernels.settings, [], "prior, 1 of 2"))
-    second = _best(_round(search, 0.5, kernels.stretched(first).settings, [], "prior, 2 of 2"))
-    # The two rounds err differently, and their mean has a purer top than either.
-    return _held_out_mean(search, search.rows, first + second, lambda model, output: output)
-
-
-def _members(search: Search, prior: float) -> tuple[list[Trial], list[Member]]:
-    trials = tune(search, prior)
-    # The weights are renewed once more for the final solves.
-    posterior = _held_out_mean(search, search.rows, _best(trials), Model.training_posterior)
-    rows, build = _reweighted(search.rows, prior, posterior, _params(trials))
-
-    def lam_for(best: Trial, fitted_on: Rows) -> float:
-        # A ridge stands for a prior belief, which counts for less against more marks.
-        return best.lam * float(search.sample.marked.sum() / fitted_on.marked.sum())
-
-    def member(best: Trial, fitted_on: Rows, trust: float) -> Member:
-        setting = replace(best.setting, build=build)
-        solution = replace(search, rows=fitted_on).solve(setting, lam_for(best, fitted_on))
-        best = replace(best, lam=lam_for(best, search.validation))
-        if (trial := search.refolded(best, setting, rows)).failure is not None:
-            raise trial.failure
-        return Member.of(model_of(solution), trial.held_out, trust)
-
-    members = [member(trials[0], rows, 2.0)]
-    if is_wide_and_sparse(rows.X):
-        return trials, members
-    some = evenly(rows)
-    if (curves := _additive(some)) is not None:
-        tried = _round(search, prior, lambda build: [Setting({}, curves, build)], trials, "curves")
-        members.append(member(tried[0], search.thin(rows), 1.0))
-    encoding = encoded(some.schema, some.X, ordered, FEW_LEVELS)
-    return trials, [*members, forest_member(search, encoding, prior)]
+    rows = split.sample
+    rest = ~rows.marked * rows.on("U")
+    weights = {"P": rows.on("P"), "U": rows.on("P") + rest / rest.sum()}
+    kind = np.where(rows.marked, MARKED, UNMARKED)
+    pooled = replace(rows, kind=kind, weights=weights, sampling=Sampling(single_sample=True))
+    return Recipe(search, replace(split, sample=pooled), scaling, Scenario(0.5)).rank()
 
 
 def _additive(rows: Rows) -> FeatureMap | None:
     """Return the finest additive basis that is small enough to be quick, if any is."""
-    for pieces, levels in (8, 100), (4, 30), (2, 10):
+    for pieces, levels in _ADDITIVE_SIZES:
         basis = encoded(rows.schema, rows.X, partial(bent, pieces=pieces), levels)
         if basis.size <= _ADDITIVE_FEATURES:
             return basis
     return None
 
 
-def _held_out_mean(
-    search: Search, rows: Rows, trials: list[Trial], read: Callable[[Model, Array], Array]
-) -> Array:
-    """Return for each of the `rows` the mean reading of the trials' models that held it out."""
-    # Any model may score a fold that the sample lacks, or the rows that no fold holds out.
-    mean, tuned = np.empty(len(rows)), search.sample.folds
-    numbers = np.searchsorted(tuned, rows.fold) % len(tuned)
-    for number in range(len(tuned)):
-        held, models = numbers == number, [each.held_out.models[number] for each in trials]
-        outputs = outputs_of(models, rows.X[held]).T
-        mean[held] = np.mean(list(map(read, models, outputs)), axis=0)
-    return mean
-
-
-def _round(
-    search: Search,
-    prior: float,
-    settings: Callable[[partial], list[Setting]],
-    guides: list[Trial],
-    title: str,
-) -> list[Trial]:
-    rows, build = search.sample, _builder(prior)
-    if guides:
-        posterior = _held_out_mean(search, rows, _best(guides), Model.training_posterior)
-        rows, build = _reweighted(rows, prior, posterior, _params(guides))
-    tried = [replace(each, params=each.params | _params(guides)) for each in settings(build)]
-    return search.run(tried, partial(log_likelihood, prior), title, rows)
-
-
-def _with_best_pn_weight(search: Search, prior: float, guides: list[Trial]) -> list[Trial]:
-    """Try the best setting at each weight of the known negatives, if there are any."""
-    best = guides[0].setting
-    settings = [
-        replace(
-            best, params=best.params | {"pn_weight": each}, build=_builder(prior, pn_weight=each)
-        )
-        for each in pn_weights(search.sample, prior)
-    ]
-    return search.run(settings, partial(log_likelihood, prior), "negatives") if settings else guides
-
-
 def _params(trials: list[Trial]) -> dict[str, float]:
     """Return the settings of the risk that the best trial hands on to later rounds."""
-    return {k: v for each in trials[:1] for k, v in each.setting.params.items() if k == "pn_weight"}
+    return {k: cast(float, v) for k, v in trials[0].setting.params.items() if k == "pn_weight"}
 
 
 def _best(trials: list[Trial]) -> list[Trial]:
-    return [trial for trial in trials[:_GUIDES] if trial.failure is None]
+    return [trial for trial in trials[:_GUIDES] if not trial.failed]
 
 
-def _builder(prior: float, **params: Any) -> partial:
+def _builder(prior: float, pn_weight: float | None = None) -> Builder:
     """Return the builder of the logistic risk with no shift, divided by a + c."""
     scenario = Scenario(prior, cost_fn=0.5 / prior, cost_fp=0.5 / prior)
-    return partial(risk_problem, scenario=scenario, loss="logistic", **params)
-
-
-def _reweighted(
-    rows: Rows, prior: float, posterior: Array, params: dict[str, float]
-) -> tuple[Rows, partial]:
-    """Return the rows with confident positives weighted down, and the builder for their prior."""
-    # Positives that are marked within U add no noise, nor does the part that N takes over.
-    known = 1 - (1 - rows.marked_share / prior) * (1 - params.get("pn_weight", 0.0))
-    factor = (1 + _LEAST_WEIGHT - posterior) / (1 + _LEAST_WEIGHT - known * posterior)
-    tilted = prior * (rows.on_positive @ factor) / (on_population(rows, prior) @ factor)
-    return rows.reweighted(factor), _builder(min(float(tilted), (1 + prior) / 2), **params)
+    return partial(risk_problem, scenario=scenario, loss="logistic", pn_weight=pn_weight)

@@ -1,7 +1,6 @@
 """The forests of `PUClassifier`: one for each fold, grown on the rows that it may train on."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -12,7 +11,9 @@ from .._features.maps import ChainMap, FeatureMap, ScoreMap, union
 from .._task.arrays import Array
 from .._task.rows import Rows
 from .blend import Member
+from .folds import Folds
 from .search import Search
+from .split import Split
 
 #: On more rows than the second number, each tree is steadier and dearer, and fewer are grown.
 _TREES, _FULL_FOREST = 240, 30_000
@@ -20,35 +21,36 @@ _TREES, _FULL_FOREST = 240, 30_000
 FEW_LEVELS = 8
 #: A level's rate is drawn toward the overall one, as by rows that hold so many marks.
 _PRIOR_MARKS = 3
+#: The forests' trust among the members when positives are rare; the kernel model's is 2.
+_TRUST = 2.4
 
 
-def forest_member(search: Search, encoding: TableMap, prior: float) -> Member:
+def forest_member(search: Search, split: Split, encoding: TableMap, prior: float) -> Member:
     """Return the forests' estimate of the log-odds. Together they score new rows."""
-    rows, link = search.validation, _link(search.validation, prior)
-    folds: list[Any] = list(rows.folds)
+    rows, link = split.validation, _link(split.validation, prior)
+    numbers, holder = split.folds.numbers(rows), split.folds.holding(rows)
     trees = min(_TREES, _TREES * _FULL_FOREST // len(rows))
-    counts = [max(trees // max(len(folds), 4), 10)] * len(folds)
-    if rows.trains is not None:  # some rows, such as the latest, are in no fold's forest
-        folds, counts = [*folds, None], [*counts, trees // 2]
+    counts: dict[int | None, int] = dict.fromkeys(numbers, max(trees // max(len(numbers), 4), 10))
+    if split.folds.trains is not None:  # some rows, such as the latest, are in no fold's forest
+        counts[None] = trees // 2
     jobs = (
-        delayed(_forest)(search.drawn(fold, rng), encoding, link, count, rng)
-        for fold, count, rng in zip(folds, counts, search.rng.spawn(len(folds)), strict=True)
+        delayed(_forest)(split.drawn(fold, rng), split.folds, encoding, link, count, rng)
+        for (fold, count), rng in zip(counts.items(), search.rng.spawn(len(counts)), strict=True)
     )
     forests = Parallel(search.n_jobs, prefer="threads")(jobs)
-    of_folds, scored = forests[: len(rows.folds)], rows.scored
-    scores = np.empty(len(scored))
-    for fold, forest in zip(rows.folds, of_folds, strict=True):
-        scores[scored.fold == fold] = forest.transform(scored.X[scored.fold == fold])[:, 0]
+    of_folds, scores = forests[: len(numbers)], np.empty(len(rows))
+    for fold, forest in zip(numbers, of_folds, strict=True):
+        scores[holder == fold] = forest.transform(rows.X[holder == fold])[:, 0]
     final = forests[len(of_folds) :] or forests
     mean = ScoreMap(union(final), np.full(len(final), 1 / len(final)), 0.0)
     # Where nearly all rows are positive, as under a high prior, a leaf's share is mere noise.
-    return Member(mean, tuple(of_folds), scores, trust=2.4 * (1 - prior) ** 2)
+    return Member(mean, tuple(of_folds), scores, trust=_TRUST * (1 - prior) ** 2)
 
 
 def _forest(
-    rows: Rows, encoding: TableMap, link: Curves, count: int, rng: np.random.Generator
+    rows: Rows, folds: Folds, encoding: TableMap, link: Curves, count: int, rng: np.random.Generator
 ) -> FeatureMap:
-    rates = [_marked_rates(rows, j, part) for j, part in _many_levels(rows)]
+    rates = [_marked_rates(rows, folds.holding(rows), j, part) for j, part in _many_levels(rows)]
     features = np.column_stack([encoding.transform(rows.X), *(held_out for _, held_out in rates)])
     encoding = replace(encoding, encodings=(*encoding.encodings, *(rate for rate, _ in rates)))
     return ChainMap(encoding, grow_forest(features, _marks(rows), rows.weight, count, link, rng))
@@ -67,7 +69,7 @@ def _many_levels(rows: Rows) -> list[tuple[int, str]]:
     ]
 
 
-def _marked_rates(rows: Rows, column: int, part: str) -> tuple[Lookup, Array]:
+def _marked_rates(rows: Rows, holder: Array, column: int, part: str) -> tuple[Lookup, Array]:
     """Return how much more often each level is marked, and that for each row from other folds.
 
     A row's own mark in its level's rate would be all that the trees learn.
@@ -82,8 +84,8 @@ def _marked_rates(rows: Rows, column: int, part: str) -> tuple[Lookup, Array]:
         return excess / (overall * np.bincount(level, chosen * weight) + _PRIOR_MARKS)
 
     held_out = np.empty(len(rows))
-    for fold in np.unique(rows.fold):
-        held_out[rows.fold == fold] = rates(rows.fold != fold)[level[rows.fold == fold]]
+    for fold in np.unique(holder):
+        held_out[holder == fold] = rates(holder != fold)[level[holder == fold]]
     return Lookup(column, part, codes, rates(np.ones(len(rows)))), held_out
 
 

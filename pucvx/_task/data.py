@@ -1,27 +1,26 @@
 """A sample of positives and a sample of unlabeled rows."""
 
-import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .arrays import Array, Matrix, RowVector, is_dask, read_only, stack_rows, to_dense
+from .arrays import Array, Matrix, RowVector, is_dask, read_only
 from .checks import check_type
 from .errors import InputError, import_extra
 from .estimate import estimate_in
 from .labels import warn_if_shuffled
 from .matrices import as_numbers, check_weights
-from .rows import Rows
-from .tables.containers import Table, table_in, table_of_matrix
+from .rows import Rows, Weighted
+from .tables.containers import Table, TableLike, table_in
 from .tables.schema import Schema, matched, read_table
 
 #: Samples with more entries than this (64 MB) are viewed rather than copied.
 _COPY_LIMIT = 2**23
-_SAMPLES = ("positive", "unlabeled", "negative")
+_SAMPLES = {"P": "positive", "U": "unlabeled", "N": "negative"}
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -58,42 +57,38 @@ class PUData:
     marked: Array | None
     negative: Matrix
     negative_weight: RowVector
-    _schema: Schema
-    #: The cells of each sample as they came, if they are more than numbers.
-    _tables: tuple[Table, ...] | None
+    _rows: Rows
 
     def __init__(
         self,
-        positive: Any,
-        unlabeled: Any,
+        positive: TableLike,
+        unlabeled: TableLike,
         *,
-        positive_weight: Any = None,
-        unlabeled_weight: Any = None,
-        negative: Any = None,
-        negative_weight: Any = None,
+        positive_weight: ArrayLike | None = None,
+        unlabeled_weight: ArrayLike | None = None,
+        negative: TableLike | None = None,
+        negative_weight: ArrayLike | None = None,
     ) -> None:
         given = {"positive": positive, "unlabeled": unlabeled}
         if negative is not None:
             given["negative"] = negative
         elif negative_weight is not None:
             raise InputError("negative_weight has no rows to weigh. Pass negative too.")
-        schema, samples, tables = _read_samples(given)
-        vars(self).update(negative=None, negative_weight=None, marked=None)
-        hold = _hold_in_dask if any(map(is_dask, samples)) else _hold_in_memory
+        schema, matrices, cells = _read_samples(given)
+        hold = _hold_in_dask if any(map(is_dask, matrices)) else _hold_in_memory
         weights = positive_weight, unlabeled_weight, negative_weight
-        for name, X, weight in zip(_SAMPLES, samples, weights, strict=False):
-            vars(self)[name], vars(self)[f"{name}_weight"] = hold(f"{name}_weight", X, weight)
-        vars(self).update(_schema=schema, _tables=tables)
+        samples = list(map(hold, (f"{name}_weight" for name in given), matrices, weights))
+        self._show(replace(Rows.of_samples(samples, schema), cells=cells))
 
     @classmethod
     def from_labels(
         cls,
-        X: Any,
-        y: Any,
+        X: TableLike,
+        y: ArrayLike,
         *,
         sampling: str = "two_sample",
-        pos_label: Any = None,
-        sample_weight: Any = None,
+        pos_label: Hashable = None,
+        sample_weight: ArrayLike | None = None,
     ) -> "PUData":
         """Split one table into the two samples.
 
@@ -121,102 +116,49 @@ class PUData:
         warn_if_shuffled(X, y)
         table = table_in("X", X)
         rows = Rows.read(y, sampling, pos_label, sample_weight, X if table is None else table)
-        data = as_data(rows)
-        for name in ("positive", "unlabeled"):
-            vars(data)[name] = _held(getattr(data, name))
-        if rows.single_sample:
-            vars(data)["marked"] = read_only(rows.marked)
-        if table is not None and not rows.schema.is_plain:
-            vars(data)["_tables"] = table.rows(rows.marked), table.rows(rows.unlabeled)
+        cells = None if table is None or rows.schema.is_plain else table.rows(rows.index)
+        data = cls.__new__(cls)
+        data._show(replace(rows, X=_held(rows.X), cells=cells))
         return data
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """The column names, if the rows came as a data frame."""
-        return self._schema.names
+        return self._rows.schema.names
 
     @property
     def n_features(self) -> int:
         """The number of columns."""
-        return self.positive.shape[1]
+        return self._rows.schema.count
 
     def __repr__(self) -> str:
-        counts = zip(samples_of(self), _SAMPLES, strict=False)
-        sizes = ", ".join(f"{X.shape[0]} {name}" for (X, _), name in counts)
-        return f"PUData({sizes}, {self.n_features} features)"
+        sizes = (f"{X.shape[0]} {_SAMPLES[key]}" for key, (X, _) in self._rows.samples.items())
+        return f"PUData({', '.join(sizes)}, {self.n_features} features)"
+
+    def _show(self, rows: Rows) -> None:
+        """Set the attributes to views of the rows, through which they cannot be changed."""
+        marked = rows.marked if rows.sampling.single_sample else None
+        shown = {"marked": marked, "negative": None, "negative_weight": None}
+        for key, (X, weights) in rows.samples.items():
+            shown |= {_SAMPLES[key]: X, f"{_SAMPLES[key]}_weight": weights}
+        for name, value in shown.items():
+            vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
+        vars(self)["_rows"] = rows
 
 
-def as_data(rows: Rows, chosen: Array | bool = True) -> PUData:
-    """Return the `chosen` rows as the builders take them, with no second check or copy."""
-    data = object.__new__(PUData)
-    vars(data).update(negative=None, negative_weight=None, marked=None)
-    masks = rows.marked, rows.unlabeled, rows.negative
-    for name, key, mask in zip(_SAMPLES, "PUN", masks, strict=True):
-        if key in rows.weights:
-            mask = mask & chosen
-            vars(data)[name] = rows.X if mask.all() else rows.X[mask]
-            weight = check_weights(f"{name}_weight", rows.weights[key][mask], mask.sum())
-            vars(data)[f"{name}_weight"] = weight
-    vars(data).update(_schema=rows.schema, _tables=None)
-    return data
-
-
-def samples_of(data: PUData) -> list[tuple[Matrix, RowVector]]:
-    """Return P, U and any known negatives, each with its weights."""
-    pairs = [(getattr(data, name), getattr(data, f"{name}_weight")) for name in _SAMPLES]
-    return [pair for pair in pairs if pair[0] is not None]
-
-
-def schema_of(data: PUData) -> Schema:
-    """Return the schema that has read the samples."""
-    return data._schema
-
-
-def transformed(data: PUData, transform: Callable[[Matrix], Matrix]) -> PUData:
-    """Return the samples with their rows turned into plain features."""
-    samples = [transform(X) for X, _ in samples_of(data)]
-    return _changed(data, samples, Schema(samples[0].shape[1]))
-
-
-def as_given(data: PUData) -> PUData:
-    """Return the samples with their text, dates and gaps as the user gave them."""
-    if data._tables is None:
+def rows_in(name: str, data: PUData | Rows) -> Rows:
+    """Return the table behind the argument `name`. Tuning passes its own rows to the builders."""
+    if isinstance(data, Rows):
         return data
-    samples = [table.objects() for table in data._tables]
-    return _changed(data, samples, replace(data._schema, raw=True))
-
-
-def read_again(data: PUData, schema: Schema, name: str) -> PUData:
-    """Return the argument `name` as a model's `schema` reads it."""
-    samples: Sequence[Any] = data._tables or [X for X, _ in samples_of(data)]
-    if data._tables is None and data._schema.labels:
-        samples = [
-            replace(table_of_matrix(to_dense(X)), labels=data._schema.labels) for X in samples
-        ]
-    return _changed(data, [schema.read(X, name) for X in samples], schema)
-
-
-def one_table(data: PUData, name: str = "data", job: str = "Estimating a prior") -> Rows:
-    """Return the rows of all samples, each once. `data` is the argument `name` of a `job`."""
     check_type(name, data, PUData)
-    refuse_dask(job, data.positive)
-    if data.marked is not None:
-        return Rows.of(data.marked, data.unlabeled_weight, True, data.unlabeled, data._schema)
-    samples, weights = zip(*samples_of(data), strict=True)
-    sample = np.repeat(np.arange(len(weights)), [len(w) for w in weights])
-    weight = np.concatenate([w * len(w) for w in weights])
-    rows = Rows.of(sample == 0, weight, False, stack_rows(samples), data._schema)
-    return rows.with_negatives(sample == 2)
+    return data._rows
 
 
-def distinct_samples(data: PUData) -> list[tuple[Matrix, Array]]:
-    """Return the matrices, with their weights, that hold each row once."""
-    return samples_of(data)[data.marked is not None :]
-
-
-def marked_share(data: PUData) -> float:
-    """Return the weighted share of the unlabeled rows that is known to be positive."""
-    return 0.0 if data.marked is None else float(data.unlabeled_weight[data.marked].sum())
+def rows_in_memory(name: str, data: PUData, job: str) -> Rows:
+    """Return the rows of the argument `name`, for a `job` that needs them in one matrix."""
+    rows = rows_in(name, data)
+    refuse_dask(job, rows.kind)
+    return rows.joined()
 
 
 def check_prior(train_prior: float, share: float) -> None:
@@ -243,23 +185,17 @@ def dask_refusal(what: str) -> InputError:
     )
 
 
-def refuse_dask(what: str, *arrays: Any) -> None:
+def refuse_dask(what: str, *arrays: object) -> None:
     """Raise `dask_refusal` if any of `arrays` is a Dask collection."""
     if any(map(is_dask, arrays)):
         raise dask_refusal(what)
 
 
-def _changed(data: PUData, samples: Sequence[Matrix], schema: Schema) -> PUData:
-    result = copy.copy(data)
-    vars(result).update(zip(_SAMPLES, samples, strict=False), _schema=schema, _tables=None)
-    return result
-
-
-def _read_samples(given: dict[str, Any]) -> tuple[Schema, Sequence[Matrix], Any]:
+def _read_samples(given: dict[str, TableLike]) -> tuple[Schema, Sequence[Matrix], Table | None]:
     """Return one schema for all samples, the samples as it reads them, and their cells."""
-    tables: dict[str, Any] = {name: table_in(name, X) for name, X in given.items()}
-    if None in tables.values():  # then a table, if there is one, says what the columns are
-        first = next((name for name in given if tables[name] is not None), "positive")
+    tables = {name: table for name, X in given.items() if (table := table_in(name, X))}
+    if len(tables) < len(given):  # then a table, if there is one, says what the columns are
+        first = next(iter(tables), "positive")
         schema, matrix = read_table(first, given[first])
         samples = [matrix if n == first else schema.read(X, n, first) for n, X in given.items()]
         return schema, samples, None
@@ -271,14 +207,13 @@ def _read_samples(given: dict[str, Any]) -> tuple[Schema, Sequence[Matrix], Any]
         whole = whole.above(matched(table, P.labels, P.shape[1], name, "positive"))
         ends.append(whole.shape[0])
     schema, matrix = read_table(" and ".join(given), whole)
-    parts = [slice(*pair) for pair in pairwise(ends)]
-    cells = None if schema.is_plain else tuple(map(whole.rows, parts))
-    return schema, [matrix[part] for part in parts], cells
+    samples = [matrix[start:end] for start, end in pairwise(ends)]
+    return schema, samples, None if schema.is_plain else whole
 
 
-def _hold_in_memory(name: str, X: Matrix, weight: Any) -> tuple[Matrix, RowVector]:
-    weight = check_weights(name, None if weight is None else as_numbers(name, weight), X.shape[0])
-    return _held(X), weight
+def _hold_in_memory(name: str, X: Matrix, weight: ArrayLike | None) -> Weighted:
+    weight = None if weight is None else as_numbers(name, weight)
+    return Weighted(_held(X), check_weights(name, weight, X.shape[0]))
 
 
 def _held(X: Matrix) -> Matrix:
@@ -289,12 +224,12 @@ def _held(X: Matrix) -> Matrix:
     return read_only(X)
 
 
-def _hold_in_dask(name: str, X: Matrix, weight: Any) -> tuple[Matrix, RowVector]:
+def _hold_in_dask(name: str, X: Matrix, weight: ArrayLike | None) -> Weighted:
     da = import_extra("dask.array", "dask")
     if sparse.issparse(X):
         raise InputError("A sparse sample cannot be paired with a Dask one. Pass both one way.")
     if not is_dask(X):
         X = da.from_array(X, chunks=("auto", -1))
     if weight is None:
-        return X, da.full(X.shape[0], 1 / X.shape[0], chunks=(X.chunks[0],))
-    return X, da.asarray(check_weights(name, weight, X.shape[0])).rechunk((X.chunks[0],))
+        return Weighted(X, da.full(X.shape[0], 1 / X.shape[0], chunks=(X.chunks[0],)))
+    return Weighted(X, da.asarray(check_weights(name, weight, X.shape[0])).rechunk((X.chunks[0],)))

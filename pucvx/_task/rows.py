@@ -1,119 +1,174 @@
-"""The one description of PU rows, from which they are tuned on, evaluated and split."""
+"""The one table of PU rows, from which problems are built and models are tuned and measured."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .arrays import Array, Matrix
+from .arrays import Array, Matrix, RowVector, stack_rows, to_dense
 from .checks import check_choice
 from .errors import InputError
 from .labels import (
     class_weights,
     label_values,
     positive_label,
+    read_groups,
     read_negatives,
     read_propensity,
     warn_if_shuffled,
 )
+from .sampling import SAMPLINGS, Sampling
+from .tables.containers import Table, TableLike, table_of_matrix
 from .tables.schema import Schema, read_table
 
-SAMPLINGS = ("two_sample", "single_sample")
+#: The kinds of row.
+MARKED, UNMARKED, NEGATIVE = KINDS = range(3)
+
+
+class Weighted(NamedTuple):
+    """The rows of one sample, and their weights, which sum to one."""
+
+    X: Matrix
+    weights: RowVector
+
+
+class Stack(tuple[Matrix, ...]):
+    """The samples of a table that came apart, one for each kind of row. They are not copied."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Which rows are marked, and what each weighs in the samples "P", "U" and perhaps "N".
+    """A table of rows, and what each weighs in the samples "P", "U" and perhaps "N".
 
-    A row weighs zero in a sample that it is not in. Metrics need no columns, so `X`, and the
-    `schema` that has read it, may be None.
-    `fold` is the cross-validation fold that holds each row out, once folds are drawn.
-    Their scores then depend on each other, and a mean of them has `inflation` times the variance.
-    Rows with equal `groups` share a fold. Unless each fold trains on all the others, `trains` has
-    a column for each that says on which rows; and a row that none holds out has the fold −1.
-    If positives were not marked at random, `propensity` is each marked row's chance of that.
+    Attributes
+    ----------
+    kind : ndarray of int
+        Whether each row is `MARKED`, `UNMARKED` or a known `NEGATIVE`.
+    weights : mapping
+        One weight a row for each sample. A row weighs zero in a sample that it is not in.
+    sampling : Sampling
+        How the rows were drawn.
+    X, schema
+        One number a cell, and what has read them. Metrics need no columns, so `X` may be None.
+    cells : Table or None
+        The cells as they came, if they are more than numbers and may be read again.
+    origin : ndarray of int or None
+        The `index` of rows that were taken from a larger table.
     """
 
-    marked: Array
-    weights: Mapping[str, Array]
-    single_sample: bool
+    kind: RowVector
+    weights: Mapping[str, RowVector]
+    sampling: Sampling
     X: Matrix = None
-    schema: Any = None
-    fold: Any = None
-    inflation: float = 1.0
-    groups: Any = None
-    trains: Any = None
-    propensity: Any = None
+    schema: Schema = Schema(0)  # noqa: RUF009 - it is frozen
+    cells: Table | None = None
+    origin: Array | None = None
 
     @classmethod
-    def of(
-        cls, marked: Array, weight: Array, single_sample: bool, X: Matrix = None, schema: Any = None
-    ) -> "Rows":
+    def of(cls, kind: RowVector, weight: RowVector, sampling: Sampling) -> "Rows":
         """Return rows that weigh the same in each sample that they are in."""
-        weights = {"P": weight * marked, "U": weight * (single_sample | ~marked)}
-        return cls(marked, weights, single_sample, X, schema)
+        in_unlabeled = sampling.single_sample | (kind == UNMARKED)
+        return cls(kind, {"P": weight * (kind == MARKED), "U": weight * in_unlabeled}, sampling)
+
+    @classmethod
+    def of_marks(cls, marked: Array, weight: Array, single_sample: bool) -> "Rows":
+        """Return rows of which nothing is known but their marks."""
+        kind = np.where(marked, MARKED, UNMARKED).astype(np.int8)
+        return cls.of(kind, weight, Sampling(single_sample))
+
+    @classmethod
+    def of_samples(cls, samples: Sequence[Weighted], schema: Schema) -> "Rows":
+        """Return the rows of P, then those of U, and then any of N. Dask arrays stay lazy."""
+        parts = [sample.weights for sample in samples]
+        kind = np.concatenate([np.full_like(w, k, dtype=np.int8) for k, w in enumerate(parts)])
+        weight = np.concatenate([w * len(w) for w in parts])
+        weights = {name: weight * (kind == k) for k, name in enumerate("PUN"[: len(parts)])}
+        return cls(kind, weights, Sampling(False), Stack(each.X for each in samples), schema)
 
     @classmethod
     def read(
         cls,
-        y: Any,
+        y: ArrayLike,
         sampling: str,
-        pos_label: Any,
-        sample_weight: Any,
-        X: Any = None,
+        pos_label: Hashable,
+        sample_weight: ArrayLike | None,
+        X: TableLike | None = None,
     ) -> "Rows":
         """Check and read a user's training rows `X`, and the arguments about their labels."""
         single = check_choice("sampling", sampling, SAMPLINGS) == "single_sample"
         warn_if_shuffled(X, y)
-        schema, X = (None, None) if X is None else read_table("X", X)
-        labels, classes = label_values(y, None if X is None else X.shape[0])
+        schema, matrix = (Schema(0), None) if X is None else read_table("X", X)
+        labels, classes = label_values(y, None if matrix is None else matrix.shape[0])
         marked = labels == positive_label(classes, pos_label)
-        return cls.of(marked, class_weights(sample_weight, marked), single, X, schema)
+        rows = cls.of_marks(marked, class_weights(sample_weight, marked), single)
+        return replace(rows, X=matrix, schema=schema)
 
-    def knowing(self, propensity: Any, known_negative: Any) -> "Rows":
-        """Check and add what else a user knows about the labels. Either may be None."""
-        rows = self
+    def knowing(
+        self,
+        propensity: ArrayLike | None = None,
+        known_negative: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> "Rows":
+        """Check and add what else a user knows about the rows."""
+        rows = self if groups is None else self.sampled(groups=read_groups(groups, len(self)))
         if known_negative is not None:
-            rows = rows.with_negatives(read_negatives(known_negative, self.marked))
-            if not rows.weights["U"][~rows.marked].any():
-                raise InputError(
-                    "known_negative leaves no unlabeled row. Leave some, or if the rows are one "
-                    'sample of the population, set sampling="single_sample".'
-                )
+            rows = rows._with_negatives(read_negatives(known_negative, self.marked))
         if propensity is None:
             return rows
         chance = read_propensity(propensity, self.marked)
         weight = rows.weights["P"] / chance
         weights = {**rows.weights, "P": weight * (rows.weights["P"].sum() / weight.sum())}
-        return replace(rows, weights=weights, propensity=chance)
-
-    def with_negatives(self, known: Array) -> "Rows":
-        """Return the rows with some as the sample N. They stay in U only if that is all rows."""
-        weight = self.weights["U"]
-        if not (weight * known).any():
-            return self
-        moved = {"N": weight * known, "U": weight * (self.single_sample | ~known)}
-        return replace(self, weights={**self.weights, **moved})
+        return replace(rows, weights=weights).sampled(propensity=chance)
 
     def __len__(self) -> int:
-        return len(self.marked)
+        return len(self.kind)
+
+    @property
+    def index(self) -> Array:
+        """Each row's position in the user's table, which it keeps in every subset."""
+        return np.arange(len(self)) if self.origin is None else self.origin
+
+    @cached_property
+    def marked(self) -> Array:
+        """Which rows make up the sample P."""
+        return self.kind == MARKED
 
     @cached_property
     def unlabeled(self) -> Array:
-        """Which rows make up the unlabeled sample."""
-        return self.single_sample | ~(self.marked | self.negative)
+        """Which rows make up the sample U."""
+        return self.sampling.single_sample | (self.kind == UNMARKED)
 
     @cached_property
     def negative(self) -> Array:
-        """Which rows are known to be negative."""
-        return self.weights.get("N", np.zeros(len(self))) > 0
+        """Which rows make up the sample N."""
+        return self.kind == NEGATIVE
+
+    @cached_property
+    def samples(self) -> dict[str, Weighted]:
+        """The samples "P", "U" and perhaps "N", each with its own columns and weights."""
+        names = [name for name in "PUN" if name in self.weights]
+        if isinstance(self.X, Stack):
+            ends = pairwise(accumulate((X.shape[0] for X in self.X), initial=0))
+            return {
+                name: Weighted(X, self.weights[name][start:end] / (end - start))
+                for name, X, (start, end) in zip(names, self.X, ends, strict=True)
+            }
+        masks = self.marked, self.unlabeled, self.negative
+        return {
+            name: Weighted(self.X if mask.all() else self.X[mask], self.on(name)[mask])
+            for name, mask in zip(names, masks, strict=False)
+        }
 
     @property
-    def holds_marks_evenly(self) -> bool:
-        """Whether U holds the marked rows, and they are a random sample of its positives."""
-        return self.single_sample and self.propensity is None
+    def disjoint_samples(self) -> list[Weighted]:
+        """The samples that between them hold each row once."""
+        return [self.samples["U"]] if self.sampling.single_sample else [*self.samples.values()]
 
     @cached_property
     def weight(self) -> Array:
@@ -122,57 +177,92 @@ class Rows:
             self.unlabeled, self.weights["U"], self.weights["P"] + self.weights.get("N", 0)
         )
 
-    @cached_property
-    def on_positive(self) -> Array:
-        """The row weights whose inner product with values is their mean over P."""
-        return self.weights["P"] / self.weights["P"][self.marked].sum()
-
-    @cached_property
-    def on_unlabeled(self) -> Array:
-        """The row weights whose inner product with values is their mean over U."""
-        return self.weights["U"] / self.weights["U"][self.unlabeled].sum()
+    def on(self, sample: str) -> Array:
+        """Return the row weights whose inner product with values is their mean over a sample."""
+        return self._normalised[sample]
 
     @property
     def marked_share(self) -> float:
         """The share of the unlabeled sample that is known to be positive."""
-        return float(self.on_unlabeled @ self.marked)
-
-    @cached_property
-    def folds(self) -> Array:
-        """The folds that hold out any of these rows."""
-        return np.unique(self.fold[self.fold >= 0])
-
-    @property
-    def scored(self) -> "Rows":
-        """The rows that some fold holds out."""
-        return self if self.fold.min() >= 0 else self.take(self.fold >= 0)
-
-    def training(self, fold: int) -> Array:
-        """Return which rows a fold's model may be fitted on."""
-        return self.fold != fold if self.trains is None else self.trains[:, fold]
+        return float(self.on("U") @ self.marked) if self.sampling.single_sample else 0.0
 
     def take(self, index: Array) -> "Rows":
-        """Return some of the rows."""
-        names = "marked", "X", "fold", "groups", "trains", "propensity"
-        parts = {n: part[index] for n in names if (part := getattr(self, n)) is not None}
-        weights = {name: weight[index] for name, weight in self.weights.items()}
-        return replace(self, weights=weights, **parts)
+        """Return some of the rows, given by their positions here or by a mask."""
+        return Rows(
+            self.kind[index],
+            {name: weight[index] for name, weight in self.weights.items()},
+            self.sampling.take(index),
+            None if self.X is None else self.X[index],
+            self.schema,
+            origin=self.index[index],
+        )
 
-    def with_features(self, features: Matrix) -> "Rows":
-        """Return the rows with a plain matrix, or None, in place of their columns."""
-        schema = None if features is None else Schema(features.shape[1])
-        return replace(self, X=features, schema=schema)
+    def with_weight(self) -> "Rows":
+        """Return the rows that have a weight."""
+        return self if self.weight.all() else self.take(np.flatnonzero(self.weight))
+
+    def joined(self) -> "Rows":
+        """Return the rows with their columns in one matrix, which `take` needs."""
+        return replace(self, X=stack_rows(self.X)) if isinstance(self.X, Stack) else self
 
     def reweighted(self, factor: Array) -> "Rows":
         """Return the rows with each one's weights multiplied."""
         return replace(self, weights={name: w * factor for name, w in self.weights.items()})
 
-    def means(self, on_p: Array, on_u: Array) -> tuple[Array, Array]:
-        """Return ``(E_P[on_p], E_U[on_u])`` and the covariance matrix of the two.
+    def sampled(self, **design: Array | float | None) -> "Rows":
+        """Return the rows with some fields of their `sampling` changed."""
+        return replace(self, sampling=replace(self.sampling, **design))  # type: ignore[arg-type]
 
-        Under single-sample sampling, a marked row is in both means and correlates them.
-        """
-        weights, values = np.array([self.on_positive, self.on_unlabeled]), np.array([on_p, on_u])
-        means = (weights * values).sum(axis=1)
-        influence = weights * (values - means[:, None])
-        return means, self.inflation * influence @ influence.T
+    def without_columns(self) -> "Rows":
+        """Return the rows with their labels and weights alone."""
+        return replace(self, X=None, schema=Schema(0), cells=None)
+
+    def with_features(self, features: Matrix) -> "Rows":
+        """Return the rows with a plain matrix in place of their columns."""
+        width = (features[0] if isinstance(features, Stack) else features).shape[1]
+        return replace(self, X=features, schema=Schema(width), cells=None)
+
+    def transformed(self, transform: Callable[[Matrix], Matrix]) -> "Rows":
+        """Return the rows with their columns turned into plain features."""
+        return self.with_features(self._mapped(transform))
+
+    def as_given(self) -> "Rows":
+        """Return the rows with their text, dates and gaps as the user gave them."""
+        if self.cells is None:
+            return self
+        return replace(self, X=self.cells.objects(), schema=replace(self.schema, raw=True))
+
+    def read_again(self, schema: Schema, name: str) -> "Rows":
+        """Return the rows of the argument `name` as a model's `schema` reads them."""
+        if self.cells is not None:
+            return replace(self, X=schema.read(self.cells, name), schema=schema, cells=None)
+
+        def read(X: Matrix) -> Matrix:
+            if labels := self.schema.labels:
+                X = replace(table_of_matrix(to_dense(X)), labels=labels)
+            return schema.read(X, name)
+
+        return replace(self, X=self._mapped(read), schema=schema)
+
+    @cached_property
+    def _normalised(self) -> dict[str, Array]:
+        return {name: weight / (weight.sum() or 1.0) for name, weight in self.weights.items()}
+
+    def _mapped(self, function: Callable[[Matrix], Matrix]) -> Matrix:
+        return Stack(map(function, self.X)) if isinstance(self.X, Stack) else function(self.X)
+
+    def _with_negatives(self, known: Array) -> "Rows":
+        """Return the rows with some as the sample N. They stay in U only if that is all rows."""
+        weight = self.weights["U"]
+        if not (weight * known).any():
+            return self
+        unlabeled = weight * (self.sampling.single_sample | ~known)
+        if not unlabeled[~self.marked].any():
+            raise InputError(
+                "known_negative leaves no unlabeled row. Leave some, or if the rows are one "
+                'sample of the population, set sampling="single_sample".'
+            )
+        kind = np.where(known, NEGATIVE, self.kind).astype(np.int8)
+        return replace(
+            self, kind=kind, weights={**self.weights, "U": unlabeled, "N": weight * known}
+        )

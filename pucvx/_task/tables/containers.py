@@ -3,14 +3,27 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..arrays import Array, is_dask
 from ..errors import InputError
 from ..matrices import as_array, check_shape
+
+
+class Shaped(Protocol):
+    """A data frame of any library, a sparse matrix or a Dask array."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of rows and of columns."""
+
+
+#: Whatever a user may pass as rows.
+TableLike: TypeAlias = ArrayLike | Shaped | Mapping[str, ArrayLike]
 
 
 @dataclass(frozen=True, eq=False)

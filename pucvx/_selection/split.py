@@ -1,0 +1,84 @@
+"""Which rows of a table are tuned on, validated on and fitted on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._task.arrays import Array
+from .._task.rows import KINDS, Rows
+from .folds import CV, Folds
+
+#: So many marked rows, and so many others, are tuned on; and are scored for the chosen setting.
+_TUNING_ROWS, _VALIDATION_ROWS = 4000, 25_000
+#: So many rows are enough to see the quantiles and the levels of their columns.
+_SURVEYED_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """Some rows of each kind, drawn to stand for all.
+
+    `factor` has an entry for each row of the user's table: what its weights are multiplied by, or
+    zero if it was not drawn. None means that all were.
+    """
+
+    factor: Array | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, most: int, rng: np.random.Generator) -> "Draw":
+        """Draw at `most` so many rows of each kind."""
+        strata = [each for kind in KINDS if len(each := np.flatnonzero(rows.kind == kind))]
+        if max(map(len, strata)) <= most:
+            return cls()
+        factor = np.zeros(rows.index.max() + 1)
+        for stratum in strata:
+            drawn = rng.choice(stratum, min(most, len(stratum)), replace=False)
+            factor[rows.index[drawn]] = rows.weight[stratum].sum() / rows.weight[drawn].sum()
+        return cls(factor)
+
+    def taken_from(self, rows: Rows) -> Rows:
+        """Return those of the `rows` that were drawn, however they have been weighted since."""
+        return (
+            rows if self.factor is None else rows.reweighted(self.factor[rows.index]).with_weight()
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """All `rows` and their `folds`, the `sample` to tune on, and the draw to validate on."""
+
+    rows: Rows
+    folds: Folds
+    sample: Rows
+    validating: Draw
+
+    @classmethod
+    def of(cls, rows: Rows, cv: CV, rng: np.random.Generator) -> "Split":
+        """Draw the folds, drop the rows that have no weight, and draw the parts of a big table."""
+        folds, rows = Folds.of(rows, cv, rng), rows.with_weight()
+        sample = Draw.of(rows, _TUNING_ROWS, rng).taken_from(rows)
+        return cls(rows, folds, sample, Draw.of(rows, _VALIDATION_ROWS, rng.spawn(1)[0]))
+
+    @cached_property
+    def validation(self) -> Rows:
+        """The rows on whose held-out outputs the chosen model is judged."""
+        return self.folds.scored(self.validating.taken_from(self.rows))
+
+    def within(self, most: int, rng: np.random.Generator) -> "Split":
+        """Return the split of at `most` so many rows of each kind, which stand for all."""
+        if (rows := Draw.of(self.rows, most, rng).taken_from(self.rows)) is self.rows:
+            return self
+        return replace(self, rows=rows, validating=Draw.of(rows, _VALIDATION_ROWS, rng))
+
+    def drawn(self, fold: int | None, rng: np.random.Generator) -> Rows:
+        """Return the rows that a fold may train on, of a fresh draw as large as `validation`."""
+        rows = Draw.of(self.rows, _VALIDATION_ROWS, rng).taken_from(self.rows)
+        return rows if fold is None else rows.take(self.folds.training(rows, fold))
+
+
+def evenly(rows: Rows) -> Rows:
+    """Return enough of the rows to fit an encoding to, at even steps through the table."""
+    if len(rows) <= _SURVEYED_ROWS:
+        return rows
+    return rows.take(np.linspace(0, len(rows) - 1, _SURVEYED_ROWS, dtype=int))

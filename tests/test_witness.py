@@ -1,0 +1,81 @@
+"""A term is read as CVXPY evaluates it, or no certificate is given."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import pucvx
+from pucvx import PucvxError, risk_problem
+from pucvx._modeling import rewriting
+from pucvx._modeling.affine import AffineReader
+from pucvx._program.risk import Risk
+
+from .reference import DOWN, blobs, linear_model, minimum
+
+DATA = blobs(40, 100, 2)
+UNSYMMETRIC = np.array([[2.0, 2.0], [0.0, 2.0]])
+
+
+def squared():
+    return risk_problem(DATA, DOWN, loss="squared")
+
+
+@pytest.mark.parametrize("as_constraint", [False, True])
+@pytest.mark.parametrize(
+    "matrix", [UNSYMMETRIC, UNSYMMETRIC.T, cp.Parameter((2, 2), value=UNSYMMETRIC)]
+)
+def test_an_unsymmetric_quadratic_form_is_its_symmetric_part(matrix, as_constraint):
+    problem, (w, _, objective) = squared(), linear_model(DATA, DOWN, "squared")
+    term = cp.quad_form(problem.coef, matrix, assume_PSD=True)
+    right = cp.sum_squares(w) + cp.square(cp.sum(w))
+    if as_constraint:
+        found, expected = problem.subject_to(term <= 0.01), minimum(objective, [right <= 0.01])
+    else:
+        found, expected = problem.penalized(term), minimum(objective + right)
+    assert found.solve().objective == pytest.approx(expected, rel=2e-6)
+
+
+def test_a_complex_variable_keeps_both_parts(tmp_path):
+    problem, z = squared(), cp.Variable(complex=True, name="z")
+    ties = cp.real(z) == problem.coef[0], cp.imag(z) == problem.coef[1]
+    pucvx.save(problem.subject_to(*ties, cp.abs(z) <= 0.1).solve(), tmp_path / "solution")
+    solution, (w, _, objective) = (
+        pucvx.load(tmp_path / "solution"),
+        linear_model(DATA, DOWN, "squared"),
+    )
+    assert solution.objective == pytest.approx(minimum(objective, [cp.norm2(w) <= 0.1]), rel=2e-6)
+    assert solution.variables["z"] == pytest.approx(complex(*w.value), abs=1e-4)
+
+
+def test_a_misread_affine_term_is_caught(monkeypatch):
+    rows = AffineReader.rows
+    monkeypatch.setattr(AffineReader, "rows", lambda self, node: 1.001 * rows(self, node))
+    with pytest.raises(PucvxError, match=r"misreads the term.*CVXPY"):
+        (problem := squared()).subject_to(cp.sum(problem.coef) <= 0.1).solve()
+
+
+def test_a_misread_sum_of_risks_is_caught(monkeypatch):
+    problem = squared()
+    objective = problem.risk() + 3 * problem.miss_rate
+    monkeypatch.setattr(Risk, "times", lambda self, factor: self)
+    with pytest.raises(PucvxError, match="misreads the term"):
+        problem.minimize(objective).solve()
+
+
+def test_a_term_that_cvxpy_compiles_wrongly_gets_no_certificate(monkeypatch):
+    """With our repair switched off, CVXPY hands the solver one triangle of the matrix."""
+    monkeypatch.setattr(rewriting, "_checked_form", lambda node, has_parameters: node)
+    problem = squared()
+    with pytest.raises(PucvxError):
+        problem.penalized(cp.quad_form(problem.coef, UNSYMMETRIC, assume_PSD=True)).solve()
+
+
+@pytest.mark.parametrize("as_constraint", [False, True])
+def test_an_atom_whose_value_is_not_its_cone_gets_no_certificate(monkeypatch, as_constraint):
+    problem = squared()
+    term = cp.sum(cp.exp(problem.coef))
+    problem = problem.subject_to(term <= 2.1) if as_constraint else problem.penalized(0.05 * term)
+    assert problem.solve().kkt.ok
+    monkeypatch.setattr(cp.exp, "numeric", lambda self, values: np.exp(1.5 * values[0]))
+    with pytest.raises(PucvxError):
+        problem.solve()
