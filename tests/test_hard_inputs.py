@@ -82,6 +82,12 @@ def test_faults_that_the_campaign_found(seed):
     assert outcome(case) == "certified"
 
 
+# A small objective under very unequal costs, and a cone with no offset.
+@pytest.mark.parametrize("seed", [155, 190, 443, 727, 952, 1082])
+def test_faults_of_rescaled_and_composed_problems(seed):
+    assert run(seed)[2] == "certified"
+
+
 @pytest.mark.parametrize("seed", [2469, 5264])
 def test_huge_constant_outputs_under_a_constraint(seed):
     assert outcome(with_terms(draw_case(seed), seed)) == "certified"

@@ -8,6 +8,7 @@ from pathlib import Path
 import any_rows
 import composed
 import constrained
+import methods
 import rivals
 import scale
 from common import FASTER, MEMORY, parser, print_header, print_row
@@ -18,7 +19,7 @@ BENCHMARKS = {
     for benchmark in (
         *(rivals.general_solvers, rivals.toolbox, rivals.rehline, rivals.tuned_ulsif),
         *(rivals.paths, rivals.default_fit, constrained.constraints, composed.risks),
-        any_rows.any_rows,
+        *(any_rows.any_rows, methods.methods),
         *(scale.dense, scale.large_fit, scale.hashed_text, scale.text, scale.cluster),
     )
 }

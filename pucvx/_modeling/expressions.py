@@ -1,7 +1,6 @@
 """Risks as CVXPY expressions, which remember what they stand for so that a program can hold it."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -63,6 +62,12 @@ class RisksOnData:
 
     def __init__(self, risks: Risks, variables: Variables, marked_share: float = 0.0) -> None:
         self._risks, self._variables, self._marked_share = risks, variables, marked_share
+        #: All expressions share each sample's mean loss, which is then written and evaluated once.
+        self._mean_losses: dict[Sample, cp.Expression] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Risks, Variables, float]]:
+        # What CVXPY has cached in the shared expressions would hold this process's ids.
+        return RisksOnData, (self._risks, self._variables, self._marked_share)
 
     def __repr__(self) -> str:
         samples = self._risks.samples
@@ -101,11 +106,11 @@ class RisksOnData:
     def _written(self, meaning: RiskSum, title: str) -> RiskExpression:
         coef, intercept = self._variables.coef, self._variables.centred_intercept
 
-        @cache
         def mean_loss_of(sample: Sample) -> cp.Expression:
-            return sample.weights @ self._risks.loss.expression(
-                sample.features() @ coef + intercept
-            )
+            if sample not in self._mean_losses:
+                losses = self._risks.loss.expression(sample.features() @ coef + intercept)
+                self._mean_losses[sample] = sample.weights @ losses
+            return self._mean_losses[sample]
 
         def one(risk: Risk) -> cp.Expression:
             slope = np.sum([block.slope * block.sample.mean for block in risk.blocks], axis=0)

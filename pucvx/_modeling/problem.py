@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,6 +37,13 @@ if TYPE_CHECKING:
     from .user_terms import UserTerms
 
 
+class _Lazy(TypedDict, total=False):
+    """The parts of a problem that need CVXPY, and so are made when they are first asked for."""
+
+    terms: UserTerms
+    risks: RisksOnData
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Problem:
     """An unsolved, immutable problem, as built by `risk_problem` or `ratio_problem`.
@@ -54,7 +61,7 @@ class Problem:
     #: What the builder wrote, without the user's terms.
     _statement: Statement
     #: Holds the CVXPY side once it exists, so that CVXPY is imported only when it is used.
-    _lazy: dict[str, UserTerms] = field(default_factory=dict)
+    _lazy: _Lazy = field(default_factory=_Lazy)
 
     def __repr__(self) -> str:
         program = self._statement.program
@@ -341,7 +348,8 @@ class Problem:
     def _on_own_data(self, name: str) -> RisksOnData:
         from .expressions import RisksOnData
 
-        return RisksOnData(self._risks(name), self._terms.variables)
+        own = RisksOnData(self._risks(name), self._terms.variables)
+        return self._lazy.setdefault("risks", own)
 
     def _point(self, coef: ArrayLike, intercept: float) -> Point:
         design = self._statement.built.base

@@ -31,7 +31,7 @@ def _next_sizes(sizes: Array, terms: Sequence[Term], *, with_offsets: bool) -> A
     for term in terms:
         if isinstance(term.operator, Combinations):
             of_variables = term.set.shared(term.operator.size(sizes))
-            of_offsets = term.set.shared(np.abs(term.offset))
+            of_offsets = term.set.shared(np.abs(term.offset) * np.ones(len(term.operator)))
             if with_offsets or not term.set.can_project:
                 of_variables = of_variables + of_offsets * (with_offsets | (of_variables > 0))
             entries = sparse.coo_array(term.operator.matrix)

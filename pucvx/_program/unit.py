@@ -28,7 +28,10 @@ def in_its_own_unit(program: Program) -> Program:
         parts = program.ridge * typical[: program.base.size] ** 2 / 2
     parts = parts[parts > 0] if parts.any() else np.ones(1)
     total = np.minimum(parts, _OUTLIER * np.median(parts)).sum()
-    return program.rescaled(unit=_SIGNIFICANT * total, least_unit=_FLOOR * parts.min())
+    # Under very unequal costs, the optimum is of the size of the cheaper sample's weight.
+    shares = np.abs(program.table.shares[: len(program.objective.risks)]).max(axis=0)
+    least = shares.min(initial=parts.min(), where=shares > 0)
+    return program.rescaled(unit=_SIGNIFICANT * total, least_unit=_FLOOR * least)
 
 
 def _of_losses(program: Program) -> Array:

@@ -24,10 +24,15 @@ def first_mix(program: Program) -> dict[str, Array]:
 
 
 class Coupling:
-    """The risks' part of an iterate. `sides` holds what each offset adds to each risk."""
+    """The risks' part of an iterate.
 
-    def __init__(self, program: Program, sides: Array, product: float) -> None:
-        self.mix, self._sides = np.concatenate([*first_mix(program).values()]), sides
+    Each risk is a combination, by `shares`, of a few weighted sums of losses. `sides` holds what
+    each offset adds to each of those.
+    """
+
+    def __init__(self, program: Program, shares: Array, sides: Array, product: float) -> None:
+        self.mix = np.concatenate([*first_mix(program).values()])
+        self._shares, self._sides = shares, sides
         table, owner = program.table, program.simplices.owner
         self._plain, self._linear = table.linear[0], table.linear[1:]
         self._constant = table.constant[1:]
@@ -46,10 +51,11 @@ class Coupling:
     ) -> None:
         """Eliminate the offsets and θ, given each offset's `ratio` to its room."""
         self._tilt = curvature * (ratio[0] * self._sides[0] - ratio[1] * self._sides[1])
-        rows = self._linear - adjoints(self._tilt)
+        rows = self._linear - self._shares @ adjoints(self._tilt)
         self._solved = np.array([solve(row) for row in rows])
         width, under = self._sides.sum(axis=0), self._under
-        inner = rows @ self._solved.T + (width * (ratio[0] * ratio[1] * curvature)) @ width.T
+        of_offsets = (width * (ratio[0] * ratio[1] * curvature)) @ width.T
+        inner = rows @ self._solved.T + self._shares @ of_offsets @ self._shares.T
         inner += np.diag(self.slack / self.mix)
         self._matrix = np.block([[inner, under], [under.T, np.zeros((under.shape[1],) * 2)]])
 
@@ -61,8 +67,8 @@ class Coupling:
         `theta` is where a step would lead if the mix stood still, and `offset` if the rooms did.
         The slopes would then move by ``curvature·shift``.
         """
-        values = self._linear @ theta + self._constant
-        values += self._sides[0] @ offset[0] + self._sides[1] @ offset[1] - self._tilt @ shift
+        losses = self._sides[0] @ offset[0] + self._sides[1] @ offset[1] - self._tilt @ shift
+        values = self._linear @ theta + self._constant + self._shares @ losses
         excess = values - self._under @ self._levels + product / self.mix
         try:
             step = np.linalg.solve(self._matrix, np.append(excess, 0 * self._levels))
@@ -73,7 +79,8 @@ class Coupling:
 
     def effects(self, d_mix: Array) -> tuple[Array, Array, Array]:
         """Return what a step of the mix adds to those of θ, the slopes and the rooms."""
-        return -d_mix @ self._solved, -d_mix @ self._tilt, d_mix @ self._sides
+        d_sums = d_mix @ self._shares
+        return -d_mix @ self._solved, -d_sums @ self._tilt, d_sums @ self._sides
 
     def move(self, length: float, d_mix: Array, d_slack: Array, d_levels: Array) -> None:
         """Take a step."""

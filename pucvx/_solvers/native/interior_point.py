@@ -34,6 +34,9 @@ _MOST_ENTRIES = 2**23
 #: A smooth risk's Hessian is taken over so many rows a parameter, and is kept until the scores
 #: have moved so far on average. Its error is then about a tenth, which costs no iterations.
 _ROWS_A_PARAMETER, _DRIFT = 300, 0.1
+#: A low cap takes scores far beyond their typical size, and a path that starts too near the kinks
+#: reaches those only in short steps.
+_ROOM_FOR_CAPS = 4
 
 
 def suits_interior_point(program: Program) -> bool:
@@ -42,7 +45,7 @@ def suits_interior_point(program: Program) -> bool:
     if len(boxes) < len(program.terms) or not _can_factor(program):
         return False
     if program.has_outer:
-        is_few = (len(program.risks) - 1) * program.design.n_rows <= _MOST_ENTRIES
+        is_few = min(program.table.shares[1:].shape) * program.design.n_rows <= _MOST_ENTRIES
         return program.loss.kinks is not None and is_few
     has_sides = any(np.isfinite(box.low).any() for box in boxes)
     is_in_reach = program.is_quadratic or program.design.in_memory
@@ -112,11 +115,13 @@ class _CentralPath:
         width = np.where(self.has_side.all(axis=0), (high - low) / 2, metric * size)
         self.y = np.select(list(self.has_side), [low + width, high - width], 0.0)
         self.room = np.array([width, width])
-        self.offset = self.has_side * (size + np.abs(self.at))
+        self.offset = (
+            self.has_side * (size + np.abs(self.at)) * (_ROOM_FOR_CAPS if program.caps else 1)
+        )
         self.coupling: Coupling | None = None
         if program.has_outer:
             product = self.gap() / self.has_side.sum() if self.has_side.any() else program.unit
-            self.coupling = Coupling(program, self._sides(), product)
+            self.coupling = Coupling(program, *self._sides(), product)
         self.dual = self._gradient()
 
     def gap(self) -> float:
@@ -196,14 +201,20 @@ class _CentralPath:
                 duals[term.name] = term.set.project(y)
         return Point(self.theta, duals)
 
-    def _sides(self) -> Array:
-        """Return what the offsets below and above each kink add to each risk."""
+    def _sides(self) -> tuple[Array, Array]:
+        """Return the risks' shares in sums of losses, and what each kink's offsets add to those.
+
+        The sums are those of the samples or of the risks themselves, whichever are fewer.
+        """
         design, kinks = self.program.design, self.program.loss.kinks
         assert kinks is not None
-        by_row = [design.row_weights(shares) for shares in self.program.table.shares[1:]]
+        table = self.program.table.shares[1:]
+        identity = np.eye(min(table.shape))
+        shares, sums = (identity, table) if len(table) == len(identity) else (table, identity)
+        by_row = [design.row_weights(each) for each in sums]
         weights = np.zeros((len(by_row), len(self.live)))
         weights[:, : len(kinks.at) * design.n_rows] = np.tile(by_row, len(kinks.at))
-        return np.multiply.outer([-kinks.low, kinks.high], weights[:, self.live])
+        return shares, np.multiply.outer([-kinks.low, kinks.high], weights[:, self.live])
 
     def _gradient(self) -> Array:
         """Return the Lagrangian's gradient, and renew a curved risk's Hessian if it is stale."""

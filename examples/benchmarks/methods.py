@@ -1,0 +1,61 @@
+"""What each native method gains: a program that it is chosen for, solved with it and without."""
+
+from contextlib import nullcontext
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+from common import FASTER, split, timed
+
+import pucvx
+from pucvx._program import sample
+from pucvx._solvers.native import newton, solver
+
+SHIFT, LAMS = pucvx.Scenario(0.7, 0.3), np.geomspace(0.1, 1e-5, 10)
+
+
+def without(name):
+    if name == "reused Hessian":
+        return patch.object(newton, "suits_quasi_newton", lambda program: False)
+    others = [each for each in solver.METHODS if each.name != name]
+    whole_path = (lambda *_: {}) if name == "factorisation" else solver.ridge_path
+    return patch.multiple(solver, METHODS=others, ridge_path=whole_path)
+
+
+def methods(args):
+    rows = split("magic", args.data, 0.7, 0.3, seed=0)
+    data, basis = rows.data, pucvx.GaussianBasis(whiten=True)
+
+    def problem(loss, **settings):
+        return pucvx.risk_problem(data, SHIFT, loss=loss, basis=basis, **settings)
+
+    def capped():
+        base = problem("double_hinge")
+        return base.minimize(base.miss_rate).subject_to(base.false_alarm_rate <= 0.2).solve()
+
+    def unstored(loss):
+        with patch.object(sample, "STORED_ENTRIES", 0):
+            return problem(loss).solve()
+
+    cases = [
+        ("factorisation", "squared, features not stored", partial(unstored, "squared")),
+        ("factorisation", "squared, a path", lambda: problem("squared").solve_path(LAMS)),
+        ("working set", "double hinge", lambda: problem("double_hinge").solve()),
+        ("working set", "double hinge, a path", lambda: problem("double_hinge").solve_path(LAMS)),
+        ("one pass a step", "logistic, features not stored", partial(unstored, "logistic")),
+        ("interior point", "double hinge under a cap", capped),
+        ("reused Hessian", "logistic", lambda: problem("logistic").solve()),
+        ("reused Hessian", "logistic, a path", lambda: problem("logistic").solve_path(LAMS)),
+        ("reused Hessian", "`PUClassifier`", lambda: pucvx.PUClassifier(0.7).fit(rows.X, rows.y)),
+    ]
+    for name, work, solve in cases:
+
+        def job(context, solve=solve):
+            def run():
+                with context():
+                    solve()
+
+            return run
+
+        ours, others = timed(job(nullcontext), job(lambda name=name: without(name)), repeats=3)
+        yield f"{name}: {work}", "the other native methods", ours, others, FASTER
