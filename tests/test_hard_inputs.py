@@ -10,7 +10,7 @@ from scipy import sparse
 import pucvx
 from pucvx import PUData, Scenario
 
-from .campaign import DISTORTIONS, Case, draw_case, excesses, outcome, run, with_terms
+from .campaign import DISTORTIONS, Case, draw_case, excesses, outcome, run, with_kinds, with_terms
 from .reference import DOWN, LOSSES, UP, blobs, require
 
 EXTREMES = [
@@ -83,9 +83,14 @@ def test_faults_that_the_campaign_found(seed):
 
 
 # A small objective under very unequal costs, and a cone with no offset.
-@pytest.mark.parametrize("seed", [155, 190, 443, 727, 952, 1082])
+@pytest.mark.parametrize("seed", [155, 190, 443, 952, 1082])
 def test_faults_of_rescaled_and_composed_problems(seed):
     assert run(seed)[2] == "certified"
+
+
+def test_a_worst_group_under_very_unequal_costs_is_no_worse_than_any_reference():
+    case = with_kinds(with_terms(draw_case(727), 727), 727)
+    assert case.solve().objective <= min(best for _, best in case.references())
 
 
 @pytest.mark.parametrize("seed", [2469, 5264])

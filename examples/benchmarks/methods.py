@@ -1,7 +1,6 @@
 """What each native method gains: a program that it is chosen for, solved with it and without."""
 
 from contextlib import nullcontext
-from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -33,16 +32,16 @@ def methods(args):
         base = problem("double_hinge")
         return base.minimize(base.miss_rate).subject_to(base.false_alarm_rate <= 0.2).solve()
 
-    def unstored(loss):
+    def unstored():
         with patch.object(sample, "STORED_ENTRIES", 0):
-            return problem(loss).solve()
+            return problem("logistic").solve()
 
     cases = [
-        ("factorisation", "squared, features not stored", partial(unstored, "squared")),
+        ("factorisation", "squared", lambda: problem("squared").solve()),
         ("factorisation", "squared, a path", lambda: problem("squared").solve_path(LAMS)),
         ("working set", "double hinge", lambda: problem("double_hinge").solve()),
         ("working set", "double hinge, a path", lambda: problem("double_hinge").solve_path(LAMS)),
-        ("one pass a step", "logistic, features not stored", partial(unstored, "logistic")),
+        ("one pass a step", "logistic, features not stored", unstored),
         ("interior point", "double hinge under a cap", capped),
         ("reused Hessian", "logistic", lambda: problem("logistic").solve()),
         ("reused Hessian", "logistic, a path", lambda: problem("logistic").solve_path(LAMS)),
