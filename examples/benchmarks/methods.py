@@ -36,9 +36,12 @@ def methods(args):
         with patch.object(sample, "STORED_ENTRIES", 0):
             return problem("logistic").solve()
 
+    def tuned():
+        return pucvx.RiskClassifier(0.7, loss="squared", basis="gaussian").fit(rows.X, rows.y)
+
     cases = [
         ("factorisation", "squared", lambda: problem("squared").solve()),
-        ("factorisation", "squared, a path", lambda: problem("squared").solve_path(LAMS)),
+        ("factorisation", "squared, tuned by cross-validation", tuned),
         ("working set", "double hinge", lambda: problem("double_hinge").solve()),
         ("working set", "double hinge, a path", lambda: problem("double_hinge").solve_path(LAMS)),
         ("one pass a step", "logistic, features not stored", unstored),
