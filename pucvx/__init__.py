@@ -17,6 +17,7 @@ _HOMES = {
     ),
     "_task.scenario": ("Scenario",),
     "_task.data": ("PUData",),
+    "_task.checked.checks": ("Checks",),
     "_features.gaussian": ("GaussianBasis",),
     "_features.kernel": ("KernelBasis",),
     "_task.losses.own": ("Loss",),
@@ -66,6 +67,7 @@ if TYPE_CHECKING:
     from ._program.report import KKTReport as KKTReport
     from ._solvers.external.protocol import QP as QP
     from ._solvers.external.protocol import Solver as Solver
+    from ._task.checked.checks import Checks as Checks
     from ._task.data import PUData as PUData
     from ._task.errors import InfeasibleError as InfeasibleError
     from ._task.errors import InputError as InputError

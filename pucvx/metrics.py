@@ -11,9 +11,12 @@ Every metric takes the same arguments and returns an `Estimate`:
 - `scenario`: the priors, as numbers or estimates, and the costs;
 - `sampling`: "two_sample" or "single_sample". It has no default, as the wrong one gives
   plausible but wrong numbers;
-- optionally `pos_label`, and `sample_weight`, `propensity` and `known_negative` as for `fit`.
+- optionally `pos_label`, and `sample_weight`, `propensity`, `known_negative` and `checks` as for `fit`.
 
-The estimates compare models under one training prior, and cannot choose that prior. If the
+With checks that measure, the two rates come from the verdicts, and hold however the marks came
+about. The scenario then gives only the costs, and the test prior if that is shifted.
+
+Without, the marks must be a random sample of the positives. The estimates then compare models under one training prior, and cannot choose that prior. If the
 scenario's prior is an `Estimate`, their intervals span its own. The unbiased ones (risk, accuracy,
 false positive rate, AUC) can fall outside their range, and then warn that the prior is suspect.
 
@@ -25,19 +28,25 @@ Examples
 0.75
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._measures.area import area, wins
-from ._measures.rates import Rates
+from ._measures.assisted import calibrated
+from ._measures.rates import Formulas
 from ._measures.values import Values
+from ._measures.verified import rates_of
+from ._task.checked.checks import Checks
+from ._task.checked.weights import match, with_checks
 from ._task.checks import check_choice, check_type
 from ._task.data import check_prior
 from ._task.errors import warn
 from ._task.estimate import Estimate
-from ._task.labels import read_flags, read_scores
+from ._task.keys import keys_of, warn_if_shuffled
+from ._task.labels import label_pair, label_values, read_flags, read_scores
 from ._task.rows import Rows
 from ._task.sampling import SAMPLINGS
 from ._task.scenario import Scenario
@@ -54,20 +63,30 @@ __all__ = [
 ]
 
 
-def _rows(
-    y: Any, scenario: Scenario, sampling: str, pos_label: Any, weight: Any, *known: Any
-) -> Rows:
-    check_type("scenario", scenario, Scenario)
-    rows = Rows.read(y, sampling, pos_label, weight).knowing(*known)
-    check_prior(scenario.train_prior, rows.marked_share)
-    return rows
+class _Known(NamedTuple):
+    """What the keyword arguments of a metric say about the rows."""
 
+    sampling: str
+    pos_label: Hashable
+    sample_weight: ArrayLike | None
+    propensity: ArrayLike | None
+    known_negative: ArrayLike | None
+    checks: Checks | None
 
-def _rates(
-    y: Any, y_pred: Any, scenario: Scenario, sampling: str, pos_label: Any, *rest: Any
-) -> Rates:
-    rows = _rows(y, scenario, sampling, pos_label, *rest)
-    return Rates.of(rows, Values(read_flags(y, y_pred, pos_label)), scenario)
+    def rows(self, y: ArrayLike, scenario: Scenario, **output: ArrayLike) -> Rows:
+        check_type("scenario", scenario, Scenario)
+        warn_if_shuffled(y=y, **output, **self._asdict())
+        rows = Rows.read(y, self.sampling, self.pos_label, self.sample_weight)
+        if self.checks is not None:
+            labels = label_pair(label_values(y)[1], self.pos_label)
+            rows = with_checks(rows, match(self.checks, rows, labels, keys_of(y)))
+        rows = rows.knowing(self.propensity, self.known_negative)
+        check_prior(scenario.train_prior, rows.marked_share)
+        return rows
+
+    def rates(self, y: ArrayLike, y_pred: ArrayLike, scenario: Scenario) -> Formulas:
+        rows, flags = self.rows(y, scenario, y_pred=y_pred), read_flags(y, y_pred, self.pos_label)
+        return rates_of(calibrated(rows, flags), Values(flags), scenario)
 
 
 def risk(
@@ -80,11 +99,11 @@ def risk(
     sample_weight: Any = None,
     propensity: Any = None,
     known_negative: Any = None,
+    checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the expected cost of a test case."""
-    rates = _rates(
-        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
-    )
+    known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
+    rates = known.rates(y, y_pred, scenario)
     return rates.risk().checked()
 
 
@@ -98,11 +117,11 @@ def accuracy(
     sample_weight: Any = None,
     propensity: Any = None,
     known_negative: Any = None,
+    checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the share of test cases that are classified correctly."""
-    rates = _rates(
-        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
-    )
+    known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
+    rates = known.rates(y, y_pred, scenario)
     return rates.accuracy().checked()
 
 
@@ -116,11 +135,11 @@ def recall(
     sample_weight: Any = None,
     propensity: Any = None,
     known_negative: Any = None,
+    checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the share of positives that are flagged."""
-    rates = _rates(
-        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
-    )
+    known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
+    rates = known.rates(y, y_pred, scenario)
     return rates.recall().checked()
 
 
@@ -134,11 +153,11 @@ def false_positive_rate(
     sample_weight: Any = None,
     propensity: Any = None,
     known_negative: Any = None,
+    checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the share of negatives that are flagged."""
-    rates = _rates(
-        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
-    )
+    known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
+    rates = known.rates(y, y_pred, scenario)
     return rates.false_positive_rate().checked()
 
 
@@ -152,11 +171,11 @@ def precision(
     sample_weight: Any = None,
     propensity: Any = None,
     known_negative: Any = None,
+    checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the share of flagged test cases that are positive; 0 if no positive is flagged."""
-    rates = _rates(
-        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
-    )
+    known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
+    rates = known.rates(y, y_pred, scenario)
     return rates.precision().checked()
 
 
@@ -170,11 +189,11 @@ def f1(
     sample_weight: Any = None,
     propensity: Any = None,
     known_negative: Any = None,
+    checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the harmonic mean of precision and recall."""
-    rates = _rates(
-        y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative
-    )
+    known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
+    rates = known.rates(y, y_pred, scenario)
     return rates.f1().checked()
 
 
@@ -188,14 +207,16 @@ def auc(
     sample_weight: Any = None,
     propensity: Any = None,
     known_negative: Any = None,
+    checks: Checks | None = None,
 ) -> Estimate:
     r"""Estimate the area under the ROC curve, $(\text{AUC}_{P,U} - \pi/2)/(1-\pi)$.
 
     Higher scores must mean positive. Ties count one half.
     """
-    rows = _rows(y, scenario, sampling, pos_label, sample_weight, propensity, known_negative)
+    known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
+    rows = known.rows(y, scenario, y_score=y_score)
     scores = read_scores(y_score, len(rows))
-    won, metric = wins(rows, scores), area(rows, scores, scenario)
+    won, metric = wins(rows, scores), area(calibrated(rows, scores), scores, scenario)
     if won.value >= 0.5 - 3 * np.sqrt(won.variance):
         return metric.checked()
     warn(
@@ -213,7 +234,7 @@ def make_scorer(
 ) -> Callable[..., float]:
     """Return a scikit-learn scorer, as `GridSearchCV` or `cross_val_score` take for `scoring`.
 
-    `sample_weight`, `propensity` and `known_negative` can be routed to it.
+    `sample_weight`, `propensity`, `known_negative` and `checks` can be routed to it.
 
     Parameters
     ----------

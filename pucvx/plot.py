@@ -20,12 +20,13 @@ from ._task.checks import check_choice
 from ._task.data import refuse_dask
 from ._task.errors import InputError, import_extra
 from ._task.estimate import Z_95
+from ._task.keys import warn_if_shuffled
 from ._task.labels import label_values, positive_label_of, scores_toward
 from ._task.rows import Rows
 from ._task.scenario import Scenario, has_shift
 from ._task.tables.schema import read_table
 
-__all__ = ["decision_boundary", "effect", "prior_sensitivity", "tuning_surface"]
+__all__ = ["decision_boundary", "effect", "prior_sensitivity", "progress", "tuning_surface"]
 
 
 def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> Any:
@@ -162,6 +163,7 @@ def prior_sensitivity(
     sampling : {"two_sample", "single_sample"}, optional
         As for `PUData.from_labels`. An estimator knows its own; a `Solution` takes "two_sample".
     """
+    warn_if_shuffled(X=X, y=y)
     check_choice("vary", vary, ("test_prior", "train_prior"))
     while hasattr(estimator, "steps"):  # a pipeline
         X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
@@ -195,6 +197,27 @@ def prior_sensitivity(
     ax.set(xlabel=f"assumed {vary.replace('_', ' ')}", ylabel="share, or cost a case")
     ax.legend()
     return ax
+
+
+def progress(estimator: Any, *, ax: Any = None) -> Any:
+    """Draw the positives found against the rows checked, under the band of those that remain.
+
+    Each point is the end of a round. The band is what was known then, so the gap between the two
+    lines is `Report.remaining` at that time.
+
+    Parameters
+    ----------
+    estimator : PUClassifier, RiskClassifier or RatioClassifier
+        One that was fitted with checks.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+    """
+    from ._estimators.base import PUEstimator, fit_of
+
+    findings = fit_of(estimator).findings if isinstance(estimator, PUEstimator) else None
+    if findings is None:
+        raise InputError("estimator must be one of pucvx's, fitted with checks=. Fit it so first.")
+    return findings.progress.draw(_axes(ax))
 
 
 def _band(risk: Metric, vary: str) -> tuple[float, float]:

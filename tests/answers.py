@@ -43,7 +43,9 @@ def later_answers(model):
     """Return what a file of version 2 or later offers."""
     with warnings.catch_warnings(action="ignore", category=pucvx.PucvxWarning):
         if isinstance(model, pucvx.Audit):
-            return plain([model.rows, interval(model.estimate(model.rows % 3 == 0))])
+            # Those files were written when every audit took the marks for a random sample.
+            prior = model.estimate(model.rows % 3 == 0, assume_random=True)
+            return plain([model.rows, interval(prior)])
         if not hasattr(model, "fit"):
             return plain([of_predictor(model, ROWS), model.scenario_weights])
         X = {3: ROWS, 4: table(12), 2**15: hashed(12)}[model.n_features_in_]

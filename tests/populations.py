@@ -58,3 +58,15 @@ def true_rates(model, prior):
 
 def covers(estimate, truth):
     return estimate.interval[0] <= truth <= estimate.interval[1]
+
+
+def biased(n, seed, prior=0.3):
+    """Return rows, marks and true labels. Half the positives are of a kind that is never marked.
+
+    Those lie along the second column, and the others, of which 60% are marked, along the first.
+    """
+    rng = np.random.default_rng(seed)
+    truth, is_usual = rng.random(n) < prior, rng.random(n) < 0.5
+    X = rng.normal(size=(n, 3))
+    X[:, :2] += 2.5 * truth[:, None] * np.column_stack([is_usual, ~is_usual])
+    return X, truth & is_usual & (rng.random(n) < 0.6), truth

@@ -8,7 +8,7 @@ import pytest
 
 import pucvx
 from pucvx import InputError, PucvxWarning
-from pucvx._inference.audit import drawn_audit
+from pucvx._inference.audit import Origin, drawn_audit
 from pucvx._measures.bound import prior_bound
 from pucvx._task.rows import Rows
 
@@ -43,19 +43,22 @@ def test_the_bound_uses_every_row_and_starts_at_the_marked_share():
 @pytest.mark.filterwarnings("ignore:The audit suggests")
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_an_audit_covers_and_beats_a_plain_sample(setting):
-    estimates = []
+    both = []
     for seed in range(200):
         rows, scores, truth = scored(setting, 6000, 0.1, seed)
-        audit = drawn_audit(rows, scores, 200, np.random.default_rng(seed))
+        audit = drawn_audit(Origin(rows), rows, scores, 200, np.random.default_rng(seed))
         assert len(set(audit.rows)) == 200
         assert not rows.marked[audit.rows].any()
-        estimates.append(audit.estimate(truth[audit.rows]))
+        both.append([audit.estimate(truth[audit.rows], assume_random=f) for f in (False, True)])
     hidden = 0.1 if setting == "two_sample" else 0.06 / 0.96
     plain_width = 2 * 1.96 * np.sqrt(hidden * (1 - hidden) / 200)
-    assert np.mean([covers(each, 0.1) for each in estimates]) >= 0.93
-    assert np.mean([each.value for each in estimates]) == pytest.approx(0.1, rel=0.03)
-    assert np.median([np.ptp(each.interval) for each in estimates]) < 0.75 * plain_width
-    assert np.mean([each.kind == "biased_marks" for each in estimates]) <= 0.05
+    widths = [np.median([np.ptp(each.interval) for each in one]) for one in zip(*both, strict=True)]
+    for estimates in zip(*both, strict=True):
+        assert np.mean([covers(each, 0.1) for each in estimates]) >= 0.93
+        assert np.mean([each.value for each in estimates]) == pytest.approx(0.1, rel=0.03)
+        assert np.mean([each.kind == "biased_marks" for each in estimates]) <= 0.05
+    assert widths[1] < 0.75 * plain_width
+    assert widths[1] < widths[0] < plain_width
 
 
 @pytest.mark.filterwarnings("ignore:The audit suggests")
@@ -64,7 +67,7 @@ def test_an_audit_of_most_rows_or_of_few_covers(size, n):
     covered = []
     for seed in range(400):
         rows, scores, truth = scored("single_sample", size, 0.3, seed)
-        audit = drawn_audit(rows, scores, n, np.random.default_rng(seed))
+        audit = drawn_audit(Origin(rows), rows, scores, n, np.random.default_rng(seed))
         assert len(set(audit.rows)) == n
         covered.append(covers(audit.estimate(truth[audit.rows]), 0.3))
     assert np.mean(covered) >= 0.92
@@ -76,7 +79,7 @@ def test_biased_marking_is_noticed_and_allowed_for():
         _, scores, truth = scored("single_sample", 4000, 0.3, seed)
         rng = np.random.default_rng(seed)
         rows = Rows.of_marks(truth & (scores + rng.normal(0, 0.5, 4000) > 2), np.ones(4000), True)
-        audit = drawn_audit(rows, scores, 200, rng)
+        audit = drawn_audit(Origin(rows), rows, scores, 200, rng)
         with pytest.warns(PucvxWarning, match="biased marking.*score lower"):
             covered.append(covers(prior := audit.estimate(truth[audit.rows]), 0.3))
     assert np.mean(covered) >= 0.85
@@ -103,15 +106,14 @@ def test_an_audit_is_planned_saved_and_used(tmp_path):
             assert pucvx.Scenario(audit.estimate(found)).train_prior >= Y[50:].mean() - 1e-12
     for labels, message in [
         (TRUTH[:79], "79 values.*80 rows"),
-        (["no"] * 80, "'no' at position 0"),
-        ([True] * 79 + [np.nan], "nan at position 79"),
-        (pd.array([None] * 80, "boolean"), "<NA>"),
-        (np.ma.masked_array(TRUTH[:80], TRUTH[:80]), "a gap"),
-        (pd.Series(TRUTH)[audit.rows[::-1]], "another order"),
-        (np.full(80, -1), "True or False"),
+        (["maybe"] * 80, "'maybe', which is no verdict"),
+        (np.full(80, -1), "'-1', which is no verdict"),
+        ([True] * 79 + [np.nan], "a verdict for every row"),
+        (pd.array([None] * 80, "boolean"), "a verdict for every row"),
+        (np.ma.masked_array(TRUTH[:80], TRUTH[:80]), "a verdict for every row"),
     ]:
         with pytest.raises(InputError, match=message):
-            audit.estimate(labels)
+            audit.estimate(labels, assume_random=True)
     with pytest.raises(InputError, match="Lower n"):
         pucvx.plan_audit(X, Y, 600, **HOW)
 

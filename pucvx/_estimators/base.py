@@ -2,6 +2,8 @@
 
 import copy
 from abc import ABCMeta, abstractmethod
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,24 +16,31 @@ from .._features.scaling import Scaling
 from .._inference.diagnosis import warn_if_suspect
 from .._inference.drift import Drift
 from .._inference.explain import explanation
+from .._inference.findings import Findings
 from .._inference.priors import prior_without_audit
 from .._inference.report import Report, report_of
-from .._inference.review import Review, review_of
+from .._inference.review import Candidates, Review, review_of
+from .._measures.assisted import calibrated
 from .._measures.bound import LOOSE_PRIOR
 from .._measures.operating_point import OperatingPoint
-from .._measures.rates import Rates
 from .._measures.values import Values
+from .._measures.verified import prior_from_checks, rates_of
 from .._modeling.predictor import model_of
 from .._selection.grids import is_auto
 from .._selection.search import Search
 from .._selection.setting import Procedure, results_table
 from .._selection.split import Split
 from .._task.arrays import Array, Matrix
-from .._task.checks import check_count
+from .._task.checked.checks import Checks, Matched
+from .._task.checked.identity import Identity
+from .._task.checked.landmarks import Landmarks
+from .._task.checked.weights import match, with_checks
+from .._task.checks import check_count, check_random_state
 from .._task.data import check_prior
 from .._task.errors import InputError, warn
 from .._task.estimate import Estimate, estimate_in
-from .._task.labels import label_values, read_marks
+from .._task.keys import keys_of, warn_if_shuffled
+from .._task.labels import label_pair, label_values, read_marks
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .reading import read_batch, read_rows, read_training
@@ -41,7 +50,9 @@ from .state import Fit, Snapshot
 _ANY_PRIOR = 0.5
 
 
-def _estimated_prior(search: Search, split: Split, scaling: Scaling) -> Estimate:
+def _estimated_prior(table: Rows, search: Search, split: Split, scaling: Scaling) -> Estimate:
+    if table.sampling.is_verified:
+        return prior_from_checks(calibrated(table))
     prior = prior_without_audit(search, split, scaling)
     if prior.kind == "upper_bound":
         warn(f"{LOOSE_PRIOR} The bound here is {prior:.3g}.")
@@ -93,6 +104,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         groups: Any = None,
         propensity: Any = None,
         known_negative: Any = None,
+        checks: Checks | None = None,
     ) -> Self:
         """Tune by cross-validation, then solve on all rows.
 
@@ -114,6 +126,10 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         known_negative : array-like of bool, optional
             Which rows are verified negatives. They must be a random sample of the negatives. Their
             weight is tuned, as `best_params_["pn_weight"]`, and they identify `train_prior="auto"`.
+        checks : Checks, optional
+            Verdicts on rows of this table. The model learns from them all. Those of an audit, or of
+            a review that explored, also measure `train_prior="auto"`, and make every figure hold
+            however the marks came about. It makes no difference whether `y` marks the finds too.
         """
         for name in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
             delattr(self, name)  # a failed refit must not leave the old model's parts
@@ -122,25 +138,31 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         search = Search.of(self.random_state, *arguments, n_jobs=self.n_jobs, verbose=self.verbose)
 
         # Read.
-        rows = read_training(self, X, y, sample_weight).knowing(propensity, known_negative, groups)
+        known = {"propensity": propensity, "known_negative": known_negative, "groups": groups}
+        warn_if_shuffled(X=X, y=y, sample_weight=sample_weight, **known)
+        rows = read_training(self, X, y, sample_weight)
+        matched = match(checks, rows, self._labels, keys_of(X, y))
+        rows = with_checks(rows, matched).knowing(**known)
         split = Split.of(rows, self.cv, search.rng)
         # Encode.
         scaling = Scaling.of(split.rows, self.scale)
         search = search.after(scaling.map)
         # Tune, first the prior if it was left open.
         if is_auto(self.train_prior):
-            scenario = self._scenario(_estimated_prior(search, split, scaling))
+            scenario = self._scenario(_estimated_prior(rows, search, split, scaling))
         check_prior(scenario.train_prior, split.rows.marked_share)
         procedure = self._procedure(search, split, scaling, scenario)
         tuned = procedure.tune()
         # Fit.
         self.solution_, held_out = procedure.fit(tuned)
         # Measure.
-        self._fit = Fit.of(model_of(self.solution_), held_out, split.folds)
+        model = model_of(self.solution_)
+        findings = Findings.of(rows, matched, model, held_out) if matched else None
+        self._fit = Fit.of(model, held_out, split.folds, findings)
         self.cv_results_ = results_table(tuned[0])
         self.best_params_ = self.cv_results_["params"][0]
         self._show_prior()
-        warn_if_suspect(self._fit.model, split.sample, tuned[0][0])
+        warn_if_suspect(model, split.sample, tuned[0][0], findings)
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -170,27 +192,44 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         positive = self._fit.model.posterior(X)
         return np.stack([1 - positive, positive][:: self._sign], axis=1)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the negative PU estimate of the 0-1 risk, with `y` labelled as in `fit`.
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        propensity: Any = None,
+        known_negative: Any = None,
+        checks: Checks | None = None,
+    ) -> float:
+        """Return the negative PU estimate of the 0-1 risk. The arguments are as in `fit`.
 
         Plain accuracy on PU labels would prefer the model that flags nothing.
         """
-        flagged = self.predict(X) == self.pos_label_
-        rows = Rows.read(
-            label_values(y, len(flagged))[0], self.sampling, self.pos_label_, sample_weight
-        )
-        return -Rates.of(rows, Values(flagged), self.scenario_).risk().value
+        known = {"propensity": propensity, "known_negative": known_negative}
+        warn_if_shuffled(X=X, y=y, sample_weight=sample_weight, **known)
+        scores = np.asarray(self._sign * self.decision_function(X))
+        labels = label_values(y, len(scores))[0]
+        rows = Rows.read(labels, self.sampling, self.pos_label_, sample_weight)
+        if checks is not None:
+            rows = replace(rows, X=read_batch(self, X, "score"), schema=self._fit.model.inputs)
+            rows = with_checks(rows, match(checks, rows, self._labels, keys_of(X, y)))
+        rows = calibrated(rows.knowing(**known), scores)
+        return -rates_of(rows, Values(scores > 0), self.scenario_).risk().value
 
     def report(self) -> Report:
         """Return the performance at this threshold and test prior, from held-out scores."""
         return report_of(fit_of(self).evidence("report"))
 
-    def review(self, X: Any, y: Any, k: int) -> Review:
+    def review(
+        self, X: Any, y: Any, k: int, *, checks: Checks | None = None, explore: float = 0.0
+    ) -> Review:
         r"""Return the `k` unmarked rows that are most likely to be positive.
 
-        If a share $f$ of positives is marked, an unmarked row with the posterior $\eta$ is
-        positive with probability $(1-f)\eta / (1 - f\eta)$. If the model has no posterior, or
-        held-out rows contradict it on this list, $\eta$ is counted on those rows instead.
+        With checks, their chances come from the verdicts on rows that scored alike. Without, the
+        marks are taken for a random share $f$ of the positives, and an unmarked row with the
+        posterior $\eta$ is positive with probability $(1-f)\eta / (1 - f\eta)$. If the model has
+        no posterior, or held-out rows contradict it on this list, $\eta$ is counted on those rows.
 
         Parameters
         ----------
@@ -199,10 +238,29 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             None, they are a new batch at the test prior.
         k : int
             The length of the list.
+        checks : Checks, optional
+            The rounds so far. No row of theirs is listed again.
+        explore : float
+            This share of the list is drawn by chance from all the other rows, so that the round
+            measures as well as finds. The estimator's `random_state` seeds the draw.
         """
-        evidence, X = fit_of(self).evidence("review"), read_batch(self, X, "review")
+        warn_if_shuffled(X=X, y=y)
+        evidence, keys = fit_of(self).evidence("review"), keys_of(X, y)
+        X, schema = read_batch(self, X, "review"), evidence.model.inputs
         marked = read_marks(y, self.classes_, self.pos_label_, X.shape[0])
-        return review_of(evidence, X, marked, check_count("k", k))
+        matched = (
+            None if checks is None else Matched.of(checks, marked, self._labels, keys, X, schema)
+        )
+        marked, identity = (
+            matched.marked if matched else marked,
+            Identity(keys, Landmarks.of(X, schema)),
+        )
+        # Each round needs random numbers of its own.
+        rng = check_random_state(self.random_state).spawn(
+            len(matched.rounds) + 1 if matched else 1
+        )[-1]
+        table = Candidates(X, marked, matched, self._labels, identity)
+        return review_of(evidence, table, check_count("k", k), explore, rng)
 
     def explain(self, X: Any) -> Matrix:
         """Return what each column adds to each row's score, as an array of rows × columns.
@@ -307,6 +365,10 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _will_have_ratio(self) -> bool:
         return True
+
+    @property
+    def _labels(self) -> tuple[Hashable, Hashable]:
+        return label_pair(self.classes_, self.pos_label_)
 
     @property
     def _sign(self) -> int:

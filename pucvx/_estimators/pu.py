@@ -1,6 +1,7 @@
 """The estimator with nothing to choose."""
 
 from .._features.scaling import Scaling
+from .._selection.learning import Learning
 from .._selection.recipe import Recipe
 from .._selection.search import Search
 from .._selection.setting import Procedure
@@ -17,12 +18,15 @@ class PUClassifier(PUEstimator):
     the test prior and costs. On sparse input with more than 1,000 columns, or more columns than
     rows, it is linear.
 
+    With checks, those three learn who is marked. The verdicts then teach a second model where the
+    unmarked positives are, and the logistic risk calibrates the two together.
+
     Parameters
     ----------
     train_prior : float, Estimate or "auto"
-        The share of positives in the unlabeled sample; `plan_audit` measures it. "auto" takes the
-        upper bound of `estimate_train_prior`, and warns that it is one, unless `fit` is given known
-        negatives or propensities that identify it.
+        The share of positives in the unlabeled sample; "auto" measures it on the checks that `fit` is
+        given, or from known negatives or propensities. With none of those, it takes the upper bound
+        of `estimate_train_prior`, and warns that it is one.
     test_prior : float or Estimate, optional
         The share of positives at test time. None means no shift.
     cost_fn, cost_fp : float
@@ -74,4 +78,6 @@ class PUClassifier(PUEstimator):
     def _procedure(
         self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
     ) -> Procedure:
-        return Recipe.of(search, split, scaling, scenario)
+        ledger = split.validation.sampling.ledger
+        kind = Learning if ledger is not None and ledger.settled.any() else Recipe
+        return kind.of(search, split, scaling, scenario)

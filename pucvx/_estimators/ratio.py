@@ -12,6 +12,7 @@ from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid, 
 from .._selection.search import Search
 from .._selection.setting import Procedure, Setting
 from .._selection.split import Split
+from .._task.checked.weights import for_learning
 from .._task.estimate import Estimate
 from .._task.scenario import Scenario
 from .base import PUEstimator
@@ -95,6 +96,7 @@ class RatioClassifier(PUEstimator):
     def _procedure(
         self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
     ) -> Procedure:
+        split = split.mapped(for_learning(split.rows, scaling.map.transform))
         build = partial(ratio_problem, scenario=scenario)
         bases, lams = Bases(self.basis, self.width, split, scaling, search.rng), lam_grid(self.lam)
         settings = [

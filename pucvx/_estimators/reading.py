@@ -12,7 +12,7 @@ from .._modeling.predictor import model_of
 from .._task.arrays import Matrix
 from .._task.data import PUData, refuse_dask
 from .._task.errors import InputError, warn
-from .._task.labels import are_numbers, label_values, positive_label, warn_if_shuffled
+from .._task.labels import are_numbers, label_values, positive_label
 from .._task.rows import Rows
 from .._task.tables.containers import table_in
 
@@ -24,7 +24,6 @@ def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
         raise InputError("X must be a table of rows, labelled by y. PUData is for the builders.")
     if y is None:  # in the words that scikit-learn looks for
         raise InputError("fit requires y to be passed, but the target y is None. Pass the marks.")
-    warn_if_shuffled(X, y)
     with _our_errors():
         y = column_or_1d(y, warn=True) if np.ndim(np.asarray(y)) == 2 else y
         y, estimator.classes_ = label_values(y)

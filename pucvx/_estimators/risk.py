@@ -12,6 +12,7 @@ from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid, 
 from .._selection.search import Search
 from .._selection.setting import Constraints, Judge, Procedure, Setting
 from .._selection.split import Split
+from .._task.checked.weights import for_learning
 from .._task.errors import InputError, PucvxError
 from .._task.estimate import Estimate
 from .._task.losses import resolve_loss
@@ -110,6 +111,7 @@ class RiskClassifier(PUEstimator):
     def _procedure(
         self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
     ) -> Procedure:
+        split = split.mapped(for_learning(split.rows, scaling.map.transform))
         if not (self.constraints is None or callable(self.constraints)):
             raise InputError("constraints must be a function, as in lambda p: [p.coef >= 0].")
         a, c, _ = risk_weights(scenario)

@@ -7,6 +7,7 @@ import numpy as np
 import sklearn.metrics
 
 from .._task.arrays import Array
+from .._task.checked.checks import Checks
 from .._task.errors import InputError, warn
 from .._task.estimate import Estimate
 from .._task.labels import label_values, positive_label, positive_label_of, scores_toward
@@ -63,18 +64,21 @@ def _value(
     sample_weight: Any = None,
     propensity: Any = None,
     known_negative: Any = None,
+    checks: Checks | None = None,
     **settings: Any,
 ) -> float:
     """Return a metric's value. Threshold tuning calls this, and shows it no estimator."""
-    labels, classes = label_values(y_true)
+    classes = label_values(y_true)[1]
     if pos_label is None and _is_ambiguous(classes):
         raise InputError(
             f"Either of the labels {classes.tolist()} could mark the positives, and here the "
             "scorer cannot ask the estimator. Give make_scorer its pos_label."
         )
     positive = positive_label(classes, pos_label)
-    output = y_pred if metric.__name__ == "auc" else np.asarray(y_pred) == positive
-    known = {"propensity": propensity, "known_negative": known_negative}
+    # Booleans are read as flags, unless they are the labels of y.
+    is_as_given = metric.__name__ == "auc" or classes.dtype == bool
+    output = y_pred if is_as_given else np.asarray(y_pred) == positive
+    known = {"propensity": propensity, "known_negative": known_negative, "checks": checks}
     return metric(
-        labels == positive, output, sample_weight=sample_weight, **known, **settings
+        y_true, output, pos_label=positive, sample_weight=sample_weight, **known, **settings
     ).value

@@ -6,13 +6,16 @@ from typing import Any
 from .._inference.drift import Drift, Profile
 from .._inference.evidence import Evidence
 from .._inference.explain import Influence
+from .._inference.findings import Findings
 from .._inference.gauge import PriorGauge
+from .._measures.assisted import calibrated
 from .._measures.operating_point import OperatingPoint
 from .._measures.shares import allowing_for_groups
 from .._modeling.model import Model
 from .._selection.folds import Folds
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix
+from .._task.checked.weights import as_checked, as_marked
 from .._task.data import check_prior
 from .._task.errors import InputError, UnavailableError
 from .._task.estimate import Estimate, as_prior
@@ -22,7 +25,8 @@ from .._task.estimate import Estimate, as_prior
 class Fit:
     """The model that predicts, and what cross-validation measured.
 
-    A model from a version-1 file has no `held_out`, `profile` or `influence`.
+    A model from a version-1 file has no `held_out`, `profile` or `influence`. One that was fitted
+    without checks has no `findings`.
     """
 
     model: Model
@@ -30,14 +34,19 @@ class Fit:
     held_out: HeldOut | None
     profile: Profile | None
     influence: Influence | None
+    findings: Findings | None = None
 
     @classmethod
-    def of(cls, model: Model, held_out: HeldOut, folds: Folds) -> "Fit":
+    def of(cls, model: Model, held_out: HeldOut, folds: Folds, findings: Findings | None) -> "Fit":
         """Keep what is needed of held-out rows that still have their columns."""
-        held_out = replace(held_out, rows=allowing_for_groups(held_out.rows, held_out.outputs))
+        rows = allowing_for_groups(held_out.rows, held_out.outputs)
+        held_out = replace(
+            held_out, rows=as_checked(rows) if rows.sampling.is_verified else as_marked(rows)
+        )
         gauge, profile = PriorGauge.calibrate(held_out), Profile.of(held_out)
-        influence = Influence.of(model, held_out.rows)
-        return cls(model, gauge, held_out.aligned_with(model, folds), profile, influence)
+        influence, held_out = Influence.of(model, rows), held_out.aligned_with(model, folds)
+        rows = calibrated(held_out.rows, model.link.score(held_out.outputs))
+        return cls(model, gauge, replace(held_out, rows=rows), profile, influence, findings)
 
     def importances(self) -> Array:
         """Return each column's share of the model's variation."""
@@ -49,7 +58,7 @@ class Fit:
         """Return the held-out scores, for the method `caller`."""
         if self.held_out is None:
             raise _needs_refit(caller, "held-out scores")
-        return Evidence(self.model, self.held_out)
+        return Evidence(self.model, self.held_out, self.findings)
 
     def drift(self, X: Matrix) -> Drift:
         """Test checked rows for drift."""

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from .._task.arrays import Array, Matrix, scaled_columns, to_dense
 from .columnwise import TableMap
+from .either import EitherMap
 from .forest import ForestMap
 from .maps import (
     CapMap,
@@ -48,7 +49,9 @@ def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
             return contributions(inner, coef[0] * own, X)
         case UnionMap(first, second):
             parts = (first, coef[: first.size]), (second, coef[first.size :])
-            return sum(to_dense(contributions(*part, X)) for part in parts)
+            return sum(contributions(*part, X) for part in parts)
+        case ChainMap(first, EitherMap() as either):
+            return coef[0] * _of_either(first, either, X)
         case ChainMap(first, second) if _sources(first) is not None:
             return _by_column(first, contributions(second, coef, first.transform(X)))
         case ChainMap(first, second) if form := linear_form(second, coef):
@@ -83,6 +86,16 @@ def _by_column(basis: FeatureMap, parts: Matrix) -> Matrix:
         return parts
     entries = np.ones(basis.size), (np.arange(basis.size), basis.sources)
     return parts @ sparse.csr_array(entries, (basis.size, basis.n_columns))
+
+
+def _of_either(both: FeatureMap, either: EitherMap, X: Matrix) -> Matrix:
+    """Share out each of the two inputs' gain as the columns share in that input."""
+    parts, inputs = [contributions(both, unit, X) for unit in np.eye(2)], both.transform(X)
+    start = inputs - np.column_stack([each.sum(axis=1) for each in parts])
+    slopes = either.slopes(start, inputs)
+    return sum(
+        sparse.diags_array(slope) @ each for slope, each in zip(slopes.T, parts, strict=True)
+    )
 
 
 def _of_bumps(bumps: GaussianMap, coef: Array, X: Array) -> Array:

@@ -97,13 +97,22 @@ class ForestMap(ReadOnlyArrays):
 
 
 def grow_forest(
-    X: Array, target: Array, weights: Array, count: int, link: Curves, rng: np.random.Generator
+    X: Array,
+    target: Array,
+    weights: Array,
+    count: int,
+    link: Curves,
+    rng: np.random.Generator,
+    leaf: int = _LEAF,
 ) -> ForestMap:
-    """Grow `count` regression trees. Every third draws its thresholds, to smooth the mean."""
+    """Grow `count` regression trees, with `leaf` rows to a leaf if there are rows enough.
+
+    Every third tree draws its thresholds, to smooth the mean.
+    """
     from sklearn.tree import DecisionTreeRegressor
 
     X, trees = X.astype(np.float32), []
-    leaf = int(np.clip(np.sqrt(len(X)) / 2, 1, _LEAF))
+    leaf = int(np.clip(np.sqrt(len(X)) / 2, 1, leaf))
     for number in range(count):
         is_random = number % 3 == 2
         drawn = rng.permutation(len(X))[: None if is_random else 1 + int(_ROWS * len(X))]

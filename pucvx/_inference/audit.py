@@ -1,57 +1,50 @@
-"""The training prior, from the true labels of a few unmarked rows."""
+"""Rows to check, drawn so that their verdicts measure all the others."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
-from .._measures.bound import prior_estimate
-from .._measures.quantity import Quantity
-from .._measures.share import Share, effective_rows
-from .._measures.shares import Shares, marked_part
-from .._measures.values import Values, share_below
+from .._measures.assisted import calibrated
+from .._measures.verified import prior_from_checks
 from .._task.arrays import Array, ReadOnlyArrays
-from .._task.errors import InputError, warn
+from .._task.checked.checks import Checks, Matched
+from .._task.checked.draft import Draft, verdicts_for
+from .._task.checked.identity import Identity
+from .._task.checked.verdicts import POSITIVE, UNSETTLED
+from .._task.checked.weights import with_checks
+from .._task.checks import check_flag
+from .._task.errors import InputError, UnavailableError, warn
 from .._task.estimate import Estimate
-from .._task.labels import true_labels
 from .._task.rows import Rows
+from .drawing import draw
+from .random_marks import AuditPlan, prior_if_random
 
-#: A row's priority is its score's rank to this power, plus a floor that gives each row a chance.
-_POWER, _FLOOR = 4.0, 0.01
-#: Each unit of the power takes so many marks: with fewer, their mean priority is too noisy.
-_MARKS_PER_POWER = 20
-#: How often marks that are a random sample are called biased.
-_FALSE_ALARMS = 0.02
-
-_RANDOM_MARKS = "Assumes that the marked positives are a random sample of all positives."
-_RANDOM_CHECKS = "Assumes that the verified rows are a random sample of the unmarked rows."
-_BIASED_MARKS = (
-    "The audit suggests biased marking, if its labels are in the order of audit.rows: the "
-    "positives that it found score {} than the marked ones. This prior allows for that, with a "
-    "wider interval, but models and reports made from these marks assume a random sample."
-)
+#: Before any verdict, the guess for a row that looks as much like a mark as like the rest.
+_FIRST_GUESS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class AuditPlan(ReadOnlyArrays):
-    """What an audit must remember in order to be read.
+class Setup:
+    """An audit's `draft`, the `rows` of its table without their columns, and any `earlier` checks."""
 
-    Each drawn row has a `priority`, and `stands_for` a part of the unmarked rows' weight. `means`
-    holds the `Shares` of the priority. `expected` is the mean `_height` that the positives among
-    the drawn rows have if marking is random.
-    """
+    draft: Draft
+    rows: Rows
+    earlier: Checks | None
 
-    priority: Array
-    stands_for: Array
-    means: tuple[Share, ...]
-    expected: Share
-    n_rows: int
+    def with_verdicts(self, checks: Checks) -> Rows:
+        """Return the rows with the ledger of the earlier checks and these."""
+        checks = checks if self.earlier is None else self.earlier + checks
+        matched = Matched.of(checks, self.rows.marked, self.draft.labels, self.draft.identity.keys)
+        return calibrated(with_checks(self.rows, matched))
 
 
 @dataclass(frozen=True, eq=False)
 class Audit(ReadOnlyArrays):
-    """The rows whose true labels say most about the training prior. `plan_audit` makes one.
+    """Rows to check, drawn with known chances. `plan_audit` makes one.
 
     It can be saved with `save` while the rows are checked.
 
@@ -63,6 +56,7 @@ class Audit(ReadOnlyArrays):
 
     rows: Array
     _plan: AuditPlan = field(repr=False)
+    _setup: Setup | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not self.rows.shape == self._plan.priority.shape == self._plan.stands_for.shape:
@@ -72,130 +66,89 @@ class Audit(ReadOnlyArrays):
     def __repr__(self) -> str:
         return f"Audit({len(self.rows)} rows to check)"
 
-    def estimate(self, labels: Any) -> Estimate:
-        """Return the training prior.
-
-        It warns if the positives that were found are unlike the marked ones, and then gives an
-        estimate that does not rely on the marks being random.
+    def record(self, labels: ArrayLike) -> Checks:
+        """Return the verdicts as `Checks`, for `fit` and everything else that takes `checks=`.
 
         Parameters
         ----------
-        labels : array-like of bool
-            Whether each of `rows` is truly positive, in that order. None may be left out.
+        labels : array-like
+            Whether each of `rows` is truly positive, in that order: booleans, 1 and 0, yes and no,
+            or the labels of y. A gap or "?" is a row that could not be settled, which widens the
+            intervals. A Series is matched by its index.
         """
-        plan, found = self._plan, true_labels("labels", labels)
-        if len(found) != len(self.rows):
-            raise InputError(
-                f"labels has {len(found)} values, but the audit has {len(self.rows)} rows. Pass "
-                "one for each of audit.rows, in that order."
+        if self._setup is None:
+            raise UnavailableError(
+                "record needs the chances of all rows, which this audit lacks: it comes from a "
+                "version-2 file. estimate still works, and Checks.of lets its verdicts teach a "
+                "model. To measure the model too, plan a new audit."
             )
-        index = np.asarray(getattr(labels, "index", ()))
-        if index.dtype.kind in "iu" and _is_shuffled(index, self.rows):
+        return self._setup.draft.record(self.rows, labels, "audit")
+
+    def estimate(self, labels: ArrayLike, *, assume_random: bool = False) -> Estimate:
+        """Return the training prior, in an interval that holds however the marks came about.
+
+        It warns if the positives that were found are unlike the marked ones.
+
+        Parameters
+        ----------
+        labels : array-like
+            As for `record`.
+        assume_random : bool
+            Take the marks for a random sample of the positives, unless the audit speaks against
+            it. The interval is then narrower, and wrong if a bias goes unnoticed.
+        """
+        setup, plan = self._setup, self._plan
+        verdicts = verdicts_for(self.rows, labels, "audit", setup.draft if setup else None)
+        is_first, found = setup is None or setup.earlier is None, verdicts == POSITIVE
+        if check_flag("assume_random", assume_random) and (UNSETTLED in verdicts or not is_first):
             raise InputError(
-                "labels is indexed by audit.rows, but in another order. Pass "
-                "labels.loc[audit.rows], or labels.to_numpy() if the order is right."
+                "assume_random=True needs a first audit, with a verdict for every row in labels. "
+                "Fill in every row, or leave assume_random out."
             )
-        weights = plan.stands_for * plan.priority
-        targeted = Quantity(_targeted, (Values(found).share(weights), *plan.means))
-        estimate = _prior(targeted, plan.n_rows, _RANDOM_MARKS)
-        gap = _standard_gap(_height(plan.priority[found]), weights[found], plan.expected)
-        if abs(gap) < special.ndtri(1 - _FALSE_ALARMS / 2):
-            return estimate
-        warn(message := _BIASED_MARKS.format("higher" if gap > 0 else "lower"))
-        plain = Quantity(_plain, (Values(found).share(plan.stands_for), plan.means[-1]))
-        safe = _prior(plain, plan.n_rows, message)
-        # The alarm may be false, and then it has picked out a sample on which `safe` is off.
-        limits = *safe.interval, *estimate.interval
-        return replace(safe, interval=(min(limits), max(limits)), kind="biased_marks")
+        bias = plan.bias(found) if is_first else ""
+        rows = None if setup is None else setup.with_verdicts(self.record(labels))
+        prior = plan.plain(verdicts) if rows is None else prior_from_checks(rows)
+        narrower = prior
+        if assume_random:
+            narrower = plan.if_random(found) if rows is None else prior_if_random(rows)
+        if not bias:
+            return narrower
+        warn(bias)
+        # The alarm may be false, and then it has picked out a sample on which `prior` is off.
+        limits = *prior.interval, *narrower.interval
+        interval = min(limits), max(limits)
+        return replace(prior, interval=interval, assumption=bias, kind="biased_marks")
 
 
-def plan_of(audit: Audit) -> AuditPlan:
-    """Return the plan behind an audit."""
-    return audit._plan
+def parts_of(audit: Audit) -> tuple[AuditPlan, Setup | None]:
+    """Return what an audit remembers."""
+    return audit._plan, audit._setup
 
 
-def drawn_audit(rows: Rows, scores: Array, n: int, rng: np.random.Generator) -> Audit:
-    """Draw `n` unmarked rows, with chances that rise with their weight and held-out score."""
-    power = min(_POWER, effective_rows(rows.weights["P"]) / _MARKS_PER_POWER)
-    priority = (share_below(scores, rows.weights["U"]) ** power + _FLOOR) / (1 + _FLOOR)
-    # Drawing at even steps along the scores spreads the rows over them. Ties are shuffled.
-    order = np.lexsort((rng.random(len(rows)), scores))
-    order = order[~rows.marked[order]]
-    chance = np.zeros(len(rows))
-    chance[order] = _chances(rows.weights["U"][order] * priority[order], n)
-    drawn = np.sort(order[_systematic(chance[order], n, rng)])
-    expected = Values(_height(priority)).share(rows.weights["P"] * priority)
-    stands_for, means = rows.on("U")[drawn] / chance[drawn], Shares.of(rows, Values(priority))
-    plan = AuditPlan(priority[drawn], stands_for, means.each[:3], expected, len(rows))
-    return Audit(rows.index[drawn], plan)
+class Origin(NamedTuple):
+    """A whole `table`, the `labels` of its y, its `identity`, and its `earlier` checks."""
+
+    table: Rows
+    labels: tuple[Hashable, Hashable] = (False, True)
+    identity: Identity = Identity()
+    earlier: Checks | None = None
 
 
-def verified_prior(rows: Rows, verified: Any) -> Estimate:
-    """Return the prior from the true labels of a plain random sample of the unmarked rows."""
-    found, weights = (
-        true_labels("verified", verified),
-        rows.weights["U"][rows.unlabeled & ~rows.marked],
-    )
-    if len(found) > len(weights):
-        raise InputError(
-            f"verified has {len(found)} labels, but only {len(weights)} rows are unmarked. Pass "
-            "the true labels of a random sample of those rows, and none of marked rows."
-        )
-    if np.ptp(weights) > 1e-9 * weights.max():
-        warn(
-            "The unmarked rows have unequal weights, so this prior is right only if the verified "
-            "ones were drawn with chances in proportion to their weights. plan_audit does that."
-        )
-    quantity = Quantity(_plain, (Values(found).share(np.ones(len(found))), marked_part(rows)))
-    return _prior(quantity, len(rows), _RANDOM_CHECKS)
-
-
-def _is_shuffled(index: Array, rows: Array) -> bool:
-    return np.array_equal(np.sort(index), rows) and not np.array_equal(index, rows)
-
-
-def _targeted(found: Any, on_marked: Any, on_rest: Any, part: Any) -> Any:
-    return _plain(found * on_rest / np.maximum(on_marked, 1e-300), part)
-
-
-def _plain(found: Any, part: Any) -> Any:
-    return part + (1 - part) * found
-
-
-def _prior(quantity: Quantity, n_rows: int, assumption: str) -> Estimate:
-    """Return the estimate of a prior, whose last share is the marked part of the rows."""
-    least = float(quantity.shares[-1].value)
-    return prior_estimate(quantity, quantity.interval(), least, n_rows, assumption)
-
-
-def _height(priority: Array) -> Array:
-    """Return the priority's logarithm, from 0 to 1: it is at low scores that marks go missing."""
-    return 1 - np.log(priority) / np.log(_FLOOR / (1 + _FLOOR))
-
-
-def _standard_gap(heights: Array, weights: Array, expected: Share) -> float:
-    """Return by how many standard errors the heights exceed what is expected."""
-    if len(heights) == 0:
-        return 0.0
-    found = Values(heights).share(weights)
-    pooled = (found.value * found.size + expected.value * expected.size) / (
-        found.size + expected.size
-    )
-    variance = pooled * (1 - pooled) * (1 / found.size + 1 / expected.size)
-    return float((found.value - expected.value) / np.sqrt(max(variance, 1e-300)))
-
-
-def _chances(sizes: Array, n: int) -> Array:
-    """Return chances that sum to `n`, in proportion to `sizes` but for those that reach one."""
-    descending = np.sort(sizes)[::-1]
-    factors = (n - np.arange(n)) / np.cumsum(descending[::-1])[::-1][:n]
-    return np.minimum(sizes * factors[np.argmax(factors * descending[:n] <= 1 + 1e-12)], 1)
-
-
-def _systematic(chances: Array, n: int, rng: np.random.Generator) -> Array:
-    """Return `n` distinct positions, each drawn with its chance."""
-    is_sure = chances > 1 - 1e-9
-    sure, others = np.flatnonzero(is_sure), np.flatnonzero(~is_sure)
-    steps = rng.random() + np.arange(n - len(sure))
-    reached = np.searchsorted(np.cumsum(chances[others])[:-1], steps)
-    return np.append(sure, others[reached])
+def drawn_audit(
+    origin: Origin, scored: Rows, scores: Array, n: int, rng: np.random.Generator
+) -> Audit:
+    """Draw `n` open rows among those that have held-out `scores`, the log-odds of pos/unl."""
+    table, labels, identity, earlier = origin
+    guess, weight = np.zeros((2, len(table)))
+    guess[scored.index] = special.expit(scores + special.logit(_FIRST_GUESS))
+    weight[scored.index] = scored.weights["U"] * ~scored.marked
+    identity = replace(identity, guess=guess.copy())
+    if (ledger := table.sampling.ledger) is not None:
+        weight *= ~ledger.checked
+        if ledger.measures:
+            guess = calibrated(table, guess).ledger.guess
+    rows, chances = draw(guess, weight, n, rng)
+    draft = Draft(chances, max(int((chances[rows] < 1).sum()), 1), table.marked, labels, identity)
+    plan = AuditPlan.of(scored, scores, np.searchsorted(scored.index, rows), chances[scored.index])
+    table = table.without_columns().sampled(ledger=None, inflation=scored.sampling.inflation)
+    return Audit(rows, plan, Setup(draft, table, earlier))

@@ -11,13 +11,17 @@ from .._task.arrays import Array
 from .._task.errors import warn
 from .._task.labels import RENUMBERED
 from .._task.rows import Rows
+from .findings import Findings
 
 
-def warn_if_suspect(model: Model, sample: Rows, best: Trial) -> None:
-    """Warn of reversed labels, of flagging all rows or none, and of a clearly negative risk."""
+def warn_if_suspect(model: Model, sample: Rows, best: Trial, findings: Findings | None) -> None:
+    """Warn of reversed labels, of flagging all rows or none, and of a prior that is off."""
     flagged = model.decision(model.output(sample.X)) > 0
-    risk = _risk(model, sample, flagged)
-    if _look_reversed(best.held_out, model.scenario.train_prior):
+    # The signs that rest on the marks being random say nothing of a model that has seen checks.
+    risk = None if findings else _risk(model, sample, flagged)
+    if findings and (doubt := findings.against(model.scenario.train_prior)):
+        message = doubt
+    elif risk and _look_reversed(best.held_out, model.scenario.train_prior):
         message = (
             "The labels look reversed: the marked rows seem to hold both classes, and the others "
             "only one. Check y and pos_label; if they are right, the prior is too high or the "
@@ -29,14 +33,19 @@ def warn_if_suspect(model: Model, sample: Rows, best: Trial) -> None:
             "the costs and pos_label. If they are right, no row is sure enough to change the "
             "decision: choose a threshold with retarget(alert_rate=...) or retarget(recall=...)."
         )
-    elif risk.value < -2 * risk.standard_error - 1e-12 and not _is_vouched_for(model, best):
+    elif risk and _is_clearly_negative(risk) and not _is_vouched_for(model, best):
         message = (
             f"The estimated training risk is clearly negative ({risk.value:.3g}): the model "
-            "overfits, or train_prior is too high. Lower train_prior, or regularise more."
+            "overfits, train_prior is too high, or the marks are biased. Lower train_prior, "
+            "regularise more, or check the rows that pucvx.plan_audit names."
         )
     else:
         return
     warn(message)
+
+
+def _is_clearly_negative(risk: Metric) -> bool:
+    return risk.value < -2 * risk.standard_error - 1e-12
 
 
 def _look_reversed(held_out: HeldOut, prior: float) -> bool:

@@ -6,6 +6,7 @@ whatever the training prior is. A negative λ takes positives out.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ class Profile:
 
     `counts` holds the marked rows' and then the others', each summing to their effective number.
     `least_mix` is the λ of a batch with no positives, at the highest plausible training prior.
+    Columns of categories come again at the end, to count the rows that have none of their `levels`.
     """
 
     models: tuple[Model, ...]
@@ -70,6 +72,7 @@ class Profile:
     edges: Array
     counts: Array
     least_mix: float
+    levels: tuple[Array, ...] = ()
 
     def __post_init__(self) -> None:
         shape = len(self.columns) + 1, self.edges.shape[1] + 1
@@ -81,19 +84,31 @@ class Profile:
         """Summarise held-out rows that still have their columns."""
         rows, outputs = held_out.rows, held_out.outputs
         columns = _watched(rows.X, rows.schema)
+        named = [j for j in columns if rows.schema.column(j).kind == "category"]
+        seen = [np.unique(rows.X[:, j], return_counts=True) for j in named]
+        # A training row's level is new to the other rows if it is the only one to have it.
+        repeated = tuple(codes[count > 1] for codes, count in seen)
+        table = partial(
+            _table, columns=(columns := np.append(columns, named).astype(int)), levels=repeated
+        )
         spread = np.concatenate([_evenly(np.flatnonzero(weights)) for weights in sides(rows)])
-        edges = _edges(_table(rows.X[spread], columns, outputs[spread]))
+        edges = _edges(table(rows.X[spread], outputs[spread]))
         counts = [
-            _histograms(
-                rows.X[weights > 0], columns, outputs[weights > 0], edges, weights[weights > 0]
-            )
-            * effective_rows(weights)
-            for weights in sides(rows)
+            _histograms(table, rows.X[w > 0], outputs[w > 0], edges, w[w > 0]) * effective_rows(w)
+            for w in sides(rows)
         ]
         most = upper_limit(rows, held_out.models[0].link.score(outputs))
         least_mix = -(most - float(marked_part(rows).value)) / max(1 - most, 1e-3)
         shares = np.bincount(np.unique(held_out.fold, return_inverse=True)[1], rows.on("U"))
-        return cls(held_out.models, shares, columns, edges, np.array(counts), least_mix)
+        return cls(
+            held_out.models,
+            shares,
+            columns,
+            edges,
+            np.array(counts),
+            least_mix,
+            tuple(codes for codes, _ in seen),
+        )
 
     def compare(self, X: Matrix, schema: Schema) -> Drift:
         """Test the checked rows `X`, as the `schema` has read them."""
@@ -101,7 +116,8 @@ class Profile:
         # Each row is scored by one fold's model, as each training row was.
         fold = np.random.default_rng(0).choice(len(self.models), n_rows, p=self.fold_shares)
         outputs = outputs_of(self.models, X)[np.arange(n_rows), fold]
-        batch = _histograms(X, self.columns, outputs, self.edges, np.ones(n_rows))
+        table = partial(_table, columns=self.columns, levels=self.levels)
+        batch = _histograms(table, X, outputs, self.edges, np.ones(n_rows))
 
         def surprise(mix: Array) -> Array:
             return _surprise(batch, self.counts, mix)
@@ -115,7 +131,7 @@ class Profile:
         agreed = self._least(lambda mix: _dissent(surprise(mix)[:, :-1], mix, limit), 257)
         blame = surprise(agreed)[0, :-1]
         worst = np.argsort(-blame, kind="stable")[: (blame > limit).sum()]
-        return Drift(p_value, [schema.label(i) for i in self.columns[worst]])
+        return Drift(p_value, list(dict.fromkeys(schema.label(i) for i in self.columns[worst])))
 
     def _least(self, function: Callable[[Array], Array], points: int) -> Array:
         """Return the λ that minimises `function`, as an array, from ever finer grids."""
@@ -141,8 +157,11 @@ def _evenly(index: Array) -> Array:
     return index[:: -(-len(index) // _EDGE_ROWS)]
 
 
-def _table(X: Matrix, columns: Array, outputs: Array) -> Array:
-    return np.column_stack([to_dense(X[:, columns]), outputs])
+def _table(X: Matrix, outputs: Array, columns: Array, levels: tuple[Array, ...]) -> Array:
+    table = np.column_stack([to_dense(X[:, columns]), outputs])
+    for j, known in enumerate(levels, len(columns) - len(levels)):
+        table[:, j] = ~np.isin(table[:, j], known)
+    return table
 
 
 def _edges(table: Array) -> Array:
@@ -150,10 +169,9 @@ def _edges(table: Array) -> Array:
 
     So do gaps, which exceed no edge, not even the first.
     """
-    table = np.where(np.isnan(table), np.nan_to_num(np.fmin.reduce(table)), table)
-    values = np.quantile(table, np.arange(1, _BINS) / _BINS, axis=0, method="lower")
+    values = np.transpose([_quantiles(column[~np.isnan(column)]) for column in table.T])
     # The margin keeps a value in its bin when it is rounded to single precision.
-    margin = 2e-7 * np.abs(values) + 1e-9 * table.std(axis=0) + 1e-300
+    margin = 2e-7 * np.abs(values) + 1e-9 * np.nan_to_num(table).std(axis=0) + 1e-300
     is_common = (
         np.array([np.abs(table - v) <= m for v, m in zip(values, margin, strict=True)]).mean(axis=1)
         > 0.5 / _BINS
@@ -162,10 +180,28 @@ def _edges(table: Array) -> Array:
     return np.sort(np.vstack([np.full(table.shape[1], -np.inf), values + margin, below]), axis=0).T
 
 
-def _histograms(X: Matrix, columns: Array, outputs: Array, edges: Array, weights: Array) -> Array:
+def _quantiles(known: Array) -> Array:
+    """Return the values between the bins. One that fills many bins leaves them to the others."""
+    if len(known) == 0:
+        return np.zeros(_BINS - 1)
+    values, counts = np.unique(known, return_counts=True)
+    commonest = values[counts.argmax()]
+    if len(values) == 1 or counts.max() < 2 * len(known) / _BINS:
+        return np.quantile(known, np.arange(1, _BINS) / _BINS, method="lower")
+    levels = np.arange(1, _BINS - 1) / (_BINS - 1)
+    return np.append(np.quantile(known[known != commonest], levels, method="lower"), commonest)
+
+
+def _histograms(
+    table_of: Callable[[Matrix, Array], Array],
+    X: Matrix,
+    outputs: Array,
+    edges: Array,
+    weights: Array,
+) -> Array:
     above = np.zeros(edges.shape)
     for block in row_blocks(len(weights), len(edges)):
-        table = _table(X[block], columns, outputs[block])
+        table = table_of(X[block], outputs[block])
         above += np.transpose([weights[block] @ (table > edge) for edge in edges.T])
     counts = -np.diff(above, prepend=weights.sum(), append=0)
     return np.where(counts > 1e-12 * weights.sum(), counts, 0)

@@ -10,20 +10,23 @@ from .._measures.bound import is_refuted
 from .._measures.rates import Rates
 from .._measures.shares import sides
 from .._measures.values import Values
+from .._measures.verified import VerifiedRates, rates_of
 from .._modeling.model import Model
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array
 from .._task.estimate import Estimate
+from .findings import Findings
 
 _KINK = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """A `model`, and outputs on its scale for rows that were `held_out`."""
+    """A `model`, and outputs on its scale for rows that were `held_out`, and any `findings`."""
 
     model: Model
     held_out: HeldOut
+    findings: Findings | None = None
 
     @cached_property
     def scores(self) -> Array:
@@ -35,17 +38,19 @@ class Evidence:
         """Whether the scores show the model's training prior to be too high."""
         return is_refuted(self.model.scenario.train_prior, self.held_out.rows, self.scores)
 
-    def rates(self, cut: float = 0.0) -> Rates:
+    def rates(self, cut: float = 0.0) -> Rates | VerifiedRates:
         """Return the rates of flagging the scores above `cut`."""
         flagged = Values(self.scores > cut)
-        return Rates.of(self.held_out.rows, flagged, self.model.scenario, self.refutes_prior)
+        return rates_of(self.held_out.rows, flagged, self.model.scenario, self.refutes_prior)
 
     def area(self) -> Estimate:
         """Return the AUC, widened by a quarter of the pairs whose order is an accident."""
         rows = self.held_out.rows
         found = area(rows, self.scores, self.model.scenario, self.refutes_prior).estimate()
         (low, high), margin = found.interval, self._pairs_on_kink / 4
-        return replace(found, interval=(max(low - margin, 0.0), min(high + margin, 1.0)))
+        return replace(
+            found, interval=(max(low - margin, min(low, 0.0)), min(high + margin, max(high, 1.0)))
+        )
 
     @property
     def _pairs_on_kink(self) -> float:

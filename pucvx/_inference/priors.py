@@ -3,25 +3,32 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from .._features.scaling import Scaling
+from .._measures.assisted import calibrated
 from .._measures.bound import prior_bound
 from .._measures.identified import prior_from_negatives, prior_from_propensities
 from .._measures.shares import allowing_for_groups
+from .._measures.verified import prior_from_checks
 from .._selection import recipe
 from .._selection.folds import CV
 from .._selection.search import Search
 from .._selection.split import Split
+from .._task.checked.checks import Checks
+from .._task.checked.identity import Identity
+from .._task.checked.landmarks import Landmarks
+from .._task.checked.weights import match, with_checks
 from .._task.checks import Seed, check_count
 from .._task.data import PUData, check_prior, refuse_dask, rows_in_memory
 from .._task.errors import InputError
 from .._task.estimate import Estimate, as_prior
+from .._task.keys import keys_of, warn_if_shuffled
+from .._task.labels import label_pair, label_values
 from .._task.rows import Rows
 from .._task.scenario import Scenario
-from .audit import Audit, drawn_audit, verified_prior
+from .audit import Audit, Origin, drawn_audit
 from .drift import Profile
 from .gauge import PriorGauge
+from .random_marks import verified_prior
 
 _JOB = "Estimating a prior"
 
@@ -35,14 +42,16 @@ def plan_audit(
     pos_label: Any = None,
     random_state: Seed = 0,
     sample_weight: Any = None,
+    checks: Checks | None = None,
 ) -> Audit:
-    r"""Choose `n` unmarked rows whose true labels will give the training prior.
+    r"""Choose `n` unmarked rows to check, whose verdicts make every figure hold under any marks.
 
-    Rows are drawn with a chance in proportion to a weight $w$ that rises with their held-out
-    score. If a share $q$ of them proves positive, and a share $m$ of the unlabeled sample is
-    marked,
+    With $h$ a first guess at a row's chance of being positive, from its held-out score, rows are
+    drawn with chances in proportion to
 
-    $$\pi = m + q\,E_U[w \cdot \text{unmarked}] / E_P[w].$$
+    $$0.6\,\sqrt{h} / \operatorname{mean}(\sqrt{h}) + 0.4.$$
+
+    The second term looks where no marks are.
 
     Parameters
     ----------
@@ -52,6 +61,8 @@ def plan_audit(
         The number of rows that you can check.
     random_state : int or None
         Seeds the scores and the draw.
+    checks : Checks, optional
+        Earlier rounds. Their rows are not drawn again, and their verdicts improve the guess.
 
     Examples
     --------
@@ -61,23 +72,32 @@ def plan_audit(
     >>> audit = plan_audit(X, marked, 200, sampling="single_sample")
     >>> round(audit.estimate(truth[audit.rows] == 1).value, 1)
     0.2
+    >>> len(audit.record(truth[audit.rows] == 1).to_frame())
+    200
     """
     refuse_dask("plan_audit", X, y)
+    warn_if_shuffled(X=X, y=y, sample_weight=sample_weight)
     rows = Rows.read(y, sampling, pos_label, sample_weight, X)
-    used = np.flatnonzero(rows.weight)
-    n_marked, n_others = rows.marked[used].sum(), (~rows.marked[used]).sum()
-    if check_count("n", n) > n_others:
-        weighted = " and have a weight" * (len(used) < len(rows))
-        raise InputError(f"n is {n}, but only {n_others} rows are unmarked{weighted}. Lower n.")
+    labels, keys = label_pair(label_values(y)[1], pos_label), keys_of(X, y)
+    matched = match(checks, rows, labels, keys)
+    rows, used = with_checks(rows, matched), rows.weight > 0
+    is_open = used & ~rows.marked & (True if matched is None else ~matched.checked)
+    n_marked = rows.marked[used].sum()
+    if check_count("n", n) > is_open.sum():
+        state = "unmarked" if matched is None else "neither marked nor checked"
+        state += "" if used.all() else " and have a weight"
+        raise InputError(f"n is {n}, but only {is_open.sum()} rows are {state}. Lower n.")
     if n_marked < 2:
         raise InputError(
             "y marks one row, and plan_audit needs at least 2. Mark more, or check a plain random "
             "sample and pass its labels to estimate_train_prior(verified=...)."
         )
     search, split, scaling = _prepared(rows, min(5, n_marked), "auto", Search.of(random_state))
-    return drawn_audit(
-        split.folds.scored(split.rows), recipe.rank(search, split, scaling), n, search.rng
-    )
+    scored, scores = split.folds.scored(split.rows), recipe.rank(search, split, scaling)
+    identity = Identity(keys, Landmarks.of(rows.X, rows.schema))
+    # A later round must not be drawn with the random numbers of an earlier one.
+    rng = search.rng if matched is None else search.rng.spawn(len(matched.rounds) + 2)[-1]
+    return drawn_audit(Origin(rows, labels, identity, checks), scored, scores, n, rng)
 
 
 def estimate_train_prior(
@@ -95,7 +115,7 @@ def estimate_train_prior(
     2021). On real tables it is often several times the truth, so the interval reaches down to the
     marked share. `plan_audit` does far better.
 
-    Known negatives in `data` identify the prior: for a score $f$,
+    Checks in `data` measure the prior. So do known negatives: for a score $f$,
     $\pi = (E_U[f] - E_N[f])/(E_P[f] - E_N[f])$.
 
     Parameters
@@ -118,7 +138,11 @@ def estimate_train_prior(
     """
     rows = rows_in_memory("data", data, _JOB)
     if verified is not None:
+        if rows.sampling.ledger is not None:
+            raise InputError("data has checks already. Add verified to them, with Checks.of.")
         return verified_prior(rows.with_weight(), verified)
+    if rows.sampling.is_verified:
+        return prior_from_checks(calibrated(rows))
     return prior_without_audit(*_prepared(rows, cv, scale, Search.of(random_state, "scale")))
 
 

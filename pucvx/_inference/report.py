@@ -24,6 +24,8 @@ _FIGURES = {
     "auc": ("AUC", "a positive outscores a negative"),
 }
 
+_REMAINING = {"remaining": ("remaining", "positives, neither marked nor found")}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
@@ -45,6 +47,15 @@ class Report:
     auc: Estimate
     _evidence: Evidence
 
+    @property
+    def remaining(self) -> Estimate | None:
+        """How many positives of the training table are neither marked nor found.
+
+        It is None unless the model was fitted with checks that measure, such as those of an audit.
+        """
+        findings = self._evidence.findings
+        return findings.progress.remaining[-1] if findings else None
+
     def plot(self, *, ax: Any = None) -> Any:
         """Draw precision and recall against the alert rate, with 95% bands; return the axes."""
         if ax is None:
@@ -54,19 +65,20 @@ class Report:
     def __repr__(self) -> str:
         table = [("", "estimate", "95% interval", "meaning"), *self._table()]
         lines = [f"{a:<21}{b:>8}   {c:<20}{d}" for a, b, c, d in table]
-        notes = [
-            textwrap.fill(note, 88, initial_indent="- ", subsequent_indent="  ")
-            for note in self._assumptions()
-        ]
-        title = textwrap.fill(self._title(), 88)
-        return "\n".join([title, "", *lines, "", "What this assumes:", *notes])
+        for heading, notes in self._notes().items():
+            lines += ["", heading]
+            lines += [
+                textwrap.fill(n, 88, initial_indent="- ", subsequent_indent="  ") for n in notes
+            ]
+        return "\n".join([textwrap.fill(self._title(), 88), "", *lines])
 
     def _repr_html_(self) -> str:
         head = _tags("tr", _tags("th", "", "estimate", "95% interval", "meaning"))
         body = "".join(_tags("tr", _tags("td", *row)) for row in self._table())
-        notes = _tags("ul", _tags("li", *map(html.escape, self._assumptions())))
-        text = _tags("p", self._title()) + _tags("table", head + body)
-        return text + self._picture() + _tags("p", "What this assumes:") + notes
+        text = _tags("p", self._title()) + _tags("table", head + body) + self._picture()
+        for heading, notes in self._notes().items():
+            text += _tags("p", heading) + _tags("ul", _tags("li", *map(html.escape, notes)))
+        return text
 
     def _picture(self) -> str:
         try:
@@ -82,33 +94,41 @@ class Report:
 
     def _table(self) -> list[tuple[str, str, str, str]]:
         table = []
-        for field, (name, meaning) in _FIGURES.items():
+        for field, (name, meaning) in (
+            _FIGURES | ({} if self.remaining is None else _REMAINING)
+        ).items():
             estimate = getattr(self, field)
             value, low, high = figures(estimate)
-            interval = f"{low} to {high}" if estimate.standard_error else "as given"
+            interval = (
+                f"{low} to {high}"
+                if estimate.standard_error or field != "train_prior"
+                else "as given"
+            )
             table.append((name, value, interval, meaning))
         return table
 
     def _title(self) -> str:
-        model, marked = self._evidence.model, self._evidence.held_out.rows.marked
+        model, rows = self._evidence.model, self._evidence.held_out.rows
+        marked, ledger = rows.marked, rows.sampling.ledger
+        checked = f" and {ledger.checked.sum():,} checked" if ledger else ""
         costs = f"cost_fn={model.scenario.cost_fn:g} and cost_fp={model.scenario.cost_fp:g}"
         remedy = " That flags no row: to flag some, call retarget(alert_rate=...)."
         return (
-            f"Measured on {len(marked):,} held-out rows, {marked.sum():,} of them marked, at the "
-            f"threshold for {model.point or costs}.{remedy * (self.alert_rate.value == 0)}"
+            f"Measured on {len(marked):,} held-out rows, {marked.sum():,} of them marked{checked}, "
+            f"at the threshold for {model.point or costs}.{remedy * (self.alert_rate.value == 0)}"
         )
+
+    def _notes(self) -> dict[str, list[str]]:
+        findings, notes = self._evidence.findings, {"What this assumes:": self._assumptions()}
+        if findings is None or findings.bias is None:
+            return notes
+        return {"What the checks say of the marks:": findings.bias.sentences()} | notes
 
     def _assumptions(self) -> list[str]:
         scenario, rows = self._evidence.model.scenario, self._evidence.held_out.rows
         share = f"{scenario.test_prior:.3g}" if has_shift(scenario) else "the same"
-        is_biased = self.train_prior.kind == "biased_marks"
-        doubt = " The audit suggests that they are NOT random." if is_biased else ""
         return [
-            self._about_the_prior(),
-            "The marked rows are a random sample of all positives. If the easy ones were marked "
-            f"more often, the model does worse than this.{doubt}"
-            if rows.sampling.propensity is None
-            else "The propensities are right, and every positive had some chance of a mark.",
+            *(self._about_the_checks() if rows.sampling.is_verified else self._about_the_marks()),
             *["The known negatives are a random sample of all negatives."]
             * bool(rows.negative.any()),
             "All rows are one sample of the population, in which some positives are marked."
@@ -119,6 +139,30 @@ class Report:
             "check_drift and estimate_test_prior test that on a batch.",
             "The rows, or the groups given to fit, are independent: no case appears twice.",
         ]
+
+    def _about_the_checks(self) -> list[str]:
+        evidence = self._evidence
+        notes = ["The verdicts are right. Nothing is assumed of how the marks came about."]
+        if count := evidence.held_out.rows.ledger.unsettled.sum():
+            notes.append(f"The intervals allow for any verdict on the {count:,} unsettled rows.")
+        doubt = evidence.findings and evidence.findings.against(evidence.model.scenario.train_prior)
+        return [*notes, doubt] if doubt else notes
+
+    def _about_the_marks(self) -> list[str]:
+        sampling = self._evidence.held_out.rows.sampling
+        if sampling.propensity is not None:
+            right = "The propensities are right, and every positive had some chance of a mark."
+            return [self._about_the_prior(), right]
+        marks = (
+            "The marked rows are a random sample of all positives. Real marks seldom are, and then "
+            "every figure above can be far too good. "
+        )
+        if self.train_prior.kind == "biased_marks":
+            marks += "The audit suggests that they are NOT random. "
+        if sampling.ledger is not None:
+            marks += "These checks were not drawn by chance, so they cannot tell. "
+        remedy = "For figures that hold, fit with the checks of an audit: see pucvx.plan_audit."
+        return [self._about_the_prior(), marks + remedy]
 
     def _about_the_prior(self) -> str:
         evidence, prior = self._evidence, self._evidence.model.scenario.train_prior

@@ -1,30 +1,33 @@
 """The unmarked rows most worth a look, and how many positives they should hold."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+from numpy.typing import ArrayLike
 
-from .._measures.metric import Metric
-from .._measures.share import effective_rows
-from .._measures.shares import sides
 from .._measures.values import share_below
-from .._modeling.model import posterior_at
 from .._task.arrays import Array, Matrix, ReadOnlyArrays
-from .._task.errors import InputError
-from .._task.estimate import Z_95, Estimate
-from .._task.scenario import Scenario
+from .._task.checked.checks import Checks, Matched
+from .._task.checked.draft import Draft
+from .._task.checked.identity import Identity
+from .._task.checked.rounds import verdicts_of
+from .._task.checks import check_number
+from .._task.errors import InputError, UnavailableError, warn
+from .._task.estimate import Estimate
+from .drawing import draw
 from .evidence import Evidence
+from .expected import expected_hits
+from .hits import Scored, hidden_scores
 
-_MARKS_PER_BIN = 20
-_AS_IN_TRAINING = "Assumes that the rows were sampled and marked as the training rows were."
-_NEW_BATCH = "No row is marked, so they are taken for a new batch at the test prior."
+#: With no verdict to go by, a row's guess is the rank of its score to this power.
+_POWER = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Review(ReadOnlyArrays):
-    """A list of rows to look at, from `review`.
+    """A list of rows to look at, from `review`. It can be saved with `save` while they are checked.
 
     Attributes
     ----------
@@ -33,106 +36,124 @@ class Review(ReadOnlyArrays):
     probabilities : ndarray
         The chance that each is positive, given that it is not marked.
     expected_hits : Estimate
-        The sum of those chances. The interval is for the number of positives in the list, and
-        comes from held-out rows that score as high.
+        The sum of those chances. The interval is for the number of positives in the list. It comes
+        from checked rows that scored alike, or if there are none, from held-out marks that did.
     """
 
     rows: Array
     probabilities: Array
     expected_hits: Estimate
+    _draft: Draft | None = field(default=None)
 
     def __repr__(self) -> str:
         return f"Rows to review: {len(self.rows)}. Expected hits: {self.expected_hits}"
 
+    def record(self, labels: ArrayLike) -> Checks:
+        """Return the verdicts as `Checks`, to be added to the earlier ones.
 
-def review_of(evidence: Evidence, X: Matrix, marked: Array, k: int) -> Review:
-    """Return the `k` unmarked rows of `X` that score highest."""
-    model, unmarked = evidence.model, np.flatnonzero(~marked)
-    if k > len(unmarked):
-        raise InputError(f"k is {k}, but only {len(unmarked)} rows are unmarked. Lower k.")
-    outputs = model.output(X)
-    rows = unmarked[np.argsort(-model.decision(outputs[unmarked]), kind="stable")[:k]]
-    scores, is_batch = model.decision(outputs[rows]), not marked.any()
-    held = evidence.held_out.rows
-    part: Any = held.marked_share
-    if held.sampling.single_sample and held.sampling.propensity is not None and not is_batch:
-        part = model.scenario.train_prior * _marked_share_at(
-            evidence, held.sampling.propensity, scores
-        )
-        evidence = _of_hidden_positives(evidence, held.sampling.propensity)
-    # The list is judged by held-out rows that score as high, or else by the highest of them.
-    cut = min(scores[-1], evidence.scores[sides(evidence.held_out.rows)[1] > 0].max())
-    rates = evidence.rates(cut - 1e-9 * abs(cut) - 1e-300)
-    hit_rate = rates.precision() if is_batch else rates.hidden_precision()
-    chances = None
-    if model.has_ratio and not model.is_distorted:
-        chances = _chances(model.scenario, model.ratio(X[rows]), part, is_batch)
-    if chances is None or not _is_plausible(chances.mean(), hit_rate):
-        chances = _chances(
-            model.scenario, _counted_ratio(evidence, scores), held.marked_share, is_batch
-        )
-    assumption = _NEW_BATCH if is_batch else _AS_IN_TRAINING
-    return Review(rows, chances, _hits(chances, hit_rate.checked(), assumption))
+        Parameters
+        ----------
+        labels : array-like
+            Whether each of `rows` is truly positive, as for `Audit.record`.
+        """
+        if self._draft is None:
+            raise UnavailableError("record needs a Review that review has made. Use Checks.of.")
+        return self._draft.record(self.rows, labels, "review")
 
 
-def _marked_share_at(evidence: Evidence, propensity: Array, scores: Array) -> Array:
-    """Return the share that is marked of the positives at some scores, from bins of the marks."""
-    rows = evidence.held_out.rows
-    order = np.flatnonzero(rows.marked)[np.argsort(evidence.scores[rows.marked])]
-    bins = np.array_split(order, max(len(order) // _MARKS_PER_BIN, 1))
-    shares = [np.average(propensity[each], weights=rows.weights["P"][each]) for each in bins]
-    return np.interp(scores, [np.median(evidence.scores[each]) for each in bins], shares)
+def draft_of(review: Review) -> Draft | None:
+    """Return what a review remembers."""
+    return review._draft
 
 
-def _of_hidden_positives(evidence: Evidence, propensity: Array) -> Evidence:
-    """Weight each marked row as the ``1/e − 1`` unmarked positives that it stands for."""
-    rows = evidence.held_out.rows
-    hidden = rows.weights["P"] * (1 - propensity + 1e-9)
-    rows = replace(rows, weights={**rows.weights, "P": hidden}).sampled(propensity=None)
-    return replace(evidence, held_out=replace(evidence.held_out, rows=rows))
+class Candidates(NamedTuple):
+    """The rows `X`, which are `marked`, their `checks`, the `labels` of y, and their `identity`."""
+
+    X: Matrix
+    marked: Array
+    checks: Matched | None
+    labels: tuple[Hashable, Hashable]
+    identity: Identity
+
+    @property
+    def is_open(self) -> Array:
+        """Which rows are neither marked nor checked."""
+        return ~self.marked if self.checks is None else ~self.marked & ~self.checks.checked
 
 
-def _chances(scenario: Scenario, ratio: Array, part: Any, is_batch: bool) -> Array:
-    """Return ``(1 − f)·η / (1 − f·η)``, for the posterior η, if `part` = f·π is marked."""
-    ratio = np.minimum(ratio, 1 / scenario.train_prior)
-    if is_batch:
-        return posterior_at(scenario, ratio)
-    hidden = np.maximum(scenario.train_prior - part, 0) * ratio
-    return np.minimum(hidden / np.maximum(1 - part * ratio, 1e-12), 1)
-
-
-def _is_plausible(share: float, hit_rate: Metric) -> bool:
-    scenario = hit_rate.scenario
-    low, high = hit_rate.quantity.interval(scenario.train_prior, scenario.test_prior)
-    return low <= share <= high
-
-
-def _counted_ratio(evidence: Evidence, scores: Array) -> Array:
-    """Return pos/unl at some scores, from rising counts in bins of the held-out rows.
-
-    Each bin holds many marks: finer ones would make certainty out of one lucky mark at the top.
-    """
-    rows, held = evidence.held_out.rows, evidence.scores
-    count = int(np.clip(effective_rows(rows.on("P")) // _MARKS_PER_BIN, 2, 50))
-    bins = np.minimum(count * share_below(held, rows.on("P")), count - 1).astype(int)
-    bins = np.unique(bins, return_inverse=True)[1]
-    marked, rest = (np.bincount(bins, weights) for weights in sides(rows))
-    share = optimize.isotonic_regression(marked / (marked + rest), weights=marked + rest).x
-    centres = [np.median(held[bins == number]) for number in range(len(share))]
-    share, part = np.interp(scores, centres, share), rows.marked_share
-    return share / np.maximum(part * share + (1 - part) * (1 - share), 1e-12)
-
-
-def _hits(chances: Array, hit_rate: Estimate, assumption: str) -> Estimate:
-    """Return the number of hits, whose own luck adds to the noise of their rate."""
-    k, value = len(chances), float(chances.sum())
-    ends = np.array(hit_rate.interval)
-    luck = Z_95 * np.sqrt(k * ends * (1 - ends))
-    below, above = np.hypot(k * (ends - hit_rate.value), luck)
-    low, high = k * hit_rate.value - below, k * hit_rate.value + above
-    interval = max(np.floor(min(low, value)), 0), min(np.ceil(max(high, value)), k)
-    error = np.hypot(k * hit_rate.standard_error, np.sqrt(chances @ (1 - chances)))
-    text = f"{assumption} {hit_rate.assumption}".strip()
-    return Estimate(
-        value, float(error), (float(interval[0]), float(interval[1])), text, hit_rate.kind
+def review_of(
+    evidence: Evidence, table: Candidates, k: int, explore: float, rng: np.random.Generator
+) -> Review:
+    """Return `k` open rows: those that score highest, and the share `explore` drawn by chance."""
+    is_open, is_batch = table.is_open, not table.marked.any()
+    if k > is_open.sum():
+        state = "unmarked" if table.checks is None else "neither marked nor checked"
+        raise InputError(f"k is {k}, but only {is_open.sum()} rows are {state}. Lower k.")
+    model, n_drawn = evidence.model, _draws(k, explore)
+    scores = model.link.score(model.output(table.X)) if is_batch else hidden_scores(model, table.X)
+    ranking = np.flatnonzero(is_open)[np.argsort(-scores[is_open], kind="stable")]
+    top, chances, identity = ranking[: k - n_drawn], None, table.identity
+    verdicts, drawn = _verdicts(evidence, table, scores, is_batch), top[:0]
+    if n_drawn:
+        guess = share_below(scores, 1.0 * is_open) ** _POWER
+        if verdicts is None and evidence.findings is None:
+            identity = replace(identity, guess=guess)
+        rest = is_open & ~np.isin(np.arange(len(scores)), top)
+        drawn, chances = draw(guess, 1.0 * rest, n_drawn, rng)
+        chances[top] = 1
+    rows = ranking[np.isin(ranking, np.append(top, drawn))]
+    if verdicts is None:
+        probabilities, hits = _by_marks(evidence, table.X, rows, len(top), is_batch)
+    else:
+        probabilities, hits = verdicts.hits(scores[rows])
+    return Review(
+        rows, probabilities, hits, Draft(chances, n_drawn, table.marked, table.labels, identity)
     )
+
+
+def _draws(k: int, explore: float) -> int:
+    if not 0 <= (share := check_number("explore", explore)) <= 1:
+        raise InputError(f"explore must be a share from 0 to 1, got {share:g}. For 20%, pass 0.2.")
+    return max(round(share * k), 1) if share else 0
+
+
+def _verdicts(
+    evidence: Evidence, table: Candidates, scores: Array, is_batch: bool
+) -> Scored | None:
+    """Return the verdicts that speak for the list: those of the fit, and any that it has not seen."""
+    findings = None if is_batch else evidence.findings
+    learned = findings.scored if findings else None
+    is_training = findings is not None and findings.n_rows == len(scores)
+    if table.checks is None:
+        if learned and is_training and _look_learned(evidence, table.marked):
+            warn(
+                "This model was fitted with checks, but review was given none, so it may list rows "
+                "that have been checked. Pass checks=."
+            )
+        return learned
+    fresh = np.flatnonzero(table.checks.checked & ~table.marked)
+    fresh = np.setdiff1d(fresh, learned.rows) if learned and is_training else fresh
+    own = Scored(fresh, scores[fresh], verdicts_of(table.checks.rounds)[fresh])
+    return learned.joined(own) if learned else own if len(fresh) else None
+
+
+def _look_learned(evidence: Evidence, marked: Array) -> bool:
+    """Tell whether a table of the training table's length also has its marks."""
+    rows = evidence.held_out.rows
+    return len(rows) == len(marked) and bool(marked[rows.marked].all())
+
+
+def _by_marks(
+    evidence: Evidence, X: Matrix, rows: Array, n_top: int, is_batch: bool
+) -> tuple[Array, Estimate]:
+    """Return the chances and hits of a list whose rows after the first `n_top` were drawn."""
+    if n_top == len(rows):
+        return expected_hits(evidence, X[rows], is_batch)
+    # Rows that were drawn score higher than the average one, and lower than the top.
+    chances, of_all = expected_hits(evidence, X[rows], is_batch)
+    if not n_top:
+        return chances, replace(of_all, interval=(of_all.interval[0], float(len(rows))))
+    top, hits = expected_hits(evidence, X[rows[:n_top]], is_batch)
+    chances = np.append(top, np.minimum(chances[n_top:], top[-1]))
+    value, high = float(chances.sum()), np.ceil(hits.interval[1] * len(rows) / n_top)
+    return chances, replace(hits, value=value, interval=(hits.interval[0], float(max(high, value))))

@@ -11,9 +11,11 @@ from scipy import sparse
 
 from .._estimators.state import Snapshot
 from .._inference.audit import Audit
+from .._inference.review import Review
 from .._modeling.model import Model
 from .._modeling.predictor import Predictor, model_of
 from .._selection.held_out import HeldOut
+from .._task.checked.checks import Checks
 from .._task.errors import InputError
 from .._task.estimate import Estimate
 from .codec import Encoder, decode
@@ -22,12 +24,14 @@ from .migrations import upgraded
 from .records import ATTRIBUTES, VERSION
 
 _FORMAT, _HEADER = "pucvx-model", "model.json"
+#: What is saved as it is. Of an estimator, a snapshot is.
+_PLAIN = Predictor, Audit, Review, Checks, Estimate
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a `Solution`, `Predictor`, fitted estimator, `Audit` or `Estimate`, atomically.
+    """Write a fitted estimator, `Solution`, `Predictor`, `Audit`, `Review`, `Checks` or `Estimate`.
 
-    A file that is there keeps its mode, a link is followed, and a read-only file is refused. So is
+    It does so atomically. A file that is there keeps its mode, a link is followed, and a read-only file is refused. So is
     a model that holds code: a transformer or a function in its basis, or an estimator's own loss,
     solver or constraints.
 
@@ -42,7 +46,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     'optimal'
     """
     encoder = Encoder()
-    content = model if isinstance(model, Predictor | Audit | Estimate) else _snapshot(model)
+    content = model if isinstance(model, _PLAIN) else _snapshot(model)
     header = {"format": _FORMAT, "version": VERSION, "model": encoder.encode(content, "model")}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_HEADER, json.dumps(header, allow_nan=False))
@@ -92,8 +96,8 @@ def _snapshot(model: Any) -> Snapshot:
     if type(model) not in _estimator_classes().values():
         raise InputError(
             f"A {type(model).__name__} cannot be saved: model must be a Solution, a Predictor, a "
-            "pucvx estimator, an Audit or an Estimate. Of a Pipeline, save the last step, and keep "
-            "the others your own way."
+            "pucvx estimator, an Audit, a Review, Checks or an Estimate. Of a Pipeline, save the "
+            "last step, and keep the others your own way."
         )
     if not model.__sklearn_is_fitted__():
         raise InputError(f"This {type(model).__name__} is not fitted. Call fit before save.")
@@ -117,7 +121,7 @@ def _read_model(archive: zipfile.ZipFile) -> Any:
     content = decode(node, lambda number: read(f"arrays/{number}"), {})
     if isinstance(content, Predictor):
         _try_out(model_of(content))
-    return content if isinstance(content, Predictor | Audit | Estimate) else _estimator(content)
+    return content if isinstance(content, _PLAIN) else _estimator(content)
 
 
 def _estimator(snapshot: Snapshot) -> Any:

@@ -14,13 +14,21 @@ from scipy import sparse
 from .._estimators.state import Fit, Snapshot
 from .._features import maps
 from .._features.columnwise import Curves, Indicators, Lookup, TableMap
+from .._features.either import EitherMap
 from .._features.forest import ForestMap
 from .._features.gaussian import GaussianBasis
 from .._features.kernel import KernelBasis, KernelMap
-from .._inference.audit import Audit, AuditPlan, plan_of
+from .._inference.audit import Audit, Setup
+from .._inference.audit import parts_of as parts_of_audit
+from .._inference.bias import Bias
 from .._inference.drift import Profile
 from .._inference.explain import Influence
+from .._inference.findings import Findings
 from .._inference.gauge import PriorGauge
+from .._inference.hits import Scored
+from .._inference.progress import Progress
+from .._inference.random_marks import AuditPlan
+from .._inference.review import Review, draft_of
 from .._measures.operating_point import OperatingPoint
 from .._measures.share import Share
 from .._modeling.links import NoLink, RatioLink, RiskLink
@@ -30,6 +38,13 @@ from .._modeling.solution import Solution, active_in
 from .._program.report import RESIDUALS, KKTReport
 from .._selection.held_out import HeldOut
 from .._task.arrays import read_only
+from .._task.checked.checks import Checks
+from .._task.checked.checks import parts_of as parts_of_checks
+from .._task.checked.draft import Draft
+from .._task.checked.identity import Identity
+from .._task.checked.landmarks import Landmarks
+from .._task.checked.ledger import Ledger
+from .._task.checked.rounds import Round
 from .._task.estimate import Estimate, estimate_in, follows
 from .._task.losses.link_table import LinkTable
 from .._task.rows import MARKED, NEGATIVE, UNMARKED, Rows
@@ -85,6 +100,11 @@ def _solution(
     return Solution(*parts_of(model), duals, shadow_prices, variables, active, **rest)
 
 
+def _getters(parts: Callable[..., tuple], *names: str) -> dict[str, Callable[[object], object]]:
+    """Return a getter for each of the `parts` of a value."""
+    return {name: lambda value, at=at: parts(value)[at] for at, name in enumerate(names)}  # type: ignore[misc]
+
+
 def _snapshot(name: str, params: dict[str, Any], attributes: dict[str, Any], fit: Fit) -> Snapshot:
     return Snapshot(name, params, checked(attributes, ATTRIBUTES), fit)
 
@@ -122,6 +142,7 @@ _MAP = (
     TableMap,
     ForestMap,
     KernelMap,
+    EitherMap,
 )
 
 #: The fitted attributes of an estimator.
@@ -160,8 +181,9 @@ RECORDS = {
     "Fit": Record(
         Fit,
         {"model": Model, "gauge": PriorGauge, "held_out": (HeldOut, _NONE)}
-        | {"profile": (Profile, _NONE), "influence": (Influence, _NONE)},
-        defaults={"held_out": None, "profile": None, "influence": None},
+        | {"profile": (Profile, _NONE), "influence": (Influence, _NONE)}
+        | {"findings": (Findings, _NONE)},
+        defaults={"held_out": None, "profile": None, "influence": None, "findings": None},
     ),
     "Model": Record(
         Model,
@@ -225,6 +247,7 @@ RECORDS = {
     "UnionMap": Record(maps.UnionMap, {"first": _MAP, "second": _MAP}),
     "CapMap": Record(maps.CapMap, {"low": _ARRAY, "high": _ARRAY}),
     "ScoreMap": Record(maps.ScoreMap, {"basis": _MAP, "coef": _ARRAY, "intercept": _NUMBER}),
+    "EitherMap": Record(EitherMap, {}),
     "TableMap": Record(TableMap, {"encodings": tuple, "n_columns": int}),
     "Curves": Record(
         Curves, {"column": int, "part": str, "fill": _NUMBER, "knots": _ARRAY, "heights": _ARRAY}
@@ -259,20 +282,67 @@ RECORDS = {
     "Profile": Record(
         Profile,
         {"models": tuple, "fold_shares": _ARRAY, "columns": _ARRAY, "edges": _ARRAY}
-        | {"counts": _ARRAY, "least_mix": _NUMBER},
+        | {"counts": _ARRAY, "least_mix": _NUMBER, "levels": tuple},
+        defaults={"levels": ()},
     ),
     "Influence": Record(Influence, dict.fromkeys(("columns", "mean", "spread"), _ARRAY)),
     "HeldOut": Record(HeldOut, {"rows": Rows, "fold": _ARRAY, "models": tuple, "outputs": _ARRAY}),
     "Rows": Record(Rows, {"marked": _ARRAY, "weights": dict, "sampling": Sampling}, _rows),
     "Sampling": Record(
-        Sampling, {"single_sample": bool, "inflation": _NUMBER, "propensity": (_ARRAY, _NONE)}
+        Sampling,
+        {"single_sample": bool, "inflation": _NUMBER, "propensity": (_ARRAY, _NONE)}
+        | {"ledger": (Ledger, _NONE)},
+        defaults={"ledger": None},
+    ),
+    "Ledger": Record(
+        Ledger, dict.fromkeys(("verdict", "weight", "noise", "exposure", "guess"), _ARRAY)
+    ),
+    "Findings": Record(
+        Findings,
+        {"n_rows": int, "scored": Scored, "progress": Progress}
+        | {"prior": (Estimate, _NONE), "bias": (Bias, _NONE)},
+    ),
+    "Scored": Record(Scored, dict.fromkeys(("rows", "scores", "verdicts"), _ARRAY)),
+    "Progress": Record(Progress, {"checked": _ARRAY, "found": _ARRAY, "remaining": tuple}),
+    "Bias": Record(Bias, {"n_finds": int, "places": tuple}),
+    "Checks": Record(
+        Checks,
+        {"rounds": tuple, "identity": Identity},
+        lambda rounds, identity: Checks(rounds, identity),
+        _getters(parts_of_checks, "rounds", "identity"),
+    ),
+    "Round": Record(
+        Round,
+        {"verdicts": _ARRAY, "chances": (_ARRAY, _NONE), "draws": int}
+        | {"marked": (_ARRAY, _NONE), "words": tuple},
+    ),
+    "Identity": Record(
+        Identity,
+        {"keys": (_ARRAY, _NONE), "landmarks": (Landmarks, _NONE), "guess": (_ARRAY, _NONE)},
+    ),
+    "Landmarks": Record(Landmarks, {"values": _ARRAY, "names": tuple, "width": int}),
+    "Draft": Record(
+        Draft,
+        {"chances": (_ARRAY, _NONE), "draws": int, "marked": _ARRAY, "labels": tuple}
+        | {"identity": Identity},
+    ),
+    "Review": Record(
+        Review,
+        {"rows": _ARRAY, "probabilities": _ARRAY, "expected_hits": Estimate}
+        | {"draft": (Draft, _NONE)},
+        lambda rows, probabilities, expected_hits, draft: Review(
+            rows, probabilities, expected_hits, draft
+        ),
+        {"draft": draft_of},
     ),
     "Audit": Record(
         Audit,
-        {"rows": _ARRAY, "plan": AuditPlan},
-        lambda rows, plan: Audit(rows, plan),
-        {"plan": plan_of},
+        {"rows": _ARRAY, "plan": AuditPlan, "setup": (Setup, _NONE)},
+        lambda rows, plan, setup: Audit(rows, plan, setup),
+        _getters(parts_of_audit, "plan", "setup"),
+        {"setup": None},
     ),
+    "Setup": Record(Setup, {"draft": Draft, "rows": Rows, "earlier": (Checks, _NONE)}),
     "AuditPlan": Record(
         AuditPlan,
         {"priority": _ARRAY, "stands_for": _ARRAY, "means": tuple, "expected": Share}

@@ -6,11 +6,12 @@ from .._task.arrays import Array
 from .._task.estimate import as_estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario
-from .metric import Metric
+from .metric import Metric, basis_of
 from .quantity import Quantity
 from .share import Numbers, Share, effective_rows
 from .shares import marked_part, sides, unseen_weight
 from .values import Values, share_below
+from .verified import verified_area
 
 
 def wins(rows: Rows, scores: Array, others: Array | None = None) -> Share:
@@ -30,11 +31,13 @@ def wins(rows: Rows, scores: Array, others: Array | None = None) -> Share:
 
 def area(rows: Rows, scores: Array, scenario: Scenario, refuted: bool = False) -> Metric:
     """Return the AUC of positives against negatives: the known ones, if they say more."""
+    if rows.sampling.is_verified:
+        return verified_area(rows, scores, scenario)
     from_pu = Quantity(_area, (wins(rows, scores), marked_part(rows)))
     quantity = from_pu
     if _negatives_say_more(rows, scenario.train_prior):
         quantity = Quantity(lambda won, *_: won, (wins(rows, scores, rows.on("N")),))
-    return Metric(quantity, scenario, rows.marked_share, (from_pu,), refuted)
+    return Metric(quantity, scenario, rows.marked_share, (from_pu,), refuted, basis_of(rows))
 
 
 def _negatives_say_more(rows: Rows, prior: float) -> bool:

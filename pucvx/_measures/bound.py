@@ -16,12 +16,12 @@ from .values import Above, cuts_between
 
 _BOUND = (
     "An upper bound, and often far above the truth: the marks alone cannot say more. It assumes "
-    "that the marked positives are a random sample of all positives."
+    "that the marks are a random sample of the positives; an audit (pucvx.plan_audit) does not."
 )
 LOOSE_PRIOR = (
     'train_prior="auto" gives only an upper bound, which on real tables is often several times '
     "the truth, and then flatters precision and probabilities alike. To measure the prior, check "
-    "the rows that pucvx.plan_audit names."
+    "the rows that pucvx.plan_audit names, and pass the verdicts as checks=."
 )
 #: The bins that the limit is taken over, by the share of the marked rows that each holds.
 _BINS = np.array([0.04, 0.08, 0.15, 0.25, 0.4, 0.6, 0.8, 0.95])
@@ -58,6 +58,8 @@ def is_bound(prior: float) -> bool:
 
 def is_refuted(prior: float, rows: Rows, scores: Array) -> bool:
     """Tell whether the whole interval of a prior lies above what held-out scores allow."""
+    if rows.sampling.is_verified:  # then no figure rests on the prior
+        return False
     return as_estimate(prior).interval[0] > upper_limit(rows, scores)
 
 

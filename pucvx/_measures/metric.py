@@ -6,19 +6,23 @@ import numpy as np
 
 from .._task.errors import warn
 from .._task.estimate import Z_95, Estimate, Kind, as_estimate
+from .._task.rows import Rows
 from .._task.scenario import Scenario, extreme_priors
 from .bound import is_bound
 from .quantity import Quantity
 
 SUSPECT = (
-    "The training prior is suspect: with it, these rows give rates outside their possible range. "
-    "Unless noise or overfitting explains that, the prior is too high. Measure it with "
-    "pucvx.plan_audit."
+    "The training prior is suspect, or else the marks are biased: these rows give rates outside "
+    "their possible range. Unless noise or overfitting explains that, the prior is too high, or "
+    "the marked positives are easier than the others. Check the rows that pucvx.plan_audit names, "
+    "and pass the verdicts as checks=."
 )
-_CAVEATS = {
-    "suspect": SUSPECT,
-    "best_case": "The training prior is only an upper bound, so this is the best case.",
-}
+RANDOM_MARKS = (
+    "Assumes that the marks are a random sample of the positives; an audit (pucvx.plan_audit) "
+    "removes that assumption."
+)
+_PROPENSITIES = "Assumes that the propensities are right."
+_CAVEATS = {"best_case": "The training prior is only an upper bound, so this is the best case. "}
 #: So far out of range, an estimate looks wrong whatever its noise.
 _GLARING = 0.01
 #: Standard errors out of range that noise reaches one time in twenty.
@@ -31,7 +35,7 @@ class Metric:
 
     The marked rows show the training prior to be `least_prior` or more. It is too high if the
     quantity or one of the `witnesses` leaves its range, or if it is `refuted` already. A quantity
-    that does not depend on it has no witnesses.
+    that does not depend on it has no witnesses. `basis` says in words what the estimate rests on.
     """
 
     quantity: Quantity
@@ -39,6 +43,7 @@ class Metric:
     least_prior: float
     witnesses: tuple[Quantity, ...] = ()
     refuted: bool = False
+    basis: str = ""
 
     @property
     def value(self) -> float:
@@ -60,14 +65,17 @@ class Metric:
         """Return the estimate, with an interval that spans those of the priors.
 
         If the rows refute the training prior's whole interval, all lower priors are spanned too.
+        An impossible value is shown as it is, and the interval reaches out to it.
         """
         doubted = self._refutes(as_estimate(self.scenario.train_prior).interval[0])
         corners = [self._priors, *extreme_priors(self.scenario, self.least_prior, doubted=doubted)]
         limits = [self.quantity.interval(*priors) for priors in set(corners)]
         values = np.clip([self.quantity.value(*each) for each in corners], 0, self.quantity.most)
         error = float(np.hypot(self.standard_error, np.ptp(values) / (2 * Z_95)))
-        interval = float(np.min(limits)), float(np.max(limits))
-        return Estimate(self.value, error, interval, _CAVEATS.get(kind := self._kind, ""), kind)
+        value, kind = self.value, self._kind
+        interval = float(np.min(limits, initial=value)), float(np.max(limits, initial=value))
+        assumption = SUSPECT if kind == "suspect" else f"{_CAVEATS.get(kind, '')}{self.basis}"
+        return Estimate(value, error, interval, assumption, kind)
 
     def checked(self) -> Estimate:
         """Return the estimate, with a warning if the prior is suspect."""
@@ -92,3 +100,8 @@ class Metric:
             and excess > _BEYOND_NOISE * each.standard_error(*priors)
             for each in self.witnesses
         )
+
+
+def basis_of(rows: Rows) -> str:
+    """Return what a figure assumes if it takes the marks for a sample of all positives."""
+    return RANDOM_MARKS if rows.sampling.propensity is None else _PROPENSITIES

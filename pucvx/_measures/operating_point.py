@@ -12,8 +12,10 @@ from .._task.rows import Rows
 from .._task.scenario import Scenario, extreme_priors
 from .bound import is_refuted
 from .metric import SUSPECT
-from .rates import Rates
+from .rates import Formulas, Rates
+from .shares import marked_part
 from .values import Above, cuts_between
+from .verified import rates_of
 
 _RATES = ("recall", "alert_rate", "false_positive_rate")
 
@@ -60,40 +62,46 @@ class OperatingPoint:
             rows = rows.sampled(inflation=1.0)
         if self.name == "recall":
             cuts = cuts[::-1]  # so that the safest cut comes first
-        safest = Rates.of(rows, Above(scores, cuts[:1]), scenario)
-        if not self._is_met(safest).all():
-            raise self._too_few_rows(safest)
-        met = self._is_met(Rates.of(rows, Above(scores, cuts), scenario))
+        safest = rates_of(rows, Above(scores, cuts[:1]), scenario)
+        if not self._is_met(safest, rows).all():
+            raise self._too_few_rows(safest, rows)
+        met = self._is_met(rates_of(rows, Above(scores, cuts), scenario), rows)
         # A promise ends at the first cut that fails; going past it would pick out lucky noise.
         count = met.sum() if self.confidence is None else np.argmin(np.append(met, False))
         cut = float(cuts[count - 1])
         if not scores.min() < cut < scores.max():
             warn(
                 f"To meet {self}, the model flags {'no' if cut > scores.max() else 'every'} "
-                "held-out row: the rows are too few, or their scores are tied. Ask for less."
+                "held-out row: the rows or the checks are too few, or the scores are tied. Ask for "
+                "less."
             )
         metric = getattr(safest, self.name)()
         if metric.witnesses and is_refuted(scenario.train_prior, rows, scores):
             warn(f"{self} may not be met. {SUSPECT}")
         return cut
 
-    def _is_met(self, rates: Rates) -> Array:
+    def _is_met(self, rates: Formulas, rows: Rows) -> Array:
         """Tell at which cuts the rate is met. To aim at it is to meet it half of the time."""
         quantity, scenario = getattr(rates, self.name)().quantity, rates.scenario
         side, level = -1 if self.name == "recall" else 1, 1 - (self.confidence or 0.5)
         corners = [(scenario.train_prior, scenario.test_prior)]
         if self.confidence is not None and self.name != "recall":
-            corners = extreme_priors(scenario, rates.shares.part.value)
+            corners = extreme_priors(scenario, marked_part(rows).value)
         gaps = [side * (quantity.limit(side, level, *priors) - self.rate) for priors in corners]
         return np.max(gaps, axis=0) <= 1e-12
 
-    def _too_few_rows(self, safest: Rates) -> InputError:
+    def _too_few_rows(self, safest: Formulas, rows: Rows) -> InputError:
+        if not isinstance(safest, Rates):
+            return InputError(
+                f"{self} cannot be promised on so few marked and checked rows. Check more with "
+                "pucvx.plan_audit, settle any that are unsettled, or ask for less."
+            )
         is_recall = self.name == "recall"
         have = float((safest.shares.marked if is_recall else safest.shares.rest).size[0])
 
         def is_enough(count: int) -> bool:
             grown = replace(safest, shares=safest.shares.grown(count / have))
-            return count > have and bool(self._is_met(grown).all())
+            return count > have and bool(self._is_met(grown, rows).all())
 
         need = bisect_left(range(10**15), True, key=is_enough)
         return InputError(

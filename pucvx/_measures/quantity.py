@@ -63,6 +63,7 @@ class Quantity:
         results = np.append(
             np.quantile(self.formula(*self._draws, *priors), [0.025, 0.975]), self.value(*priors)
         )
+        results[:2] += [side * self._slack(side, *priors) for side in (-1, 1)]
         limits = np.clip(results - self.excess(*priors), 0, self.most)
         return float(limits.min()), float(limits.max())
 
@@ -72,15 +73,36 @@ class Quantity:
         The effects of the shares' own limits add as errors do (Zou and Donner, 2008), which is
         exact for one share and close for a formula that is nearly linear.
         """
+        effects = self._effects(
+            side, [(s.lower(level), s.upper(level)) for s in self.shares], priors
+        )
+        slack = self._slack(side, *priors) if level < 0.5 else 0.0
+        value = self.formula(*(share.value for share in self.shares), *priors)
+        return value + side * (self._combined(effects) + slack)
+
+    def _slack(self, side: int, *priors: float) -> Numbers:
+        """Return how far unsettled rows can move the result. They are no noise, so their effects add."""
+        if not any(np.any(end) for share in self.shares for end in share.doubt):
+            return 0.0
+        ends = [
+            (np.maximum(s.value - s.doubt[0], 0), np.minimum(s.value + s.doubt[1], 1))
+            for s in self.shares
+        ]
+        return sum(map(np.abs, self._effects(side, ends, priors)))
+
+    def _effects(
+        self, side: int, ends: Sequence[tuple[Numbers, Numbers]], priors: Sequence[float]
+    ) -> list[Numbers]:
+        """Return how far each share alone, at the worse of its `ends`, moves the result to a side."""
         values = [share.value for share in self.shares]
         value, effects = self.formula(*values, *priors), []
-        for index, share in enumerate(self.shares):
+        for index, pair in enumerate(ends):
             low, high = (
                 side * (self.formula(*values[:index], end, *values[index + 1 :], *priors) - value)
-                for end in (share.lower(level), share.upper(level))
+                for end in pair
             )
             effects.append(np.sign(high - low) * np.maximum(np.maximum(low, high), 0))
-        return value + side * self._combined(effects)
+        return effects
 
     def _combined(self, effects: Sequence[Numbers]) -> Numbers:
         """Return the error that results from each share's own, signed as it rises."""

@@ -1,5 +1,6 @@
 """The error rates of a classifier on PU rows, and the metrics that follow from them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,31 +9,17 @@ import numpy as np
 from .._task.estimate import as_estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario, has_shift
-from .metric import Metric
+from .metric import Metric, basis_of
 from .quantity import Quantity
 from .share import Numbers
 from .shares import Shares, pn_weight_of
 from .values import Values
 
 
-@dataclass(frozen=True)
-class Rates:
-    """The `shares` of rows that are flagged, read under a `scenario`.
+class Formulas(ABC):
+    """Every metric as a formula of the recall, the false positive rate and the test prior."""
 
-    `refuted` says that other evidence has shown the training prior to be too high. The share
-    flagged of any known negatives counts by `pn_weight`.
-    """
-
-    shares: Shares
     scenario: Scenario
-    refuted: bool = False
-    pn_weight: float = 0.0
-
-    @classmethod
-    def of(cls, rows: Rows, flags: Values, scenario: Scenario, refuted: bool = False) -> "Rates":
-        """Return the rates of some flags."""
-        pn_weight = pn_weight_of(rows, scenario.train_prior)
-        return cls(Shares.of(rows, flags), scenario, refuted, pn_weight)
 
     def recall(self) -> Metric:
         """Return the true positive rate."""
@@ -75,6 +62,33 @@ class Rates:
             lambda hit, alarm, prior: 2 * _part(prior * hit, (1 - prior) * alarm, prior)
         )
 
+    @abstractmethod
+    def _metric(
+        self, formula: Callable[..., Numbers], *, most: float = 1.0, needs_prior: bool = True
+    ) -> Metric:
+        """Return the estimate of a formula, which may depend on the training prior."""
+
+
+@dataclass(frozen=True)
+class Rates(Formulas):
+    """The `shares` of rows that are flagged, read under a `scenario`.
+
+    `refuted` says that other evidence has shown the training prior to be too high. The share
+    flagged of any known negatives counts by `pn_weight`. `basis` is that of each `Metric`.
+    """
+
+    shares: Shares
+    scenario: Scenario
+    refuted: bool = False
+    pn_weight: float = 0.0
+    basis: str = ""
+
+    @classmethod
+    def of(cls, rows: Rows, flags: Values, scenario: Scenario, refuted: bool = False) -> "Rates":
+        """Return the rates of some flags."""
+        pn_weight = pn_weight_of(rows, scenario.train_prior)
+        return cls(Shares.of(rows, flags), scenario, refuted, pn_weight, basis_of(rows))
+
     def hidden_precision(self) -> Metric:
         """Return the share of positives among the flagged rows of U that are not marked."""
 
@@ -89,7 +103,6 @@ class Rates:
     def _metric(
         self, formula: Callable[..., Numbers], *, most: float = 1.0, needs_prior: bool = True
     ) -> Metric:
-        """Return a formula of the recall, the false positive rate and the test prior."""
         pn_weight = self.pn_weight if needs_prior else 0.0
 
         def of_shares(
@@ -101,11 +114,12 @@ class Rates:
         quantity = self.shares.quantity(of_shares, most)
         if needs_prior:
             return self._judged(quantity)
-        return Metric(quantity, self.scenario, self.shares.part.value)
+        return Metric(quantity, self.scenario, self.shares.part.value, basis=self.basis)
 
     def _judged(self, quantity: Quantity) -> Metric:
         witnesses = (self.shares.quantity(_alarm),)
-        return Metric(quantity, self.scenario, self.shares.part.value, witnesses, self.refuted)
+        least = self.shares.part.value
+        return Metric(quantity, self.scenario, least, witnesses, self.refuted, self.basis)
 
 
 def _alarm(

@@ -18,18 +18,26 @@ _WIDEST_ROWS = 1.0
 _ROUNDING = 1e-12
 #: The lower limit of a smaller count is zero.
 _LEAST_COUNT = 1e-3
+#: The rows that a limit adds against itself: one makes it exact for every share, and a half makes
+#: it right on average over the shares (Brown, Cai and DasGupta, 2001).
+CLOPPER_PEARSON, JEFFREYS = 1.0, 0.5
+#: The chance that each limit of a 95% interval fails.
+_TAIL = 0.025
 
 
 @dataclass(frozen=True)
 class Share:
     """A mean, its `variance`, and the `size` of a binomial sample that would be as certain.
 
-    For equally weighted flags, the size is their number and the limits are exact.
+    For equally weighted flags, the size is their number and the limits are exact. Rows that could
+    not be settled may move the value down and up by `doubt`, which the limits leave to the caller.
     """
 
     value: Numbers
     variance: Numbers
     size: Numbers
+    caution: float = CLOPPER_PEARSON
+    doubt: tuple[Numbers, Numbers] = (0.0, 0.0)
 
     @classmethod
     def of(cls, value: Numbers, variance: Numbers, n_rows: float, *, of_flags: bool) -> "Share":
@@ -57,16 +65,39 @@ class Share:
         return Share(self.value, self.variance + extra, 1 / (1 / self.size + extra / widest))
 
     def lower(self, level: Numbers) -> Numbers:
-        """Return the Clopper-Pearson limit below which the truth lies with chance `level`."""
+        """Return the limit below which the truth lies with chance `level`."""
         if np.isinf(self.size).all():
             return self.value
         count = self.value * self.size
-        limit = special.betaincinv(np.maximum(count, _LEAST_COUNT), self.size - count + 1, level)
+        shapes = (
+            np.maximum(count + 1 - self.caution, _LEAST_COUNT),
+            self.size - count + self.caution,
+        )
+        limit = special.betaincinv(*shapes, level)
         return np.where(count > _LEAST_COUNT, limit, 0.0)
 
     def upper(self, level: Numbers) -> Numbers:
-        """Return the Clopper-Pearson limit above which the truth lies with chance `level`."""
-        return 1 - Share(1 - self.value, self.variance, self.size).lower(level)
+        """Return the limit above which the truth lies with chance `level`."""
+        return 1 - replace(self, value=1 - self.value).lower(level)
+
+    def at_least(self, floor: float) -> tuple[float, float, float]:
+        """Return the value and its 95% limits, with their `doubt`, if the share is `floor` or more.
+
+        A floor near the value says that the sample ran low. The value and the upper limit then
+        move up as the distribution of the share does when it is cut off there.
+        """
+        count = self.value * self.size
+        shapes = count + self.caution, self.size - count + 1 - self.caution
+        above = max(special.betaincc(*shapes, floor), _TAIL)
+        moved = self.upper(above / 2) - self.upper(0.5)
+        short = max(floor - self.upper(_TAIL), 0)
+        value = min(max(self.value + moved + short, floor), 1)
+        low, high = self.lower(_TAIL) - self.doubt[0], self.upper(above * _TAIL) + short
+        return (
+            float(value),
+            float(np.clip(low, floor, value)),
+            float(np.clip(high + self.doubt[1], value, 1)),
+        )
 
 
 #: A share of nothing, with no noise: that of the marked rows in a separate unlabeled sample.

@@ -44,6 +44,10 @@ class Values:
         variance = self.products(weights**2, value, value)
         return Share.of(value, variance, effective_rows(weights), of_flags=self._are_flags)
 
+    def negated(self) -> "Values":
+        """Return the flags of the other rows."""
+        return Values(~self.values)
+
     @property
     def _are_flags(self) -> bool:
         return self.values.dtype == bool
@@ -65,6 +69,10 @@ class Above(Values):
         flagged = self.total(weights)
         rest = np.maximum(weights.sum() - flagged, 0)
         return (1 - first) * (1 - second) * flagged + first * second * rest
+
+    def negated(self) -> "Above":
+        """Return the flags ``values <= cut``."""
+        return Above(-self.values, np.nextafter(-self.cuts, -np.inf))
 
     @property
     def _are_flags(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._features.maps import FeatureMap
+from .._measures.assisted import calibrated
 from .._measures.operating_point import OperatingPoint
 from .._task.arrays import Array, Matrix, RowVector
 from .._task.data import PUData, check_prior, rows_in_memory
@@ -118,7 +119,8 @@ class Predictor:
     def _scored(self, on: PUData) -> tuple[Rows, Array]:
         rows = rows_in_memory("on", on, "retarget").read_again(self._model.inputs, "on")
         rows = rows.with_weight()
-        return rows, self._model.output(rows.X)
+        outputs = self._model.output(rows.X)
+        return calibrated(rows, self._model.link.score(outputs)), outputs
 
 
 AnyPredictor = TypeVar("AnyPredictor", bound=Predictor)

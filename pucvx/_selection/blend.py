@@ -61,7 +61,7 @@ def blend(
     def basis(maps: Sequence[FeatureMap]) -> FeatureMap:
         return ChainMap(union(maps), mix)
 
-    lam = 0.5 / effective_rows(rows.on("P"))
+    lam = 0.5 / effective_rows(training.on("P") if rows.sampling.ledger else rows.on("P"))
     setting = Setting({}, LinearMap(mix.size), partial(_floored, build), [lam])
     final = Applied(basis([member.final for member in members]), rows.schema)
     solution = search.solve(training, setting, lam, final)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._task.arrays import Array, Matrix
 from .._task.errors import InputError
-from .._task.rows import KINDS, Rows
+from .._task.rows import Rows
 
 #: Each row's score comes from a model that the other scored rows have shaped, so cross-validated
 #: means vary more than those of independent rows, by a factor between 1 and about 2. This one was
@@ -94,8 +94,8 @@ def _drawn(rows: Rows, cv: int, rng: np.random.Generator) -> Array:
         raise InputError("Cross-validation needs at least 2 unmarked rows. Add unlabeled rows.")
     if rows.sampling.groups is not None:
         return _dealt_groups(rows.sampling.groups, rows.marked, used, cv, rng)
-    for kind in KINDS:
-        stratum = np.flatnonzero(used & (rows.kind == kind))
+    for stratum in rows.strata:
+        stratum = stratum[used[stratum]]
         fold[stratum] = rng.permutation(len(stratum)) % cv
     return fold
 

@@ -55,20 +55,19 @@ class HeldOut:
             seen, unseen = folds.training(some, fold), folds.holding(some) == fold
             if 2 * seen.sum() <= unseen.sum():  # as in the first of a time series
                 seen = unseen
-            knots, images = _matched(own[seen], final[seen], some.weights["U"][seen])
-            aligned[self.fold == fold] = _extended(self.outputs[self.fold == fold], knots, images)
+            held, weights = self.fold == fold, some.weights["U"][seen]
+            aligned[held] = rescaled(self.outputs[held], own[seen], final[seen], weights)
         return replace(self, rows=rows.without_columns(), outputs=aligned)
 
 
-def _matched(source: Array, target: Array, weights: Array) -> tuple[Array, Array]:
-    """Return the distinct values of `source`, and those of `target` at the same quantiles."""
+def rescaled(values: Array, source: Array, target: Array, weights: Array) -> Array:
+    """Return the `target` scores at the quantiles that some values have among the `source` scores.
+
+    Beyond the ends it goes on with a slope of one.
+    """
     knots, first = np.unique(source, return_index=True)
     levels, order = share_below(source, weights)[first], np.argsort(target)
     reached = np.cumsum(weights[order] / weights.sum())
-    return knots, target[order][np.minimum(np.searchsorted(reached, levels), len(order) - 1)]
-
-
-def _extended(values: Array, knots: Array, images: Array) -> Array:
-    """Interpolate between the knots, and go on with a slope of one beyond them."""
+    images = target[order][np.minimum(np.searchsorted(reached, levels), len(order) - 1)]
     inside = np.clip(values, knots[0], knots[-1])
     return np.interp(inside, knots, images) + (values - inside)

@@ -69,7 +69,7 @@ class Tilted(NamedTuple):
         known = 1 - (1 - rows.marked_share / prior) * (1 - params.get("pn_weight", 0.0))
         factor = (1 + _LEAST_WEIGHT - posterior) / (1 + _LEAST_WEIGHT - known * posterior)
         tilted = prior * (rows.on("P") @ factor) / (on_population(rows, prior) @ factor)
-        build = _builder(min(float(tilted), (1 + prior) / 2), **params)
+        build = risk_at(min(float(tilted), (1 + prior) / 2), **params)
         return cls(rows.reweighted(factor), build, params)
 
 
@@ -117,8 +117,15 @@ class Recipe:
     def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
         """Fit the members, and blend them."""
         members = self._members(tuned)
-        posterior, prior = special.expit(members[0].scores), self._prior
-        rows, build, _ = Tilted.of(self.split.validation, prior, posterior, _params(tuned[0]))
+        posterior = special.expit(members[0].scores)
+        rows, build, _ = Tilted.of(self.split.validation, self._prior, posterior, _params(tuned[0]))
+        return self.blended(members, rows, build)
+
+    def blended(
+        self, members: list[Member], rows: Rows, build: Builder
+    ) -> tuple[Solution, HeldOut]:
+        """Weigh the members on the validation `rows`, and read the result for the scenario."""
+        prior = self._prior
         solution, held_out = blend(self.search, self.split, members, rows, build, self._judge)
         # Whatever the weights, the output is the log-odds at the training prior.
         link, plain = RiskLink("logistic", Scenario(prior)), Scenario(prior)
@@ -144,7 +151,7 @@ class Recipe:
 
     @property
     def _unguided(self) -> Tilted:
-        return Tilted(self.split.sample, _builder(self._prior), {})
+        return Tilted(self.split.sample, risk_at(self._prior), {})
 
     def _guided(self, rows: Rows, guides: list[Trial]) -> Tilted:
         posterior = self._held_out_mean(rows, _best(guides), Model.training_posterior)
@@ -163,7 +170,7 @@ class Recipe:
         best = trials[0].setting
         each = [{"pn_weight": weight} for weight in pn_weights(self.split.sample, self._prior)]
         settings = [
-            replace(best, params=best.params | params, build=_builder(self._prior, **params))
+            replace(best, params=best.params | params, build=risk_at(self._prior, **params))
             for params in each
         ]
         return self.search.run(self.split, settings, self._judge, "negatives") if each else trials
@@ -236,7 +243,7 @@ def _best(trials: list[Trial]) -> list[Trial]:
     return [trial for trial in trials[:_GUIDES] if not trial.failed]
 
 
-def _builder(prior: float, pn_weight: float | None = None) -> Builder:
+def risk_at(prior: float, pn_weight: float | None = None) -> Builder:
     """Return the builder of the logistic risk with no shift, divided by a + c."""
     scenario = Scenario(prior, cost_fn=0.5 / prior, cost_fp=0.5 / prior)
     return partial(risk_problem, scenario=scenario, loss="logistic", pn_weight=pn_weight)

@@ -1,12 +1,14 @@
 """Which rows of a table are tuned on, validated on and fitted on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._task.arrays import Array
-from .._task.rows import KINDS, Rows
+from .._task.rows import Rows
+from .copies import copies_as_groups
 from .folds import CV, Folds
 
 #: So many marked rows, and so many others, are tuned on; and are scored for the chosen setting.
@@ -28,7 +30,7 @@ class Draw:
     @classmethod
     def of(cls, rows: Rows, most: int, rng: np.random.Generator) -> "Draw":
         """Draw at `most` so many rows of each kind."""
-        strata = [each for kind in KINDS if len(each := np.flatnonzero(rows.kind == kind))]
+        strata = rows.strata
         if max(map(len, strata)) <= most:
             return cls()
         factor = np.zeros(rows.index.max() + 1)
@@ -39,9 +41,14 @@ class Draw:
 
     def taken_from(self, rows: Rows) -> Rows:
         """Return those of the `rows` that were drawn, however they have been weighted since."""
-        return (
-            rows if self.factor is None else rows.reweighted(self.factor[rows.index]).with_weight()
-        )
+        if self.factor is None:
+            return rows
+        rows = rows.reweighted(self.factor[rows.index]).with_weight()
+        if (ledger := rows.sampling.ledger) is None:
+            return rows
+        # A row now weighs as much as several, but the checks drew each of those on its own.
+        exposure = ledger.exposure / self.factor[rows.index]
+        return rows.sampled(ledger=replace(ledger, exposure=exposure))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +63,8 @@ class Split:
     @classmethod
     def of(cls, rows: Rows, cv: CV, rng: np.random.Generator) -> "Split":
         """Draw the folds, drop the rows that have no weight, and draw the parts of a big table."""
+        if isinstance(cv, int | np.integer):
+            rows = copies_as_groups(rows, int(cv))
         folds, rows = Folds.of(rows, cv, rng), rows.with_weight()
         sample = Draw.of(rows, _TUNING_ROWS, rng).taken_from(rows)
         return cls(rows, folds, sample, Draw.of(rows, _VALIDATION_ROWS, rng.spawn(1)[0]))
@@ -64,6 +73,12 @@ class Split:
     def validation(self) -> Rows:
         """The rows on whose held-out outputs the chosen model is judged."""
         return self.folds.scored(self.validating.taken_from(self.rows))
+
+    def mapped(self, change: Callable[[Rows], Rows]) -> "Split":
+        """Return the split of the same rows, weighted or read in another way."""
+        rows = change(self.rows)
+        sample = rows if self.sample is self.rows else change(self.sample)
+        return replace(self, rows=rows, sample=sample)
 
     def within(self, most: int, rng: np.random.Generator) -> "Split":
         """Return the split of at `most` so many rows of each kind, which stand for all."""

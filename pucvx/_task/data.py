@@ -9,10 +9,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .arrays import Array, Matrix, RowVector, is_dask, read_only
+from .checked.checks import Checks
+from .checked.weights import as_checked, match, with_checks
 from .checks import check_type
 from .errors import InputError, import_extra
 from .estimate import estimate_in
-from .labels import warn_if_shuffled
+from .keys import keys_of, warn_if_shuffled
+from .labels import label_pair, label_values
 from .matrices import as_numbers, check_weights
 from .rows import Rows, Weighted
 from .tables.containers import Table, TableLike, table_in
@@ -89,6 +92,7 @@ class PUData:
         sampling: str = "two_sample",
         pos_label: Hashable = None,
         sample_weight: ArrayLike | None = None,
+        checks: Checks | None = None,
     ) -> "PUData":
         """Split one table into the two samples.
 
@@ -106,6 +110,9 @@ class PUData:
             The value that marks positives. Defaults to the greater number; required for text.
         sample_weight : array-like, optional
             Non-negative row weights.
+        checks : Checks, optional
+            The positives that they found join `positive`, weighted by the inverse of their chances.
+            It is then a sample of all positives, however the marks came about.
 
         Examples
         --------
@@ -113,9 +120,12 @@ class PUData:
         PUData(1 positive, 3 unlabeled, 1 features)
         """
         refuse_dask("PUData.from_labels", X, y)
-        warn_if_shuffled(X, y)
+        warn_if_shuffled(X=X, y=y, sample_weight=sample_weight)
         table = table_in("X", X)
         rows = Rows.read(y, sampling, pos_label, sample_weight, X if table is None else table)
+        if checks is not None:
+            labels = label_pair(label_values(y)[1], pos_label)
+            rows = as_checked(with_checks(rows, match(checks, rows, labels, keys_of(X, y))))
         cells = None if table is None or rows.schema.is_plain else table.rows(rows.index)
         data = cls.__new__(cls)
         data._show(replace(rows, X=_held(rows.X), cells=cells))

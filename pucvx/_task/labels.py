@@ -1,5 +1,6 @@
 """Reading what is said of each row: its mark, its true label, its flag or its score."""
 
+from collections.abc import Hashable
 from numbers import Real
 from typing import Any
 
@@ -37,17 +38,6 @@ def label_values(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
     if len(classes) < 2 or not isinstance(classes[0], str):
         return labels, classes
     return _in_one_spelling(labels)
-
-
-def warn_if_shuffled(X: Any, y: Any) -> None:
-    """Warn if pandas would pair the rows of `X` and `y` otherwise than by position."""
-    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or len(X) != len(y):
-        return
-    if not X.index.equals(y.index) and X.index.is_unique and X.index.isin(y.index).all():
-        warn(
-            "X and y have the same index in different orders, but are paired by position. Pass "
-            "y.loc[X.index], or y.to_numpy() if the positions are right."
-        )
 
 
 def as_label(value: Any, classes: Array) -> Any:
@@ -111,6 +101,12 @@ def positive_label(classes: Array, pos_label: Any) -> Any:
         hint = f" {RENUMBERED}" * (values == [0, 1])
         raise InputError(f"pos_label={pos_label!r} is not in y. Choose one of {values}.{hint}")
     return pos_label
+
+
+def label_pair(classes: Array, pos_label: Hashable) -> tuple[Hashable, Hashable]:
+    """Return the label of the unmarked rows, and that of the marked ones."""
+    first, second = classes.tolist()
+    return (first, second) if second == positive_label(classes, pos_label) else (second, first)
 
 
 def positive_label_of(estimator: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array, Matrix, RowVector, stack_rows, to_dense
+from .checked.ledger import Ledger
 from .checks import check_choice
 from .errors import InputError
 from .labels import (
@@ -19,14 +20,13 @@ from .labels import (
     read_groups,
     read_negatives,
     read_propensity,
-    warn_if_shuffled,
 )
 from .sampling import SAMPLINGS, Sampling
 from .tables.containers import Table, TableLike, table_of_matrix
 from .tables.schema import Schema, read_table
 
 #: The kinds of row.
-MARKED, UNMARKED, NEGATIVE = KINDS = range(3)
+MARKED, UNMARKED, NEGATIVE = range(3)
 
 
 class Weighted(NamedTuple):
@@ -102,7 +102,6 @@ class Rows:
     ) -> "Rows":
         """Check and read a user's training rows `X`, and the arguments about their labels."""
         single = check_choice("sampling", sampling, SAMPLINGS) == "single_sample"
-        warn_if_shuffled(X, y)
         schema, matrix = (Schema(0), None) if X is None else read_table("X", X)
         labels, classes = label_values(y, None if matrix is None else matrix.shape[0])
         marked = labels == positive_label(classes, pos_label)
@@ -116,6 +115,11 @@ class Rows:
         groups: ArrayLike | None = None,
     ) -> "Rows":
         """Check and add what else a user knows about the rows."""
+        if self.sampling.ledger is not None and not (propensity is None and known_negative is None):
+            raise InputError(
+                "checks takes the place of propensity and known_negative, so pass it alone. Add "
+                "any known negatives to it, as checks + Checks.of(verdicts)."
+            )
         rows = self if groups is None else self.sampled(groups=read_groups(groups, len(self)))
         if known_negative is not None:
             rows = rows._with_negatives(read_negatives(known_negative, self.marked))
@@ -136,7 +140,7 @@ class Rows:
 
     @cached_property
     def marked(self) -> Array:
-        """Which rows make up the sample P."""
+        """Which rows are marked. With any positives that checks have found, they make up P."""
         return self.kind == MARKED
 
     @cached_property
@@ -149,6 +153,22 @@ class Rows:
         """Which rows make up the sample N."""
         return self.kind == NEGATIVE
 
+    @property
+    def ledger(self) -> Ledger:
+        """The ledger of rows that are known to have checks."""
+        assert self.sampling.ledger is not None
+        return self.sampling.ledger
+
+    @property
+    def strata(self) -> list[Array]:
+        """The positions of the rows of each kind. Checked rows count as a kind of their own.
+
+        Their verdicts play no part, so that no row's fold says anything of its label.
+        """
+        ledger = self.sampling.ledger
+        kind = self.kind if ledger is None else np.where(ledger.checked, NEGATIVE + 1, self.kind)
+        return [np.flatnonzero(kind == each) for each in np.unique(kind)]
+
     @cached_property
     def samples(self) -> dict[str, Weighted]:
         """The samples "P", "U" and perhaps "N", each with its own columns and weights."""
@@ -159,7 +179,7 @@ class Rows:
                 name: Weighted(X, self.weights[name][start:end] / (end - start))
                 for name, X, (start, end) in zip(names, self.X, ends, strict=True)
             }
-        masks = self.marked, self.unlabeled, self.negative
+        masks = self.marked | (self.weights["P"] > 0), self.unlabeled, self.negative
         return {
             name: Weighted(self.X if mask.all() else self.X[mask], self.on(name)[mask])
             for name, mask in zip(names, masks, strict=False)
@@ -209,7 +229,7 @@ class Rows:
         """Return the rows with each one's weights multiplied."""
         return replace(self, weights={name: w * factor for name, w in self.weights.items()})
 
-    def sampled(self, **design: Array | float | None) -> "Rows":
+    def sampled(self, **design: Array | Ledger | float | None) -> "Rows":
         """Return the rows with some fields of their `sampling` changed."""
         return replace(self, sampling=replace(self.sampling, **design))  # type: ignore[arg-type]
 

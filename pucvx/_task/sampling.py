@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .arrays import Array
+from .checked.ledger import Ledger
 
 SAMPLINGS = ("two_sample", "single_sample")
 
@@ -20,16 +21,24 @@ class Sampling:
     groups : ndarray of int or None
         Rows with equal numbers were drawn together, and so are not independent.
     propensity : ndarray or None
-        Each marked row's chance of its mark, if the positives were not marked at random.
+        Each known positive's chance of being known, if they are no random sample.
     inflation : float
         A factor on the variance of whatever depends on the rows' scores, for dependence that the
         contributions do not show.
+    ledger : Ledger or None
+        The verdicts on any checked rows, and their weights.
     """
 
     single_sample: bool
     groups: Array | None = None
     propensity: Array | None = None
     inflation: float = 1.0
+    ledger: Ledger | None = None
+
+    @property
+    def is_verified(self) -> bool:
+        """Whether checked rows measure the positives, so that nothing is assumed of the marks."""
+        return self.ledger is not None and self.ledger.measures
 
     @property
     def holds_marks_evenly(self) -> bool:
@@ -41,7 +50,8 @@ class Sampling:
         groups, propensity = (
             None if each is None else each[index] for each in (self.groups, self.propensity)
         )
-        return replace(self, groups=groups, propensity=propensity)
+        ledger = self.ledger and self.ledger.take(index)
+        return replace(self, groups=groups, propensity=propensity, ledger=ledger)
 
     def by_draw(self, contributions: Array) -> Array:
         """Return the rows' contributions to a statistic, summed over each independent draw."""

@@ -88,7 +88,7 @@ def table_of_matrix(matrix: Array) -> Table:
 
 def vector_of(column: Any) -> Array:
     """Return one column as a NumPy vector, with None in its masked cells."""
-    if np.ma.is_masked(column):
+    if np.ma.isMaskedArray(column) and column.mask.any():
         return np.where(column.mask, np.array(None), _as_objects(column.data))
     if "dictionary" in _type_name(column) and hasattr(column, "to_pylist"):
         return np.array(column.to_pylist(), dtype=object)  # as an array, its nulls become a level

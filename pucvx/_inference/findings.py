@@ -1,0 +1,49 @@
+"""What the checks that a model was fitted with have shown."""
+
+from dataclasses import dataclass
+
+from .._measures.assisted import calibrated
+from .._measures.verified import prior_from_checks
+from .._modeling.model import Model
+from .._selection.held_out import HeldOut
+from .._task.checked.checks import Matched
+from .._task.estimate import Estimate, as_estimate
+from .._task.rows import Rows
+from .bias import Bias
+from .hits import Scored
+from .progress import Progress
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The length of the training table, its `scored` verdicts, and the `progress` of the rounds.
+
+    If the checks measure, they also give a `prior`, whichever the model uses, and the marks' `bias`.
+    """
+
+    n_rows: int
+    scored: Scored
+    progress: Progress
+    prior: Estimate | None
+    bias: Bias | None
+
+    @classmethod
+    def of(cls, table: Rows, checks: Matched, model: Model, held_out: HeldOut) -> "Findings":
+        """Summarise the checks of a whole `table`, with held-out rows that still have their columns."""
+        scored, progress = Scored.of(model, held_out), Progress.of(table, checks)
+        if not held_out.rows.sampling.is_verified:
+            return cls(len(table), scored, progress, None, None)
+        bias = Bias.of(held_out.rows, model.link.score(held_out.outputs))
+        return cls(len(table), scored, progress, prior_from_checks(calibrated(table)), bias)
+
+    def against(self, train_prior: float) -> str:
+        """Return a warning if the checks speak against a prior that was given, or else ""."""
+        if self.prior is None:
+            return ""
+        (low, high), (least, most) = as_estimate(train_prior).interval, self.prior.interval
+        if low <= most and least <= high:
+            return ""
+        return (
+            f"train_prior is {train_prior:.3g}, but the checks put it between {least:.3g} and "
+            f'{most:.3g}. The probabilities and the threshold rest on it: use train_prior="auto".'
+        )

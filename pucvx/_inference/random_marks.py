@@ -1,0 +1,153 @@
+"""What an audit says if the marks are a random sample, and whether they look like one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from .._measures.assisted import Assisted
+from .._measures.bound import prior_estimate
+from .._measures.quantity import Quantity
+from .._measures.share import Numbers, Share, effective_rows
+from .._measures.shares import Shares, marked_part
+from .._measures.values import Values, share_below
+from .._task.arrays import Array, ReadOnlyArrays
+from .._task.checked.verdicts import POSITIVE, UNSETTLED
+from .._task.errors import InputError, warn
+from .._task.estimate import Estimate
+from .._task.labels import true_labels
+from .._task.rows import Rows
+from .drawing import priorities
+
+#: A row's priority is its score's rank to this power, plus a floor.
+_POWER, _FLOOR = 4.0, 0.01
+#: Each unit of the power takes so many marks: with fewer, their mean priority is too noisy.
+_MARKS_PER_POWER = 20
+#: A guess is so far from certainty that the marks' own noise still counts beside it.
+_SURE = 1.3
+#: How often marks that are a random sample are called biased.
+_FALSE_ALARMS = 0.02
+
+_RANDOM_MARKS = "Assumes that the marked positives are a random sample of all positives."
+_RANDOM_CHECKS = "Assumes that the verified rows are a random sample of the unmarked rows."
+_BIASED_MARKS = (
+    "The audit suggests biased marking, if its labels are in the order of audit.rows: the "
+    "positives that it found score {} than the marked ones. This prior allows for that, but models "
+    "and reports do so only if they are fitted with checks=audit.record(labels)."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class AuditPlan(ReadOnlyArrays):
+    """How the drawn rows of a table's first audit compare with its marks.
+
+    Each drawn row has a `priority`, and `stands_for` a part of the unmarked rows' weight. `means`
+    holds the `Shares` of the priority. `expected` is the mean `_height` that the positives among
+    the drawn rows have if marking is random.
+    """
+
+    priority: Array
+    stands_for: Array
+    means: tuple[Share, ...]
+    expected: Share
+    n_rows: int
+
+    @classmethod
+    def of(cls, rows: Rows, scores: Array, drawn: Array, chances: Array) -> "AuditPlan":
+        """Return the plan of the rows that were `drawn` with these `chances`, by held-out scores."""
+        power = min(_POWER, effective_rows(rows.weights["P"]) / _MARKS_PER_POWER)
+        priority = (share_below(scores, rows.weights["U"]) ** power + _FLOOR) / (1 + _FLOOR)
+        expected = Values(_height(priority)).share(rows.weights["P"] * priority)
+        stands_for, means = (
+            (rows.on("U") / np.where(chances, chances, 1)),
+            Shares.of(rows, Values(priority)),
+        )
+        return cls(priority[drawn], stands_for[drawn], means.each[:3], expected, len(rows))
+
+    def if_random(self, found: Array) -> Estimate:
+        """Return the prior as `prior_if_random` does, for a version-2 audit, which kept only this."""
+        share = Values(found).share(self.stands_for * self.priority)
+        return _prior(Quantity(_targeted, (share, *self.means)), self.n_rows, _RANDOM_MARKS)
+
+    def plain(self, verdicts: Array) -> Estimate:
+        """Return the prior from the drawn rows' weights alone, for a version-2 audit."""
+        found, unsettled = (verdicts == each for each in (POSITIVE, UNSETTLED))
+        doubt = self.stands_for @ unsettled / self.stands_for.sum()
+        share = Values(found).share(self.stands_for)
+        value = share.value / (1 - doubt) if doubt < 1 else 0.5
+        share = replace(share, value=value, doubt=(value * doubt, (1 - value) * doubt))
+        return _prior(Quantity(_plain, (share, self.means[-1])), self.n_rows, "")
+
+    def bias(self, found: Array) -> str:
+        """Return a warning if the positives that were `found` are unlike the marks, or else ""."""
+        weights = (self.stands_for * self.priority)[found]
+        gap = _standard_gap(_height(self.priority[found]), weights, self.expected)
+        if abs(gap) < special.ndtri(1 - _FALSE_ALARMS / 2):
+            return ""
+        return _BIASED_MARKS.format("higher" if gap > 0 else "lower")
+
+
+def prior_if_random(rows: Rows) -> Estimate:
+    """Return the prior from calibrated checks, if the marks are a random sample.
+
+    For any weights w, the hidden positives are then their sum of w over the marks' mean of w. The
+    best weights are large where rows were likely to be drawn, and verdicts are all but certain.
+    """
+    rest, guess = Assisted.of(rows), rows.ledger.guess
+    weights = priorities(guess, rest.weight) / (_SURE - guess)
+    weights /= weights.max()
+    found = replace(rest, weight=rest.weight * weights).share()
+    means = Shares.of(rows, Values(weights)).each[:3]
+    return _prior(Quantity(_targeted, (found, *means)), len(rows), _RANDOM_MARKS)
+
+
+def verified_prior(rows: Rows, verified: ArrayLike) -> Estimate:
+    """Return the prior from the true labels of a plain random sample of the unmarked rows."""
+    found, weights = (
+        true_labels("verified", verified),
+        rows.weights["U"][rows.unlabeled & ~rows.marked],
+    )
+    if len(found) > len(weights):
+        raise InputError(
+            f"verified has {len(found)} labels, but only {len(weights)} rows are unmarked. Pass "
+            "the true labels of a random sample of those rows, and none of marked rows."
+        )
+    if np.ptp(weights) > 1e-9 * weights.max():
+        warn(
+            "The unmarked rows have unequal weights, so this prior is right only if the verified "
+            "ones were drawn with chances in proportion to their weights. plan_audit does that."
+        )
+    quantity = Quantity(_plain, (Values(found).share(np.ones(len(found))), marked_part(rows)))
+    return _prior(quantity, len(rows), _RANDOM_CHECKS)
+
+
+def _targeted(found: Numbers, on_marked: Numbers, on_rest: Numbers, part: Numbers) -> Numbers:
+    return _plain(found * on_rest / np.maximum(on_marked, 1e-300), part)
+
+
+def _plain(found: Numbers, part: Numbers) -> Numbers:
+    return part + (1 - part) * found
+
+
+def _prior(quantity: Quantity, n_rows: int, assumption: str) -> Estimate:
+    """Return the estimate of a prior, whose last share is the marked part of the rows."""
+    least = float(quantity.shares[-1].value)
+    return prior_estimate(quantity, quantity.interval(), least, n_rows, assumption)
+
+
+def _height(priority: Array) -> Array:
+    """Return the priority's logarithm, from 0 to 1: it is at low scores that marks go missing."""
+    return 1 - np.log(priority) / np.log(_FLOOR / (1 + _FLOOR))
+
+
+def _standard_gap(heights: Array, weights: Array, expected: Share) -> float:
+    """Return by how many standard errors the heights exceed what is expected."""
+    if len(heights) == 0:
+        return 0.0
+    found = Values(heights).share(weights)
+    pooled = (found.value * found.size + expected.value * expected.size) / (
+        found.size + expected.size
+    )
+    variance = pooled * (1 - pooled) * (1 / found.size + 1 / expected.size)
+    return float((found.value - expected.value) / np.sqrt(max(variance, 1e-300)))

@@ -1,0 +1,40 @@
+"""Forests on the labelled rows alone: the marks and the finds, against the checked negatives."""
+
+import numpy as np
+
+from .._features.columnwise import Curves
+from .._features.encoding import encoded, ordered
+from .._features.forest import grow_forest
+from .._features.maps import ChainMap, ScoreMap, union
+from .blend import Member
+from .split import Split, evenly
+
+_TREES, _LEAF = 60, 3
+#: So many levels of a column get an indicator.
+_LEVELS = 30
+#: A leaf's share is kept so far from 0 and 1 before its log-odds are taken.
+_EDGE = 0.03
+
+
+def labelled_forests(split: Split, rng: np.random.Generator) -> Member:
+    """Return a forest for each fold, which scores log-odds. Together they score new rows."""
+    ledger = split.sample.ledger
+    some, rows = evenly(split.rows), split.sample.take(split.sample.marked | ledger.settled)
+    encoding = encoded(some.schema, some.X, ordered, _LEVELS)
+    features, ledger = encoding.transform(rows.X), rows.ledger
+    positive = rows.marked | ledger.found
+    # Many marks must not drown the checked rows, which alone show what the marks have missed.
+    weight = np.where(rows.marked, min(ledger.settled.sum() / rows.marked.sum(), 1), 1.0)
+    shares = np.linspace(0, 1, 65)
+    link = Curves(0, "whole", 0.0, shares, np.log((shares + _EDGE) / (1 - shares + _EDGE))[:, None])
+    judged, forests = split.validation, []
+    holder, scores = split.folds.holding(judged), np.empty(len(judged))
+    for fold in np.unique(holder):
+        own = split.folds.training(rows, fold)
+        forest = grow_forest(
+            features[own], 1.0 * positive[own], weight[own], _TREES, link, rng, _LEAF
+        )
+        forests.append(ChainMap(encoding, forest))
+        scores[holder == fold] = forests[-1].transform(judged.X[holder == fold])[:, 0]
+    mean = ScoreMap(union(forests), np.full(len(forests), 1 / len(forests)), 0.0)
+    return Member(mean, tuple(forests), scores, 1.0)

@@ -1,0 +1,40 @@
+"""The index of a pandas object, by which its rows may be meant to pair with another's."""
+
+from itertools import product
+
+import numpy as np
+
+from .arrays import Array
+from .errors import warn
+
+
+def keys_of(*objects: object) -> Array | None:
+    """Return the index of the first of the `objects` that has one, as integers or as text."""
+    for each in objects:
+        if hasattr(each, "iloc") and hasattr(each, "index"):
+            keys = np.asarray(each.index)
+            return keys if keys.dtype.kind in "iu" else np.array([str(k) for k in each.index])
+    return None
+
+
+def positions_of(wanted: Array, keys: Array) -> Array | None:
+    """Return where each of the `wanted` keys stands in `keys`, if each does so once."""
+    if (wanted.dtype.kind == "U") != (keys.dtype.kind == "U"):
+        wanted, keys = wanted.astype(str), keys.astype(str)
+    order = np.argsort(keys, kind="stable")
+    first, after = (np.searchsorted(keys[order], wanted, side) for side in ("left", "right"))
+    is_one_each = (after - first == 1).all() and len(np.unique(first)) == len(wanted)
+    return order[first] if is_one_each else None
+
+
+def warn_if_shuffled(**arguments: object) -> None:
+    """Warn if pandas would pair the rows of some arguments otherwise than by position."""
+    indexes = [(name, each.index) for name, each in arguments.items() if hasattr(each, "iloc")]  # type: ignore[attr-defined]
+    for (lead, own), (name, index) in product(indexes[:1], indexes[1:]):
+        is_alike = len(own) == len(index) and own.is_unique and not own.equals(index)
+        if is_alike and own.isin(index).all():
+            warn(
+                f"{lead} and {name} have the same index in different orders, but are paired by "
+                f"position. Pass {name}.loc[{lead}.index], or {name}.to_numpy() if the positions "
+                "are right."
+            )
