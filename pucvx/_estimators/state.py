@@ -9,6 +9,7 @@ from .._inference.explain import Influence
 from .._inference.findings import Findings
 from .._inference.gauge import PriorGauge
 from .._measures.assisted import calibrated
+from .._measures.metric import RANDOM_MARKS, basis_of
 from .._measures.operating_point import OperatingPoint
 from .._measures.shares import allowing_for_groups
 from .._modeling.model import Model
@@ -61,15 +62,16 @@ class Fit:
         return Evidence(self.model, self.held_out, self.findings)
 
     def drift(self, X: Matrix) -> Drift:
-        """Test checked rows for drift."""
+        """Test some rows for drift."""
         if self.profile is None:
             raise _needs_refit("check_drift", "histograms of the training rows")
         return self.profile.compare(X, self.model.inputs)
 
     def test_prior(self, X: Matrix) -> Estimate:
-        """Estimate the share of positives among checked rows."""
+        """Estimate the share of positives among some rows."""
         drift = None if self.profile is None else self.drift(X)
-        return self.gauge.read(X, self.model.scenario.train_prior, drift)
+        basis = basis_of(self.held_out.rows) if self.held_out else RANDOM_MARKS
+        return self.gauge.read(X, self.model.scenario.train_prior, drift, basis)
 
     def retargeted(self, point: OperatingPoint | None, **changes: Any) -> "Fit":
         """Return the fit with its model moved as by `Model.retargeted`."""

@@ -111,7 +111,7 @@ class Profile:
         )
 
     def compare(self, X: Matrix, schema: Schema) -> Drift:
-        """Test the checked rows `X`, as the `schema` has read them."""
+        """Test the rows `X`, as the `schema` has read them."""
         n_rows = X.shape[0]
         # Each row is scored by one fold's model, as each training row was.
         fold = np.random.default_rng(0).choice(len(self.models), n_rows, p=self.fold_shares)

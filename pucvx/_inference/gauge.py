@@ -56,15 +56,18 @@ class PriorGauge:
         squares = scores**2 @ np.transpose(samples)
         return cls(held_out.models, tilts, means, covariances, squares)
 
-    def read(self, X: Matrix, train_prior: float, drift: Drift | None) -> Estimate:
-        """Estimate the share of positives among the checked rows `X`."""
+    def read(self, X: Matrix, train_prior: float, drift: Drift | None, basis: str) -> Estimate:
+        """Estimate the share of positives among the rows `X`. `basis` is as for a `Metric`."""
         posteriors = map(Model.training_posterior, self.models, outputs_of(self.models, X).T)
         scores = sum(_tilted(posterior, self.tilts) for posterior in posteriors) / len(self.models)
         reading = self._best_reading(np.asarray(scores), train_prior)
         ends = as_estimate(train_prior).interval
         limits = [reading.limit(side, min(end, 0.999)) for side in (-1, 1) for end in ends]
         span = np.ptp([reading.share(end) for end in ends]) / (2 * Z_95)
-        error, assumption = np.hypot(reading.error(reading.step, train_prior), span), _ASSUMPTION
+        error, assumption = (
+            np.hypot(reading.error(reading.step, train_prior), span),
+            f"{_ASSUMPTION} {basis}",
+        )
         kind: Kind = "measured"
         if self.train_prior_error:
             warn(LOOSE_PRIOR)

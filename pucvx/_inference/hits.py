@@ -18,12 +18,13 @@ from .._task.checked.verdicts import NEGATIVE, POSITIVE, UNSETTLED
 from .._task.estimate import Estimate
 
 _BY_VERDICTS = "From the verdicts on rows that scored alike, however the marks came about."
-#: The prior spreads of the curve's intercept and standardised slope, and of a list's own offset.
-_CURVE, _OFFSET = np.array([3.0, 3.0]), np.array([1.0])
-#: A list is judged by at least so many checked rows.
-_NEIGHBOURS = 40
-#: In log-odds, a list differs from its neighbours by so much, and by this share of their distance.
-_UNLIKE, _FARTHER = 0.2, 0.3
+#: The log-odds of a hit are a line in the height, the normal quantile of a score's rank, plus
+#: a bump where the list lies. These are the prior spreads of the intercept, the slope and the bump.
+_SPREADS = np.array([3.0, 1.0, 1.0])
+#: The prior mean of the slope, and the width of the bump.
+_SLOPE, _WIDTH = 0.7, 0.6
+#: In log-odds, a list differs by so much from checked rows of its height.
+_UNLIKE = 0.3
 _NORMAL = special.ndtri((np.arange(99) + 0.5) / 99)
 
 
@@ -54,12 +55,16 @@ class Scored:
         """Return these rows and some others."""
         return Scored(*map(np.append, vars(self).values(), vars(other).values()))
 
-    def hits(self, scores: Array) -> tuple[Array, Estimate]:
-        """Return the chance that each of some listed rows is positive, and how many are."""
-        chances = self._chances(scores, self.verdicts).mean(axis=0)
+    def hits(self, scores: Array, among: Array) -> tuple[Array, Estimate]:
+        """Return the chance that each listed row is positive, and how many are.
+
+        The list has the `scores`, and was chosen from rows with the scores `among`.
+        """
+        known, listed = (_heights(each, np.sort(among)) for each in (self.scores, scores))
+        chances = _chances(listed, known, self.verdicts).mean(axis=0)
         # An unsettled row counts against each limit.
         low, high = (
-            self._chances(scores, np.where(self.verdicts == UNSETTLED, worst, self.verdicts))
+            _chances(listed, known, np.where(self.verdicts == UNSETTLED, worst, self.verdicts))
             for worst in (NEGATIVE, POSITIVE)
         )
         value, k = float(chances.sum()), len(scores)
@@ -68,35 +73,34 @@ class Scored:
         error = np.sqrt(np.vstack([low, high]).sum(axis=1).var() + chances @ (1 - chances))
         return chances, Estimate(value, float(error), (float(least), float(most)), _BY_VERDICTS)
 
-    def _chances(self, scores: Array, verdicts: Array) -> Array:
-        """Return a row of the list's chances for each of many equally likely offsets."""
-        settled = verdicts >= NEGATIVE
-        known, y = self.scores[settled], verdicts[settled]
-        everything = np.append(known, scores)
-        known, listed = (
-            np.column_stack([np.ones(len(s)), (s - everything.mean()) / (everything.std() or 1)])
-            for s in (known, scores)
-        )
-        level, slope = Logistic.of(known, y, _CURVE).coef
-        known, listed = (each @ [level, max(slope, 0)] for each in (known, listed))
-        low, centre, high = np.quantile(
-            listed, [0.1, 0.5, 0.9], weights=special.expit(listed) + 1e-12, method="inverted_cdf"
-        )
-        count = max(_NEIGHBOURS, ((low <= known) & (known <= high)).sum())
-        near = np.argsort(np.abs(known - centre), kind="stable")[:count]
-        offset = Logistic.of(np.ones((len(near), 1)), y[near], _OFFSET, known[near]).coef
-        fitted = special.expit(known[near] + offset)
-        distance = centre - known[near].mean() if len(near) else 0.0
-        variance = (
-            1 / (fitted @ (1 - fitted) + _OFFSET**-2) + _UNLIKE**2 + (_FARTHER * distance) ** 2
-        )
-        return special.expit(listed + (offset + np.sqrt(variance) * _NORMAL)[:, None])
-
 
 def hidden_scores(model: Model, X: Matrix) -> Array:
     """Return scores that rise with the chance that a row is positive, given that it is not marked."""
     own = hidden_log_odds(model.basis, X)
     return model.link.score(model.output(X)) if own is None else own
+
+
+def _heights(scores: Array, ascending: Array) -> Array:
+    ends = np.searchsorted(ascending, scores) + np.searchsorted(ascending, scores, "right")
+    return special.ndtri((ends + 1) / 2 / (len(ascending) + 1))
+
+
+def _chances(listed: Array, known: Array, verdicts: Array) -> Array:
+    """Return a row of the chances at the heights `listed` for each of many equally likely curves."""
+    settled, centre = verdicts >= NEGATIVE, np.median(listed)
+
+    def design(heights: Array) -> Array:
+        bump = np.exp(-0.5 * ((heights - centre) / _WIDTH) ** 2)
+        return np.column_stack([np.ones(len(heights)), heights, bump])
+
+    X, of_list = design(known[settled]), design(listed)
+    coef = Logistic.of(X, verdicts[settled], _SPREADS, _SLOPE * X[:, 1]).coef + [0, _SLOPE, 0]
+    fitted, log_odds = special.expit(X @ coef), of_list @ coef
+    precision = X.T * (fitted * (1 - fitted)) @ X + np.diag(_SPREADS**-2)
+    typical = of_list.mean(axis=0)
+    spread = np.sqrt(typical @ np.linalg.solve(precision, typical) + _UNLIKE**2)
+    # The list is in order of its scores, and so must its chances be.
+    return special.expit(np.sort(log_odds)[::-1] + spread * _NORMAL[:, None])
 
 
 def _distribution(chances: Array) -> Array:

@@ -7,6 +7,7 @@ from .._features.scaling import Scaling
 from .._measures.assisted import calibrated
 from .._measures.bound import prior_bound
 from .._measures.identified import prior_from_negatives, prior_from_propensities
+from .._measures.metric import basis_of
 from .._measures.shares import allowing_for_groups
 from .._measures.verified import prior_from_checks
 from .._selection import recipe
@@ -193,7 +194,7 @@ def estimate_test_prior(
     best = recipe.Recipe(search, split, scaling, Scenario(prior)).tune_kernels()[0]
     held_out = replace(best.held_out, rows=split.folds.scored(split.sample))
     drift = Profile.of(held_out).compare(batch, rows.schema)
-    return PriorGauge.calibrate(held_out).read(batch, prior, drift)
+    return PriorGauge.calibrate(held_out).read(batch, prior, drift, basis_of(rows))
 
 
 def _prepared(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._measures.assisted import Assisted, calibrated
-from .._measures.verified import BY_CHECKS
+from .._measures.metric import BY_CHECKS
 from .._task.arrays import Array
 from .._task.checked.checks import Matched
 from .._task.estimate import Estimate

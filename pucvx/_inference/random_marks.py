@@ -29,7 +29,10 @@ _SURE = 1.3
 #: How often marks that are a random sample are called biased.
 _FALSE_ALARMS = 0.02
 
-_RANDOM_MARKS = "Assumes that the marked positives are a random sample of all positives."
+_RANDOM_MARKS = (
+    "Assumes that the marks are a random sample of the positives. Without assume_random=True, the "
+    "audit does not."
+)
 _RANDOM_CHECKS = "Assumes that the verified rows are a random sample of the unmarked rows."
 _BIASED_MARKS = (
     "The audit suggests biased marking, if its labels are in the order of audit.rows: the "

@@ -105,7 +105,7 @@ def review_of(
     if verdicts is None:
         probabilities, hits = _by_marks(evidence, table.X, rows, len(top), is_batch)
     else:
-        probabilities, hits = verdicts.hits(scores[rows])
+        probabilities, hits = verdicts.hits(scores[rows], scores[~table.marked])
     return Review(
         rows, probabilities, hits, Draft(chances, n_drawn, table.marked, table.labels, identity)
     )

@@ -15,7 +15,7 @@ from .._task.arrays import Array, column_moments
 from .._task.checked.ledger import Ledger
 from .._task.rows import Rows
 from .logistic import Logistic, log_odds
-from .share import JEFFREYS, Numbers, Share
+from .share import Numbers, Share
 from .values import Values, share_below
 
 #: The prior spreads of a calibration's intercept, and of its slope in each standardised score.
@@ -25,6 +25,11 @@ _FAR = 5.0
 #: The verdicts' own residuals have this part in the variance, and the guesses' h(1 − h) the rest.
 #: Alone they would show no variance where no positive was drawn.
 _OBSERVED = 0.5
+#: Between the limits of Jeffreys and of Clopper and Pearson. On real tables, floors on the recall
+#: failed a little too often with the first, and flagged needlessly many rows with the second.
+CAUTION = 0.75
+#: The size of a share that is known exactly. SciPy's quantiles fail on far larger ones.
+_EXACT = 1e13
 _TINY = 1e-300
 
 
@@ -102,5 +107,6 @@ class Assisted:
         widest, of_rows = level * (1 - level), self.inflation * squares(1.0)
         variance = squares(self.noise) + of_rows * widest
         typical = np.where(total > _TINY, squares(self.ledger.exposure) + of_rows, 1.0)
-        size = (widest + typical + 1e-12) / (variance + typical**2 + 1e-24)
-        return Share(value, variance, size, JEFFREYS, (mean(self.doubts[0]), mean(self.doubts[1])))
+        size = (widest + typical + 1 / _EXACT) / (variance + typical**2 + 1 / _EXACT**2)
+        size = np.minimum(size, _EXACT)
+        return Share(value, variance, size, CAUTION, (mean(self.doubts[0]), mean(self.doubts[1])))

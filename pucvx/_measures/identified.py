@@ -15,7 +15,8 @@ from .shares import Shares
 from .values import Values, share_below
 
 _NEGATIVES = (
-    "Assumes that the marked rows and the known negatives are random samples of each class."
+    "Assumes that the marked rows and the known negatives are random samples of each class; an "
+    "audit (pucvx.plan_audit) does not."
 )
 _PROPENSITIES = "Assumes that the propensities are right, and that every positive had a chance."
 

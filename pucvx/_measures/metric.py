@@ -21,6 +21,7 @@ RANDOM_MARKS = (
     "Assumes that the marks are a random sample of the positives; an audit (pucvx.plan_audit) "
     "removes that assumption."
 )
+BY_CHECKS = "Measured on checked rows, so it holds however the marks came about."
 _PROPENSITIES = "Assumes that the propensities are right."
 _CAVEATS = {"best_case": "The training prior is only an upper bound, so this is the best case. "}
 #: So far out of range, an estimate looks wrong whatever its noise.
@@ -103,5 +104,7 @@ class Metric:
 
 
 def basis_of(rows: Rows) -> str:
-    """Return what a figure assumes if it takes the marks for a sample of all positives."""
+    """Return what a figure assumes if it takes P for a sample of all positives."""
+    if rows.sampling.is_verified:
+        return BY_CHECKS
     return RANDOM_MARKS if rows.sampling.propensity is None else _PROPENSITIES

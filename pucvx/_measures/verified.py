@@ -9,15 +9,14 @@ from .._task.arrays import Array
 from .._task.estimate import Estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario, has_shift
-from .assisted import Assisted
+from .assisted import CAUTION, Assisted
 from .bound import usable_prior
-from .metric import Metric
+from .metric import BY_CHECKS, Metric
 from .quantity import Quantity
 from .rates import Formulas, Rates
 from .share import JEFFREYS, NONE, Numbers, Share, effective_rows
 from .values import Values, share_below
 
-BY_CHECKS = "Measured on checked rows, so it holds however the marks came about."
 _TINY = 1e-12
 
 
@@ -115,7 +114,7 @@ def verified_area(rows: Rows, scores: Array, scenario: Scenario) -> Metric:
     size = (value * (1 - value) + typical) / (variance + typical**2)
     up, down = np.maximum(slope, 0), np.maximum(-slope, 0)
     doubt = up @ fall + down @ rise, up @ rise + down @ fall
-    share = Share(value, variance, size, JEFFREYS, doubt)
+    share = Share(value, variance, size, CAUTION, doubt)
     return Metric(Quantity(lambda won, *_: won, (share,)), scenario, 0.0, basis=BY_CHECKS)
 
 
