@@ -7,6 +7,7 @@ theme:
 nav:
   - index.md
   - tutorial.md
+  - checks.md
   - tables.md
   - choosing.md
   - mathematics.md

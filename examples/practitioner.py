@@ -1,6 +1,7 @@
 """A practitioner's whole job, from a CSV file of made-up claims in which some frauds were caught.
 
-Nobody knows how many frauds were missed, and a miss costs four times a false alarm.
+Large frauds were caught more often, and nobody knows how many were missed. A miss costs four
+times a false alarm.
 Writes two CSV files to start from, then to_review.csv, fraud.pucvx and fraud.png.
 """
 
@@ -19,30 +20,32 @@ def write_claims(path, n, fraud_share):
     fraud = rng.random(n) < fraud_share
     online = rng.random(n) < 0.3 + 0.5 * fraud
     years = rng.gamma(np.where(fraud, 2, 4))
+    amounts = rng.lognormal(6 + 1.3 * fraud, 1)
+    caught = fraud & (rng.random(n) < np.where(amounts > 1500, 0.7, 0.1))
     table = {
-        "amount": [f"${amount:,.2f}" for amount in rng.lognormal(6 + 1.3 * fraud, 1)],
+        "amount": [f"${amount:,.2f}" for amount in amounts],
         "customer since": pd.Timestamp("2025-01-01") - pd.to_timedelta(365 * years, "D"),
         "channel": np.where(
             online, rng.choice(["web", "Web "], n), rng.choice(["shop", "phone"], n)
         ),
         "age": np.where(rng.random(n) < 0.1, np.nan, rng.integers(18, 80, n)),
-        "status": np.where(fraud & (rng.random(n) < 0.4), "fraud", "unknown"),
+        "status": np.where(caught, "fraud", "unknown"),
     }
     pd.DataFrame(table).to_csv(path, index=False, date_format="%m/%d/%Y")
     return fraud
 
 
-fraud, later_fraud = write_claims("claims.csv", 4000, 0.2), write_claims("later.csv", 2000, 0.08)
+fraud, later_fraud = write_claims("claims.csv", 3000, 0.2), write_claims("later.csv", 2000, 0.08)
 
 X = pd.read_csv("claims.csv")
 y, labels = X.pop("status"), {"sampling": "single_sample", "pos_label": "fraud"}
 audit = pucvx.plan_audit(X, y, 200, **labels)
-prior = audit.estimate(fraud[audit.rows])
-classifier = pucvx.PUClassifier(prior, cost_fn=4, **labels).fit(X, y)
+checks = audit.record(fraud[audit.rows])
+classifier = pucvx.PUClassifier("auto", cost_fn=4, **labels).fit(X, y, checks=checks)
 print(classifier.report())
 print(pd.Series(classifier.feature_importances_, X.columns).round(2).to_string())
 
-review = classifier.review(X, y, 100)
+review = classifier.review(X, y, 100, checks=checks)
 print(f"\n{review} Truly {fraud[review.rows].sum()}.")
 X.iloc[review.rows].assign(chance=review.probabilities).to_csv("to_review.csv")
 

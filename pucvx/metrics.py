@@ -11,14 +11,16 @@ Every metric takes the same arguments and returns an `Estimate`:
 - `scenario`: the priors, as numbers or estimates, and the costs;
 - `sampling`: "two_sample" or "single_sample". It has no default, as the wrong one gives
   plausible but wrong numbers;
-- optionally `pos_label`, and `sample_weight`, `propensity`, `known_negative` and `checks` as for `fit`.
+- optionally `pos_label`, and `sample_weight`, `propensity`, `known_negative` and `checks` as for
+  `fit`.
 
 With checks that measure, the two rates come from the verdicts, and hold however the marks came
 about. The scenario then gives only the costs, and the test prior if that is shifted.
 
-Without, the marks must be a random sample of the positives. The estimates then compare models under one training prior, and cannot choose that prior. If the
-scenario's prior is an `Estimate`, their intervals span its own. The unbiased ones (risk, accuracy,
-false positive rate, AUC) can fall outside their range, and then warn that the prior is suspect.
+Without, the marks must be a random sample of the positives. The estimates then compare models under
+one training prior, and cannot choose that prior. If the scenario's prior is an `Estimate`, their
+intervals span its own. The unbiased ones (risk, accuracy, false positive rate, AUC) can fall
+outside their range, and then warn that the prior is suspect or the marks are biased.
 
 Examples
 --------

@@ -202,8 +202,8 @@ def prior_sensitivity(
 def progress(estimator: Any, *, ax: Any = None) -> Any:
     """Draw the positives found against the rows checked, under the band of those that remain.
 
-    Each point is the end of a round. The band is what was known then, so the gap between the two
-    lines is `Report.remaining` at that time.
+    Each point is the end of a round. The band rests on the verdicts up to then, and the last gap
+    between the two lines is `Report.remaining`.
 
     Parameters
     ----------

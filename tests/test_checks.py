@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from scipy.sparse import csr_array
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -86,6 +87,18 @@ def test_verdicts_may_be_the_labels_of_y(labels):
         assert outcome(Checks.of(own), y=y, **settings) == outcome(plain, train_prior=0.3)
 
 
+@pytest.mark.parametrize(
+    "index", [pd.date_range("2020", periods=900), np.arange(900.0) + 5, np.arange(900) / 7]
+)
+def test_any_index_survives_a_spreadsheet_and_a_strange_one_is_named(index):
+    audit = pucvx.plan_audit(X.set_axis(index), Y, 120, **HOW)
+    sheet = pd.Series(VERDICTS, index[audit.rows], name="verdict")[::-1].to_csv()
+    column = pd.read_csv(io.StringIO(sheet), index_col=0, float_precision="round_trip")["verdict"]
+    assert audit.record(column).to_frame()["verdict"].tolist() == VERDICTS.tolist()
+    with pytest.warns(PucvxWarning, match="read in the order of audit.rows"):
+        audit.record(KEYED)
+
+
 def test_zeros_and_ones_are_ambiguous_where_zero_marks():
     audit = pucvx.plan_audit(X, 1 - Y, 120, pos_label=0, **HOW)
     with pytest.raises(InputError, match=r"two ways.*booleans"):
@@ -155,7 +168,14 @@ def test_checks_of_another_table_are_refused(rows, marks):
 def test_the_same_table_may_be_rescaled_or_have_other_columns():
     prior, mended = FITTED.train_prior_estimate_, X.copy()
     mended.iloc[0, 0] = 9
-    for rows in X[["c", "a"]], X.assign(d=-X["a"]), X.round(2), -ARRAY[:, ::-1], mended:
+    for rows in (
+        X[["c", "a"]],
+        X.assign(d=-X["a"]),
+        X.round(2),
+        -ARRAY[:, ::-1],
+        mended,
+        csr_array(ARRAY),
+    ):
         assert outcome(CHECKS, rows)[1] == prior
     pipeline = make_pipeline(StandardScaler(), model()).fit(X, Y, riskclassifier__checks=CHECKS)
     assert pipeline[-1].train_prior_estimate_ == prior
@@ -250,9 +270,8 @@ def test_the_frame_and_the_summary():
     assert frame.groupby("round").size().tolist() == [120, 40]
     assert frame.index.equals(X.index[frame["row"]])
     assert (frame["chance"] == 1).sum() == 30
-    assert repr(CHECKS) == (
-        f"Checks(120 of 900 rows in 1 round: {VERDICTS.sum()} positive, {(~VERDICTS).sum()} negative)"
-    )
+    counts = f"{VERDICTS.sum()} positive, {(~VERDICTS).sum()} negative"
+    assert repr(CHECKS) == f"Checks(120 of 900 rows in 1 round: {counts})"
 
 
 def test_scikit_learn_cuts_checks():

@@ -1,4 +1,4 @@
-"""Figures from checked rows, against a known population whose marks miss a whole kind of positive."""
+"""Figures from checked rows, against a known population whose marks miss one kind of positive."""
 
 import numpy as np
 import pandas as pd
@@ -179,7 +179,8 @@ def test_a_table_too_large_to_validate_whole_keeps_every_check(monkeypatch):
     monkeypatch.setattr(split, "_TUNING_ROWS", 600)
     monkeypatch.setattr(split, "_VALIDATION_ROWS", 1500)
     part = linear().fit(X, y, checks=checks).report()
-    assert part.remaining == whole.remaining
+    assert part.train_prior == whole.train_prior
+    assert part.remaining == pytest.approx(whole.remaining, rel=0.1)
     assert part.recall == pytest.approx(whole.recall, abs=0.03)
     assert np.ptp(part.recall.interval) == pytest.approx(np.ptp(whole.recall.interval), rel=0.25)
 

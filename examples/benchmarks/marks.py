@@ -21,7 +21,7 @@ import pucvx
 from pucvx import metrics
 
 WAYS = ("random", "blatant", "against a column", "a blind spot", "a rule")
-TRAINING_ROWS, TEST_ROWS = 6000, 20_000
+TRAINING_ROWS, TEST_ROWS = 6000, 10_000
 FLOOR, LISTED, BATCH = 0.8, 50, 1000
 #: The loop: an audit of so many rows, and then so many reviews.
 FIRST_AUDIT, ROUNDS = 150, 5
@@ -212,11 +212,7 @@ def loop(rows, model, args, seed, rng):
     score = scorer(model, rows)
     found = pd.DataFrame([*rounds, finding(model, rows, checks)[1]]).astype(float).mean().to_dict()
     found |= floor(model, rows, score) | figures(model, rows, score)
-    return {
-        "hits": hits,
-        "hits of a forest": rival,
-        "hits / forest's": hits / max(rival, 1),
-    } | found
+    return {"hits": hits, "hits of a forest": rival} | found
 
 
 def trial(way, name, seed, args):

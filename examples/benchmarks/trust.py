@@ -39,7 +39,7 @@ def priors(rows, seed, rng):
     data, truth = pucvx.PUData.from_labels(rows.X, rows.marked, **labels), rows.prior
     bound = pucvx.estimate_train_prior(data, random_state=seed)
     audit = pucvx.plan_audit(rows.X, rows.marked, CHECKED, random_state=seed, **labels)
-    audited = audit.estimate(rows.truth[audit.rows])
+    audited = audit.estimate(rows.truth[audit.rows], assume_random=True)
     chances = rows.weight * ~rows.marked
     checked = rng.choice(rows.truth, CHECKED, p=chances / chances.sum())
     plain = pucvx.estimate_train_prior(data, verified=checked)

@@ -24,9 +24,9 @@ class PUClassifier(PUEstimator):
     Parameters
     ----------
     train_prior : float, Estimate or "auto"
-        The share of positives in the unlabeled sample; "auto" measures it on the checks that `fit` is
-        given, or from known negatives or propensities. With none of those, it takes the upper bound
-        of `estimate_train_prior`, and warns that it is one.
+        The share of positives in the unlabeled sample; "auto" measures it on the checks that `fit`
+        is given, or from known negatives or propensities. With none of those, it takes the upper
+        bound of `estimate_train_prior`, and warns that it is one.
     test_prior : float or Estimate, optional
         The share of positives at test time. None means no shift.
     cost_fn, cost_fp : float

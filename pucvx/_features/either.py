@@ -19,7 +19,7 @@ class EitherMap:
         return np.logaddexp(np.logaddexp(*X.T), X.sum(axis=1))[:, None]
 
     def slopes(self, start: Array, X: Array) -> Array:
-        """Return for each row two slopes that carry the feature from its value at `start` to its own.
+        """Return for each row two slopes that carry the feature from `start` to that row.
 
         Each input is moved first, and last, and gets the mean of the two gains.
         """

@@ -29,7 +29,7 @@ _FIRST_GUESS = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """An audit's `draft`, the `rows` of its table without their columns, and any `earlier` checks."""
+    """An audit's `draft`, the `rows` of its table with no columns, and any `earlier` checks."""
 
     draft: Draft
     rows: Rows

@@ -15,6 +15,8 @@ from .._task.tables.column import Column
 _FALSE_ALARMS = 0.05
 #: So many places are named; so many levels of a column, and columns of sparse rows, are tried.
 _NAMED, _LEVELS, _SPARSE_COLUMNS = 3, 5, 200
+#: So wide a gap between the two shares is a strong bias.
+_STRONG = 0.4
 _QUANTILES = 0.2, 0.4, 0.6, 0.8
 
 
@@ -58,10 +60,12 @@ class Bias:
                 "bias shows, though a small one could go unseen."
             ]
         gap = max(abs(marks - finds) for _, marks, finds in self.places)
+        degree = "strongly biased" if gap > _STRONG else "biased"
         return [
-            f"The marks are {'strongly ' * bool(gap > 0.4)}biased. The figures above allow for that.",
+            f"The marks are {degree}. The figures above allow for that.",
             *(
-                f"Rows {text} hold {finds:.0%} of the unmarked positives, but {marks:.0%} of the marks."
+                f"Rows {text} hold {finds:.0%} of the unmarked positives, but {marks:.0%} of the "
+                "marks."
                 for text, marks, finds in self.places
             ),
         ]
@@ -70,7 +74,7 @@ class Bias:
 def _places(rows: Rows, scores: Array, weights: Array) -> Iterator[list[tuple[str, Array]]]:
     """Yield for the score, and for each column, some sets of rows and their descriptions."""
     middle = np.quantile(scores, 0.5, weights=weights, method="inverted_cdf")
-    yield [("that score lower than most known positives", scores < middle)]
+    yield [("that the model scores low", scores < middle)]
     columns = np.arange(rows.X.shape[1])
     if sparse.issparse(rows.X):
         columns = np.argsort(-(rows.X != 0).sum(axis=0), kind="stable")[:_SPARSE_COLUMNS]

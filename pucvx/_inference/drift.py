@@ -127,11 +127,17 @@ class Profile:
         if p_value >= _LEVEL:
             return Drift(p_value, [])
         # That λ leans toward the worst column, and would put blame on the others.
-        limit = np.log(len(batch) / _LEVEL)
-        agreed = self._least(lambda mix: _dissent(surprise(mix)[:, :-1], mix, limit), 257)
-        blame = surprise(agreed)[0, :-1]
+        limit, n_columns = np.log(len(batch) / _LEVEL), len(self.columns) - len(self.levels)
+        twice = np.searchsorted(self.columns[:n_columns], self.columns[n_columns:])
+
+        def by_column(mix: Array) -> Array:
+            own, of_levels, _ = np.split(surprise(mix), [n_columns, -1], axis=1)
+            own[:, twice] = np.maximum(own[:, twice], of_levels)
+            return own
+
+        blame = by_column(self._least(lambda mix: _dissent(by_column(mix), mix, limit), 257))[0]
         worst = np.argsort(-blame, kind="stable")[: (blame > limit).sum()]
-        return Drift(p_value, list(dict.fromkeys(schema.label(i) for i in self.columns[worst])))
+        return Drift(p_value, [schema.label(i) for i in self.columns[worst]])
 
     def _least(self, function: Callable[[Array], Array], points: int) -> Array:
         """Return the λ that minimises `function`, as an array, from ever finer grids."""

@@ -10,7 +10,7 @@ from .._task.checked.checks import Matched
 from .._task.estimate import Estimate, as_estimate
 from .._task.rows import Rows
 from .bias import Bias
-from .hits import Scored
+from .hits import Scored, hidden_scores
 from .progress import Progress
 
 
@@ -18,7 +18,7 @@ from .progress import Progress
 class Findings:
     """The length of the training table, its `scored` verdicts, and the `progress` of the rounds.
 
-    If the checks measure, they also give a `prior`, whichever the model uses, and the marks' `bias`.
+    Checks that measure also give a `prior`, whichever the model uses, and the marks' `bias`.
     """
 
     n_rows: int
@@ -29,8 +29,10 @@ class Findings:
 
     @classmethod
     def of(cls, table: Rows, checks: Matched, model: Model, held_out: HeldOut) -> "Findings":
-        """Summarise the checks of a whole `table`, with held-out rows that still have their columns."""
-        scored, progress = Scored.of(model, held_out), Progress.of(table, checks)
+        """Summarise the checks of a whole `table`. The held-out rows must have their columns."""
+        scored, scores = Scored.of(model, held_out), hidden_scores(model, table.X)
+        scores[scored.rows] = scored.scores
+        progress = Progress.of(table, checks, scores)
         if not held_out.rows.sampling.is_verified:
             return cls(len(table), scored, progress, None, None)
         bias = Bias.of(held_out.rows, model.link.score(held_out.outputs))

@@ -1,23 +1,27 @@
 """The test prior of a batch, read off the mean of a score that training has calibrated."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from .._measures.assisted import calibrated
 from .._measures.bound import LOOSE_PRIOR
 from .._measures.share import effective_rows
 from .._measures.values import Values
+from .._measures.verified import class_means
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix
 from .._task.errors import InputError, warn
 from .._task.estimate import Z_95, Estimate, Kind, as_estimate
+from .._task.rows import Rows
 from .drift import Drift
 
 _ASSUMPTION = (
-    "Assumes that the training prior holds, and that only the classes' shares have changed, not "
-    "what positives and negatives look like."
+    "Assumes that only the classes' shares have changed, not what positives and negatives look like"
 )
+_AND_PRIOR = ", and that the training prior holds"
 #: Below this p-value, drift is so clear that the interval says nothing.
 _CLEAR_DRIFT = 0.01
 
@@ -38,26 +42,31 @@ class PriorGauge:
     #: The means of its square. Version-1 files have none, and have an error of the prior instead.
     squares: Array | None
     train_prior_error: float = 0.0
+    #: Whether checks have put the negatives in the place of U, which is then U at a prior of zero.
+    of_negatives: bool = False
 
     @classmethod
     def calibrate(cls, held_out: HeldOut) -> "PriorGauge":
         """Measure the held-out scores."""
         rows, tilts = held_out.rows, 4.0 ** np.arange(-2, 3)
-        scores = _tilted(held_out.posterior, tilts)
-        samples = rows.on("P"), rows.on("U")
-        means = scores @ np.transpose(samples)
-        contributions = ([Values(score).contributions(w) for w in samples] for score in scores)
-        covariances = np.array([rows.sampling.covariance(np.array(each)) for each in contributions])
+        scores, is_verified = _tilted(held_out.posterior, tilts), rows.sampling.is_verified
+        moments = (
+            partial(class_means, calibrated(rows, held_out.posterior))
+            if is_verified
+            else partial(_sample_means, rows)
+        )
+        means, covariances = map(np.array, zip(*map(moments, scores), strict=True))
         # A few marked rows can score alike by chance, so two of the widest spread are added.
         count = effective_rows(rows.on("P"))
         covariances[:, 0, 0] += (
             rows.sampling.inflation * 2 * (np.ptp(scores, axis=1) / 2 / count) ** 2
         )
-        squares = scores**2 @ np.transpose(samples)
-        return cls(held_out.models, tilts, means, covariances, squares)
+        squares = np.array([moments(score**2)[0] for score in scores])
+        return cls(held_out.models, tilts, means, covariances, squares, of_negatives=is_verified)
 
     def read(self, X: Matrix, train_prior: float, drift: Drift | None, basis: str) -> Estimate:
         """Estimate the share of positives among the rows `X`. `basis` is as for a `Metric`."""
+        train_prior = 0.0 if self.of_negatives else train_prior
         posteriors = map(Model.training_posterior, self.models, outputs_of(self.models, X).T)
         scores = sum(_tilted(posterior, self.tilts) for posterior in posteriors) / len(self.models)
         reading = self._best_reading(np.asarray(scores), train_prior)
@@ -66,7 +75,7 @@ class PriorGauge:
         span = np.ptp([reading.share(end) for end in ends]) / (2 * Z_95)
         error, assumption = (
             np.hypot(reading.error(reading.step, train_prior), span),
-            f"{_ASSUMPTION} {basis}",
+            f"{_ASSUMPTION}{'' if self.of_negatives else _AND_PRIOR}. {basis}",
         )
         kind: Kind = "measured"
         if self.train_prior_error:
@@ -128,6 +137,13 @@ class _Reading:
             limit = float(np.clip(share + side * Z_95 * self.error(step, train_prior), 0, 1))
             step = (limit - train_prior) / (1 - train_prior)
         return limit
+
+
+def _sample_means(rows: Rows, values: Array) -> tuple[Array, Array]:
+    """Return the means of some values over P and over U, and their covariance."""
+    samples = np.array([rows.on("P"), rows.on("U")])
+    contributions = np.array([Values(values).contributions(weights) for weights in samples])
+    return samples @ values, rows.sampling.covariance(contributions)
 
 
 def _tilted(posterior: Array, tilts: Array) -> Array:

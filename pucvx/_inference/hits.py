@@ -75,7 +75,7 @@ class Scored:
 
 
 def hidden_scores(model: Model, X: Matrix) -> Array:
-    """Return scores that rise with the chance that a row is positive, given that it is not marked."""
+    """Return scores that rise with the chance that a row is positive, if it is not marked."""
     own = hidden_log_odds(model.basis, X)
     return model.link.score(model.output(X)) if own is None else own
 
@@ -86,7 +86,7 @@ def _heights(scores: Array, ascending: Array) -> Array:
 
 
 def _chances(listed: Array, known: Array, verdicts: Array) -> Array:
-    """Return a row of the chances at the heights `listed` for each of many equally likely curves."""
+    """Return a row of chances at the heights `listed` for each of many equally likely curves."""
     settled, centre = verdicts >= NEGATIVE, np.median(listed)
 
     def design(heights: Array) -> Array:
@@ -94,7 +94,8 @@ def _chances(listed: Array, known: Array, verdicts: Array) -> Array:
         return np.column_stack([np.ones(len(heights)), heights, bump])
 
     X, of_list = design(known[settled]), design(listed)
-    coef = Logistic.of(X, verdicts[settled], _SPREADS, _SLOPE * X[:, 1]).coef + [0, _SLOPE, 0]
+    coef = Logistic.of(X, verdicts[settled], _SPREADS, _SLOPE * X[:, 1]).coef
+    coef[1] += _SLOPE
     fitted, log_odds = special.expit(X @ coef), of_list @ coef
     precision = X.T * (fitted * (1 - fitted)) @ X + np.diag(_SPREADS**-2)
     typical = of_list.mean(axis=0)

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._measures.assisted import Assisted, calibrated
-from .._measures.metric import BY_CHECKS
+from .._measures.remaining import remaining
 from .._task.arrays import Array
 from .._task.checked.checks import Matched
+from .._task.checked.rounds import verdicts_of
+from .._task.checked.verdicts import POSITIVE, UNCHECKED
 from .._task.estimate import Estimate
 from .._task.rows import Rows
 
@@ -28,15 +29,13 @@ class Progress:
     remaining: tuple[Estimate | None, ...]
 
     @classmethod
-    def of(cls, rows: Rows, checks: Matched) -> "Progress":
-        """Go through the rounds on a whole table. Each row that has a weight counts once."""
-        used, steps = rows.weight > 0, []
-        for count in range(1, len(checks.rounds) + 1):
-            ledger = checks.ledger(used, count)
-            checked, found = (int((used & each).sum()) for each in (ledger.checked, ledger.found))
-            steps.append((checked, found, _remaining(rows.sampled(ledger=ledger), found)))
-        all_checked, all_found, remaining = zip(*steps, strict=True)
-        return cls(np.array(all_checked), np.array(all_found), remaining)
+    def of(cls, table: Rows, checks: Matched, scores: Array) -> "Progress":
+        """Go through the rounds on a whole table, whose `scores` are as for `remaining`."""
+        steps = [checks.first(count + 1) for count in range(len(checks.rounds))]
+        verdicts = np.array([verdicts_of(step.rounds) for step in steps])
+        verdicts = verdicts[:, (table.weight > 0) & ~table.marked]
+        checked, found = (verdicts != UNCHECKED).sum(axis=1), (verdicts == POSITIVE).sum(axis=1)
+        return cls(checked, found, tuple(remaining(table, step, scores) for step in steps))
 
     def draw(self, ax: "Axes") -> "Axes":
         """Draw the finds, and above them the band of the positives that remain."""
@@ -56,23 +55,10 @@ class Progress:
                 errors,
                 color="C1",
                 marker=".",
-                label="found and remaining, with 95% interval",
+                label="plus those that remain",
             )
-        ax.set(xlabel="rows checked", ylabel="positives that were not marked")
+        ax.set(xlabel="rows checked", ylabel="unmarked positives, with 95% intervals")
         ax.set_xlim(left=0)
-        ax.set_ylim(bottom=0)
-        ax.legend(loc="lower right")
+        ax.set_ylim(0, 1.2 * ax.get_ylim()[1])  # room for the legend
+        ax.legend(loc="upper left")
         return ax
-
-
-def _remaining(rows: Rows, found: int) -> Estimate | None:
-    if not rows.sampling.is_verified:
-        return None
-    unmarked = (rows.weight > 0) & ~rows.marked
-    count, ledger = unmarked.sum(), calibrated(rows).ledger
-    share = Assisted(ledger, unmarked / count, inflation=0.0).share()
-    most = count - (unmarked & ledger.settled).sum()
-    value, low, high = np.clip(count * np.array(share.at_least(found / count)) - found, 0, most)
-    interval = float(np.floor(low + 1e-3)), float(np.ceil(high - 1e-3))
-    error = float(count * np.sqrt(share.variance))
-    return Estimate(float(np.clip(value, *interval)), error, interval, BY_CHECKS)

@@ -58,7 +58,7 @@ class AuditPlan(ReadOnlyArrays):
 
     @classmethod
     def of(cls, rows: Rows, scores: Array, drawn: Array, chances: Array) -> "AuditPlan":
-        """Return the plan of the rows that were `drawn` with these `chances`, by held-out scores."""
+        """Return the plan of rows that were `drawn` with these `chances`, by held-out scores."""
         power = min(_POWER, effective_rows(rows.weights["P"]) / _MARKS_PER_POWER)
         priority = (share_below(scores, rows.weights["U"]) ** power + _FLOOR) / (1 + _FLOOR)
         expected = Values(_height(priority)).share(rows.weights["P"] * priority)
@@ -69,7 +69,7 @@ class AuditPlan(ReadOnlyArrays):
         return cls(priority[drawn], stands_for[drawn], means.each[:3], expected, len(rows))
 
     def if_random(self, found: Array) -> Estimate:
-        """Return the prior as `prior_if_random` does, for a version-2 audit, which kept only this."""
+        """Return the prior as `prior_if_random` does, from what a version-2 audit has kept."""
         share = Values(found).share(self.stands_for * self.priority)
         return _prior(Quantity(_targeted, (share, *self.means)), self.n_rows, _RANDOM_MARKS)
 

@@ -120,7 +120,7 @@ def _draws(k: int, explore: float) -> int:
 def _verdicts(
     evidence: Evidence, table: Candidates, scores: Array, is_batch: bool
 ) -> Scored | None:
-    """Return the verdicts that speak for the list: those of the fit, and any that it has not seen."""
+    """Return the verdicts that speak for the list: the fit's, and any that it has not seen."""
     findings = None if is_batch else evidence.findings
     learned = findings.scored if findings else None
     is_training = findings is not None and findings.n_rows == len(scores)

@@ -31,9 +31,9 @@ _PLAIN = Predictor, Audit, Review, Checks, Estimate
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator, `Solution`, `Predictor`, `Audit`, `Review`, `Checks` or `Estimate`.
 
-    It does so atomically. A file that is there keeps its mode, a link is followed, and a read-only file is refused. So is
-    a model that holds code: a transformer or a function in its basis, or an estimator's own loss,
-    solver or constraints.
+    It does so atomically. A file that is there keeps its mode, a link is followed, and a read-only
+    file is refused. So is a model that holds code: a transformer or a function in its basis, or an
+    estimator's own loss, solver or constraints.
 
     Examples
     --------

@@ -276,8 +276,8 @@ RECORDS = {
     "PriorGauge": Record(
         PriorGauge,
         {"models": tuple, "tilts": _ARRAY, "means": _ARRAY, "covariances": _ARRAY}
-        | {"squares": (_ARRAY, _NONE), "train_prior_error": _NUMBER},
-        defaults={"squares": None},
+        | {"squares": (_ARRAY, _NONE), "train_prior_error": _NUMBER, "of_negatives": bool},
+        defaults={"squares": None, "of_negatives": False},
     ),
     "Profile": Record(
         Profile,
@@ -320,7 +320,9 @@ RECORDS = {
         Identity,
         {"keys": (_ARRAY, _NONE), "landmarks": (Landmarks, _NONE), "guess": (_ARRAY, _NONE)},
     ),
-    "Landmarks": Record(Landmarks, {"values": _ARRAY, "names": tuple, "width": int}),
+    "Landmarks": Record(
+        Landmarks, {"values": _ARRAY, "names": tuple, "width": int, "is_sparse": bool}
+    ),
     "Draft": Record(
         Draft,
         {"chances": (_ARRAY, _NONE), "draws": int, "marked": _ARRAY, "labels": tuple}

@@ -27,7 +27,7 @@ _FAR = 5.0
 _OBSERVED = 0.5
 #: Between the limits of Jeffreys and of Clopper and Pearson. On real tables, floors on the recall
 #: failed a little too often with the first, and flagged needlessly many rows with the second.
-CAUTION = 0.75
+CAUTION = 0.6
 #: The size of a share that is known exactly. SciPy's quantiles fail on far larger ones.
 _EXACT = 1e13
 _TINY = 1e-300
@@ -56,12 +56,13 @@ class Assisted:
     """The unmarked rows of a `ledger`, by their `weight`, which is zero for all other rows.
 
     `inflation` is the factor on the variance of drawing the rows from their population. At zero,
-    the figures are those of the table itself.
+    the figures are those of the table itself. Only the `counted` rows' labels are summed.
     """
 
     ledger: Ledger
     weight: Array
     inflation: float
+    counted: Array | bool = True
 
     @classmethod
     def of(cls, rows: Rows) -> "Assisted":
@@ -72,7 +73,7 @@ class Assisted:
     @cached_property
     def labels(self) -> Array:
         """The unbiased stand-in for each row's label."""
-        return self.ledger.guess + self.ledger.weight * self.ledger.residual
+        return self.counted * self.ledger.guess + self.ledger.weight * self.ledger.residual
 
     @cached_property
     def noise(self) -> Array:
@@ -103,7 +104,7 @@ class Assisted:
             return flags.total(self.weight**2 * values) / total / total
 
         value = np.clip(mean(self.labels), 0, 1)
-        level = _OBSERVED * value + (1 - _OBSERVED) * mean(self.ledger.guess)
+        level = _OBSERVED * value + (1 - _OBSERVED) * mean(self.counted * self.ledger.guess)
         widest, of_rows = level * (1 - level), self.inflation * squares(1.0)
         variance = squares(self.noise) + of_rows * widest
         typical = np.where(total > _TINY, squares(self.ledger.exposure) + of_rows, 1.0)

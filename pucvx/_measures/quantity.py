@@ -81,7 +81,7 @@ class Quantity:
         return value + side * (self._combined(effects) + slack)
 
     def _slack(self, side: int, *priors: float) -> Numbers:
-        """Return how far unsettled rows can move the result. They are no noise, so their effects add."""
+        """Return how far unsettled rows can move the result. Being no noise, their effects add."""
         if not any(np.any(end) for share in self.shares for end in share.doubt):
             return 0.0
         ends = [
@@ -93,7 +93,7 @@ class Quantity:
     def _effects(
         self, side: int, ends: Sequence[tuple[Numbers, Numbers]], priors: Sequence[float]
     ) -> list[Numbers]:
-        """Return how far each share alone, at the worse of its `ends`, moves the result to a side."""
+        """Return how far each share, at the worse of its `ends`, moves the result to a side."""
         values = [share.value for share in self.shares]
         value, effects = self.formula(*values, *priors), []
         for index, pair in enumerate(ends):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._task.arrays import Array
-from .._task.estimate import Estimate
+from .._task.estimate import Z_95, Estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario, has_shift
 from .assisted import CAUTION, Assisted
@@ -116,6 +116,26 @@ def verified_area(rows: Rows, scores: Array, scenario: Scenario) -> Metric:
     doubt = up @ fall + down @ rise, up @ rise + down @ fall
     share = Share(value, variance, size, CAUTION, doubt)
     return Metric(Quantity(lambda won, *_: won, (share,)), scenario, 0.0, basis=BY_CHECKS)
+
+
+def class_means(rows: Rows, values: Array) -> tuple[Array, Array]:
+    """Return the means of some values over positives and over negatives, and their covariance."""
+    rest, weight = Assisted.of(rows), rows.on("U")
+    labels, guess = (np.where(rows.marked, 1.0, h) for h in (rest.labels, rest.ledger.guess))
+    classes, guesses = (weight * np.array([h, 1 - h]) for h in (labels, guess))
+    # The stand-ins for labels can be negative, so a class that was hardly seen is left to guesses.
+    classes = np.where(
+        classes.sum(axis=1, keepdims=True) > guesses.sum(axis=1, keepdims=True) / 2,
+        classes,
+        guesses,
+    )
+    sizes = classes.sum(axis=1)
+    means = np.clip(classes @ values / sizes, values.min(), values.max())
+    contributions = (values - means[:, None]) / sizes[:, None]
+    slopes = rest.weight * contributions * [[1], [-1]]
+    doubt = np.abs(slopes) @ np.maximum(*rest.doubts) / Z_95
+    of_rows = rest.inflation * (weight * guesses * contributions**2).sum(axis=1)
+    return means, slopes * rest.noise @ slopes.T + np.diag(of_rows + 2 * doubt**2)
 
 
 def _marked(rows: Rows) -> Share:

@@ -15,7 +15,7 @@ _FEW_KINDS = 10
 def copies_as_groups(rows: Rows, least: int) -> Rows:
     """Return the rows with the copies of each marked row as one group, if there are any.
 
-    Rows that a user has grouped stay as they are, as do those with fewer distinct marks than `least`.
+    Rows that a user has grouped stay as they are, as do those with under `least` distinct marks.
     """
     if rows.sampling.groups is not None:
         return rows

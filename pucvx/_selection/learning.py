@@ -42,7 +42,7 @@ class Learning:
 
     @classmethod
     def of(cls, search: Search, split: Split, scaling: Scaling, scenario: Scenario) -> "Learning":
-        """Return the procedure. At a prior of the marked share, the PU risk is that of the marks."""
+        """Return the procedure. With the marked share as prior, the PU risk learns the marks."""
         recipe = Recipe.of(search, split, scaling, scenario)
         pooled = recipe.split.mapped(_as_one_table)
         return cls(recipe, Recipe(search, pooled, scaling, Scenario(pooled.rows.marked_share)))
@@ -80,7 +80,7 @@ class Learning:
         return Member(final, tuple(of_folds), outputs, 1.0), hidden
 
     def _joined(self, maps: Sequence[FeatureMap], hidden: Hidden) -> FeatureMap:
-        """Return the posterior's log-odds, from the `maps` that give logit m and the forest's score."""
+        """Return the posterior's log-odds, from the `maps` for logit m and the forest's score."""
         parts, of_hidden = union([*maps, hidden.line]), np.append(hidden.slopes, 1.0)
         origin = np.zeros(parts.size)
         if not self.recipe.split.rows.sampling.single_sample:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .arrays import Array
 from .errors import warn
+from .tables.cells import spelled
 
 
 def keys_of(*objects: object) -> Array | None:
@@ -13,8 +14,13 @@ def keys_of(*objects: object) -> Array | None:
     for each in objects:
         if hasattr(each, "iloc") and hasattr(each, "index"):
             keys = np.asarray(each.index)
-            return keys if keys.dtype.kind in "iu" else np.array([str(k) for k in each.index])
+            return keys if keys.dtype.kind in "iu" else np.array([*map(_as_text, each.index)])
     return None
+
+
+def _as_text(key: object) -> str:
+    """Return a key as it is after a trip through a CSV file, or would be."""
+    return spelled(key if isinstance(key, float) else str(key))
 
 
 def positions_of(wanted: Array, keys: Array) -> Array | None:

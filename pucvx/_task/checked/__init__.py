@@ -1,1 +1,1 @@
-"""Rows whose true labels were checked: their verdicts, their chances, and the weights these give."""
+"""Rows whose true labels were checked: their verdicts, their chances and their weights."""

@@ -119,7 +119,7 @@ class Checks:
         """Return a pandas frame of the checked rows, under the table's index if it had one.
 
         Its columns are each row's position as `row`, the `round` that first checked it, from 1,
-        its `verdict`, missing if unsettled, and its `chance`, missing if the round measures nothing.
+        its `verdict`, missing if unsettled, and its `chance`, missing if the round had none.
         """
         pandas = import_extra("pandas", "tables")
         checked = np.array([each.checked for each in self._rounds])
@@ -178,9 +178,13 @@ class Matched:
         """Which rows were looked at."""
         return verdicts_of(self.rounds) != UNCHECKED
 
-    def ledger(self, used: Array, n_rounds: int | None = None) -> Ledger:
-        """Return the ledger of the `used` rows, after all rounds or after so many."""
-        return ledger_of(self.rounds[:n_rounds], self.marked, used, self.guess)
+    def ledger(self, used: Array) -> Ledger:
+        """Return the ledger of a table in which the `used` rows count."""
+        return ledger_of(self.rounds, self.marked, used, self.guess)
+
+    def first(self, count: int) -> "Matched":
+        """Return the checks as they were after so many rounds."""
+        return replace(self, rounds=self.rounds[:count])
 
 
 def parts_of(checks: Checks) -> tuple[tuple[Round, ...], Identity]:

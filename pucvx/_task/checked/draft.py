@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..keys import keys_of, positions_of
 from .checks import Checks
 from .identity import Identity
@@ -68,5 +68,10 @@ def _order(rows: Array, index: Array, keys: Array | None, owner: str) -> Array |
             f"The index of labels names other rows than those of the {owner}, or not each once. "
             f"Pass a verdict for each of X.index[{owner}.rows], or labels.to_numpy() if they are "
             "in that order."
+        )
+    if not counts_up:
+        warn(
+            f"The index of labels does not name the rows of X, so labels is read in the order of "
+            f"{owner}.rows. If that is right, pass labels.to_numpy()."
         )
     return None

@@ -18,12 +18,14 @@ _GLANCE = 200
 class Landmarks:
     """The `values` of some columns, their `names` if they have any, and the table's `width`.
 
+    Of a table that `is_sparse`, they are each row's sum and its number of entries.
     Only the order of the values counts, so a table may be scaled, rounded or rearranged by column.
     """
 
     values: Array
     names: tuple[str, ...]
     width: int
+    is_sparse: bool
 
     @classmethod
     def of(cls, X: Matrix, schema: Schema) -> "Landmarks":
@@ -32,21 +34,32 @@ class Landmarks:
         variety = [len(np.unique(column)) for column in _glance(table).T]
         chosen = np.argsort(np.negative(variety), kind="stable")[:_COLUMNS]
         names = () if sparse.issparse(X) or not schema.names else schema.names
-        return cls(table[:, chosen], tuple(names[j] for j in chosen if names), X.shape[1])
+        return cls(
+            table[:, chosen],
+            tuple(names[j] for j in chosen if names),
+            X.shape[1],
+            sparse.issparse(X),
+        )
 
     def take(self, index: Array) -> "Landmarks":
         """Return the landmarks of some rows."""
         return replace(self, values=self.values[index])
 
     def contradict(self, X: Matrix, schema: Schema) -> bool:
-        """Tell whether `X` should hold these columns, but holds most in another order or not at all."""
+        """Tell whether `X` should hold these columns, but lacks most, at least in this order."""
+        if sparse.issparse(X) != self.is_sparse:
+            return False
         expected = np.full(self.values.shape[1], X.shape[1] == self.width)
         expected |= np.isin(self.names, schema.names or ()) if self.names else False
         return self._are_missing(self.values[:, expected], _dense(X))
 
     def differ(self, other: "Landmarks") -> bool:
         """Tell whether two sets of landmarks that should be alike are not."""
-        are_comparable = self.width == other.width and self.names == other.names
+        are_comparable = (self.width, self.names, self.is_sparse) == (
+            other.width,
+            other.names,
+            other.is_sparse,
+        )
         return are_comparable and self._are_missing(self.values, other.values)
 
     @staticmethod
@@ -61,7 +74,6 @@ class Landmarks:
 
 
 def _dense(X: Matrix) -> Array:
-    """Return a dense table; for a sparse one, each row's sum and its number of entries."""
     return np.column_stack([X.sum(axis=1), (X != 0).sum(axis=1)]) if sparse.issparse(X) else X
 
 

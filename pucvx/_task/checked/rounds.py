@@ -1,7 +1,8 @@
 """Rounds of checks, and how they add up to a ledger."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -107,23 +108,36 @@ def first_marks(rounds: Sequence[Round], marked: Array) -> Array:
     return marked
 
 
+class Draw(NamedTuple):
+    """A round's `share` ω, the rows that were `at_risk` and those `drawn`, and their `chance`."""
+
+    share: float
+    at_risk: Array
+    drawn: Array
+    chance: Array
+
+
+def draws_of(rounds: Sequence[Round], marked: Array, used: Array) -> Iterator[Draw]:
+    """Yield the rounds that measure, of a table with these first marks whose `used` rows count."""
+    at_risk, total = used & ~marked, sum(each.draws for each in rounds)
+    for number, each in enumerate(rounds, 1):
+        if each.chances is not None:
+            chance = _chances(each, each.chances, number, at_risk)
+            yield Draw(each.draws / total, at_risk, at_risk & each.checked, chance)
+        at_risk = at_risk & ~each.checked
+
+
 def ledger_of(rounds: Sequence[Round], marked: Array, used: Array, guess: Array) -> Ledger:
-    """Return the ledger of a table with these first marks, of which the `used` rows count."""
+    """Return the ledger of such a table."""
     verdict = np.where(marked, UNCHECKED, verdicts_of(rounds)).astype(np.int8)
     weight, noise, exposure = np.zeros((3, len(marked)))
-    known, total = np.zeros(len(marked), dtype=bool), sum(each.draws for each in rounds)
-    for number, each in enumerate(rounds, 1):
-        drawn = each.checked & ~marked & ~known
-        if each.chances is not None:
-            share = each.draws / total
-            at_risk = used & ~marked & ~known
-            chance = _chances(each, each.chances, number, at_risk)
-            weight += share * (known + drawn / chance)
-            noise += share**2 * drawn * (1 - chance) / chance**2
-            exposure += share**2 * at_risk * (1 - chance) / chance
-        known |= drawn
-    if not (used & ~marked & ~known).any():  # then nothing is left to estimate
-        return Ledger(verdict, 1.0 * known, 0 * noise, 0 * exposure, guess)
+    checked = used & (verdict != UNCHECKED)
+    if (checked == used & ~marked).all():  # then nothing is left to estimate
+        return Ledger(verdict, 1.0 * checked, noise, exposure, guess)
+    for share, at_risk, drawn, chance in draws_of(rounds, marked, used):
+        weight += share * ((checked & ~at_risk) + drawn / chance)
+        noise += share**2 * drawn * (1 - chance) / chance**2
+        exposure += share**2 * at_risk * (1 - chance) / chance
     return Ledger(verdict, weight, noise, exposure, guess)
 
 

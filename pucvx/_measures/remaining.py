@@ -1,0 +1,59 @@
+"""How many positives are neither marked nor found.
+
+Each round that measures has drawn a sample of the rows that were open then. Later rounds have
+taken many of those rows away, and most of them from the top of the scores. A drawn row speaks only
+for those that are left: it counts by the share q of rows with its score that are still open. The
+noise of the rows that have been reviewed since, which is most of it, so drops out.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._task.arrays import Array
+from .._task.checked.checks import Matched
+from .._task.checked.rounds import draws_of
+from .._task.estimate import Estimate
+from .._task.rows import Rows
+from .assisted import Assisted, calibrated
+from .metric import BY_CHECKS
+
+#: The share q is counted in bins of the scores. The top one has so many rows, and each reaches so
+#: many times as far down as the one before.
+_TOP_BIN, _GROWTH = 20, 1.5
+#: A limit that is so near a whole number is that number.
+_ROUNDING = 1e-3
+
+
+def remaining(table: Rows, checks: Matched, scores: Array) -> Estimate | None:
+    """Return the number after some `checks`, or None if they measure nothing.
+
+    Each row that has a weight counts once. Its score must owe nothing to its own verdict.
+    """
+    used = table.weight > 0
+    rows, unmarked = table.sampled(ledger=checks.ledger(used)), used & ~table.marked
+    if not rows.sampling.is_verified:
+        return None
+    ledger = calibrated(rows, scores).ledger
+    is_open, bins = unmarked & ~ledger.checked, _bins(scores, unmarked)
+    weight, noise, exposure = np.zeros((3, len(table)))
+    for share, at_risk, drawn, chance in draws_of(checks.rounds, table.marked, used):
+        undrawn = np.bincount(bins, at_risk & ~drawn)
+        left = (np.bincount(bins, is_open) / np.maximum(undrawn, 1))[bins]
+        weight += share * left * drawn * (1 - chance) / chance
+        noise += (share * left) ** 2 * drawn * (1 - chance) / chance**2
+        exposure += (share * left) ** 2 * at_risk * (1 - chance) / chance
+    # A row that could not be settled may itself be one that remains.
+    ledger = replace(ledger, weight=weight + ledger.unsettled, noise=noise, exposure=exposure)
+    count, unknown = unmarked.sum(), unmarked & ~ledger.settled
+    found = Assisted(ledger, unmarked / count, inflation=0.0, counted=unknown).share()
+    value, low, high = np.minimum(count * np.array(found.at_least(0.0)), unknown.sum())
+    interval = float(np.floor(low + _ROUNDING)), float(abs(np.ceil(high - _ROUNDING)))
+    error = float(count * np.sqrt(found.variance))
+    return Estimate(float(np.clip(value, *interval)), error, interval, BY_CHECKS)
+
+
+def _bins(scores: Array, among: Array) -> Array:
+    ascending = np.sort(scores[among])
+    above = len(ascending) - np.searchsorted(ascending, scores, "right")
+    return np.ceil(np.log(np.maximum(above / _TOP_BIN, 1)) / np.log(_GROWTH)).astype(int)
