@@ -39,7 +39,7 @@ class Setup:
         """Return the rows with the ledger of the earlier checks and these."""
         checks = checks if self.earlier is None else self.earlier + checks
         matched = Matched.of(checks, self.rows.marked, self.draft.labels, self.draft.identity.keys)
-        return calibrated(with_checks(self.rows, matched))
+        return with_checks(self.rows, matched)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,8 @@ class Audit(ReadOnlyArrays):
                 "version-2 file. estimate still works, and Checks.of lets its verdicts teach a "
                 "model. To measure the model too, plan a new audit."
             )
-        return self._setup.draft.record(self.rows, labels, "audit")
+        draft = self._setup.draft
+        return draft.checks(self.rows, verdicts_for(self.rows, labels, "audit", draft))
 
     def estimate(self, labels: ArrayLike, *, assume_random: bool = False) -> Estimate:
         """Return the training prior, in an interval that holds however the marks came about.
@@ -106,11 +107,14 @@ class Audit(ReadOnlyArrays):
                 "Fill in every row, or leave assume_random out."
             )
         bias = plan.bias(found) if is_first else ""
-        rows = None if setup is None else setup.with_verdicts(self.record(labels))
-        prior = plan.plain(verdicts) if rows is None else prior_from_checks(rows)
-        narrower = prior
-        if assume_random:
-            narrower = plan.if_random(found) if rows is None else prior_if_random(rows)
+        if setup is None:
+            prior = plan.plain(verdicts)
+            narrower = plan.if_random(found) if assume_random else prior
+        else:
+            rows = setup.with_verdicts(setup.draft.checks(self.rows, verdicts))
+            fitted = calibrated(rows)
+            prior = prior_from_checks(fitted)
+            narrower = prior_if_random(fitted, rows.ledger.guess) if assume_random else prior
         if not bias:
             return narrower
         warn(bias)

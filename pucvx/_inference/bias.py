@@ -74,7 +74,7 @@ class Bias:
 def _places(rows: Rows, scores: Array, weights: Array) -> Iterator[list[tuple[str, Array]]]:
     """Yield for the score, and for each column, some sets of rows and their descriptions."""
     middle = np.quantile(scores, 0.5, weights=weights, method="inverted_cdf")
-    yield [("that the model scores low", scores < middle)]
+    yield [("that score below the typical positive", scores < middle)]
     columns = np.arange(rows.X.shape[1])
     if sparse.issparse(rows.X):
         columns = np.argsort(-(rows.X != 0).sum(axis=0), kind="stable")[:_SPARSE_COLUMNS]

@@ -67,6 +67,7 @@ def plan_audit(
 
     Examples
     --------
+    >>> import numpy as np
     >>> from pucvx.theory import GaussianPopulation
     >>> X, truth = GaussianPopulation(1, 0).sample_labeled(2000, 0.2, random_state=0)
     >>> marked = (truth == 1) & (np.arange(2000) % 3 == 0)

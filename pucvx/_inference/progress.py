@@ -49,14 +49,7 @@ class Progress:
             at, middle, low, high = np.transpose(measured)
             ax.fill_between(at, low, high, color="C1", alpha=0.2, linewidth=0)
             errors = middle - low, high - middle
-            ax.errorbar(
-                at,
-                middle,
-                errors,
-                color="C1",
-                marker=".",
-                label="plus those that remain",
-            )
+            ax.errorbar(at, middle, errors, color="C1", marker=".", label="plus those that remain")
         ax.set(xlabel="rows checked", ylabel="unmarked positives, with 95% intervals")
         ax.set_xlim(left=0)
         ax.set_ylim(0, 1.2 * ax.get_ylim()[1])  # room for the legend

@@ -9,7 +9,7 @@ from scipy import special
 from .._measures.assisted import Assisted
 from .._measures.bound import prior_estimate
 from .._measures.quantity import Quantity
-from .._measures.share import Numbers, Share, effective_rows
+from .._measures.share import CLOPPER_PEARSON, Numbers, Share, effective_rows
 from .._measures.shares import Shares, marked_part
 from .._measures.values import Values, share_below
 from .._task.arrays import Array, ReadOnlyArrays
@@ -91,16 +91,17 @@ class AuditPlan(ReadOnlyArrays):
         return _BIASED_MARKS.format("higher" if gap > 0 else "lower")
 
 
-def prior_if_random(rows: Rows) -> Estimate:
+def prior_if_random(rows: Rows, guess: Array) -> Estimate:
     """Return the prior from calibrated checks, if the marks are a random sample.
 
     For any weights w, the hidden positives are then their sum of w over the marks' mean of w. The
     best weights are large where rows were likely to be drawn, and verdicts are all but certain.
+    They go by the first `guess`, since weights that had seen the verdicts would favour the finds.
     """
-    rest, guess = Assisted.of(rows), rows.ledger.guess
+    rest = Assisted.of(rows)
     weights = priorities(guess, rest.weight) / (_SURE - guess)
     weights /= weights.max()
-    found = replace(rest, weight=rest.weight * weights).share()
+    found = replace(replace(rest, weight=rest.weight * weights).share(), caution=CLOPPER_PEARSON)
     means = Shares.of(rows, Values(weights)).each[:3]
     return _prior(Quantity(_targeted, (found, *means)), len(rows), _RANDOM_MARKS)
 

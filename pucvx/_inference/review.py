@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .._measures.values import share_below
 from .._task.arrays import Array, Matrix, ReadOnlyArrays
 from .._task.checked.checks import Checks, Matched
-from .._task.checked.draft import Draft
+from .._task.checked.draft import Draft, verdicts_for
 from .._task.checked.identity import Identity
 from .._task.checked.rounds import verdicts_of
 from .._task.checks import check_number
@@ -58,7 +58,7 @@ class Review(ReadOnlyArrays):
         """
         if self._draft is None:
             raise UnavailableError("record needs a Review that review has made. Use Checks.of.")
-        return self._draft.record(self.rows, labels, "review")
+        return self._draft.checks(self.rows, verdicts_for(self.rows, labels, "review", self._draft))
 
 
 def draft_of(review: Review) -> Draft | None:

@@ -25,15 +25,15 @@ class Draft:
     labels: tuple[Hashable, ...]
     identity: Identity
 
-    def record(self, rows: Array, labels: ArrayLike, owner: str) -> Checks:
-        """Return the checks of the chosen `rows`, which the user knows as `owner`.rows."""
-        verdicts = np.full(len(self.marked), UNCHECKED, dtype=np.int8)
-        verdicts[rows] = verdicts_for(rows, labels, owner, self)
-        return Checks((Round(verdicts, self.chances, self.draws, self.marked),), self.identity)
+    def checks(self, rows: Array, verdicts: Array) -> Checks:
+        """Return the round in which the chosen `rows` got these `verdicts`."""
+        of_all = np.full(len(self.marked), UNCHECKED, dtype=np.int8)
+        of_all[rows] = verdicts
+        return Checks((Round(of_all, self.chances, self.draws, self.marked),), self.identity)
 
 
 def verdicts_for(rows: Array, labels: ArrayLike, owner: str, draft: Draft | None) -> Array:
-    """Return the argument `labels` as one verdict for each of the `rows`."""
+    """Return the argument `labels` as one verdict for each of the `rows` of an `owner`."""
     words, index = Words.of("labels", labels), keys_of(labels)
     verdicts = meanings("labels", words.distinct, draft.labels if draft else (), UNSETTLED)
     keys = draft.identity.keys if draft else None
