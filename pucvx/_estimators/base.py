@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._features.attribution import linear_form
 from .._features.scaling import Scaling
 from .._inference.diagnosis import warn_if_suspect
+from .._inference.drawing import generator_after
 from .._inference.drift import Drift
 from .._inference.explain import explanation
 from .._inference.findings import Findings
@@ -31,11 +32,9 @@ from .._selection.search import Search
 from .._selection.setting import Procedure, results_table
 from .._selection.split import Split
 from .._task.arrays import Array, Matrix
-from .._task.checked.checks import Checks, Matched
-from .._task.checked.identity import Identity
-from .._task.checked.landmarks import Landmarks
+from .._task.checked.checks import Checks
 from .._task.checked.weights import match, with_checks
-from .._task.checks import check_count, check_random_state
+from .._task.checks import check_count
 from .._task.data import check_prior
 from .._task.errors import InputError, warn
 from .._task.estimate import Estimate, estimate_in
@@ -248,18 +247,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         evidence, keys = fit_of(self).evidence("review"), keys_of(X, y)
         X, schema = read_batch(self, X, "review"), evidence.model.inputs
         marked = read_marks(y, self.classes_, self.pos_label_, X.shape[0])
-        matched = (
-            None if checks is None else Matched.of(checks, marked, self._labels, keys, X, schema)
-        )
-        marked, identity = (
-            matched.marked if matched else marked,
-            Identity(keys, Landmarks.of(X, schema)),
-        )
-        # Each round needs random numbers of its own.
-        rng = check_random_state(self.random_state).spawn(
-            len(matched.rounds) + 1 if matched else 1
-        )[-1]
-        table = Candidates(X, marked, matched, self._labels, identity)
+        table = Candidates.of(X, schema, marked, self._labels, keys, checks)
+        rng = generator_after(table.checks, self.random_state)
         return review_of(evidence, table, check_count("k", k), explore, rng)
 
     def explain(self, X: Any) -> Matrix:

@@ -3,11 +3,18 @@
 import numpy as np
 
 from .._task.arrays import Array
+from .._task.checked.checks import Matched
+from .._task.checks import Seed, check_random_state
 
 #: This share of the draws is spread evenly, so that they also look where no marks are.
 _EVENLY = 0.4
 #: A chance so near to one is certainty.
 _SURE = 1 - 1e-9
+
+
+def generator_after(checks: Matched | None, random_state: Seed) -> np.random.Generator:
+    """Return random numbers for the round after some `checks`, which no earlier one has used."""
+    return check_random_state(random_state).spawn(1 + (len(checks.rounds) if checks else 0))[-1]
 
 
 def draw(guess: Array, weight: Array, n: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -27,6 +27,7 @@ from .._task.labels import label_pair, label_values
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .audit import Audit, Origin, drawn_audit
+from .drawing import generator_after
 from .drift import Profile
 from .gauge import PriorGauge
 from .random_marks import verified_prior
@@ -97,8 +98,7 @@ def plan_audit(
     search, split, scaling = _prepared(rows, min(5, n_marked), "auto", Search.of(random_state))
     scored, scores = split.folds.scored(split.rows), recipe.rank(search, split, scaling)
     identity = Identity(keys, Landmarks.of(rows.X, rows.schema))
-    # A later round must not be drawn with the random numbers of an earlier one.
-    rng = search.rng if matched is None else search.rng.spawn(len(matched.rounds) + 2)[-1]
+    rng = search.rng if matched is None else generator_after(matched, random_state)
     return drawn_audit(Origin(rows, labels, identity, checks), scored, scores, n, rng)
 
 

@@ -12,10 +12,12 @@ from .._task.arrays import Array, Matrix, ReadOnlyArrays
 from .._task.checked.checks import Checks, Matched
 from .._task.checked.draft import Draft, verdicts_for
 from .._task.checked.identity import Identity
+from .._task.checked.landmarks import Landmarks
 from .._task.checked.rounds import verdicts_of
 from .._task.checks import check_number
 from .._task.errors import InputError, UnavailableError, warn
 from .._task.estimate import Estimate
+from .._task.tables.schema import Schema
 from .drawing import draw
 from .evidence import Evidence
 from .expected import expected_hits
@@ -74,6 +76,23 @@ class Candidates(NamedTuple):
     checks: Matched | None
     labels: tuple[Hashable, Hashable]
     identity: Identity
+
+    @classmethod
+    def of(
+        cls,
+        X: Matrix,
+        schema: Schema,
+        marked: Array,
+        labels: tuple[Hashable, Hashable],
+        keys: Array | None,
+        checks: Checks | None,
+    ) -> "Candidates":
+        """Match any `checks` with a table that a `schema` has read, and whose index is `keys`."""
+        identity = Identity(keys, Landmarks.of(X, schema))
+        if checks is None:
+            return cls(X, marked, None, labels, identity)
+        matched = Matched.of(checks, marked, labels, keys, X, schema)
+        return cls(X, matched.marked, matched, labels, identity)
 
     @property
     def is_open(self) -> Array:
@@ -134,7 +153,9 @@ def _verdicts(
     fresh = np.flatnonzero(table.checks.checked & ~table.marked)
     fresh = np.setdiff1d(fresh, learned.rows) if learned and is_training else fresh
     own = Scored(fresh, scores[fresh], verdicts_of(table.checks.rounds)[fresh])
-    return learned.joined(own) if learned else own if len(fresh) else None
+    if learned:
+        return learned.joined(own)
+    return own if len(fresh) else None
 
 
 def _look_learned(evidence: Evidence, marked: Array) -> bool:
