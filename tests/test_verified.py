@@ -154,6 +154,18 @@ def test_the_positives_of_pudata_are_a_sample_of_all_positives():
     assert 0.8 < (promised.predict(X_TEST[TRUTH_TEST]) == 1).mean() < 0.88
 
 
+def test_finds_without_chances_join_the_risk_but_no_measurement():
+    X, y, truth = biased(600, 0)
+    checks = Checks.of(np.where(~y & (X[:, 1] > 2), truth, np.nan))
+    plain, taught = (
+        pucvx.PUData.from_labels(X, y, sampling="single_sample", checks=c) for c in (None, checks)
+    )
+    assert len(taught.positive) == len(plain.positive) + (truth & ~y & (X[:, 1] > 2)).sum()
+    solution = pucvx.risk_problem(plain, Scenario(0.3), loss="squared").solve()
+    first, second = (solution.retarget(recall=0.8, on=data).predict(X) for data in (plain, taught))
+    assert (first == second).all()
+
+
 def test_rounds_that_explore_keep_the_count_of_those_that_remain_true():
     errors, covered = [], []
     for seed in range(30):

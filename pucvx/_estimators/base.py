@@ -23,9 +23,10 @@ from .._inference.report import Report, report_of
 from .._inference.review import Candidates, Review, review_of
 from .._measures.assisted import calibrated
 from .._measures.bound import LOOSE_PRIOR
+from .._measures.classes import prior_from_checks
 from .._measures.operating_point import OperatingPoint
 from .._measures.values import Values
-from .._measures.verified import prior_from_checks, rates_of
+from .._measures.verified import rates_of
 from .._modeling.predictor import model_of
 from .._selection.grids import is_auto
 from .._selection.search import Search

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._measures.assisted import calibrated
-from .._measures.verified import prior_from_checks
+from .._measures.classes import prior_from_checks
 from .._task.arrays import Array, ReadOnlyArrays
 from .._task.checked.checks import Checks, Matched
 from .._task.checked.draft import Draft, verdicts_for

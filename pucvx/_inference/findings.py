@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .._measures.assisted import calibrated
-from .._measures.verified import prior_from_checks
+from .._measures.classes import prior_from_checks
 from .._modeling.model import Model
 from .._selection.held_out import HeldOut
 from .._task.checked.checks import Matched

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._measures.assisted import calibrated
 from .._measures.bound import LOOSE_PRIOR
+from .._measures.classes import class_means
 from .._measures.share import effective_rows
 from .._measures.values import Values
-from .._measures.verified import class_means
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix

@@ -6,10 +6,10 @@ from typing import Any
 from .._features.scaling import Scaling
 from .._measures.assisted import calibrated
 from .._measures.bound import prior_bound
+from .._measures.classes import prior_from_checks
 from .._measures.identified import prior_from_negatives, prior_from_propensities
 from .._measures.metric import basis_of
 from .._measures.shares import allowing_for_groups
-from .._measures.verified import prior_from_checks
 from .._selection import recipe
 from .._selection.folds import CV
 from .._selection.search import Search

@@ -6,12 +6,12 @@ from .._task.arrays import Array
 from .._task.estimate import as_estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario
+from .classes import verified_wins
 from .metric import Metric, basis_of
 from .quantity import Quantity
 from .share import Numbers, Share, effective_rows
 from .shares import marked_part, sides, unseen_weight
 from .values import Values, share_below
-from .verified import verified_area
 
 
 def wins(rows: Rows, scores: Array, others: Array | None = None) -> Share:
@@ -32,7 +32,8 @@ def wins(rows: Rows, scores: Array, others: Array | None = None) -> Share:
 def area(rows: Rows, scores: Array, scenario: Scenario, refuted: bool = False) -> Metric:
     """Return the AUC of positives against negatives: the known ones, if they say more."""
     if rows.sampling.is_verified:
-        return verified_area(rows, scores, scenario)
+        checked = Quantity(lambda won, *_: won, (verified_wins(rows, scores),))
+        return Metric(checked, scenario, 0.0, basis=basis_of(rows))
     from_pu = Quantity(_area, (wins(rows, scores), marked_part(rows)))
     quantity = from_pu
     if _negatives_say_more(rows, scenario.train_prior):

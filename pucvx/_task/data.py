@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .arrays import Array, Matrix, RowVector, is_dask, read_only
 from .checked.checks import Checks
-from .checked.weights import as_checked, match, with_checks
+from .checked.weights import as_checked, as_marked, match, with_checks
 from .checks import check_type
 from .errors import InputError, import_extra
 from .estimate import estimate_in
@@ -165,10 +165,11 @@ def rows_in(name: str, data: PUData | Rows) -> Rows:
 
 
 def rows_in_memory(name: str, data: PUData, job: str) -> Rows:
-    """Return the rows of the argument `name`, for a `job` that needs them in one matrix."""
+    """Return the rows of the argument `name`, for a `job` that measures them in one matrix."""
     rows = rows_in(name, data)
     refuse_dask(job, rows.kind)
-    return rows.joined()
+    only_teach = rows.sampling.ledger is not None and not rows.sampling.is_verified
+    return (as_marked(rows) if only_teach else rows).joined()
 
 
 def check_prior(train_prior: float, share: float) -> None:
