@@ -42,13 +42,13 @@ from ._measures.rates import Formulas
 from ._measures.values import Values
 from ._measures.verified import rates_of
 from ._task.checked.checks import Checks
-from ._task.checked.weights import match, with_checks
+from ._task.checked.weights import read_checks
 from ._task.checks import check_choice, check_type
 from ._task.data import check_prior
 from ._task.errors import warn
 from ._task.estimate import Estimate
-from ._task.keys import keys_of, warn_if_shuffled
-from ._task.labels import label_pair, label_values, read_flags, read_scores
+from ._task.keys import warn_if_shuffled
+from ._task.labels import label_pair, read_flags, read_scores
 from ._task.rows import Rows
 from ._task.sampling import SAMPLINGS
 from ._task.scenario import Scenario
@@ -80,8 +80,7 @@ class _Known(NamedTuple):
         warn_if_shuffled(y=y, **output, **self._asdict())
         rows = Rows.read(y, self.sampling, self.pos_label, self.sample_weight)
         if self.checks is not None:
-            labels = label_pair(label_values(y)[1], self.pos_label)
-            rows = with_checks(rows, match(self.checks, rows, labels, keys_of(y)))
+            rows = read_checks(self.checks, rows, label_pair(y, self.pos_label), y)[0]
         rows = rows.knowing(self.propensity, self.known_negative)
         check_prior(scenario.train_prior, rows.marked_share)
         return rows

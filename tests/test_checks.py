@@ -317,3 +317,24 @@ def test_every_row_has_an_expected_weight_of_one_over_adaptive_rounds():
     assert mean == pytest.approx(1)
     assert noise == pytest.approx(np.sum(totals, axis=0))
     assert exposure == pytest.approx(noise)
+
+
+def test_checks_that_measure_nothing_leave_the_warning_of_reversed_labels():
+    rng = np.random.default_rng(0)
+    positive = rng.random(900) < np.repeat([1.0, 0.3], [200, 700])
+    rows, reversed_marks = rng.normal(3 * positive[:, None], 1, (900, 2)), np.arange(900) >= 200
+    one_verdict = Checks.of([True] + [None] * 899)
+    with pytest.warns(PucvxWarning, match="look reversed"):
+        model().set_params(train_prior=0.3, sampling="two_sample").fit(
+            rows, reversed_marks, checks=one_verdict
+        )
+
+
+def test_verdicts_that_all_lie_in_one_fold_do_not_score_their_own_rows():
+    from pucvx._features.maps import LinearMap
+    from pucvx._selection.hidden import Lessons
+
+    scores, features = ARRAY[:50, :1], ARRAY[:50, 1:]
+    lessons = Lessons(1 * TRUTH[:50], scores, features, LinearMap(2), np.arange(2), np.eye(2))
+    untaught = lessons.take(np.zeros(50, dtype=bool)).fit()
+    assert np.array_equal(untaught.transform(scores, features), scores[:, 0])

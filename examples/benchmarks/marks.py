@@ -178,6 +178,10 @@ def once(rows, model, args, seed, rng):
         prior = audit.estimate(rows.truth[audit.rows], assume_random=flag)
         found |= judged(f"audit, assume_random={flag}", prior, rows.prior, unit=rows.prior)
     if args.unchecked:
+        forest = RandomForestClassifier(200, min_samples_leaf=5, random_state=seed)
+        X = as_numbers(pd.concat([rows.X, rows.X_test]))
+        chances = forest.fit(X[: len(rows.X)], rows.truth).predict_proba(X[len(rows.X) :])
+        found["a forest with every label, AUC %"] = roc_auc_score(rows.truth_test, chances[:, 1])
         score = scorer(model.set_params(train_prior=prior).fit(rows.X, rows.marked), rows)
         found["no checks, AUC %"] = roc_auc_score(rows.truth_test, score(model))
         found |= {f"no checks, {key}": value for key, value in floor(model, rows, score).items()}
@@ -215,13 +219,14 @@ def loop(rows, model, args, seed, rng):
     return {"hits": hits, "hits of a forest": rival} | found
 
 
-def trial(way, name, seed, args):
+def trial(seed, way, name, args):
     warnings.simplefilter("ignore")
     rng = np.random.default_rng([seed, *map(ord, way + name)])
     rows = task(name, way, args, rng)
     model = MODELS[args.model]("auto", sampling=rows.sampling, random_state=seed)
     found = (loop if args.loop else once)(rows, model, args, seed, rng)
-    return {"setting": way, "table": name} | {key: float(value) for key, value in found.items()}
+    key = {"setting": way, "table": name, "seed": seed}
+    return key | {key: float(value) for key, value in found.items()}
 
 
 def parser():
@@ -232,20 +237,32 @@ def parser():
     arguments.add_argument("--checks", type=int, default=300, help="rows in the audit")
     arguments.add_argument("--rare", action="store_true", help="thin the positives to 2%%")
     arguments.add_argument("--two-samples", action="store_true")
-    arguments.add_argument("--unchecked", action="store_true", help="also fit without the checks")
+    arguments.add_argument(
+        "--unchecked", action="store_true", help="also fit with no checks, and with every label"
+    )
     arguments.add_argument("--loop", action="store_true", help="five reviews after a small audit")
     arguments.add_argument("--explore", type=float, default=0.0, help="in each of those reviews")
     arguments.add_argument("--seeds", type=int, nargs=2, default=(0, 10), metavar=("FROM", "TO"))
     arguments.add_argument("--jobs", type=int, default=-1, help="worker processes")
-    arguments.add_argument("--output", type=Path, help="a CSV file for every run's figures")
+    arguments.add_argument("--output", type=Path, help="a CSV file of the runs, to resume from")
     return arguments
 
 
+def all_runs(args):
+    """Return every run. Each goes to the output as it ends, and those already there are kept."""
+    path = args.output
+    runs = pd.read_csv(path).to_dict("records") if path and path.exists() else []
+    done = {(run["seed"], run["setting"], run["table"]) for run in runs}
+    keys = product(range(*args.seeds), args.ways, table_names(args.tables))
+    jobs = (delayed(trial)(*key, args) for key in keys if key not in done)
+    for run in Parallel(args.jobs, return_as="generator")(jobs):
+        runs.append(run)
+        if path:
+            pd.DataFrame(runs).to_csv(path, index=False)
+    return pd.DataFrame(runs).drop(columns="seed")
+
+
 if __name__ == "__main__":
-    args = parser().parse_args()
-    keys = product(args.ways, table_names(args.tables), range(*args.seeds))
-    runs = pd.DataFrame(Parallel(args.jobs)(delayed(trial)(*key, args) for key in keys))
-    if args.output:
-        runs.to_csv(args.output, index=False)
+    runs = all_runs(parser().parse_args())
     print_means(runs, "setting")
     print_means(runs, "table")

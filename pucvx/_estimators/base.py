@@ -34,9 +34,9 @@ from .._selection.setting import Procedure, results_table
 from .._selection.split import Split
 from .._task.arrays import Array, Matrix
 from .._task.checked.checks import Checks
-from .._task.checked.weights import match, with_checks
+from .._task.checked.weights import read_checks
 from .._task.checks import check_count
-from .._task.data import check_prior
+from .._task.data import check_prior, refuse_dask
 from .._task.errors import InputError, warn
 from .._task.estimate import Estimate, estimate_in
 from .._task.keys import keys_of, warn_if_shuffled
@@ -141,8 +141,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         known = {"propensity": propensity, "known_negative": known_negative, "groups": groups}
         warn_if_shuffled(X=X, y=y, sample_weight=sample_weight, **known)
         rows = read_training(self, X, y, sample_weight)
-        matched = match(checks, rows, self._labels, keys_of(X, y))
-        rows = with_checks(rows, matched).knowing(**known)
+        rows, matched = read_checks(checks, rows, self._labels, X, y)
+        rows = rows.knowing(**known)
         split = Split.of(rows, self.cv, search.rng)
         # Encode.
         scaling = Scaling.of(split.rows, self.scale)
@@ -208,12 +208,14 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         known = {"propensity": propensity, "known_negative": known_negative}
         warn_if_shuffled(X=X, y=y, sample_weight=sample_weight, **known)
-        scores = np.asarray(self._sign * self.decision_function(X))
+        matrix, model = read_rows(self, X), self._fit.model
+        scores = np.asarray(model.decision(model.output(matrix)))
         labels = label_values(y, len(scores))[0]
         rows = Rows.read(labels, self.sampling, self.pos_label_, sample_weight)
         if checks is not None:
-            rows = replace(rows, X=read_batch(self, X, "score"), schema=self._fit.model.inputs)
-            rows = with_checks(rows, match(checks, rows, self._labels, keys_of(X, y)))
+            refuse_dask("score", X)
+            rows = replace(rows, X=matrix, schema=model.inputs)
+            rows = read_checks(checks, rows, self._labels, X, y)[0]
         rows = calibrated(rows.knowing(**known), scores)
         return -rates_of(rows, Values(scores > 0), self.scenario_).risk().value
 

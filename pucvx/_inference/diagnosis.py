@@ -17,8 +17,8 @@ from .findings import Findings
 def warn_if_suspect(model: Model, sample: Rows, best: Trial, findings: Findings | None) -> None:
     """Warn of reversed labels, of flagging all rows or none, and of a prior that is off."""
     flagged = model.decision(model.output(sample.X)) > 0
-    # The signs that rest on the marks being random say nothing of a model that has seen checks.
-    risk = None if findings else _risk(model, sample, flagged)
+    # Some signs rest on the marks being random. Checks that measure have no need of them.
+    risk = None if sample.sampling.is_verified else _risk(model, sample, flagged)
     if findings and (doubt := findings.against(model.scenario.train_prior)):
         message = doubt
     elif risk and _look_reversed(best.held_out, model.scenario.train_prior):

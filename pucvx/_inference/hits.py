@@ -61,12 +61,13 @@ class Scored:
         The list has the `scores`, and was chosen from rows with the scores `among`.
         """
         known, listed = (_heights(each, np.sort(among)) for each in (self.scores, scores))
-        chances = _chances(listed, known, self.verdicts).mean(axis=0)
-        # An unsettled row counts against each limit.
-        low, high = (
-            _chances(listed, known, np.where(self.verdicts == UNSETTLED, worst, self.verdicts))
-            for worst in (NEGATIVE, POSITIVE)
-        )
+        low = high = curves = _chances(listed, known, self.verdicts)
+        if (unsettled := self.verdicts == UNSETTLED).any():  # they count against each limit
+            low, high = (
+                _chances(listed, known, np.where(unsettled, worst, self.verdicts))
+                for worst in (NEGATIVE, POSITIVE)
+            )
+        chances = curves.mean(axis=0)
         value, k = float(chances.sum()), len(scores)
         least = min(int(np.searchsorted(_distribution(low), 0.025)), int(value))
         most = max(min(int(np.searchsorted(_distribution(high), 0.975)), k), int(np.ceil(value)))

@@ -17,13 +17,13 @@ from .._selection.split import Split
 from .._task.checked.checks import Checks
 from .._task.checked.identity import Identity
 from .._task.checked.landmarks import Landmarks
-from .._task.checked.weights import match, with_checks
+from .._task.checked.weights import read_checks
 from .._task.checks import Seed, check_count
 from .._task.data import PUData, check_prior, refuse_dask, rows_in_memory
 from .._task.errors import InputError
 from .._task.estimate import Estimate, as_prior
 from .._task.keys import keys_of, warn_if_shuffled
-from .._task.labels import label_pair, label_values
+from .._task.labels import label_pair
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .audit import Audit, Origin, drawn_audit
@@ -81,9 +81,8 @@ def plan_audit(
     refuse_dask("plan_audit", X, y)
     warn_if_shuffled(X=X, y=y, sample_weight=sample_weight)
     rows = Rows.read(y, sampling, pos_label, sample_weight, X)
-    labels, keys = label_pair(label_values(y)[1], pos_label), keys_of(X, y)
-    matched = match(checks, rows, labels, keys)
-    rows, used = with_checks(rows, matched), rows.weight > 0
+    labels, used = label_pair(y, pos_label), rows.weight > 0
+    rows, matched = read_checks(checks, rows, labels, X, y)
     is_open = used & ~rows.marked & (True if matched is None else ~matched.checked)
     n_marked = rows.marked[used].sum()
     if check_count("n", n) > is_open.sum():
@@ -97,7 +96,7 @@ def plan_audit(
         )
     search, split, scaling = _prepared(rows, min(5, n_marked), "auto", Search.of(random_state))
     scored, scores = split.folds.scored(split.rows), recipe.rank(search, split, scaling)
-    identity = Identity(keys, Landmarks.of(rows.X, rows.schema))
+    identity = Identity(keys_of(X, y), Landmarks.of(rows.X, rows.schema))
     rng = search.rng if matched is None else generator_after(matched, random_state)
     return drawn_audit(Origin(rows, labels, identity, checks), scored, scores, n, rng)
 

@@ -47,7 +47,7 @@ from .._task.checked.ledger import Ledger
 from .._task.checked.rounds import Round
 from .._task.estimate import Estimate, estimate_in, follows
 from .._task.losses.link_table import LinkTable
-from .._task.rows import MARKED, NEGATIVE, UNMARKED, Rows
+from .._task.rows import KNOWN_NEGATIVE, MARKED, UNMARKED, Rows
 from .._task.sampling import Sampling
 from .._task.scenario import Scenario
 from .._task.tables.column import Column
@@ -111,7 +111,7 @@ def _snapshot(name: str, params: dict[str, Any], attributes: dict[str, Any], fit
 
 def _rows(marked: np.ndarray, weights: dict[str, np.ndarray], sampling: Sampling) -> Rows:
     kind = np.select(
-        [marked, weights.get("N", np.zeros(len(marked))) > 0], [MARKED, NEGATIVE], UNMARKED
+        [marked, weights.get("N", np.zeros(len(marked))) > 0], [MARKED, KNOWN_NEGATIVE], UNMARKED
     )
     return Rows(kind, weights, sampling)
 

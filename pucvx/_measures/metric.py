@@ -23,7 +23,7 @@ RANDOM_MARKS = (
 )
 BY_CHECKS = "Measured on checked rows, so it holds however the marks came about."
 _PROPENSITIES = "Assumes that the propensities are right."
-_CAVEATS = {"best_case": "The training prior is only an upper bound, so this is the best case. "}
+_BEST_CASE = "The training prior is only an upper bound, so this is the best case. "
 #: So far out of range, an estimate looks wrong whatever its noise.
 _GLARING = 0.01
 #: Standard errors out of range that noise reaches one time in twenty.
@@ -75,7 +75,8 @@ class Metric:
         error = float(np.hypot(self.standard_error, np.ptp(values) / (2 * Z_95)))
         value, kind = self.value, self._kind
         interval = float(np.min(limits, initial=value)), float(np.max(limits, initial=value))
-        assumption = SUSPECT if kind == "suspect" else f"{_CAVEATS.get(kind, '')}{self.basis}"
+        basis = _BEST_CASE + self.basis if kind == "best_case" else self.basis
+        assumption = SUSPECT if kind == "suspect" else basis
         return Estimate(value, error, interval, assumption, kind)
 
     def checked(self) -> Estimate:

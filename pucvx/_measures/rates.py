@@ -42,10 +42,9 @@ class Formulas(ABC):
     def risk(self) -> Metric:
         """Return the expected cost at the test prior."""
         miss, false = self.scenario.cost_fn, self.scenario.cost_fp
-        ends = as_estimate(self.scenario.test_prior).interval
         return self._metric(
             lambda hit, alarm, prior: miss * prior * (1 - hit) + false * (1 - prior) * alarm,
-            most=max(miss * prior + false * (1 - prior) for prior in ends),
+            most=max(miss * prior + false * (1 - prior) for prior in self._test_priors),
         )
 
     def accuracy(self) -> Metric:
@@ -54,13 +53,18 @@ class Formulas(ABC):
 
     def precision(self) -> Metric:
         """Return the precision at the test prior."""
-        return self._metric(lambda hit, alarm, prior: _part(prior * hit, (1 - prior) * alarm))
+        return self._metric(lambda hit, alarm, prior: part_of(prior * hit, (1 - prior) * alarm))
 
     def f1(self) -> Metric:
         """Return F1 at the test prior."""
         return self._metric(
-            lambda hit, alarm, prior: 2 * _part(prior * hit, (1 - prior) * alarm, prior)
+            lambda hit, alarm, prior: 2 * part_of(prior * hit, (1 - prior) * alarm, prior)
         )
+
+    @property
+    def _test_priors(self) -> tuple[float, float]:
+        """The least and the greatest that the test prior may be."""
+        return as_estimate(self.scenario.test_prior).interval
 
     @abstractmethod
     def _metric(
@@ -96,7 +100,7 @@ class Rates(Formulas):
             hit: Numbers, rest: Numbers, part: Numbers, _: Numbers, prior: float, __: float
         ) -> Numbers:
             hidden = np.maximum(prior - part, 0) * hit
-            return _part(hidden, (1 - part) * rest - hidden)
+            return part_of(hidden, (1 - part) * rest - hidden)
 
         return self._judged(self.shares.quantity(formula))
 
@@ -129,6 +133,6 @@ def _alarm(
     return ((part - train_prior) * hit + (1 - part) * rest) / (1 - train_prior)
 
 
-def _part(true: Numbers, false: Numbers, extra: float = 0.0) -> Numbers:
+def part_of(true: Numbers, false: Numbers, extra: float = 0.0) -> Numbers:
     """Return ``true / (true + false + extra)``; a negative `false` would give it a pole."""
     return true / np.maximum(true + np.maximum(false, 0) + extra, 1e-300)

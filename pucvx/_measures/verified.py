@@ -3,18 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from .._task.rows import Rows
 from .._task.scenario import Scenario, has_shift
 from .assisted import Assisted
 from .metric import BY_CHECKS, Metric
 from .quantity import Quantity
-from .rates import Formulas, Rates
+from .rates import Formulas, Rates, part_of
 from .share import NONE, Numbers, Share
 from .values import Values
-
-_TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -39,6 +35,10 @@ class VerifiedRates(Formulas):
         shares = _marked(rows), hit, flagged, rest.share(flags), rest.share(flags.negated())
         return cls(shares, scenario)
 
+    @property
+    def _test_priors(self) -> tuple[float, float]:
+        return super()._test_priors if has_shift(self.scenario) else (0.0, 1.0)
+
     def _metric(
         self, formula: Callable[..., Numbers], *, most: float = 1.0, needs_prior: bool = True
     ) -> Metric:
@@ -51,10 +51,8 @@ class VerifiedRates(Formulas):
             alarms = flagged * (1 - above)
             cleared = (1 - flagged) * (1 - below)
             prior = test_prior if is_shifted else caught + missed
-            return formula(_part(caught, missed), _part(alarms, cleared), prior)
+            return formula(part_of(caught, missed), part_of(alarms, cleared), prior)
 
-        if most != 1 and not is_shifted:  # a risk, at whatever prior the shares give
-            most = max(self.scenario.cost_fn, self.scenario.cost_fp)
         quantity = Quantity(of_shares, self.shares, most)
         return Metric(quantity, self.scenario, 0.0, basis=BY_CHECKS)
 
@@ -70,7 +68,3 @@ def rates_of(
 
 def _marked(rows: Rows) -> Share:
     return Values(rows.marked).share(rows.on("U")) if rows.sampling.single_sample else NONE
-
-
-def _part(some: Numbers, others: Numbers) -> Numbers:
-    return some / np.maximum(some + others, _TINY)

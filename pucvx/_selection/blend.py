@@ -9,7 +9,6 @@ import numpy as np
 
 from .._features.bases import Applied
 from .._features.maps import ChainMap, FeatureMap, LinearMap, ProjectionMap, ScoreMap, union
-from .._measures.share import effective_rows
 from .._modeling.model import Model
 from .._modeling.problem import Problem, with_floor
 from .._modeling.solution import Solution
@@ -44,6 +43,18 @@ class Member(NamedTuple):
         first, *rest = (ScoreMap(m.basis, m.coef, m.intercept) for m in (final, *held_out.models))
         return cls(first, tuple(rest), held_out.outputs, trust)
 
+    @classmethod
+    def of_ensemble(
+        cls, split: Split, of_folds: Sequence[FeatureMap], final: Sequence[FeatureMap], trust: float
+    ) -> "Member":
+        """Score each fold by its own map, and new rows by the mean of `final`, or else of those."""
+        rows, final = split.validation, final or of_folds
+        holder, scores = split.folds.holding(rows), np.empty(len(rows))
+        for fold, own in zip(split.folds.numbers(rows), of_folds, strict=True):
+            scores[holder == fold] = own.transform(rows.X[holder == fold])[:, 0]
+        mean = ScoreMap(union(final), np.full(len(final), 1 / len(final)), 0.0)
+        return cls(mean, tuple(of_folds), scores, trust)
+
 
 def blend(
     search: Search,
@@ -52,8 +63,13 @@ def blend(
     training: Rows,
     build: Builder,
     judge: Judge,
+    n_positives: float,
 ) -> tuple[Solution, HeldOut]:
-    """Weigh and calibrate the members. `training` is the validation rows, weighted for fitting."""
+    """Weigh and calibrate the members.
+
+    `training` is the validation rows, weighted for fitting. The ridge is a prior belief, which
+    counts for less against a greater effective number `n_positives`.
+    """
     rows, scores = split.validation, np.column_stack([member.scores for member in members])
     mix = _mix(scores, rows.weight, np.array([member.trust for member in members]))
     training = training.with_features(mix.transform(scores))
@@ -61,7 +77,7 @@ def blend(
     def basis(maps: Sequence[FeatureMap]) -> FeatureMap:
         return ChainMap(union(maps), mix)
 
-    lam = 0.5 / effective_rows(training.on("P") if rows.sampling.ledger else rows.on("P"))
+    lam = 0.5 / n_positives
     setting = Setting({}, LinearMap(mix.size), partial(_floored, build), [lam])
     final = Applied(basis([member.final for member in members]), rows.schema)
     solution = search.solve(training, setting, lam, final)

@@ -77,15 +77,15 @@ class Lessons:
         return cls(rows.ledger.verdict[settled], scores[settled], features, encoding, sources, axes)
 
     def take(self, chosen: Array) -> "Lessons":
-        """Return some of the lessons. If none is chosen, as from a single row, it returns all."""
-        if not chosen.any():
-            return self
+        """Return some of the lessons."""
         parts = self.verdicts[chosen], self.scores[chosen], self.features[chosen]
         return replace(self, verdicts=parts[0], scores=parts[1], features=parts[2])
 
     def fit(self) -> Hidden:
         """Return the mean of the models, weighted by their posterior probability."""
         count, n_columns = self.scores.shape[1], len(np.unique(self.sources))
+        if not len(self.verdicts):  # all lie in the fold that is held out, so the offset stands
+            return Hidden(np.eye(count)[0], ScoreMap(self.encoding, np.zeros(len(self.axes)), 0.0))
         # That one column stands out is as likely as that none does.
         fits = [*self._models(np.arange(0), 0.0)]
         for own in self._suspects():

@@ -5,7 +5,7 @@ import numpy as np
 from .._features.columnwise import Curves
 from .._features.encoding import encoded, ordered
 from .._features.forest import grow_forest
-from .._features.maps import ChainMap, ScoreMap, union
+from .._features.maps import ChainMap
 from .blend import Member
 from .split import Split, evenly
 
@@ -27,14 +27,11 @@ def labelled_forests(split: Split, rng: np.random.Generator) -> Member:
     weight = np.where(rows.marked, min(ledger.settled.sum() / rows.marked.sum(), 1), 1.0)
     shares = np.linspace(0, 1, 65)
     link = Curves(0, "whole", 0.0, shares, np.log((shares + _EDGE) / (1 - shares + _EDGE))[:, None])
-    judged, forests = split.validation, []
-    holder, scores = split.folds.holding(judged), np.empty(len(judged))
-    for fold in np.unique(holder):
+    forests = []
+    for fold in split.folds.numbers(split.validation):
         own = split.folds.training(rows, fold)
         forest = grow_forest(
             features[own], 1.0 * positive[own], weight[own], _TREES, link, rng, _LEAF
         )
         forests.append(ChainMap(encoding, forest))
-        scores[holder == fold] = forests[-1].transform(judged.X[holder == fold])[:, 0]
-    mean = ScoreMap(union(forests), np.full(len(forests), 1 / len(forests)), 0.0)
-    return Member(mean, tuple(forests), scores, 1.0)
+    return Member.of_ensemble(split, forests, (), 1.0)

@@ -60,7 +60,7 @@ class Learning:
         posterior, hidden = self._posterior(members)
         prior = self.recipe.scenario.train_prior
         taught = _with_soft_labels(split.validation, hidden, prior)
-        solution, held_out = self.recipe.blended([posterior], taught, risk_at(prior))
+        solution, held_out = self.recipe.blended([posterior], taught, risk_at(prior), taught)
         ledger = replace(taught.ledger, guess=special.expit(hidden))
         return solution, replace(held_out, rows=held_out.rows.sampled(ledger=ledger))
 

@@ -22,6 +22,7 @@ from scipy import special
 from .._features.encoding import bent, encoded, ordered
 from .._features.maps import FeatureMap
 from .._features.scaling import Scaling
+from .._measures.share import effective_rows
 from .._measures.shares import on_population
 from .._modeling.builders import risk_problem
 from .._modeling.links import RiskLink
@@ -119,14 +120,16 @@ class Recipe:
         members = self._members(tuned)
         posterior = special.expit(members[0].scores)
         rows, build, _ = Tilted.of(self.split.validation, self._prior, posterior, _params(tuned[0]))
-        return self.blended(members, rows, build)
+        return self.blended(members, rows, build, self.split.validation)
 
     def blended(
-        self, members: list[Member], rows: Rows, build: Builder
+        self, members: list[Member], rows: Rows, build: Builder, untilted: Rows
     ) -> tuple[Solution, HeldOut]:
         """Weigh the members on the validation `rows`, and read the result for the scenario."""
-        prior = self._prior
-        solution, held_out = blend(self.search, self.split, members, rows, build, self._judge)
+        prior, count = self._prior, effective_rows(untilted.on("P"))
+        solution, held_out = blend(
+            self.search, self.split, members, rows, build, self._judge, count
+        )
         # Whatever the weights, the output is the log-odds at the training prior.
         link, plain = RiskLink("logistic", Scenario(prior)), Scenario(prior)
         models = tuple(replace(model, link=link, scenario=plain) for model in held_out.models)

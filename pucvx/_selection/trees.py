@@ -7,7 +7,7 @@ from joblib import Parallel, delayed
 
 from .._features.columnwise import Curves, Lookup, TableMap, part_of
 from .._features.forest import grow_forest
-from .._features.maps import ChainMap, FeatureMap, ScoreMap, union
+from .._features.maps import ChainMap, FeatureMap
 from .._task.arrays import Array
 from .._task.rows import Rows
 from .blend import Member
@@ -28,7 +28,7 @@ _TRUST = 2.4
 def forest_member(search: Search, split: Split, encoding: TableMap, prior: float) -> Member:
     """Return the forests' estimate of the log-odds. Together they score new rows."""
     rows, link = split.validation, _link(split.validation, prior)
-    numbers, holder = split.folds.numbers(rows), split.folds.holding(rows)
+    numbers = split.folds.numbers(rows)
     trees = min(_TREES, _TREES * _FULL_FOREST // len(rows))
     counts: dict[int | None, int] = dict.fromkeys(numbers, max(trees // max(len(numbers), 4), 10))
     if split.folds.trains is not None:  # some rows, such as the latest, are in no fold's forest
@@ -38,13 +38,9 @@ def forest_member(search: Search, split: Split, encoding: TableMap, prior: float
         for (fold, count), rng in zip(counts.items(), search.rng.spawn(len(counts)), strict=True)
     )
     forests = Parallel(search.n_jobs, prefer="threads")(jobs)
-    of_folds, scores = forests[: len(numbers)], np.empty(len(rows))
-    for fold, forest in zip(numbers, of_folds, strict=True):
-        scores[holder == fold] = forest.transform(rows.X[holder == fold])[:, 0]
-    final = forests[len(of_folds) :] or forests
-    mean = ScoreMap(union(final), np.full(len(final), 1 / len(final)), 0.0)
     # Where nearly all rows are positive, as under a high prior, a leaf's share is mere noise.
-    return Member(mean, tuple(of_folds), scores, trust=_TRUST * (1 - prior) ** 2)
+    trust = _TRUST * (1 - prior) ** 2
+    return Member.of_ensemble(split, forests[: len(numbers)], forests[len(numbers) :], trust)
 
 
 def _forest(

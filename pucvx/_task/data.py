@@ -10,12 +10,12 @@ from scipy import sparse
 
 from .arrays import Array, Matrix, RowVector, is_dask, read_only
 from .checked.checks import Checks
-from .checked.weights import as_checked, as_marked, match, with_checks
+from .checked.weights import as_checked, as_marked, read_checks
 from .checks import check_type
 from .errors import InputError, import_extra
 from .estimate import estimate_in
-from .keys import keys_of, warn_if_shuffled
-from .labels import label_pair, label_values
+from .keys import warn_if_shuffled
+from .labels import label_pair
 from .matrices import as_numbers, check_weights
 from .rows import Rows, Weighted
 from .tables.containers import Table, TableLike, table_in
@@ -124,8 +124,7 @@ class PUData:
         table = table_in("X", X)
         rows = Rows.read(y, sampling, pos_label, sample_weight, X if table is None else table)
         if checks is not None:
-            labels = label_pair(label_values(y)[1], pos_label)
-            rows = as_checked(with_checks(rows, match(checks, rows, labels, keys_of(X, y))))
+            rows = as_checked(read_checks(checks, rows, label_pair(y, pos_label), X, y)[0])
         cells = None if table is None or rows.schema.is_plain else table.rows(rows.index)
         data = cls.__new__(cls)
         data._show(replace(rows, X=_held(rows.X), cells=cells))

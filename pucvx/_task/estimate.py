@@ -29,8 +29,8 @@ class Estimate(float):
     standard_error : float
         A summary of the uncertainty. Intervals are often lopsided, so do not rebuild one from it.
     interval : tuple of float
-        The lower and the upper limit, inside the range that the quantity can have. Only an
-        impossible value, which is suspect, takes a limit with it.
+        The lower and the upper limit, inside the range that the quantity can have. Only a
+        value outside that range takes a limit with it. More than 1% outside, it is suspect.
     assumption : str
         What must hold, beyond the interval, for the estimate to be right. Its wording may change.
     kind : str

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .arrays import Array
 from .errors import InputError, warn
@@ -103,8 +104,9 @@ def positive_label(classes: Array, pos_label: Any) -> Any:
     return pos_label
 
 
-def label_pair(classes: Array, pos_label: Hashable) -> tuple[Hashable, Hashable]:
+def label_pair(y: ArrayLike, pos_label: Hashable) -> tuple[Hashable, Hashable]:
     """Return the label of the unmarked rows, and that of the marked ones."""
+    classes = label_values(y)[1]
     first, second = classes.tolist()
     return (first, second) if second == positive_label(classes, pos_label) else (second, first)
 

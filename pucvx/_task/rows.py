@@ -26,7 +26,7 @@ from .tables.containers import Table, TableLike, table_of_matrix
 from .tables.schema import Schema, read_table
 
 #: The kinds of row.
-MARKED, UNMARKED, NEGATIVE = range(3)
+MARKED, UNMARKED, KNOWN_NEGATIVE = range(3)
 
 
 class Weighted(NamedTuple):
@@ -49,7 +49,7 @@ class Rows:
     Attributes
     ----------
     kind : ndarray of int
-        Whether each row is `MARKED`, `UNMARKED` or a known `NEGATIVE`.
+        Whether each row is `MARKED`, `UNMARKED` or a `KNOWN_NEGATIVE`.
     weights : mapping
         One weight a row for each sample. A row weighs zero in a sample that it is not in.
     sampling : Sampling
@@ -151,7 +151,7 @@ class Rows:
     @cached_property
     def negative(self) -> Array:
         """Which rows make up the sample N."""
-        return self.kind == NEGATIVE
+        return self.kind == KNOWN_NEGATIVE
 
     @property
     def ledger(self) -> Ledger:
@@ -166,7 +166,9 @@ class Rows:
         Their verdicts play no part, so that no row's fold says anything of its label.
         """
         ledger = self.sampling.ledger
-        kind = self.kind if ledger is None else np.where(ledger.checked, NEGATIVE + 1, self.kind)
+        kind = (
+            self.kind if ledger is None else np.where(ledger.checked, KNOWN_NEGATIVE + 1, self.kind)
+        )
         return [np.flatnonzero(kind == each) for each in np.unique(kind)]
 
     @cached_property
@@ -282,7 +284,7 @@ class Rows:
                 "known_negative leaves no unlabeled row. Leave some, or if the rows are one "
                 'sample of the population, set sampling="single_sample".'
             )
-        kind = np.where(known, NEGATIVE, self.kind).astype(np.int8)
+        kind = np.where(known, KNOWN_NEGATIVE, self.kind).astype(np.int8)
         return replace(
             self, kind=kind, weights={**self.weights, "U": unlabeled, "N": weight * known}
         )

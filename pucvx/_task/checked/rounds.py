@@ -108,7 +108,7 @@ def first_marks(rounds: Sequence[Round], marked: Array) -> Array:
     return marked
 
 
-class Draw(NamedTuple):
+class RoundDraw(NamedTuple):
     """A round's `share` ω, the rows that were `at_risk` and those `drawn`, and their `chance`."""
 
     share: float
@@ -117,13 +117,13 @@ class Draw(NamedTuple):
     chance: Array
 
 
-def draws_of(rounds: Sequence[Round], marked: Array, used: Array) -> Iterator[Draw]:
+def draws_of(rounds: Sequence[Round], marked: Array, used: Array) -> Iterator[RoundDraw]:
     """Yield the rounds that measure, of a table with these first marks whose `used` rows count."""
     at_risk, total = used & ~marked, sum(each.draws for each in rounds)
     for number, each in enumerate(rounds, 1):
         if each.chances is not None:
             chance = _chances(each, each.chances, number, at_risk)
-            yield Draw(each.draws / total, at_risk, at_risk & each.checked, chance)
+            yield RoundDraw(each.draws / total, at_risk, at_risk & each.checked, chance)
         at_risk = at_risk & ~each.checked
 
 

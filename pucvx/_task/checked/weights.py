@@ -8,23 +8,26 @@ import numpy as np
 
 from ..arrays import Array, Matrix, squared_norms
 from ..errors import InputError
+from ..keys import keys_of
 from ..rows import Rows
 from .checks import Checks, Matched
 
 
-def match(
-    checks: Checks | None, rows: Rows, labels: Sequence[Hashable], keys: Array | None
-) -> Matched | None:
-    """Match any `checks` with freshly read rows, which have these `labels` and this index."""
+def read_checks(
+    checks: Checks | None, rows: Rows, labels: Sequence[Hashable], *indexed: object
+) -> tuple[Rows, Matched | None]:
+    """Return freshly read rows with any `checks`, and those as they were matched with the rows.
+
+    `labels` are those of y. The first of the `indexed` arguments with an index names the rows.
+    """
     if checks is None:
-        return None
-    return Matched.of(checks, rows.marked, labels, keys, rows.X, rows.schema)
+        return rows, None
+    matched = Matched.of(checks, rows.marked, labels, keys_of(*indexed), rows.X, rows.schema)
+    return with_checks(rows, matched), matched
 
 
-def with_checks(rows: Rows, checks: Matched | None) -> Rows:
+def with_checks(rows: Rows, checks: Matched) -> Rows:
     """Return freshly read rows with their first marks, which are still all of P, and a ledger."""
-    if checks is None:
-        return rows
     if not rows.weight[checks.marked].any():
         raise InputError(
             "y marks only rows that checks has found, and some must have been marked before. If "
