@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ._features.maps import framed
+from ._features.maps import handed
 from ._inference.effects import draw_effect
+from ._inference.explain import Influence
 from ._measures.metric import Metric
 from ._measures.rates import Rates
 from ._measures.values import Values
@@ -57,7 +58,7 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
         points = (
             dict(zip(schema.names, points.T, strict=True))
             if _model(model)
-            else framed(points, schema.names)
+            else handed(points, True, schema.names)
         )
     scores = np.nan_to_num(_scores(model, points), posinf=1e9, neginf=-1e9).reshape(200, 200)
     ax.contourf(*grid, scores, levels=[0, np.inf], colors=["C1"], alpha=0.2)
@@ -71,7 +72,8 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
         ax.scatter(*rows[marked].T, s=9, color="C3", linewidths=0, label="known positive")
     ax.fill([], [], color="C1", alpha=0.2, label="flagged")
     names = schema.names or ("feature 0", "feature 1")
-    ax.set(xlabel=names[0], ylabel=names[1])
+    ax.set_xlabel(names[0], parse_math=False)
+    ax.set_ylabel(names[1], parse_math=False)
     ax.legend(loc="upper left", markerscale=2)
     return ax
 
@@ -81,6 +83,7 @@ def effect(clf: Any, X: Any, column: Any, *, ax: Any = None) -> Any:
 
     Each dot is a row's entry in `explain`, counted from their mean. Under an additive model the
     dots lie on one curve; otherwise their spread shows how the effect depends on other columns.
+    Of free text, it draws the terms that raise and lower the score most.
 
     Parameters
     ----------
@@ -97,7 +100,7 @@ def effect(clf: Any, X: Any, column: Any, *, ax: Any = None) -> Any:
         raise InputError("clf must be a Solution, or a pucvx estimator that is fitted.")
     refuse_dask("effect", X)
     rows, position = model.inputs.read(X), model.inputs.position(column)
-    return draw_effect(model, rows, position, _axes(ax))
+    return draw_effect(model, _influence(clf), rows, position, _axes(ax))
 
 
 def tuning_surface(estimator: Any, *, ax: Any = None) -> Any:
@@ -241,6 +244,15 @@ def _model(classifier: Any) -> Model | None:
     from ._estimators.base import PUEstimator, fit_of
 
     return fit_of(classifier).model if isinstance(classifier, PUEstimator) else None
+
+
+def _influence(classifier: object) -> Influence | None:
+    """Return what one of our own estimators has measured of its columns."""
+    if isinstance(classifier, Predictor):
+        return None
+    from ._estimators.base import PUEstimator, fit_of
+
+    return fit_of(classifier).influence if isinstance(classifier, PUEstimator) else None
 
 
 def _pos_label(classifier: Any) -> Any:

@@ -4,11 +4,11 @@ import copy
 from abc import ABCMeta, abstractmethod
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._features.attribution import linear_form
@@ -16,18 +16,20 @@ from .._features.scaling import Scaling
 from .._inference.diagnosis import warn_if_suspect
 from .._inference.drawing import generator_after
 from .._inference.drift import Drift
-from .._inference.explain import explanation
+from .._inference.explain import explanation, legible_score
 from .._inference.findings import Findings
-from .._inference.priors import prior_without_audit
+from .._inference.leaks import warn_of_leaks
 from .._inference.report import Report, report_of
 from .._inference.review import Candidates, Review, review_of
+from .._inference.subgroups import evidence_by
+from .._inference.terms import term_effects
 from .._measures.assisted import calibrated
 from .._measures.bound import LOOSE_PRIOR
-from .._measures.classes import prior_from_checks
 from .._measures.operating_point import OperatingPoint
 from .._measures.values import Values
 from .._measures.verified import rates_of
 from .._modeling.predictor import model_of
+from .._selection.contrast import without_prior
 from .._selection.grids import is_auto
 from .._selection.search import Search
 from .._selection.setting import Procedure, results_table
@@ -35,34 +37,23 @@ from .._selection.split import Split
 from .._task.arrays import Array, Matrix
 from .._task.checked.checks import Checks
 from .._task.checked.weights import read_checks
-from .._task.checks import check_count
+from .._task.checks import check_count, check_flag
 from .._task.data import check_prior, refuse_dask
-from .._task.errors import InputError, warn
+from .._task.errors import InputError, UnavailableError, warn
 from .._task.estimate import Estimate, estimate_in
 from .._task.keys import keys_of, warn_if_shuffled
 from .._task.labels import label_pair, label_values, read_marks
 from .._task.rows import Rows
-from .._task.scenario import Scenario
-from .reading import read_batch, read_rows, read_training
+from .._task.scenario import Scenario, has_prior, prior_needed, require_prior, unknown_prior
+from .._task.tables.containers import TableLike
+from .._task.tables.schema import Schema
+from .offered import offered_if
+from .priors import EVEN, check_needs_no_prior, estimated_prior, ranking_scenario
+from .reading import frame_like, read_batch, read_rows, read_training
 from .state import Fit, Snapshot
 
-#: It stands in for "auto" while the other priors and costs are checked.
+#: It stands in for "auto" or None while the other priors and costs are checked.
 _ANY_PRIOR = 0.5
-
-
-def _estimated_prior(table: Rows, search: Search, split: Split, scaling: Scaling) -> Estimate:
-    if table.sampling.is_verified:
-        return prior_from_checks(calibrated(table))
-    prior = prior_without_audit(search, split, scaling)
-    if prior.kind == "upper_bound":
-        warn(f"{LOOSE_PRIOR} The bound here is {prior:.3g}.")
-    return prior
-
-
-def _has_ratio(estimator: "PUEstimator") -> bool:
-    if hasattr(estimator, "_fit"):
-        return estimator._fit.model.has_ratio
-    return estimator._will_have_ratio()
 
 
 class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
@@ -70,7 +61,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __init__(
         self,
-        train_prior: float | Estimate | str,
+        train_prior: float | Estimate | str | None,
         test_prior: float | Estimate | None = None,
         *,
         cost_fn: float = 1.0,
@@ -133,7 +124,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         for name in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
             delattr(self, name)  # a failed refit must not leave the old model's parts
-        scenario = self._scenario(_ANY_PRIOR if is_auto(self.train_prior) else self.train_prior)
+        scenario = self._stated_scenario()
         arguments = self.get_params(deep=False)
         search = Search.of(self.random_state, *arguments, n_jobs=self.n_jobs, verbose=self.verbose)
 
@@ -148,17 +139,19 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         scaling = Scaling.of(split.rows, self.scale)
         search = search.after(scaling.map)
         # Tune, first the prior if it was left open.
-        if is_auto(self.train_prior):
-            scenario = self._scenario(_estimated_prior(rows, search, split, scaling))
+        scenario = self._scenario_for(scenario, rows, search, split, scaling)
         check_prior(scenario.train_prior, split.rows.marked_share)
+        warn_of_leaks(split.sample, scenario.train_prior if has_prior(scenario) else None)
         procedure = self._procedure(search, split, scaling, scenario)
         tuned = procedure.tune()
         # Fit.
         self.solution_, held_out = procedure.fit(tuned)
         # Measure.
         model = model_of(self.solution_)
+        if self.train_prior is None:
+            model, held_out = without_prior(model, held_out)
         findings = Findings.of(rows, matched, model, held_out) if matched else None
-        self._fit = Fit.of(model, held_out, split.folds, findings)
+        self._fit = Fit.of(model, held_out, split.folds, findings, len(rows))
         self.cv_results_ = results_table(tuned[0])
         self.best_params_ = self.cv_results_["params"][0]
         self._show_prior()
@@ -181,7 +174,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             return self.classes_[index.astype(int)]
         return index.astype(int).map_blocks(self.classes_.take, dtype=self.classes_.dtype)
 
-    @available_if(_has_ratio)
+    @offered_if(lambda estimator: estimator._require_probabilities())
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each of `classes_`, at the test prior.
 
@@ -191,6 +184,14 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         X = read_rows(self, X)
         positive = self._fit.model.posterior(X)
         return np.stack([1 - positive, positive][:: self._sign], axis=1)
+
+    def density_ratio(self, X: TableLike) -> Array:
+        r"""Return pos(x)/unl(x): how much commoner such a row is among positives than overall.
+
+        It needs no prior, and with one it is cut to its range $[0, 1/\pi]$.
+        """
+        X = read_rows(self, X)
+        return self._fit.model.ratio(X)
 
     def score(
         self,
@@ -204,7 +205,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     ) -> float:
         """Return the negative PU estimate of the 0-1 risk. The arguments are as in `fit`.
 
-        Plain accuracy on PU labels would prefer the model that flags nothing.
+        Plain accuracy on PU labels would prefer the model that flags nothing. With no prior, it is
+        the mean of the two error rates on marked and unmarked rows, which orders models alike.
         """
         known = {"propensity": propensity, "known_negative": known_negative}
         warn_if_shuffled(X=X, y=y, sample_weight=sample_weight, **known)
@@ -217,11 +219,30 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             rows = replace(rows, X=matrix, schema=model.inputs)
             rows = read_checks(checks, rows, self._labels, X, y)[0]
         rows = calibrated(rows.knowing(**known), scores)
-        return -rates_of(rows, Values(scores > 0), self.scenario_).risk().value
+        scenario = model.scenario
+        if not has_prior(scenario):
+            scenario = Scenario(unknown_prior(rows.marked_share), EVEN)
+        return -rates_of(rows, Values(scores > 0), scenario).risk().value
 
-    def report(self) -> Report:
-        """Return the performance at this threshold and test prior, from held-out scores."""
-        return report_of(fit_of(self).evidence("report"))
+    @overload
+    def report(self, *, by: None = None) -> Report: ...
+    @overload
+    def report(self, *, by: ArrayLike) -> dict[Hashable, Report]: ...
+    def report(self, *, by: ArrayLike | None = None) -> Report | dict[Hashable, Report]:
+        """Return the performance at this threshold and test prior, from held-out scores.
+
+        Parameters
+        ----------
+        by : array-like, optional
+            One value for each training row, in their order, such as a region. The result is then a
+            dict with a report for each value. A group's own prior is measured by the checks, or
+            else follows from its share of the marks.
+        """
+        evidence = fit_of(self).evidence("report")
+        if by is None:
+            return report_of(evidence)
+        n_rows = self._fit.n_rows or len(evidence.held_out.rows)
+        return {value: report_of(own) for value, own in evidence_by(evidence, by, n_rows)}
 
     def review(
         self, X: Any, y: Any, k: int, *, checks: Checks | None = None, explore: float = 0.0
@@ -254,16 +275,33 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         rng = generator_after(table.checks, self.random_state)
         return review_of(evidence, table, check_count("k", k), explore, rng)
 
-    def explain(self, X: Any) -> Matrix:
+    def explain(self, X: TableLike, *, as_frame: bool = False) -> Matrix:
         """Return what each column adds to each row's score, as an array of rows × columns.
 
         A row sums to `decision_function`, less one constant, and a column averages zero on the
         training rows. Linear and additive terms are exact. A kernel's part is shared out by how
         each column moves the distances, and a tree's by the splits on the row's path. A linear
-        model gives sparse rows a sparse result, which counts from zero.
+        model gives sparse rows a sparse result, which counts from zero. With `learners`, or a
+        transformer of your own frame, the parts are those of the nearest additive model, and what
+        that misses is shared out by the columns' importance.
+
+        With `as_frame`, the result is a pandas frame with the index of `X` and the columns' names.
         """
-        X = read_batch(self, X, "explain")
-        return self._sign * explanation(self._fit.model, self._fit.influence, X)
+        rows = read_batch(self, X, "explain")
+        parts = self._sign * explanation(self._fit.model, self._fit.influence, rows)
+        return (
+            frame_like(X, parts, self.schema_.labels) if check_flag("as_frame", as_frame) else parts
+        )
+
+    def terms(self, column: str | int) -> dict[str, float]:
+        """Return what the commonest words and pairs of a column of text add to the score.
+
+        Each is the change in `decision_function` when a typical row has that text and no other.
+        The greatest comes first.
+        """
+        fit, position = fit_of(self), self.schema_.position(column)
+        score = legible_score(fit.model, fit.influence)
+        return term_effects(replace(score, coef=self._sign * score.coef), self.schema_, position)
 
     def check_drift(self, X_new: Any) -> Drift:
         """Test whether a new share of positives explains a batch, without the training data."""
@@ -321,8 +359,13 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     @property
     def scenario_(self) -> Scenario:
         """The priors and costs that the decisions are for."""
-        check_is_fitted(self)
-        return self._fit.model.scenario
+        require_prior(scenario := fit_of(self).model.scenario, "scenario_")
+        return scenario
+
+    @property
+    def schema_(self) -> Schema:
+        """How each column was read. Print it."""
+        return fit_of(self).model.inputs
 
     @property
     def feature_importances_(self) -> Array:
@@ -366,16 +409,49 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _sign(self) -> int:
         return 1 if self.classes_[1] == self.pos_label_ else -1
 
-    def _scenario(self, train_prior: Any) -> Scenario:
-        if isinstance(train_prior, str) or train_prior is None:
-            raise InputError(
-                f"train_prior must be an Estimate, a number or 'auto', got {train_prior!r}."
+    def _require_probabilities(self) -> None:
+        is_fitted = hasattr(self, "_fit")
+        if not (has_prior(self._fit.model.scenario) if is_fitted else self.train_prior is not None):
+            raise prior_needed("predict_proba", "density_ratio needs none.")
+        if not (self._fit.model.has_ratio if is_fitted else self._will_have_ratio()):
+            raise UnavailableError(
+                f"{type(self).__name__} has no attribute 'predict_proba' with these settings. "
+                "For probabilities, use loss='logistic' and the convex formulation."
             )
+
+    def _scenario(self, train_prior: float) -> Scenario:
         return Scenario(train_prior, self.test_prior, cost_fn=self.cost_fn, cost_fp=self.cost_fp)
 
+    def _stated_scenario(self) -> Scenario:
+        """Check the priors and costs, with a stand-in for a prior that is left open."""
+        if self.train_prior is None:
+            check_needs_no_prior(self.test_prior, self.cost_fn, self.cost_fp)
+        elif not isinstance(self.train_prior, str):
+            return self._scenario(self.train_prior)
+        elif self.train_prior != "auto":
+            raise InputError(
+                "train_prior must be an Estimate, a number, 'auto' or None, got "
+                f"{self.train_prior!r}."
+            )
+        return self._scenario(_ANY_PRIOR)
+
+    def _scenario_for(
+        self, stated: Scenario, table: Rows, search: Search, split: Split, scaling: Scaling
+    ) -> Scenario:
+        """Return the scenario to fit at, now that the rows are known."""
+        if self.train_prior is None:
+            return ranking_scenario(table, search, split, scaling)
+        if not is_auto(self.train_prior):
+            return stated
+        if (prior := estimated_prior(table, search, split, scaling)).kind == "upper_bound":
+            warn(f"{LOOSE_PRIOR} The bound here is {prior:.3g}.")
+        return self._scenario(prior)
+
     def _show_prior(self) -> None:
-        prior = self.scenario_.train_prior
-        self.train_prior_, self.train_prior_estimate_ = float(prior), estimate_in(prior)
+        scenario = self._fit.model.scenario
+        prior = scenario.train_prior if has_prior(scenario) else None
+        self.train_prior_ = None if prior is None else float(prior)
+        self.train_prior_estimate_ = None if prior is None else estimate_in(prior)
 
     def _linear_decision(self) -> tuple[Array, Array]:
         check_is_fitted(self)

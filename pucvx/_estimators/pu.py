@@ -1,12 +1,21 @@
 """The estimator with nothing to choose."""
 
+from collections.abc import Hashable, Sequence
+
+from sklearn.base import BaseEstimator
+
 from .._features.scaling import Scaling
+from .._selection.contrast import Contrast
+from .._selection.folds import CV
+from .._selection.learners import check_learners
 from .._selection.learning import Learning
 from .._selection.recipe import Recipe
 from .._selection.search import Search
 from .._selection.setting import Procedure
 from .._selection.split import Split
-from .._task.scenario import Scenario
+from .._task.checks import Seed
+from .._task.estimate import Estimate
+from .._task.scenario import Scenario, has_prior
 from .base import PUEstimator
 
 
@@ -16,17 +25,18 @@ class PUClassifier(PUEstimator):
     A kernel model, an additive model and a random forest each score the rows out of fold. One
     logistic risk with no shift weighs and calibrates the three, and its threshold is then moved to
     the test prior and costs. On sparse input with more than 1,000 columns, or more columns than
-    rows, it is linear.
+    rows, it is linear. Free text has a linear model of its own, which joins the three.
 
     With checks, those three learn who is marked. The verdicts then teach a second model where the
     unmarked positives are, and the logistic risk calibrates the two together.
 
     Parameters
     ----------
-    train_prior : float, Estimate or "auto"
+    train_prior : float, Estimate, "auto" or None
         The share of positives in the unlabeled sample; "auto" measures it on the checks that `fit`
         is given, or from known negatives or propensities. With none of those, it takes the upper
-        bound of `estimate_train_prior`, and warns that it is one.
+        bound of `estimate_train_prior`, and warns that it is one. With None, the model ranks rows
+        by `density_ratio`, and flags those where it exceeds 1. Whatever needs a prior says so.
     test_prior : float or Estimate, optional
         The share of positives at test time. None means no shift.
     cost_fn, cost_fp : float
@@ -49,10 +59,15 @@ class PUClassifier(PUEstimator):
         Show progress bars.
     random_state : int or None
         Seeds the folds, the kernel centres and the trees.
+    learners : sequence of scikit-learn classifiers
+        Each is fitted to the marks, scored out of fold, and weighed with our own models. It gets
+        the encoded columns, or if it refuses those, your own frame. `save` cannot store them.
 
     Attributes
     ----------
-    train_prior_ : float
+    schema_ : object
+        How each column was read. Print it.
+    train_prior_ : float or None
         The training prior that was used.
     train_prior_estimate_ : Estimate or None
         The prior with its interval, unless it was given as a plain number.
@@ -75,9 +90,45 @@ class PUClassifier(PUEstimator):
     array([ True, False])
     """
 
+    def __init__(
+        self,
+        train_prior: float | Estimate | str | None,
+        test_prior: float | Estimate | None = None,
+        *,
+        cost_fn: float = 1.0,
+        cost_fp: float = 1.0,
+        sampling: str = "two_sample",
+        pos_label: Hashable = None,
+        scale: bool | str = "auto",
+        cv: CV = 5,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Seed = 0,
+        learners: Sequence[BaseEstimator] = (),
+    ) -> None:
+        super().__init__(
+            train_prior,
+            test_prior,
+            cost_fn=cost_fn,
+            cost_fp=cost_fp,
+            sampling=sampling,
+            pos_label=pos_label,
+            scale=scale,
+            cv=cv,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            random_state=random_state,
+        )
+        self.learners = learners
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__({"learners": (), **state})  # an older pickle has none
+
     def _procedure(
         self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
     ) -> Procedure:
+        recipe = Recipe.of(search, split, scaling, scenario, check_learners(self.learners))
         ledger = split.validation.sampling.ledger
-        kind = Learning if ledger is not None and ledger.settled.any() else Recipe
-        return kind.of(search, split, scaling, scenario)
+        if ledger is not None and ledger.settled.any():
+            return Learning.of(recipe)
+        return recipe if has_prior(scenario) else Contrast.of(recipe)

@@ -6,7 +6,7 @@ from typing import Any
 from .._features.gaussian import GaussianBasis
 from .._features.scaling import Scaling
 from .._modeling.builders import ratio_problem
-from .._selection.criteria import ratio_fit
+from .._selection.criteria import ratio_judge
 from .._selection.grid_search import GridSearch
 from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid, pn_weights
 from .._selection.search import Search
@@ -52,7 +52,7 @@ class RatioClassifier(PUEstimator):
 
     def __init__(
         self,
-        train_prior: float | Estimate | str,
+        train_prior: float | Estimate | str | None,
         test_prior: float | Estimate | None = None,
         *,
         direction: Any = "p/u",
@@ -106,9 +106,7 @@ class RatioClassifier(PUEstimator):
             )
             for width, basis in bases.each(whiten=params["constraint"] != "nonnegative")
         ]
-        return GridSearch(
-            search, split, scenario, settings, partial(ratio_fit, scenario.train_prior)
-        )
+        return GridSearch(search, split, scenario, settings, ratio_judge(scenario))
 
     def _tuned(self, pn_weight: list[float]) -> dict[str, Any]:
         """Return the settings of `ratio_problem` to try. Each is a column of `cv_results_`."""

@@ -1,20 +1,24 @@
 """Reading an estimator's input, by scikit-learn's conventions but with our own errors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._modeling.predictor import model_of
 from .._task.arrays import Matrix
 from .._task.data import PUData, refuse_dask
-from .._task.errors import InputError, warn
+from .._task.errors import InputError, import_extra, warn
 from .._task.labels import are_numbers, label_values, positive_label
 from .._task.rows import Rows
-from .._task.tables.containers import table_in
+from .._task.tables.containers import Label, table_in
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
@@ -48,7 +52,7 @@ def read_rows(estimator: Any, X: Any) -> Matrix:
     """Return `X` as the schema of a fitted `estimator` reads it."""
     check_is_fitted(estimator)
     schema, reader = model_of(estimator.solution_).inputs, type(estimator).__name__
-    table = table_in("X", X)
+    table = table_in("X", X, schema.labels or ())
     matrix = schema.read(X if table is None else table, "X", reader)
     has_names = table is not None and any(isinstance(label, str) for label in table.labels or ())
     if schema.names and not has_names:  # scikit-learn's own warnings, which people filter on
@@ -65,6 +69,15 @@ def read_batch(estimator: Any, X: Any, caller: str) -> Matrix:
     """Return `X` as by `read_rows`, for a method that needs it in memory."""
     refuse_dask(caller, X)
     return read_rows(estimator, X)
+
+
+def frame_like(X: object, values: Matrix, labels: Sequence[Label] | None) -> "pd.DataFrame":
+    """Return a pandas frame of one value for each cell of `X`, under its index if it has one."""
+    pandas = import_extra("pandas", "tables")
+    if sparse.issparse(values):
+        return pandas.DataFrame.sparse.from_spmatrix(values).fillna(0.0)  # pandas leaves NaN
+    index = X.index if isinstance(X, pandas.DataFrame) else None
+    return pandas.DataFrame(values, index, labels and list(labels))
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from typing import Any
 
 from .._features.scaling import Scaling
 from .._modeling.builders import risk_problem
-from .._selection.criteria import negative_risk, ratio_fit
+from .._selection.criteria import negative_risk, ratio_judge
 from .._selection.grid_search import GridSearch
-from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid, pn_weights
+from .._selection.grids import Bases, choices, combinations, lam_grid, pn_weights
 from .._selection.search import Search
 from .._selection.setting import Constraints, Judge, Procedure, Setting
 from .._selection.split import Split
@@ -59,7 +59,7 @@ class RiskClassifier(PUEstimator):
 
     def __init__(
         self,
-        train_prior: float | Estimate | str,
+        train_prior: float | Estimate | str | None,
         test_prior: float | Estimate | None = None,
         *,
         loss: Any = "double_hinge",
@@ -144,7 +144,7 @@ class RiskClassifier(PUEstimator):
         ]
         judge: Judge = negative_risk
         if self._yields_ratio(scenario):
-            judge = partial(ratio_fit, scenario.train_prior)
+            judge = ratio_judge(scenario)
         return GridSearch(search, split, scenario, settings, judge)
 
     def _tuned(self, pn_weight: list[float]) -> dict[str, Any]:
@@ -160,8 +160,6 @@ class RiskClassifier(PUEstimator):
 
     def _will_have_ratio(self) -> bool:
         try:
-            return self._yields_ratio(
-                self._scenario(0.5 if is_auto(self.train_prior) else self.train_prior)
-            )
+            return self._yields_ratio(self._stated_scenario())
         except PucvxError:  # bad settings are for `fit` to report
             return False

@@ -20,6 +20,7 @@ from .._task.checked.weights import as_checked, as_marked
 from .._task.data import check_prior
 from .._task.errors import InputError, UnavailableError
 from .._task.estimate import Estimate, as_prior
+from .._task.scenario import require_prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Fit:
     """The model that predicts, and what cross-validation measured.
 
     A model from a version-1 file has no `held_out`, `profile` or `influence`. One that was fitted
-    without checks has no `findings`.
+    without checks has no `findings`. Files before version 3 lack the training table's `n_rows`.
     """
 
     model: Model
@@ -36,9 +37,12 @@ class Fit:
     profile: Profile | None
     influence: Influence | None
     findings: Findings | None = None
+    n_rows: int | None = None
 
     @classmethod
-    def of(cls, model: Model, held_out: HeldOut, folds: Folds, findings: Findings | None) -> "Fit":
+    def of(
+        cls, model: Model, held_out: HeldOut, folds: Folds, findings: Findings | None, n_rows: int
+    ) -> "Fit":
         """Keep what is needed of held-out rows that still have their columns."""
         rows = allowing_for_groups(held_out.rows, held_out.outputs)
         held_out = replace(
@@ -47,7 +51,7 @@ class Fit:
         gauge, profile = PriorGauge.calibrate(held_out), Profile.of(held_out)
         influence, held_out = Influence.of(model, rows), held_out.aligned_with(model, folds)
         rows = calibrated(held_out.rows, model.link.score(held_out.outputs))
-        return cls(model, gauge, replace(held_out, rows=rows), profile, influence, findings)
+        return cls(model, gauge, replace(held_out, rows=rows), profile, influence, findings, n_rows)
 
     def importances(self) -> Array:
         """Return each column's share of the model's variation."""
@@ -69,6 +73,7 @@ class Fit:
 
     def test_prior(self, X: Matrix) -> Estimate:
         """Estimate the share of positives among some rows."""
+        require_prior(self.model.scenario, "estimate_test_prior", "check_drift needs none.")
         drift = None if self.profile is None else self.drift(X)
         basis = basis_of(self.held_out.rows) if self.held_out else RANDOM_MARKS
         return self.gauge.read(X, self.model.scenario.train_prior, drift, basis)

@@ -18,6 +18,7 @@ from .maps import (
     ProjectionMap,
     ScaleMap,
     ScoreMap,
+    TransformerMap,
     UnionMap,
 )
 
@@ -37,6 +38,23 @@ def linear_form(basis: FeatureMap, coef: Array) -> tuple[Array, float] | None:
             form = linear_form(first, outer[0])
             return form and (form[0], form[1] + outer[1])
     return None
+
+
+def is_opaque(basis: FeatureMap, beside_others: bool = False) -> bool:
+    """Tell whether `contributions` cannot see into a basis, or only at too great a cost.
+
+    That is so of a user's own learner, of a transformer of cells, and of any curve through terms.
+    """
+    match basis:
+        case TransformerMap():
+            return basis.takes_cells or beside_others
+        case ChainMap(TableMap(has_terms=True), second):
+            return linear_form(second, np.ones(second.size)) is None
+        case ScoreMap(inner):
+            return is_opaque(inner, beside_others=True)
+        case ChainMap(first, second) | UnionMap(first, second):
+            return is_opaque(first, beside_others) or is_opaque(second, beside_others)
+    return False
 
 
 def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
@@ -85,7 +103,7 @@ def _by_column(basis: FeatureMap, parts: Matrix) -> Matrix:
     if not isinstance(basis, TableMap):
         return parts
     entries = np.ones(basis.size), (np.arange(basis.size), basis.sources)
-    return parts @ sparse.csr_array(entries, (basis.size, basis.n_columns))
+    return to_dense(parts @ sparse.csr_array(entries, (basis.size, basis.n_columns)))
 
 
 def _of_either(both: FeatureMap, either: EitherMap, X: Matrix) -> Matrix:

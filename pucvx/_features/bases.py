@@ -12,10 +12,10 @@ from .._task.errors import InputError
 from .._task.rows import Rows
 from .._task.tables.schema import Schema
 from .columnwise import TableMap
-from .encoding import as_it_is, bent, encoded
+from .encoding import as_it_is, bent, encoded, with_terms
 from .gaussian import GaussianBasis, fit_gaussian
 from .kernel import KernelBasis, fit_kernel
-from .maps import ChainMap, FeatureMap, LinearMap, TransformerMap, framed
+from .maps import ChainMap, FeatureMap, LinearMap, TransformerMap, handed
 from .scaling import WIDE
 
 
@@ -30,11 +30,6 @@ class Applied:
 def is_transformer(basis: Any) -> bool:
     """Tell whether a `basis` argument is a scikit-learn transformer."""
     return not isinstance(basis, type) and hasattr(basis, "fit") and hasattr(basis, "transform")
-
-
-def rows_for(basis: Any, rows: Rows) -> Rows:
-    """Return the rows as `basis` takes them: a transformer does its own encoding."""
-    return rows.as_given() if is_transformer(basis) or isinstance(basis, TransformerMap) else rows
 
 
 def fit_basis(basis: Any, rows: Rows) -> FeatureMap:
@@ -53,7 +48,7 @@ def fit_basis(basis: Any, rows: Rows) -> FeatureMap:
             f"scikit-learn transformer; got {basis!r}."
         )
     if not schema.is_plain:
-        numbers = encoded(schema, _pooled(rows, "A table"), as_it_is)
+        numbers = with_terms(schema, encoded(schema, _pooled(rows, "A table"), as_it_is))
         return ChainMap(numbers, fit_basis(basis, rows.transformed(numbers.transform)))
     if name == "linear":
         return LinearMap(schema.count)
@@ -83,7 +78,7 @@ def _fit_additive(rows: Rows) -> FeatureMap:
             f"basis='additive' would make {rows.schema.count:,} sparse columns dense. Use "
             "'linear', which has one term a column too."
         )
-    return encoded(rows.schema, _pooled(rows, "basis='additive'"), bent)
+    return with_terms(rows.schema, encoded(rows.schema, _pooled(rows, "basis='additive'"), bent))
 
 
 def _fit_transformer(transformer: Any, rows: Rows) -> TransformerMap:
@@ -92,12 +87,12 @@ def _fit_transformer(transformer: Any, rows: Rows) -> TransformerMap:
     X, schema = _pooled(rows, "A scikit-learn transformer as basis"), rows.schema
     failures = []
     # A table of plain numbers goes in as a matrix, unless the transformer asks for names.
-    for labels in dict.fromkeys([schema.labels if schema.raw else None, schema.labels]):
+    for as_cells in dict.fromkeys([not schema.is_plain, bool(schema.columns)]):
         try:
             fitted = clone(transformer, safe=False)
-            fitted.fit(framed(X, labels))
-            size = np.shape(fitted.transform(framed(X[:1], labels)))[1]
-            return TransformerMap(fitted, size, labels)
+            fitted.fit(handed(X, as_cells, schema.labels))
+            size = np.shape(fitted.transform(handed(X[:1], as_cells, schema.labels)))[1]
+            return TransformerMap(fitted, size, as_cells, schema.labels)
         except (TypeError, ValueError) as error:
             failures.append(error)
     raise InputError(

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from .._task.arrays import Array, Matrix, ReadOnlyArrays, to_dense
 from .._task.checks import check_choice
 from .._task.errors import InputError
+from .._task.table_matrix import terms_of
 
 #: The cycles of a date: each one's length, and a New Year or a Monday in days since 1970.
 CYCLES = {"year": (365.2425, 0.0), "week": (7.0, 4.0), "day": (1.0, 0.0)}
@@ -66,6 +68,15 @@ class Indicators(ReadOnlyArrays):
         keys, codes = (np.where(np.isnan(x), np.inf, x) for x in (values, self.codes))
         return self.height * (codes[:, None] == keys).T
 
+    def as_sparse(self, values: Array) -> sparse.csr_array:
+        """Return the same features, in memory that does not grow with their number."""
+        keys, codes = (np.where(np.isnan(x), np.inf, x) for x in (values, self.codes))
+        order = np.argsort(codes)
+        nearest = order[np.minimum(np.searchsorted(codes[order], keys), self.size - 1)]
+        has = codes[nearest] == keys
+        parts = np.full(has.sum(), self.height), nearest[has], np.append(0, np.cumsum(has))
+        return sparse.csr_array(parts, (len(keys), self.size))
+
 
 @dataclass(frozen=True, eq=False)
 class Lookup(ReadOnlyArrays):
@@ -84,20 +95,37 @@ class Lookup(ReadOnlyArrays):
         return np.where(self.codes[index] == values, self.heights[index], 0)[:, None]
 
 
-Encoding = Curves | Indicators | Lookup
+@dataclass(frozen=True)
+class Terms:
+    """The block of a column of text, which has `size` terms."""
+
+    column: int
+    size: int
+
+
+Encoding = Curves | Indicators | Lookup | Terms
 
 
 @dataclass(frozen=True, eq=False)
 class TableMap:
-    """The features of some `encodings` side by side, for a table with `n_columns`."""
+    """The features of some `encodings` side by side, for a table with `n_columns`.
+
+    With `Terms`, or with many levels, it `is_sparse`.
+    """
 
     encodings: tuple[Encoding, ...]
     n_columns: int
+    is_sparse: bool = False
 
     @property
     def size(self) -> int:
         """The number of features."""
         return len(self.sources)
+
+    @property
+    def has_terms(self) -> bool:
+        """Whether any of the features are the terms of text."""
+        return any(isinstance(each, Terms) for each in self.encodings)
 
     @cached_property
     def sources(self) -> Array:
@@ -105,7 +133,7 @@ class TableMap:
         sizes = [encoding.size for encoding in self.encodings]
         return np.repeat([encoding.column for encoding in self.encodings], sizes).astype(int)
 
-    def transform(self, X: Matrix) -> Array:
+    def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows, as a schema has read them."""
         if X.shape[1] != self.n_columns or hasattr(X, "columns"):
             raise InputError(
@@ -113,5 +141,18 @@ class TableMap:
                 "table, call the model's own methods."
             )
         columns = np.ascontiguousarray(to_dense(X).T)
-        features = [each.transform(columns[each.column]).T for each in self.encodings]
+        if self.is_sparse:
+            blocks = [_sparse_block(each, X, columns[each.column]) for each in self.encodings]
+            return sparse.hstack(blocks, format="csr")
+        dense = (each for each in self.encodings if not isinstance(each, Terms))
+        features = [each.transform(columns[each.column]).T for each in dense]
         return np.concatenate([columns[:0], *features]).T
+
+
+def _sparse_block(encoding: Encoding, X: Matrix, values: Array) -> sparse.csr_array:
+    match encoding:
+        case Terms(column):
+            return terms_of(X, column)
+        case Indicators():
+            return encoding.as_sparse(values)
+    return sparse.csr_array(encoding.transform(values))

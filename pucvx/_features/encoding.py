@@ -9,11 +9,14 @@ import numpy as np
 from .._task.arrays import Array, Matrix, to_dense
 from .._task.tables.column import Column
 from .._task.tables.schema import Schema
-from .columnwise import CYCLES, Curves, Encoding, Indicators, TableMap, part_of
+from .columnwise import CYCLES, Curves, Encoding, Indicators, TableMap, Terms, part_of
+from .maps import FeatureMap
 from .outliers import fences
 
 #: A level gets an indicator if it has so many rows, and is among so many of the commonest.
 _LEAST_ROWS, _MOST_LEVELS = 5, 100
+#: An encoding is sparse if it has more features than this, and so many to each that a row fills.
+_DENSE_FEATURES, _EMPTY = 500, 10
 #: The additive basis has so many straight pieces a column.
 _PIECES = 8
 #: A normal column correlates with its ranks at 0.98, and an exponential one at 0.87.
@@ -25,7 +28,7 @@ class Variable(NamedTuple):
 
     column: int
     part: str
-    is_date: bool
+    kind: str
     known: Array
 
     def curves(self, knots: Array, heights: Array) -> Curves:
@@ -53,7 +56,10 @@ def encoded(
     most_levels: int = _MOST_LEVELS,
     height: float = 1.0,
 ) -> TableMap:
-    """Encode each quantity by `of_variable`, and gaps and common levels by indicators."""
+    """Encode each quantity by `of_variable`, and gaps and common levels by indicators.
+
+    Of text, this takes only the length.
+    """
     encodings: list[Encoding] = []
     for j, values in enumerate(to_dense(X).T):
         if (column := schema.column(j)).kind == "category":
@@ -65,14 +71,43 @@ def encoded(
     return TableMap(tuple(encodings), schema.count)
 
 
+def with_terms(schema: Schema, table: TableMap) -> TableMap:
+    """Add the terms of any text to an encoding. The result is sparse if that saves much."""
+    encodings = (*table.encodings, *terms_in(schema))
+    return lean(TableMap(encodings, table.n_columns, len(encodings) > len(table.encodings)))
+
+
+def without_terms(scaler: FeatureMap) -> FeatureMap:
+    """Return a scaler for all but the terms of text."""
+    if not isinstance(scaler, TableMap) or not scaler.has_terms:
+        return scaler
+    others = tuple(each for each in scaler.encodings if not isinstance(each, Terms))
+    return lean(TableMap(others, scaler.n_columns))
+
+
+def lean(table: TableMap) -> TableMap:
+    """Return an encoding that is sparse if most of its many features are indicators."""
+    filled = sum(1 if isinstance(each, Indicators) else each.size for each in table.encodings)
+    is_empty = table.size > max(_DENSE_FEATURES, _EMPTY * filled)
+    return replace(table, is_sparse=True) if is_empty else table
+
+
+def terms_in(schema: Schema) -> tuple[Terms, ...]:
+    """Return the block of each column of text that has any terms."""
+    sizes = (sum(len(each.terms) for each in c.vocabularies) for c in schema.columns or ())
+    return tuple(Terms(j, size) for j, size in enumerate(sizes) if size)
+
+
 def as_it_is(variable: Variable) -> Curves:
-    """Return a number itself, a date in years, and a cycle as a point on a circle."""
+    """Return a number itself, a date in years, a text's relative length, a cycle as a circle."""
     if variable.part != "whole":
         angles = np.linspace(0, 2 * np.pi, 15)
         knots = np.linspace(0, CYCLES[variable.part][0], 15)
         return variable.curves(knots, np.column_stack([np.cos(angles), np.sin(angles)]) / 2)
     ends = np.array([variable.known.min(), variable.known.max()])
-    return variable.curves(ends, (ends - ends[0]) / CYCLES["year"][0] if variable.is_date else ends)
+    if variable.kind == "date":
+        return variable.curves(ends, (ends - ends[0]) / CYCLES["year"][0])
+    return variable.curves(ends, ends / ends[1] if variable.kind == "text" else ends)
 
 
 def standardised(variable: Variable) -> Curves:
@@ -124,7 +159,7 @@ def _variables(position: int, column: Column, values: Array) -> Iterator[Variabl
     cycles = [part for part, (length, _) in CYCLES.items() if is_date and span > 1.5 * length]
     for part in ("whole", *cycles) if span > 1e-12 * np.abs(known).max(initial=0) else ():
         if np.ptp(each := part_of(known, part)):
-            yield Variable(position, part, is_date, each)
+            yield Variable(position, part, column.kind, each)
 
 
 def _common_levels(values: Array, most: int) -> Array:

@@ -14,6 +14,8 @@ from .columnwise import Curves
 #: A tree sees this share of the rows, and each split this share of the features.
 _ROWS, _FEATURES = 0.6, 0.25
 _LEAF = 20
+#: A balanced tree has at most so many rows of each kind, and to a leaf their root over this.
+_BALANCED_ROWS, _LEAVES_PER_ROOT = 5000, 4
 #: So many walks down the trees fit in a cache, and take so many steps between two looks for leaves.
 _WALKERS, _STRIDE = 2**14, 4
 
@@ -125,6 +127,33 @@ def grow_forest(
             random_state=int(rng.integers(2**31)),
         )
         trees.append(tree.fit(X, target, chosen, check_input=False).tree_)
+    return _forest_of(trees, link)
+
+
+def grow_balanced_forest(
+    X: Array, marked: Array, weights: Array, count: int, link: Curves, rng: np.random.Generator
+) -> ForestMap:
+    """Grow `count` trees, each on as many marked rows as others, drawn by their `weights`.
+
+    Every other tree draws its thresholds.
+    """
+    from sklearn.tree import DecisionTreeRegressor
+
+    X, trees, sides = X.astype(np.float32), [], (np.flatnonzero(marked), np.flatnonzero(~marked))
+    size = min(*map(len, sides), _BALANCED_ROWS)
+    draws = [rng.choice(s, (count, size), p=weights[s] / weights[s].sum()) for s in sides]
+    for number, drawn in enumerate(np.hstack(draws)):
+        tree = DecisionTreeRegressor(
+            splitter="random" if number % 2 else "best",
+            min_samples_leaf=max(int(np.sqrt(size) / _LEAVES_PER_ROOT), 1),
+            max_features=max(int(np.ceil(_FEATURES * X.shape[1])), 1),
+            random_state=int(rng.integers(2**31)),
+        )
+        trees.append(tree.fit(X[drawn], 1.0 * marked[drawn], check_input=False).tree_)
+    return _forest_of(trees, link)
+
+
+def _forest_of(trees: list[Any], link: Curves) -> ForestMap:
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])], dtype=np.int32)
     child, feature, threshold, value = map(
         np.concatenate, zip(*map(_arrays, trees, roots), strict=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 from scipy import sparse
@@ -17,8 +17,12 @@ from .._task.arrays import (
     squared_norms,
     to_dense,
 )
-from .._task.errors import InputError, import_extra
+from .._task.errors import InputError
 from .._task.matrices import check_matrix
+from .._task.tables.containers import Label, cells_of, table_of_matrix
+
+if TYPE_CHECKING:
+    from sklearn.base import TransformerMixin
 
 
 @runtime_checkable
@@ -110,24 +114,29 @@ class GaussianMap(ReadOnlyArrays):
 
 @dataclass(frozen=True, eq=False)
 class TransformerMap:
-    """A fitted scikit-learn transformer. With `labels`, it is given a data frame that has them."""
+    """A fitted scikit-learn transformer.
 
-    transformer: Any
+    If it `takes_cells`, it is given the user's own, under the `labels` of their columns.
+    """
+
+    transformer: "TransformerMixin"
     size: int
-    labels: tuple[Any, ...] | None = None
+    takes_cells: bool = False
+    labels: tuple[Label, ...] | None = None
 
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""
-        features = self.transformer.transform(framed(X, self.labels))
+        features = self.transformer.transform(handed(X, self.takes_cells, self.labels))
         return check_matrix("The output of basis", features)
 
 
-def framed(X: Matrix, labels: tuple[Any, ...] | None) -> Any:
-    """Return a copy of some rows for a transformer, which may write to them."""
-    if labels is None or hasattr(X, "columns"):
+def handed(X: Matrix, as_cells: bool, labels: tuple[Label, ...] | None) -> Matrix:
+    """Return a copy of some rows for a user's own code, which may write to them."""
+    if hasattr(X, "columns") or sparse.issparse(X):
         return X.copy()
-    pandas = import_extra("pandas", "tables")
-    return pandas.DataFrame(X, columns=list(labels), copy=True).infer_objects()
+    if as_cells and (labels or cells_of(X[:1])):
+        return (cells_of(X) or table_of_matrix(X)).as_given(labels)
+    return np.array(X)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from .._task.arrays import Array, Matrix, column_moments
 from .._task.checks import check_flag
 from .._task.errors import InputError, warn
 from .._task.rows import Rows
-from .encoding import as_it_is, encoded, standardised
+from .encoding import as_it_is, encoded, standardised, with_terms
 from .maps import CapMap, ChainMap, FeatureMap, LinearMap, ScaleMap
 from .outliers import fences, suspects
 
@@ -39,7 +39,8 @@ class Scaling(NamedTuple):
 def _scaler(rows: Rows, scale: bool | None) -> FeatureMap:
     """Return the map from a table to plain numbers. Sparse rows are never centred."""
     if not rows.schema.is_plain:
-        return encoded(rows.schema, rows.X, as_it_is if scale is False else standardised)
+        numbers = encoded(rows.schema, rows.X, as_it_is if scale is False else standardised)
+        return with_terms(rows.schema, numbers)
     if scale is False:
         return LinearMap(rows.X.shape[1])
     is_sparse = sparse.issparse(rows.X)
@@ -70,7 +71,8 @@ def warn_of_sentinels(rows: Rows) -> None:
     """Warn of a column with so many capped values that they would bend a line through it."""
     for j in range(0 if sparse.issparse(rows.X) else rows.X.shape[1]):
         known = rows.X[:, j][~np.isnan(rows.X[:, j])]
-        low, high = fences(known) if rows.schema.column(j).kind != "category" else (-np.inf, np.inf)
+        is_quantity = rows.schema.column(j).kind in ("number", "date")
+        low, high = fences(known) if is_quantity else (-np.inf, np.inf)
         if len(far := known[(known < low) | (known > high)]) > _MANY_FAR * len(rows):
             example = "" if rows.schema.column(j).kind == "date" else f", such as {far[0]:g},"
             warn(

@@ -96,6 +96,8 @@ def _sides(column: Column, values: Array, weights: Array) -> Iterator[tuple[str,
     for cut in np.unique(cuts):
         if column.kind == "date":
             yield f"after {np.datetime64(int(cut // 1), 'D')}", values >= cut // 1 + 1
+        elif column.kind == "text":
+            yield f"longer than {cut:,.0f} characters", values > cut
         else:
             yield f"above {cut:.4g}", values > float(f"{cut:.4g}")
 

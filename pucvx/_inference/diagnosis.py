@@ -11,14 +11,16 @@ from .._task.arrays import Array
 from .._task.errors import warn
 from .._task.labels import RENUMBERED
 from .._task.rows import Rows
+from .._task.scenario import has_prior
 from .findings import Findings
 
 
 def warn_if_suspect(model: Model, sample: Rows, best: Trial, findings: Findings | None) -> None:
     """Warn of reversed labels, of flagging all rows or none, and of a prior that is off."""
     flagged = model.decision(model.output(sample.X)) > 0
-    # Some signs rest on the marks being random. Checks that measure have no need of them.
-    risk = None if sample.sampling.is_verified else _risk(model, sample, flagged)
+    # Some signs rest on a prior and on random marks. Checks that measure have no need of them.
+    is_moot = sample.sampling.is_verified or not has_prior(model.scenario)
+    risk = None if is_moot else _risk(model, sample, flagged)
     if findings and (doubt := findings.against(model.scenario.train_prior)):
         message = doubt
     elif risk and _look_reversed(best.held_out, model.scenario.train_prior):

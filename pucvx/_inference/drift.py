@@ -5,9 +5,9 @@ whatever the training prior is. A negative λ takes positives out.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse, special
@@ -18,13 +18,21 @@ from .._measures.shares import marked_part, sides
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
 from .._task.arrays import Array, Matrix, row_blocks, to_dense
+from .._task.errors import import_extra
+from .._task.table_matrix import terms_of, text_columns
+from .._task.tables.containers import Label
 from .._task.tables.schema import Schema
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BINS, _LEVEL = 8, 0.05
 #: Of sparse input, only so many of the fullest columns are watched. The score sees them all.
 _SPARSE_COLUMNS = 1000
 #: The edges of the bins are quantiles of so many marked rows, and so many others.
 _EDGE_ROWS = 500
+#: Of text, the length is watched, and how often each of so many of the commonest terms occurs.
+_TERMS = 100
 
 
 @dataclass(frozen=True)
@@ -41,12 +49,26 @@ class Drift:
     """
 
     p_value: float
-    columns: list[Any]
+    columns: list[Label]
+    _p_values: dict[Label, float] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def drifted(self) -> bool:
         """Whether the batch has drifted, at the 5% level."""
         return self.p_value < _LEVEL
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a pandas frame with a row for each column that is watched, worst first.
+
+        Its `p_value` allows for the number of tests, and `moved` says whether it is in `columns`.
+        """
+        names = sorted(self._p_values, key=lambda n: (n not in self.columns, self._p_values[n]))
+        pandas = import_extra("pandas", "tables")
+        table = {
+            "p_value": [self._p_values[n] for n in names],
+            "moved": [n in self.columns for n in names],
+        }
+        return pandas.DataFrame(table, pandas.Index(names, name="column"))
 
     def __str__(self) -> str:
         if not self.drifted:
@@ -64,6 +86,7 @@ class Profile:
     `counts` holds the marked rows' and then the others', each summing to their effective number.
     `least_mix` is the λ of a batch with no positives, at the highest plausible training prior.
     Columns of categories come again at the end, to count the rows that have none of their `levels`.
+    So do columns of text, once for each term that is watched, which is then their one level.
     """
 
     models: tuple[Model, ...]
@@ -88,9 +111,10 @@ class Profile:
         seen = [np.unique(rows.X[:, j], return_counts=True) for j in named]
         # A training row's level is new to the other rows if it is the only one to have it.
         repeated = tuple(codes[count > 1] for codes, count in seen)
-        table = partial(
-            _table, columns=(columns := np.append(columns, named).astype(int)), levels=repeated
-        )
+        texts = [(j, rows.schema.column(j).vocabularies[0]) for j in text_columns(rows.X)]
+        terms = [(j, term[None]) for j, words in texts for term in words.commonest(_TERMS)]
+        columns = np.array([*columns, *named, *(j for j, _ in terms)], dtype=int)
+        table = partial(_table, columns=columns, levels=repeated + tuple(t for _, t in terms))
         spread = np.concatenate([_evenly(np.flatnonzero(weights)) for weights in sides(rows)])
         edges = _edges(table(rows.X[spread], outputs[spread]))
         counts = [
@@ -107,7 +131,7 @@ class Profile:
             edges,
             np.array(counts),
             least_mix,
-            tuple(codes for codes, _ in seen),
+            (*(codes for codes, _ in seen), *(term for _, term in terms)),
         )
 
     def compare(self, X: Matrix, schema: Schema) -> Drift:
@@ -122,22 +146,22 @@ class Profile:
         def surprise(mix: Array) -> Array:
             return _surprise(batch, self.counts, mix)
 
-        kindest = surprise(self._least(lambda mix: surprise(mix).max(axis=-1), 17))
-        p_value = min(float(len(batch) * np.exp(-kindest.max())), 1.0)
-        if p_value >= _LEVEL:
-            return Drift(p_value, [])
-        # That λ leans toward the worst column, and would put blame on the others.
+        kindest = self._least(lambda mix: surprise(mix).max(axis=-1), 17)
+        p_value = min(float(len(batch) * np.exp(-surprise(kindest).max())), 1.0)
         limit, n_columns = np.log(len(batch) / _LEVEL), len(self.columns) - len(self.levels)
         twice = np.searchsorted(self.columns[:n_columns], self.columns[n_columns:])
 
         def by_column(mix: Array) -> Array:
             own, of_levels, _ = np.split(surprise(mix), [n_columns, -1], axis=1)
-            own[:, twice] = np.maximum(own[:, twice], of_levels)
+            np.maximum.at(own.T, twice, of_levels.T)
             return own
 
-        blame = by_column(self._least(lambda mix: _dissent(by_column(mix), mix, limit), 257))[0]
+        if p_value < _LEVEL:  # that λ leans toward the worst column, and would blame the others
+            kindest = self._least(lambda mix: _dissent(by_column(mix), mix, limit), 257)
+        blame, labels = by_column(kindest)[0], [schema.label(j) for j in self.columns[:n_columns]]
         worst = np.argsort(-blame, kind="stable")[: (blame > limit).sum()]
-        return Drift(p_value, [schema.label(i) for i in self.columns[worst]])
+        each = np.minimum(len(batch) * np.exp(-blame), 1.0).tolist()
+        return Drift(p_value, [labels[j] for j in worst], dict(zip(labels, each, strict=True)))
 
     def _least(self, function: Callable[[Array], Array], points: int) -> Array:
         """Return the λ that minimises `function`, as an array, from ever finer grids."""
@@ -165,8 +189,12 @@ def _evenly(index: Array) -> Array:
 
 def _table(X: Matrix, outputs: Array, columns: Array, levels: tuple[Array, ...]) -> Array:
     table = np.column_stack([to_dense(X[:, columns]), outputs])
+    texts = {j: terms_of(X, j).tocsc() for j in text_columns(X)}
     for j, known in enumerate(levels, len(columns) - len(levels)):
-        table[:, j] = ~np.isin(table[:, j], known)
+        if columns[j] in texts:
+            table[:, j] = texts[columns[j]][:, known].sum(axis=1) > 0
+        else:
+            table[:, j] = ~np.isin(table[:, j], known)
     return table
 
 

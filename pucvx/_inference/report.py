@@ -4,16 +4,19 @@ import base64
 import html
 import io
 import textwrap
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from .._measures.bound import is_bound, upper_limit
 from .._measures.metric import SUSPECT
 from .._task.errors import MissingExtraError, import_extra, warn
 from .._task.estimate import Estimate, as_estimate, estimate_in, figures
-from .._task.scenario import has_shift
+from .._task.scenario import has_prior, has_shift, prior_needed
 from .curves import draw_curves
 from .evidence import Evidence
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FIGURES = {
     "train_prior": ("training prior", "positives, of the unlabeled sample"),
@@ -36,14 +39,16 @@ class Report:
     Attributes
     ----------
     train_prior, recall, alert_rate, precision, false_positive_rate, auc : Estimate
-        Each interval spans the noise of the rows and the intervals of the priors.
+        Each interval spans the noise of the rows and the intervals of the priors. With
+        `train_prior=None`, the prior, the precision and the false positive rate are None, and the
+        AUC is a lower bound.
     """
 
-    train_prior: Estimate
+    train_prior: Estimate | None
     recall: Estimate
     alert_rate: Estimate
-    precision: Estimate
-    false_positive_rate: Estimate
+    precision: Estimate | None
+    false_positive_rate: Estimate | None
     auc: Estimate
     _evidence: Evidence
 
@@ -56,8 +61,17 @@ class Report:
         findings = self._evidence.findings
         return findings.progress.remaining[-1] if findings else None
 
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a pandas frame of each figure's `value`, `low`, `high` and `kind`."""
+        found = {name: getattr(self, name) for name in _FIGURES | _REMAINING}
+        rows = {n: (e.value, *e.interval, e.kind) for n, e in found.items() if e is not None}
+        pandas, columns = import_extra("pandas", "tables"), ["value", "low", "high", "kind"]
+        return pandas.DataFrame.from_dict(rows, orient="index", columns=columns)
+
     def plot(self, *, ax: Any = None) -> Any:
         """Draw precision and recall against the alert rate, with 95% bands; return the axes."""
+        if self.precision is None:
+            raise prior_needed("A plot of the precision")
         if ax is None:
             ax = import_extra("matplotlib.pyplot", "plot").subplots()[1]
         return draw_curves(self._evidence, ax)
@@ -81,6 +95,8 @@ class Report:
         return text
 
     def _picture(self) -> str:
+        if self.precision is None:
+            return ""
         try:
             module = import_extra("matplotlib.figure", "plot")
         except MissingExtraError as error:
@@ -97,13 +113,16 @@ class Report:
         for field, (name, meaning) in (
             _FIGURES | ({} if self.remaining is None else _REMAINING)
         ).items():
-            estimate = getattr(self, field)
+            if (estimate := getattr(self, field)) is None:
+                table.append((name, "", "needs a prior", meaning))
+                continue
             value, low, high = figures(estimate)
             interval = (
                 f"{low} to {high}"
                 if estimate.standard_error or field != "train_prior"
                 else "as given"
             )
+            interval = f"at least {low}" if estimate.kind == "lower_bound" else interval
             table.append((name, value, interval, meaning))
         return table
 
@@ -112,6 +131,7 @@ class Report:
         marked, ledger = rows.marked, rows.sampling.ledger
         checked = f" and {ledger.checked.sum():,} checked" if ledger else ""
         costs = f"cost_fn={model.scenario.cost_fn:g} and cost_fp={model.scenario.cost_fp:g}"
+        costs = costs if has_prior(model.scenario) else "a density ratio of 1"
         remedy = " That flags no row: to flag some, call retarget(alert_rate=...)."
         return (
             f"Measured on {len(marked):,} held-out rows, {marked.sum():,} of them marked{checked}, "
@@ -157,7 +177,7 @@ class Report:
             "The marked rows are a random sample of all positives. Real marks seldom are, and then "
             "every figure above can be far too good. "
         )
-        if self.train_prior.kind == "biased_marks":
+        if self.train_prior and self.train_prior.kind == "biased_marks":
             marks += "The audit suggests that they are NOT random. "
         if sampling.ledger is not None:
             marks += "These checks were not drawn by chance, so they cannot tell. "
@@ -166,6 +186,11 @@ class Report:
 
     def _about_the_prior(self) -> str:
         evidence, prior = self._evidence, self._evidence.model.scenario.train_prior
+        if not has_prior(evidence.model.scenario):
+            return (
+                "No prior is given. The AUC is that of marked against unmarked rows, so hidden "
+                "positives make the true one higher. retarget(train_prior=...) gives the rest."
+            )
         if is_bound(prior):
             return (
                 "The training prior is only an upper bound, so the estimates that depend on it "
@@ -185,17 +210,33 @@ class Report:
 def report_of(evidence: Evidence) -> Report:
     """Measure a model, with one warning if its prior is suspect."""
     rates = evidence.rates()
+    if not (has_prior(evidence.model.scenario) or evidence.held_out.rows.sampling.is_verified):
+        recall, alerts, auc = (
+            rates.recall().estimate(),
+            rates.alert_rate().estimate(),
+            evidence.area(),
+        )
+        auc = replace(auc, assumption=recall.assumption, kind="lower_bound")
+        return Report(None, recall, alerts, None, None, auc, evidence)
     metrics = rates.recall(), rates.alert_rate(), rates.precision(), rates.false_positive_rate()
     recall, alerts, precision, false_alarms = (metric.estimate() for metric in metrics)
     prior, auc = as_estimate(evidence.model.scenario.train_prior), evidence.area()
-    report = Report(prior, recall, alerts, precision, false_alarms, auc, evidence)
+    report = Report(
+        prior if has_prior(evidence.model.scenario) else None,
+        recall,
+        alerts,
+        precision,
+        false_alarms,
+        auc,
+        evidence,
+    )
     if _is_suspect(report):
         warn(SUSPECT)
     return report
 
 
 def _is_suspect(report: Report) -> bool:
-    return any(getattr(report, name).kind == "suspect" for name in _FIGURES)
+    return any(getattr(getattr(report, name), "kind", "") == "suspect" for name in _FIGURES)
 
 
 def _tags(name: str, *contents: str) -> str:

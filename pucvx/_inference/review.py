@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,13 +15,17 @@ from .._task.checked.identity import Identity
 from .._task.checked.landmarks import Landmarks
 from .._task.checked.rounds import verdicts_of
 from .._task.checks import check_number
-from .._task.errors import InputError, UnavailableError, warn
+from .._task.errors import InputError, UnavailableError, import_extra, warn
 from .._task.estimate import Estimate
+from .._task.scenario import require_prior
 from .._task.tables.schema import Schema
 from .drawing import draw
 from .evidence import Evidence
 from .expected import expected_hits
 from .hits import Scored, hidden_scores
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: With no verdict to go by, a row's guess is the rank of its score to this power.
 _POWER = 4
@@ -49,6 +53,13 @@ class Review(ReadOnlyArrays):
 
     def __repr__(self) -> str:
         return f"Rows to review: {len(self.rows)}. Expected hits: {self.expected_hits}"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a pandas frame of each `row` and its `probability`, under any index of X."""
+        keys = self._draft.identity.keys if self._draft else None
+        table = {"row": self.rows, "probability": self.probabilities}
+        index = self.rows if keys is None else keys[self.rows]
+        return import_extra("pandas", "tables").DataFrame(table, index, copy=True)
 
     def record(self, labels: ArrayLike) -> Checks:
         """Return the verdicts as `Checks`, to be added to the earlier ones.
@@ -122,6 +133,9 @@ def review_of(
         chances[top] = 1
     rows = ranking[np.isin(ranking, np.append(top, drawn))]
     if verdicts is None:
+        require_prior(
+            model.scenario, "review, to count its hits,", "decision_function ranks rows without."
+        )
         probabilities, hits = _by_marks(evidence, table.X, rows, len(top), is_batch)
     else:
         probabilities, hits = verdicts.hits(scores[rows], scores[~table.marked])

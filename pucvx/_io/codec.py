@@ -48,7 +48,8 @@ class Encoder:
             given = vars(value) | getattr(value, "cvargs", {})
             settings = {name: given[name] for name in inspect.signature(type(value)).parameters}
             return {"splitter": type(value).__name__, "settings": self.encode(settings, where)}
-        kind = type(getattr(value, "transformer", value)).__name__
+        inner = getattr(value, "transformer", value)
+        kind = type(getattr(inner, "learner", inner)).__name__
         raise InputError(
             f"This model cannot be saved: its {where} holds a {kind}, which is code and not data. "
             "Use pickle if you trust the file. For a setting that only fitting needs, you can "

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from .._estimators.state import Fit, Snapshot
 from .._features import maps
-from .._features.columnwise import Curves, Indicators, Lookup, TableMap
+from .._features.columnwise import Curves, Indicators, Lookup, TableMap, Terms
 from .._features.either import EitherMap
 from .._features.forest import ForestMap
 from .._features.gaussian import GaussianBasis
@@ -22,7 +22,7 @@ from .._inference.audit import Audit, Setup
 from .._inference.audit import parts_of as parts_of_audit
 from .._inference.bias import Bias
 from .._inference.drift import Profile
-from .._inference.explain import Influence
+from .._inference.explain import Influence, StandIn
 from .._inference.findings import Findings
 from .._inference.gauge import PriorGauge
 from .._inference.hits import Scored
@@ -31,7 +31,7 @@ from .._inference.random_marks import AuditPlan
 from .._inference.review import Review, draft_of
 from .._measures.operating_point import OperatingPoint
 from .._measures.share import Share
-from .._modeling.links import NoLink, RatioLink, RiskLink
+from .._modeling.links import NoLink, OddsLink, RatioLink, RiskLink
 from .._modeling.model import Model
 from .._modeling.predictor import Predictor, model_of, parts_of, predictor_of
 from .._modeling.solution import Solution, active_in
@@ -51,6 +51,7 @@ from .._task.rows import KNOWN_NEGATIVE, MARKED, UNMARKED, Rows
 from .._task.sampling import Sampling
 from .._task.scenario import Scenario
 from .._task.tables.column import Column
+from .._task.tables.prose import Vocabulary
 from .._task.tables.schema import Schema
 
 VERSION = 3
@@ -109,11 +110,16 @@ def _snapshot(name: str, params: dict[str, Any], attributes: dict[str, Any], fit
     return Snapshot(name, params, checked(attributes, ATTRIBUTES), fit)
 
 
-def _rows(marked: np.ndarray, weights: dict[str, np.ndarray], sampling: Sampling) -> Rows:
+def _rows(
+    marked: np.ndarray,
+    weights: dict[str, np.ndarray],
+    sampling: Sampling,
+    origin: np.ndarray | None,
+) -> Rows:
     kind = np.select(
         [marked, weights.get("N", np.zeros(len(marked))) > 0], [MARKED, KNOWN_NEGATIVE], UNMARKED
     )
-    return Rows(kind, weights, sampling)
+    return Rows(kind, weights, sampling, origin=origin)
 
 
 def _scenario(
@@ -151,7 +157,7 @@ ATTRIBUTES = {
     "pos_label_": (bool, int, float, str),
     "n_features_in_": int,
     "feature_names_in_": (_ARRAY, _NONE),
-    "train_prior_": float,
+    "train_prior_": (float, _NONE),
     "train_prior_estimate_": (Estimate, _NONE),
     "cv_results_": dict,
     "best_params_": dict,
@@ -182,12 +188,18 @@ RECORDS = {
         Fit,
         {"model": Model, "gauge": PriorGauge, "held_out": (HeldOut, _NONE)}
         | {"profile": (Profile, _NONE), "influence": (Influence, _NONE)}
-        | {"findings": (Findings, _NONE)},
-        defaults={"held_out": None, "profile": None, "influence": None, "findings": None},
+        | {"findings": (Findings, _NONE), "n_rows": (int, _NONE)},
+        defaults={
+            "held_out": None,
+            "profile": None,
+            "influence": None,
+            "findings": None,
+            "n_rows": None,
+        },
     ),
     "Model": Record(
         Model,
-        {"inputs": Schema, "basis": _MAP, "link": (RiskLink, RatioLink, NoLink)}
+        {"inputs": Schema, "basis": _MAP, "link": (RiskLink, RatioLink, OddsLink, NoLink)}
         | {"scenario": Scenario, "coef": _ARRAY, "intercept": _NUMBER}
         | {"threshold": (*_NUMBER, _NONE), "point": (OperatingPoint, _NONE)}
         | {"distortion": _NUMBER},
@@ -201,8 +213,12 @@ RECORDS = {
     "Column": Record(
         Column,
         {"label": (str, int, _NONE), "kind": str, "strange": _NUMBER, "typical": _NUMBER}
-        | {"levels": tuple, "spelling": str, "unit": str, "span": tuple},
+        | {"levels": tuple, "spelling": str, "unit": str, "span": tuple}
+        | {"apart": (tuple, _NONE), "zone": (str, _NONE), "at_midnight": _NUMBER}
+        | {"vocabularies": tuple},
+        defaults={"apart": None, "zone": None, "at_midnight": 1.0, "vocabularies": ()},
     ),
+    "Vocabulary": Record(Vocabulary, {"analyzer": str, "terms": tuple, "idf": _ARRAY}),
     "Scenario": Record(
         Scenario,
         dict.fromkeys(("train_prior", "test_prior", "cost_fn", "cost_fp"), _NUMBER)
@@ -230,6 +246,7 @@ RECORDS = {
         {"direction": str, "train_prior": _NUMBER, "relative": _NUMBER},
         defaults={"relative": 0.0},
     ),
+    "OddsLink": Record(OddsLink, dict.fromkeys(("marked_share", "slope", "offset"), _NUMBER)),
     "NoLink": Record(NoLink, {"reason": str}),
     "LinearMap": Record(maps.LinearMap, {"size": int}),
     "SelectMap": Record(maps.SelectMap, {"columns": _ARRAY}),
@@ -248,7 +265,12 @@ RECORDS = {
     "CapMap": Record(maps.CapMap, {"low": _ARRAY, "high": _ARRAY}),
     "ScoreMap": Record(maps.ScoreMap, {"basis": _MAP, "coef": _ARRAY, "intercept": _NUMBER}),
     "EitherMap": Record(EitherMap, {}),
-    "TableMap": Record(TableMap, {"encodings": tuple, "n_columns": int}),
+    "TableMap": Record(
+        TableMap,
+        {"encodings": tuple, "n_columns": int, "is_sparse": bool},
+        defaults={"is_sparse": False},
+    ),
+    "Terms": Record(Terms, {"column": int, "size": int}),
     "Curves": Record(
         Curves, {"column": int, "part": str, "fill": _NUMBER, "knots": _ARRAY, "heights": _ARRAY}
     ),
@@ -285,9 +307,19 @@ RECORDS = {
         | {"counts": _ARRAY, "least_mix": _NUMBER, "levels": tuple},
         defaults={"levels": ()},
     ),
-    "Influence": Record(Influence, dict.fromkeys(("columns", "mean", "spread"), _ARRAY)),
+    "Influence": Record(
+        Influence,
+        dict.fromkeys(("columns", "mean", "spread"), _ARRAY) | {"stand_in": (StandIn, _NONE)},
+        defaults={"stand_in": None},
+    ),
+    "StandIn": Record(StandIn, {"additive": maps.ScoreMap, "shares": _ARRAY}),
     "HeldOut": Record(HeldOut, {"rows": Rows, "fold": _ARRAY, "models": tuple, "outputs": _ARRAY}),
-    "Rows": Record(Rows, {"marked": _ARRAY, "weights": dict, "sampling": Sampling}, _rows),
+    "Rows": Record(
+        Rows,
+        {"marked": _ARRAY, "weights": dict, "sampling": Sampling, "origin": (_ARRAY, _NONE)},
+        _rows,
+        defaults={"origin": None},
+    ),
     "Sampling": Record(
         Sampling,
         {"single_sample": bool, "inflation": _NUMBER, "propensity": (_ARRAY, _NONE)}

@@ -1,4 +1,4 @@
-"""Ridge logistic regression on the few rows that were checked."""
+"""Ridge logistic regression with few coefficients."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,14 @@ class Logistic(NamedTuple):
     evidence: float
 
     @classmethod
-    def of(cls, X: Array, y: Array, spread: Array, offset: Array | float = 0.0) -> "Logistic":
+    def of(
+        cls,
+        X: Array,
+        y: Array,
+        spread: Array,
+        offset: Array | float = 0.0,
+        weight: Array | float = 1.0,
+    ) -> "Logistic":
         """Fit ``logit P(y) = offset + X·coef``, with a normal prior of this `spread` on each.
 
         Steps are halved until they gain, since an offset may start far from the answer.
@@ -29,12 +36,13 @@ class Logistic(NamedTuple):
         Z, coef = X * spread, np.zeros(X.shape[1])
 
         def log_posterior(w: Array) -> float:
-            return float(special.log_expit((2 * y - 1) * (offset + Z @ w)).sum() - w @ w / 2)
+            fits = weight * special.log_expit((2 * y - 1) * (offset + Z @ w))
+            return float(fits.sum() - w @ w / 2)
 
         for _ in range(_MOST_STEPS):
             chance = special.expit(offset + Z @ coef)
-            gradient = Z.T @ (y - chance) - coef
-            root = linalg.cholesky(Z.T * (chance * (1 - chance)) @ Z + np.eye(len(coef)))
+            gradient = Z.T @ (weight * (y - chance)) - coef
+            root = linalg.cholesky(Z.T * (weight * chance * (1 - chance)) @ Z + np.eye(len(coef)))
             step, before = linalg.cho_solve((root, False), gradient), log_posterior(coef)
             if gradient @ step < _SETTLED:
                 break

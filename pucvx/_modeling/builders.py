@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._features.bases import Applied, fit_basis, rows_for
+from .._features.bases import Applied, fit_basis
 from .._features.maps import FeatureMap, GaussianMap, LinearMap
 from .._program.design import Design
 from .._program.operators import Entries, Scores
@@ -245,7 +245,6 @@ def _featurize(
     if isinstance(basis, Applied):
         fitted: FeatureMap = LinearMap(rows.schema.count)
     else:
-        rows = rows_for(basis, rows)
         fitted = fit_basis(basis, rows)
         basis = Applied(fitted, rows.schema)
     origin = far_origin(rows.samples["U"].X, fitted) if has_intercept and may_centre else None

@@ -12,6 +12,8 @@ from .._task.losses.link_table import LinkTable
 from .._task.scenario import Scenario, risk_weights
 
 _LINKED_LOSSES = tuple(name for name, loss in LOSSES.items() if loss.link)
+#: Log-odds beyond this are as good as infinite.
+_HUGE = 100.0
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,32 @@ class RatioLink:
 
 
 @dataclass(frozen=True)
+class OddsLink:
+    """The link of a model for which ``slope·output + offset`` is log(pos/rest).
+
+    The rest is U without its marked rows, whose share of it is `marked_share`.
+    """
+
+    marked_share: float
+    slope: float = 1.0
+    offset: float = 0.0
+
+    def ratio(self, output: RowVector, train_prior: float) -> RowVector:
+        """Return the ratio, cut to its range ``[0, 1/train_prior]``."""
+        rest, share = np.exp(np.minimum(-self.score(output), _HUGE)), self.marked_share
+        return 1 / np.maximum(share + (1 - share) * rest, train_prior)
+
+    def score(self, output: RowVector) -> RowVector:
+        """Return what is compared with the threshold."""
+        return self.slope * output + self.offset
+
+    def cut(self, scenario: Scenario) -> float:
+        """Return the score above which `scenario` would flag."""
+        rest = scenario.train_prior / scenario.threshold - self.marked_share
+        return float(-np.log(max(rest / (1 - self.marked_share), np.exp(-_HUGE))))
+
+
+@dataclass(frozen=True)
 class NoLink:
     """The reading of a model that yields no ratio, for the given `reason`: by its sign alone."""
 
@@ -119,4 +147,4 @@ class NoLink:
         return 0.0
 
 
-Link = RiskLink | RatioLink | NoLink
+Link = RiskLink | RatioLink | OddsLink | NoLink

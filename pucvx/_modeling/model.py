@@ -11,7 +11,7 @@ from .._measures.operating_point import OperatingPoint
 from .._task.arrays import Array, Matrix, ReadOnlyArrays, RowVector, map_rows, row_blocks
 from .._task.errors import InputError, UnavailableError, warn
 from .._task.rows import Rows
-from .._task.scenario import Scenario, changed
+from .._task.scenario import Scenario, changed, require_prior
 from .._task.tables.schema import Schema
 from .links import Link, NoLink
 
@@ -70,6 +70,7 @@ class Model(ReadOnlyArrays):
 
     def posterior(self, X: Matrix) -> RowVector:
         """Return the probability that each row is positive, at the test prior."""
+        require_prior(self.scenario, "posterior", "density_ratio needs none.")
         return posterior_at(self.scenario, self.ratio(X, "posterior"))
 
     def retargeted(
@@ -83,6 +84,8 @@ class Model(ReadOnlyArrays):
         scenario = changed(self.scenario, **changes)
         if point is None and changes["cost_fn"] is None and changes["cost_fp"] is None:
             point = self.point
+        if point is None or point.name == "false_positive_rate" or scenario != self.scenario:
+            require_prior(scenario, "This retarget", "A recall or an alert_rate needs none.")
         if point is None:
             if isinstance(self.link, NoLink):
                 raise UnavailableError(

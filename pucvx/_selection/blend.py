@@ -29,13 +29,15 @@ _LEAST_WEIGHT = 0.02
 class Member(NamedTuple):
     """A score for new rows, one for each fold, and what those give the rows that they held out.
 
-    The members' weights are drawn toward the proportions of their `trust`.
+    The members' weights are drawn toward the proportions of their `trust`, and each may depart
+    from its own by about its `freedom`.
     """
 
     final: FeatureMap
     of_folds: tuple[FeatureMap, ...]
     scores: Array
     trust: float
+    freedom: float = _APART
 
     @classmethod
     def of(cls, final: Model, held_out: HeldOut, trust: float) -> "Member":
@@ -45,7 +47,12 @@ class Member(NamedTuple):
 
     @classmethod
     def of_ensemble(
-        cls, split: Split, of_folds: Sequence[FeatureMap], final: Sequence[FeatureMap], trust: float
+        cls,
+        split: Split,
+        of_folds: Sequence[FeatureMap],
+        final: Sequence[FeatureMap],
+        trust: float,
+        freedom: float = _APART,
     ) -> "Member":
         """Score each fold by its own map, and new rows by the mean of `final`, or else of those."""
         rows, final = split.validation, final or of_folds
@@ -53,7 +60,7 @@ class Member(NamedTuple):
         for fold, own in zip(split.folds.numbers(rows), of_folds, strict=True):
             scores[holder == fold] = own.transform(rows.X[holder == fold])[:, 0]
         mean = ScoreMap(union(final), np.full(len(final), 1 / len(final)), 0.0)
-        return cls(mean, tuple(of_folds), scores, trust)
+        return cls(mean, tuple(of_folds), scores, trust, freedom)
 
 
 def blend(
@@ -71,7 +78,7 @@ def blend(
     counts for less against a greater effective number `n_positives`.
     """
     rows, scores = split.validation, np.column_stack([member.scores for member in members])
-    mix = _mix(scores, rows.weight, np.array([member.trust for member in members]))
+    mix = _mix(scores, rows.weight, members)
     training = training.with_features(mix.transform(scores))
 
     def basis(maps: Sequence[FeatureMap]) -> FeatureMap:
@@ -94,11 +101,11 @@ def _floored(build: Builder, rows: Rows, **options: object) -> Problem:
     return with_floor(build(rows, **options), 0, _LEAST_WEIGHT / _COMMON)
 
 
-def _mix(scores: Array, weights: Array, trust: Array) -> ProjectionMap:
-    """Return the standardised scores' mean by `trust`, and how each differs from the others."""
+def _mix(scores: Array, weights: Array, members: Sequence[Member]) -> ProjectionMap:
+    """Return the standardised scores' mean by trust, and how each differs from the others."""
     mean, variance = column_moments(scores, weights)
-    count = len(mean)
-    axes = np.column_stack([_COMMON * trust / trust.sum(), _APART * (np.eye(count) - 1 / count)])
+    count, (trust, freedom) = len(mean), np.transpose([(m.trust, m.freedom) for m in members])
+    axes = np.column_stack([_COMMON * trust / trust.sum(), freedom * (np.eye(count) - 1 / count)])
     # A member that hardly varies has found little, and must not be blown up to the others' size.
     spread = np.sqrt(np.maximum(variance, variance.max() / 9) + 1e-12)
     return ProjectionMap(mean, axes[:, : count + (count > 1)] / spread[:, None])

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from .._task.arrays import Array, Matrix, row_blocks
 from .._task.rows import Rows
+from .._task.table_matrix import terms_of, text_columns
 
 #: Equal rows are copies if independent columns would give so small a share of them by chance.
 _BY_CHANCE = 0.05
@@ -19,18 +20,28 @@ def copies_as_groups(rows: Rows, least: int) -> Rows:
     """
     if rows.sampling.groups is not None:
         return rows
+    X = _with_fingerprints(rows.X)
     _, first, same, count = np.unique(
-        _digests(rows.X), return_index=True, return_inverse=True, return_counts=True
+        _digests(X), return_index=True, return_inverse=True, return_counts=True
     )
     has_mark = np.bincount(same, rows.marked & (rows.weight > 0)) > 0
     copied = has_mark & (count > 1)
     if not copied.any() or has_mark.sum() < least or len(rows) > _FEW_KINDS * len(count):
         return rows
-    copied[copied] = len(rows) * _chance(rows.X, first[copied]) < _BY_CHANCE * count[copied]
+    copied[copied] = len(rows) * _chance(X, first[copied]) < _BY_CHANCE * count[copied]
     if not copied.any():
         return rows
     owner = np.where(copied[same], first[same], np.arange(len(rows)))
     return rows.sampled(groups=np.unique(owner, return_inverse=True)[1])
+
+
+def _with_fingerprints(X: Matrix) -> Matrix:
+    """Return the rows with a number for each text that tells it from others of its length."""
+    numbers = np.array(X) if text_columns(X) else X
+    for j in text_columns(X):
+        terms = terms_of(X, j)
+        numbers[:, j] += terms @ np.random.default_rng(0).random(terms.shape[1])
+    return numbers
 
 
 def _digests(X: Matrix) -> Array:

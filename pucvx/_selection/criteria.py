@@ -1,14 +1,23 @@
 """How held-out outputs are scored. Greater is better."""
 
+from functools import partial
+
 import numpy as np
 
 from .._measures.rates import Rates
 from .._measures.shares import on_population
 from .._measures.values import Values
+from .._task.scenario import Scenario, has_prior
 from .held_out import HeldOut
+from .setting import Judge
 
 #: The ratio is drawn so far toward one, lest a single marked row at a ratio of zero decide.
 _SHRINKAGE = 0.02
+
+
+def ratio_judge(scenario: Scenario) -> Judge:
+    """Return the criterion for models of the ratio, which only a prior keeps from being huge."""
+    return partial(ratio_fit if has_prior(scenario) else log_likelihood, scenario.train_prior)
 
 
 def ratio_fit(train_prior: float, held_out: HeldOut) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._features.bases import fit_basis
+from .._features.bases import fit_basis, is_transformer
 from .._features.centers import check_center_count
 from .._features.gaussian import GaussianBasis, whitened
 from .._features.kernel import KernelBasis
@@ -87,7 +87,7 @@ class Bases:
         if not isinstance(basis, GaussianBasis):
             if not is_auto(width):
                 raise InputError("width applies to a Gaussian basis only. Set basis='gaussian'.")
-            self._fitted = fit_basis(basis, sample)
+            self._fitted = self._fit(basis, sample, split.sample)
             return
         self._fitted = fitted = fit_basis(replace(basis, whiten=False), sample)
         assert isinstance(fitted, GaussianMap)
@@ -105,6 +105,16 @@ class Bases:
         for width in self._widths:
             bumps = replace(self._fitted, width=width)
             yield {"width": width}, self._scaled(whitened(bumps) if whiten else bumps)
+
+    def _fit(self, basis: object, scaled: Rows, as_read: Rows) -> FeatureMap:
+        """Fit a basis. A transformer that picks columns by name or type gets the user's own."""
+        try:
+            return fit_basis(basis, scaled)
+        except InputError:
+            if not (is_transformer(basis) and as_read.schema.columns):
+                raise
+        self._scaler = None
+        return fit_basis(basis, as_read)
 
     def _scaled(self, basis: FeatureMap) -> FeatureMap:
         return basis if self._scaler is None else ChainMap(self._scaler, basis)

@@ -37,13 +37,13 @@ _AXES = 100
 
 @dataclass(frozen=True, eq=False)
 class Hidden:
-    """A model of logit h: the `slopes` of logit m and of any forest, and a `line` in features."""
+    """A model of logit h: the `slopes` of logit m and of other scores, and a `line`."""
 
     slopes: Array
     line: ScoreMap
 
     def transform(self, scores: Array, X: Matrix) -> Array:
-        """Return logit h from the rows `X` and their `scores`: logit m, and the forest's."""
+        """Return logit h from the rows `X` and their `scores`: logit m, a forest's and a text's."""
         return scores @ self.slopes + self.line.transform(X)[:, 0]
 
 
@@ -111,7 +111,7 @@ class Lessons:
 
     def _suspects(self) -> list[Array]:
         """Return the features of the columns that would each add most to the scores alone."""
-        spread = [_LEVEL, _SLOPE, _BY_FOREST[-1]][: 1 + self.scores.shape[1]]
+        spread = [_LEVEL, _SLOPE, *[_BY_FOREST[-1]] * (self.scores.shape[1] - 1)]
 
         def evidence(own: Array) -> float:
             design = _design(self.scores, self.features[:, own])

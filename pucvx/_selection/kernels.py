@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
-from .._features.encoding import encoded, evened
+from .._features.encoding import encoded, evened, lean, without_terms
 from .._features.kernel_features import KernelFeatures
 from .._features.maps import ChainMap, FeatureMap, LinearMap
 from .._features.scaling import WIDE, Scaling, check_variety
@@ -33,19 +33,21 @@ class Kernels:
     features: KernelFeatures | None = None
     of_folds: Mapping[int, KernelFeatures] = field(default_factory=dict)
     widths: tuple[float, ...] = (1.0, 0.5, 0.25)
+    is_ranked: bool = False
 
     @classmethod
     def plain(cls, split: Split, scaling: Scaling, rng: np.random.Generator) -> "Kernels":
         """Return kernels that treat all inputs alike."""
-        check_variety(split.rows, scaler := scaling.map)
+        check_variety(split.rows, scaling.map)
+        scaler = without_terms(scaling.map)
         if is_wide_and_sparse(split.sample.X):
             return cls(split, scaler)
         if scaling.scale or (scaling.scale is None and not sparse.issparse(split.rows.X)):
             some = evenly(split.rows)
-            ranks = encoded(some.schema, some.X, evened, _LEVELS, _LEVEL_HEIGHT)
+            ranks = lean(encoded(some.schema, some.X, evened, _LEVELS, _LEVEL_HEIGHT))
             # An encoding of knots and flags takes time, and only skewed columns need one.
             if not some.schema.is_plain or not _agree(some.X, ranks, scaler):
-                scaler = ranks
+                return cls(split, ranks, _features(split, ranks, rng), is_ranked=True)
         return cls(split, scaler, _features(split, scaler, rng))
 
     def unranked(
@@ -55,8 +57,9 @@ class Kernels:
 
         Ranks suit most skewed columns, but not those whose far tails say the most.
         """
-        if self.features is None or self.scaler is scaler:
+        if self.features is None or not self.is_ranked:
             return None
+        scaler = without_terms(scaler)
         width = _width(best) / self.features.median
         return Kernels(self.split, scaler, _features(self.split, scaler, rng), widths=(width,))
 

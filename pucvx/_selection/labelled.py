@@ -2,18 +2,16 @@
 
 import numpy as np
 
-from .._features.columnwise import Curves
 from .._features.encoding import encoded, ordered
 from .._features.forest import grow_forest
 from .._features.maps import ChainMap
+from .balanced import log_odds_link
 from .blend import Member
 from .split import Split, evenly
 
 _TREES, _LEAF = 60, 3
 #: So many levels of a column get an indicator.
 _LEVELS = 30
-#: A leaf's share is kept so far from 0 and 1 before its log-odds are taken.
-_EDGE = 0.03
 
 
 def labelled_forests(split: Split, rng: np.random.Generator) -> Member:
@@ -25,8 +23,7 @@ def labelled_forests(split: Split, rng: np.random.Generator) -> Member:
     positive = rows.marked | ledger.found
     # Many marks must not drown the checked rows, which alone show what the marks have missed.
     weight = np.where(rows.marked, min(ledger.settled.sum() / rows.marked.sum(), 1), 1.0)
-    shares = np.linspace(0, 1, 65)
-    link = Curves(0, "whole", 0.0, shares, np.log((shares + _EDGE) / (1 - shares + _EDGE))[:, None])
+    link = log_odds_link()
     forests = []
     for fold in split.folds.numbers(split.validation):
         own = split.folds.training(rows, fold)

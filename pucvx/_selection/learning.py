@@ -7,16 +7,17 @@ is h itself. A last logistic risk calibrates it, on the verdicts and held-out ch
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import optimize, special
 
 from .._features.either import EitherMap
 from .._features.maps import ChainMap, FeatureMap, ProjectionMap, union
-from .._features.scaling import Scaling
 from .._modeling.predictor import model_of
 from .._modeling.solution import Solution
 from .._task.arrays import Array
+from .._task.checked.weights import as_checked
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .blend import Member
@@ -25,12 +26,13 @@ from .hidden import Hidden, Lessons
 from .kernels import is_wide_and_sparse
 from .labelled import labelled_forests
 from .recipe import Recipe, risk_at
-from .search import Search
 from .setting import Trial
-from .split import Split
+from .text import has_text, text_member
 
 #: The log-odds of unchecked rows are moved by no more than this to agree with the prior.
 _FARTHEST = 20.0
+#: The model of text weighs the finds halfway between their plain weight and their unbiased one.
+_TRUST_IN_WEIGHTS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +43,12 @@ class Learning:
     marked: Recipe
 
     @classmethod
-    def of(cls, search: Search, split: Split, scaling: Scaling, scenario: Scenario) -> "Learning":
+    def of(cls, recipe: Recipe) -> "Learning":
         """Return the procedure. With the marked share as prior, the PU risk learns the marks."""
-        recipe = Recipe.of(search, split, scaling, scenario)
         pooled = recipe.split.mapped(_as_one_table)
-        return cls(recipe, Recipe(search, pooled, scaling, Scenario(pooled.rows.marked_share)))
+        return cls(
+            recipe, replace(recipe, split=pooled, scenario=Scenario(pooled.rows.marked_share))
+        )
 
     def tune(self) -> list[list[Trial]]:
         """Return the trials of the models of the marks."""
@@ -57,6 +60,9 @@ class Learning:
         members = [Member.of(model_of(solution), held_out, 1.0)]
         if not is_wide_and_sparse(split.rows.X):
             members.append(labelled_forests(split, self.recipe.search.rng))
+        if has_text(split):
+            with_finds = split.mapped(partial(as_checked, trust=_TRUST_IN_WEIGHTS))
+            members.append(text_member(self.recipe.search, with_finds))
         posterior, hidden = self._posterior(members)
         prior = self.recipe.scenario.train_prior
         taught = _with_soft_labels(split.validation, hidden, prior)

@@ -1,7 +1,7 @@
 """The recipe behind `PUClassifier` and the prior estimates.
 
 A kernel model, an additive model and a forest each score the rows out of fold, and one last
-program weighs the three scores.
+program weighs their scores. So do a model of any free text, and the user's own learners.
 
 The kernel's logistic risk is minimised with no shift, in three rounds of cross-validation. Its
 main noise comes from regions of pure positives, where the terms of P and U cancel and say nothing
@@ -18,6 +18,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import special
+from sklearn.base import BaseEstimator
 
 from .._features.encoding import bent, encoded, ordered
 from .._features.maps import FeatureMap
@@ -30,17 +31,19 @@ from .._modeling.model import Model, outputs_of
 from .._modeling.predictor import model_of, read_as
 from .._modeling.solution import Solution
 from .._task.arrays import Array
-from .._task.rows import MARKED, UNMARKED, Rows
-from .._task.sampling import Sampling
+from .._task.rows import Rows
 from .._task.scenario import Scenario
+from .balanced import balanced
 from .blend import Member, blend
 from .criteria import log_likelihood
 from .grids import pn_weights
 from .held_out import HeldOut
 from .kernels import Kernels, is_wide_and_sparse
+from .learners import learner_member
 from .search import Search
 from .setting import Builder, Judge, Setting, Trial
 from .split import Split, evenly
+from .text import has_text, text_member
 from .trees import FEW_LEVELS, forest_member
 
 #: What is left of a row's weight where the posterior is 1.
@@ -82,13 +85,21 @@ class Recipe:
     split: Split
     scaling: Scaling
     scenario: Scenario
+    learners: tuple[BaseEstimator, ...] = ()
 
     @classmethod
-    def of(cls, search: Search, split: Split, scaling: Scaling, scenario: Scenario) -> "Recipe":
+    def of(
+        cls,
+        search: Search,
+        split: Split,
+        scaling: Scaling,
+        scenario: Scenario,
+        learners: tuple[BaseEstimator, ...],
+    ) -> "Recipe":
         """Return the recipe on as many of the rows as its models can use."""
         if not is_wide_and_sparse(split.rows.X):  # text has coefficients enough for any number
             split = split.within(_FINAL_ROWS, search.rng)
-        return cls(search, split, scaling, scenario)
+        return cls(search, split, scaling, scenario, learners)
 
     def tune(self) -> list[list[Trial]]:
         """Return the trials of the kernel model, and those of the additive one if there is any."""
@@ -107,7 +118,8 @@ class Recipe:
         )
         trials = self._round(kernels.settings, self._unguided, "kernels, 1 of 3")
         guided = self._guided(sample, self._with_best_pn_weight(trials))
-        trials = self._round(kernels.settings, guided, "kernels, 2 of 3")
+        if sample.marked_share < self._prior:  # or else no positive is hidden, and no weight moves
+            trials = self._round(kernels.settings, guided, "kernels, 2 of 3")
         if (rival := kernels.unranked(self.scaling.map, trials[0], self.search.rng)) is not None:
             others = self._round(rival.settings, guided, "kernels, without ranks")
             if others[0].score > trials[0].score:
@@ -117,10 +129,25 @@ class Recipe:
 
     def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
         """Fit the members, and blend them."""
-        members = self._members(tuned)
+        members = self.members(tuned, self._forests)
         posterior = special.expit(members[0].scores)
         rows, build, _ = Tilted.of(self.split.validation, self._prior, posterior, _params(tuned[0]))
         return self.blended(members, rows, build, self.split.validation)
+
+    def members(self, tuned: list[list[Trial]], forests: Callable[[], Member]) -> list[Member]:
+        """Fit the models that are to be blended, the kernel model first."""
+        split, (kernels, *curves), rng = self.split, tuned, self.search.rng
+        # The weights are renewed once more for the final solves.
+        tilted = self._guided(split.rows, kernels)
+        members = [self._member(kernels[0], tilted, tilted.rows, _KERNEL_TRUST)]
+        if not is_wide_and_sparse(split.rows.X):
+            fewer = split.validating.taken_from(tilted.rows)
+            members += [self._member(trials[0], tilted, fewer, _CURVE_TRUST) for trials in curves]
+            members.append(forests())
+        members += [text_member(self.search, split)] if has_text(split) else []
+        return members + [
+            learner_member(own, split, self.scaling.map, rng) for own in self.learners
+        ]
 
     def blended(
         self, members: list[Member], rows: Rows, build: Builder, untilted: Rows
@@ -178,27 +205,14 @@ class Recipe:
         ]
         return self.search.run(self.split, settings, self._judge, "negatives") if each else trials
 
-    def _members(self, tuned: list[list[Trial]]) -> list[Member]:
-        split, (kernels, *curves) = self.split, tuned
-        # The weights are renewed once more for the final solves.
-        tilted = self._guided(split.rows, kernels)
-        members = [self._member(kernels[0], tilted, tilted.rows, _KERNEL_TRUST)]
-        if is_wide_and_sparse(split.rows.X):
-            return members
-        fewer, some = split.validating.taken_from(tilted.rows), evenly(split.rows)
-        members += [self._member(trials[0], tilted, fewer, _CURVE_TRUST) for trials in curves]
+    def _forests(self) -> Member:
+        some = evenly(self.split.rows)
         encoding = encoded(some.schema, some.X, ordered, FEW_LEVELS)
-        return [*members, forest_member(self.search, split, encoding, self._prior)]
+        return forest_member(self.search, self.split, encoding, self._prior)
 
     def _member(self, best: Trial, tilted: Tilted, fitted_on: Rows, trust: float) -> Member:
-        def lam_for(rows: Rows) -> float:
-            # A ridge stands for a prior belief, which counts for less against more marks.
-            return best.lam * float(self.split.sample.marked.sum() / rows.marked.sum())
-
-        setting = replace(best.setting, build=tilted.build)
-        solution = self.search.solve(fitted_on, setting, lam_for(fitted_on))
-        trial = replace(best, setting=setting, lam=lam_for(self.split.validation))
-        held_out = self.search.validate(self.split, trial, tilted.rows).held_out
+        best = replace(best, setting=replace(best.setting, build=tilted.build))
+        solution, held_out = self.search.refit(self.split, best, fitted_on, tilted.rows)
         return Member.of(model_of(solution), held_out, trust)
 
     def _held_out_mean(
@@ -216,16 +230,17 @@ class Recipe:
 
 
 def rank(search: Search, split: Split, scaling: Scaling) -> Array:
-    """Return held-out scores that rank all rows by pos/unl, which needs no prior.
-
-    On P and U pooled with equal weight, the PU risk at prior 1/2 is logistic regression.
-    """
-    rows = split.sample
-    rest = ~rows.marked * rows.on("U")
-    weights = {"P": rows.on("P"), "U": rows.on("P") + rest / rest.sum()}
-    kind = np.where(rows.marked, MARKED, UNMARKED)
-    pooled = replace(rows, kind=kind, weights=weights, sampling=Sampling(single_sample=True))
-    return Recipe(search, replace(split, sample=pooled), scaling, Scenario(0.5)).rank()
+    """Return held-out scores that rank all rows by pos/unl, which needs no prior."""
+    pooled = replace(split, sample=balanced(split.sample))
+    scores = Recipe(search, pooled, scaling, Scenario(0.5)).rank()
+    if not has_text(split):
+        return scores
+    # Both are log-odds at equal weight, so they add up as independent evidence does.
+    of_folds, holder = text_member(search, split).of_folds, split.folds.holding(split.rows)
+    number = np.searchsorted(split.folds.numbers(split.validation), holder) % len(of_folds)
+    for at, own in enumerate(of_folds):
+        scores[number == at] += own.transform(split.rows.X[number == at])[:, 0]
+    return scores
 
 
 def _additive(rows: Rows) -> FeatureMap | None:

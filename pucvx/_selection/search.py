@@ -100,6 +100,19 @@ class Search:
         )
         return self._walk_path(setting, split.folds, rows, split.validation, lambda _: 0.0)[0]
 
+    def refit(
+        self, split: Split, best: Trial, fitted_on: Rows, training: Rows
+    ) -> tuple[Solution, HeldOut]:
+        """Solve a trial's setting on more rows, and validate it with the weights of `training`."""
+
+        def lam_for(rows: Rows) -> float:
+            # A ridge stands for a prior belief, which counts for less against more marks.
+            return best.lam * float(split.sample.marked.sum() / rows.marked.sum())
+
+        solution = self.solve(fitted_on, best.setting, lam_for(fitted_on))
+        trial = replace(best, lam=lam_for(split.validation))
+        return solution, self.validate(split, trial, training).held_out
+
     def _walk_path(
         self, setting: Setting, folds: Folds, rows: Rows, judged: Rows, judge: Judge
     ) -> list[Trial]:

@@ -1,11 +1,14 @@
 """Operations on rows that work alike for dense, sparse and Dask matrices."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+
+from .table_matrix import TableMatrix
 
 Array: TypeAlias = NDArray[Any]
 #: A NumPy array, a CSR array or a Dask array.
@@ -18,8 +21,19 @@ BLOCK_ENTRIES = 2**19
 
 
 def is_dask(X: Any) -> bool:
-    """Tell whether `X` is a Dask collection, without importing Dask."""
-    return hasattr(X, "__dask_graph__")
+    """Tell whether `X` is a Dask collection. An xarray has the method even if it is in memory."""
+    return hasattr(X, "__dask_graph__") and (
+        "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X)
+    )
+
+
+def array_of(values: object) -> Array:
+    """Return values as an array. Text in lists stays as objects, since NumPy would pad it."""
+    if isinstance(values, list | tuple):
+        objects = np.array(values, dtype=object)
+        if any(isinstance(value, str) for value in objects.flat):
+            return objects
+    return np.asarray(values)
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
@@ -47,6 +61,8 @@ def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     """Put in-memory matrices on top of each other; the result is sparse if any part is."""
     if any(sparse.issparse(part) for part in parts):
         return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    if isinstance(parts[0], TableMatrix):
+        return parts[0].above(parts[1:])
     return np.concatenate(parts)
 
 

@@ -16,8 +16,9 @@ from .errors import InputError, import_extra
 from .estimate import estimate_in
 from .keys import warn_if_shuffled
 from .labels import label_pair
-from .matrices import as_numbers, check_weights
+from .matrices import as_numbers, check_weights, warn_if_lopsided
 from .rows import Rows, Weighted
+from .table_matrix import TableMatrix, text_columns
 from .tables.containers import Table, TableLike, table_in
 from .tables.schema import Schema, matched, read_table
 
@@ -35,7 +36,7 @@ class PUData:
     positive, unlabeled : data frame, array-like, sparse matrix or Dask array
         One row a case, with the same columns. They are never changed. A sample over 64 MB
         is not copied, so leave it unchanged while it is in use. The attributes of these names
-        hold one number a cell: a date is its days since 1970, and a level of text is a code.
+        hold one number a cell: a date's days since 1970, a level's code, or a text's length.
     positive_weight, unlabeled_weight : array-like, optional
         Non-negative row weights, normalised to sum to one within each sample.
     negative, negative_weight : optional
@@ -77,11 +78,11 @@ class PUData:
             given["negative"] = negative
         elif negative_weight is not None:
             raise InputError("negative_weight has no rows to weigh. Pass negative too.")
-        schema, matrices, cells = _read_samples(given)
+        schema, matrices = _read_samples(given)
         hold = _hold_in_dask if any(map(is_dask, matrices)) else _hold_in_memory
         weights = positive_weight, unlabeled_weight, negative_weight
         samples = list(map(hold, (f"{name}_weight" for name in given), matrices, weights))
-        self._show(replace(Rows.of_samples(samples, schema), cells=cells))
+        self._show(Rows.of_samples(samples, schema))
 
     @classmethod
     def from_labels(
@@ -121,19 +122,22 @@ class PUData:
         """
         refuse_dask("PUData.from_labels", X, y)
         warn_if_shuffled(X=X, y=y, sample_weight=sample_weight)
-        table = table_in("X", X)
-        rows = Rows.read(y, sampling, pos_label, sample_weight, X if table is None else table)
+        rows = Rows.read(y, sampling, pos_label, sample_weight, _own_copy(X))
         if checks is not None:
             rows = as_checked(read_checks(checks, rows, label_pair(y, pos_label), X, y)[0])
-        cells = None if table is None or rows.schema.is_plain else table.rows(rows.index)
         data = cls.__new__(cls)
-        data._show(replace(rows, X=_held(rows.X), cells=cells))
+        data._show(replace(rows, X=_held(rows.X)))
         return data
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """The column names, if the rows came as a data frame."""
         return self._rows.schema.names
+
+    @property
+    def schema(self) -> Schema:
+        """How each column was read. Print it."""
+        return self._rows.schema
 
     @property
     def n_features(self) -> int:
@@ -151,7 +155,8 @@ class PUData:
         for key, (X, weights) in rows.samples.items():
             shown |= {_SAMPLES[key]: X, f"{_SAMPLES[key]}_weight": weights}
         for name, value in shown.items():
-            vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
+            is_plain = isinstance(value, np.ndarray) and not text_columns(value)
+            vars(self)[name] = read_only(value) if is_plain else value
         vars(self)["_rows"] = rows
 
 
@@ -201,14 +206,14 @@ def refuse_dask(what: str, *arrays: object) -> None:
         raise dask_refusal(what)
 
 
-def _read_samples(given: dict[str, TableLike]) -> tuple[Schema, Sequence[Matrix], Table | None]:
-    """Return one schema for all samples, the samples as it reads them, and their cells."""
+def _read_samples(given: dict[str, TableLike]) -> tuple[Schema, Sequence[Matrix]]:
+    """Return one schema for all samples, and the samples as it reads them."""
     tables = {name: table for name, X in given.items() if (table := table_in(name, X))}
     if len(tables) < len(given):  # then a table, if there is one, says what the columns are
         first = next(iter(tables), "positive")
         schema, matrix = read_table(first, given[first])
         samples = [matrix if n == first else schema.read(X, n, first) for n, X in given.items()]
-        return schema, samples, None
+        return schema, samples
     whole = P = tables.pop("positive")
     ends = [0, P.shape[0]]
     for name, table in tables.items():
@@ -217,18 +222,26 @@ def _read_samples(given: dict[str, TableLike]) -> tuple[Schema, Sequence[Matrix]
         whole = whole.above(matched(table, P.labels, P.shape[1], name, "positive"))
         ends.append(whole.shape[0])
     schema, matrix = read_table(" and ".join(given), whole)
-    samples = [matrix[start:end] for start, end in pairwise(ends)]
-    return schema, samples, None if schema.is_plain else whole
+    return schema, [matrix[start:end] for start, end in pairwise(ends)]
+
+
+def _own_copy(X: TableLike) -> TableLike | Table:
+    """Return a table whose cells the user cannot change. `_held` copies a matrix."""
+    table = table_in("X", X)
+    return X if table is None else table.rows(np.arange(table.n_rows))
 
 
 def _hold_in_memory(name: str, X: Matrix, weight: ArrayLike | None) -> Weighted:
     weight = None if weight is None else as_numbers(name, weight)
-    return Weighted(_held(X), check_weights(name, weight, X.shape[0]))
+    warn_if_lopsided(name, weights := check_weights(name, weight, X.shape[0]))
+    return Weighted(_held(X), weights)
 
 
 def _held(X: Matrix) -> Matrix:
     if sparse.issparse(X):
         return X.copy() if X.nnz <= _COPY_LIMIT else X
+    if isinstance(X, TableMatrix) and X.source:  # its numbers are our own already
+        return X
     if X.size <= _COPY_LIMIT or not X.flags.forc:
         X = np.array(X, order="C")
     return read_only(X)

@@ -11,7 +11,14 @@ from .errors import InputError
 Z_95 = 1.959964
 
 Kind: TypeAlias = Literal[
-    "measured", "given", "upper_bound", "biased_marks", "best_case", "suspect"
+    "measured",
+    "given",
+    "upper_bound",
+    "biased_marks",
+    "best_case",
+    "suspect",
+    "unknown",
+    "lower_bound",
 ]
 
 
@@ -41,7 +48,9 @@ class Estimate(float):
         - "upper_bound": a training prior of which the marks show only how high it can be;
         - "biased_marks": a training prior from an audit that found the marks to be biased;
         - "best_case": a figure that rests on such an upper bound;
-        - "suspect": a figure whose rows speak against its assumptions.
+        - "suspect": a figure whose rows speak against its assumptions;
+        - "unknown": a stand-in for a training prior that was not given;
+        - "lower_bound": the least that a figure can be, whatever that prior is.
     """
 
     value: float

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from .arrays import Array
 from .errors import InputError, warn
-from .matrices import as_numbers, check_weights
-from .tables.cells import Cells, code_of, folded, is_missing
-from .tables.containers import vector_of
+from .matrices import as_numbers, check_weights, warn_if_lopsided
+from .tables.cells import Cells, folded, is_missing
+from .tables.levels import codes_of, told_apart
+from .tables.vectors import vector_of
 
 _TWO_VALUES = "Use one value for the known positives and one for every other row."
 RENUMBERED = (
@@ -23,7 +24,7 @@ RENUMBERED = (
 def label_values(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
     """Return `y` as a vector, and its distinct values in sorted order. X has `n_rows`."""
     try:
-        labels = vector_of(y)
+        labels = vector_of(np.asarray(y) if isinstance(y, list | tuple) else y)
     except ValueError as error:
         raise InputError("y must be 1-D, one label a row, but is ragged.") from error
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
@@ -134,6 +135,8 @@ def class_weights(sample_weight: Any, marked: Array) -> Array:
     weight = check_weights("sample_weight", sample_weight, len(marked))
     if not (weight[marked].any() and weight[~marked].any()):
         raise InputError("sample_weight is zero for one whole class of y. Weight both classes.")
+    for side in marked, ~marked:
+        warn_if_lopsided("sample_weight", side * weight / weight[side].max())
     return weight
 
 
@@ -213,7 +216,8 @@ def read_groups(groups: Any, n_rows: int) -> Array:
         raise InputError(f"groups has a gap at position {position}. Give every row a group.")
     if vector.dtype.kind in "iu":  # long identifiers differ in more digits than a float has
         return cells.of_row
-    return np.unique(list(map(code_of, cells.values)), return_inverse=True)[1][cells.of_row]
+    codes = codes_of(cells, told_apart(cells, is_declared=False))
+    return np.unique(codes, return_inverse=True)[1][cells.of_row]
 
 
 def read_negatives(known_negative: Any, marked: Array) -> Array:

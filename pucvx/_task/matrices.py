@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .arrays import Array, Matrix, RowVector, is_dask, read_only
-from .errors import InputError
+from .arrays import Array, Matrix, RowVector, array_of, is_dask, read_only
+from .errors import InputError, warn
 
 _IMPUTE = "Drop or fill in such values, or fit on a data frame, whose gaps are learned from."
+#: Weights are lopsided if they leave fewer effective rows than this, and than this share of all.
+_FEW_ROWS, _LOPSIDED = 5, 0.1
 
 
 def check_matrix(name: str, X: Any) -> Matrix:
     """Return `X` as a finite float64 matrix: NumPy, CSR, or Dask cut by rows alone."""
     if is_dask(X):
         return _check_dask(name, X)
-    if np.ma.is_masked(X):
-        raise InputError(f"{name} has masked entries. {_IMPUTE}")
+    _refuse_masked(name, X)
     matrix = X if sparse.issparse(X) else as_array(name, X)
     _check_layout(name, matrix)
     if sparse.issparse(matrix):
@@ -64,6 +65,17 @@ def check_weights(name: str, weights: Any, n_rows: int) -> RowVector:
     return shares if is_dask(shares) else read_only(shares)
 
 
+def warn_if_lopsided(name: str, weights: Array) -> None:
+    """Warn if a few rows outweigh all the others of a sample."""
+    count, effective = np.count_nonzero(weights), weights.sum() ** 2 / (weights @ weights)
+    if effective < min(_FEW_ROWS, _LOPSIDED * count):
+        warn(
+            f"{name} makes {count:,} rows count as {effective:.1f}: the one at position "
+            f"{np.argmax(weights)} alone has {weights.max() / weights.sum():.0%} of their weight. "
+            "Check it, or cap the weights."
+        )
+
+
 def as_numbers(name: str, values: Any) -> Array:
     """Return `values` as a float array of whatever shape it has."""
     try:
@@ -75,7 +87,7 @@ def as_numbers(name: str, values: Any) -> Array:
 def as_array(name: str, X: Any) -> Array:
     """Return `X` as an array of whatever type it has."""
     try:
-        return np.asarray(X)
+        return array_of(X)
     except ValueError as error:
         raise InputError(f"{name} has rows of different lengths. Pass a 2-D table.") from error
 
@@ -94,6 +106,11 @@ def check_shape(name: str, shape: tuple[int, ...]) -> None:
         raise InputError(
             f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
         )
+
+
+def _refuse_masked(name: str, X: Matrix) -> None:
+    if np.ma.is_masked(X):
+        raise InputError(f"{name} has masked entries. {_IMPUTE}")
 
 
 def _check_layout(name: str, X: Matrix) -> None:
@@ -120,6 +137,7 @@ def check_finite(name: str, X: Matrix, labels: Sequence[Any] | None = None) -> N
 def _check_dask(name: str, X: Any) -> Matrix:
     if not hasattr(X, "chunks"):
         raise InputError(f"{name} must be a Dask array: call .to_dask_array(lengths=True) on it.")
+    X = X.data if hasattr(X, "dims") else X  # the Dask array inside an xarray
     if np.isnan(X.shape).any():
         X = X.copy().compute_chunk_sizes()
     _check_layout(name, X)
@@ -131,8 +149,9 @@ def _check_dask(name: str, X: Any) -> Matrix:
     X = X.astype(np.float64).rechunk((heights, -1))
 
     def checked(chunk: Array) -> Array:
-        check_finite(name, chunk)
+        _refuse_masked(name, chunk)
+        check_finite(name, chunk := np.asarray(chunk))
         return chunk
 
     # Checked as each chunk is read: a pass of its own would cost as much as a whole solve.
-    return X.map_blocks(checked, meta=X._meta)
+    return X.map_blocks(checked, meta=np.empty((0, 0)))

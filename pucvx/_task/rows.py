@@ -22,7 +22,8 @@ from .labels import (
     read_propensity,
 )
 from .sampling import SAMPLINGS, Sampling
-from .tables.containers import Table, TableLike, table_of_matrix
+from .table_matrix import TableMatrix
+from .tables.containers import TableLike, table_of_matrix
 from .tables.schema import Schema, read_table
 
 #: The kinds of row.
@@ -56,8 +57,6 @@ class Rows:
         How the rows were drawn.
     X, schema
         One number a cell, and what has read them. Metrics need no columns, so `X` may be None.
-    cells : Table or None
-        The cells as they came, if they are more than numbers and may be read again.
     origin : ndarray of int or None
         The `index` of rows that were taken from a larger table.
     """
@@ -67,7 +66,6 @@ class Rows:
     sampling: Sampling
     X: Matrix = None
     schema: Schema = Schema(0)  # noqa: RUF009 - it is frozen
-    cells: Table | None = None
     origin: Array | None = None
 
     @classmethod
@@ -237,31 +235,23 @@ class Rows:
 
     def without_columns(self) -> "Rows":
         """Return the rows with their labels and weights alone."""
-        return replace(self, X=None, schema=Schema(0), cells=None)
+        return replace(self, X=None, schema=Schema(0))
 
     def with_features(self, features: Matrix) -> "Rows":
         """Return the rows with a plain matrix in place of their columns."""
         width = (features[0] if isinstance(features, Stack) else features).shape[1]
-        return replace(self, X=features, schema=Schema(width), cells=None)
+        return replace(self, X=features, schema=Schema(width))
 
     def transformed(self, transform: Callable[[Matrix], Matrix]) -> "Rows":
         """Return the rows with their columns turned into plain features."""
         return self.with_features(self._mapped(transform))
 
-    def as_given(self) -> "Rows":
-        """Return the rows with their text, dates and gaps as the user gave them."""
-        if self.cells is None:
-            return self
-        return replace(self, X=self.cells.objects(), schema=replace(self.schema, raw=True))
-
     def read_again(self, schema: Schema, name: str) -> "Rows":
         """Return the rows of the argument `name` as a model's `schema` reads them."""
-        if self.cells is not None:
-            return replace(self, X=schema.read(self.cells, name), schema=schema, cells=None)
 
         def read(X: Matrix) -> Matrix:
-            if labels := self.schema.labels:
-                X = replace(table_of_matrix(to_dense(X)), labels=labels)
+            if self.schema.labels and not isinstance(X, TableMatrix):
+                X = table_of_matrix(to_dense(X), self.schema.labels)
             return schema.read(X, name)
 
         return replace(self, X=self._mapped(read), schema=schema)

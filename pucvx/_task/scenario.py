@@ -7,8 +7,11 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from .checks import check_positive, check_share, check_type
-from .errors import InputError
+from .errors import InputError, UnavailableError
 from .estimate import Estimate, as_estimate, as_prior, following, follows
+
+#: A ratio is cut off at the inverse of this where no prior is known.
+_TINY_PRIOR = 1e-3
 
 
 @dataclass(frozen=True, init=False)
@@ -116,6 +119,33 @@ def negatives_weight(
     noise = (1 - part) ** 2 / n_rest + (prior - part) ** 2 / n_marked + (high - low) ** 2 / 10
     from_pu = noise / (1 - prior) ** 2
     return from_pu / (from_pu + 1 / n_negative)
+
+
+def unknown_prior(marked_share: float) -> Estimate:
+    """Return the stand-in for a prior that was not given: about the least that it can be."""
+    value = max(marked_share, _TINY_PRIOR)
+    return Estimate(
+        value, 0.0, (marked_share, max(value, 1 - _TINY_PRIOR)), "Not known.", "unknown"
+    )
+
+
+def has_prior(scenario: Scenario) -> bool:
+    """Tell whether the training prior is more than a stand-in."""
+    return as_estimate(scenario.train_prior).kind != "unknown"
+
+
+def require_prior(scenario: Scenario, caller: str, otherwise: str = "") -> None:
+    """Refuse what a model without a prior cannot do."""
+    if not has_prior(scenario):
+        raise prior_needed(caller, otherwise)
+
+
+def prior_needed(caller: str, otherwise: str = "") -> UnavailableError:
+    """Return the error for what needs a prior. `otherwise` says what does not."""
+    return UnavailableError(
+        f"{caller} needs a prior, and train_prior is None. Supply one with "
+        f"retarget(train_prior=...), or measure it with pucvx.plan_audit. {otherwise}".strip()
+    )
 
 
 def has_shift(scenario: Scenario) -> bool:

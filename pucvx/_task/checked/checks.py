@@ -14,7 +14,8 @@ from ..checks import check_type
 from ..errors import InputError, import_extra
 from ..keys import keys_of, positions_of
 from ..matrices import as_numbers
-from ..tables.cells import code_of, is_unknown
+from ..tables.cells import is_unknown
+from ..tables.levels import code_of
 from ..tables.schema import Schema
 from .identity import Identity
 from .ledger import Ledger

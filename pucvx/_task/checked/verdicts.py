@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import InputError
-from ..tables.cells import Cell, Cells, code_of, is_unknown, spelled
-from ..tables.containers import vector_of
+from ..tables.cells import Cell, Cells, is_unknown, spelled
+from ..tables.levels import code_of
+from ..tables.vectors import vector_of
 
 #: What can be known of a row's true label.
 UNCHECKED, UNSETTLED, NEGATIVE, POSITIVE = range(-2, 2)

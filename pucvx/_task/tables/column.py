@@ -3,37 +3,59 @@
 import datetime as dt
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from ..arrays import Array
 from ..checks import check_choice
 from ..errors import InputError, warn
-from .cells import Cells, code_of, spelled
-from .quantities import kind_of, quantities, unit_of
+from . import doubts
+from .cells import Cells, spelled
+from .containers import Label
+from .dates import EPOCH
+from .levels import FIRST_HASH, codes_of, spellings_of, told_apart
+from .prose import Vocabulary, learn_terms, lengths_of, read_terms
+from .quantities import Quantities, kind_of, parsed
+from .vectors import Vector
 
-#: It takes so many rows to tell an identifier from a column that happens not to repeat itself.
-_KEY_ROWS = 100
 #: A batch may hold this much more of gaps or new levels than training did, without a warning.
 _SLACK = 0.05
-#: A later number is out of all proportion so many times the training span beyond it.
-_FAR = 10
-#: The unit of a column of durations.
-DURATION = "durations"
+#: The median is taken of so many rows.
+_MEDIAN_ROWS = 10_000
+
+
+class Block(NamedTuple):
+    """What a column yields: one number a row, and for text its sparse `terms`."""
+
+    values: Array
+    terms: sparse.csr_array | None = None
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column of numbers, of dates as days since 1970, or of categories as their codes.
+    """A column of numbers, dates as days since 1970, categories as codes, or text as its length.
 
-    `strange` is the share of training rows that were gaps or, of categories, shared their level
-    with one row at most. The `levels` that came twice or more are kept, commonest first. Of a
-    quantity, `typical` is the median and `span` the two ends; `spelling` and `unit` are those of
-    its text.
+    Attributes
+    ----------
+    strange : float
+        The share of training rows that were gaps or, of categories, shared their level with one
+        row at most.
+    typical, span
+        The median of a quantity, and its two ends.
+    levels, apart
+        The levels that came twice or more, commonest first, and those that are told apart by their
+        exact spelling. In files before version 3, `apart` is None.
+    spelling, unit, zone
+        How a quantity was written. In files before version 3, `zone` is None.
+    at_midnight : float
+        The share of dates that have no time of day.
+    vocabularies : tuple of Vocabulary
+        The terms of text.
     """
 
-    label: str | int | None
+    label: Label | None
     kind: str
     strange: float = 0.0
     typical: float = 0.0
@@ -41,143 +63,140 @@ class Column:
     spelling: str = ""
     unit: str = ""
     span: tuple[float, ...] = ()
+    apart: tuple[str, ...] | None = ()
+    zone: str | None = ""
+    at_midnight: float = 1.0
+    vocabularies: tuple[Vocabulary, ...] = ()
 
     def __post_init__(self) -> None:
-        check_choice("kind", self.kind, ("number", "date", "category"))
+        check_choice("kind", self.kind, ("number", "date", "category", "text"))
 
     @classmethod
-    def fit(
-        cls, where: str, label: str | int | None, vector: Array, declared: bool
-    ) -> tuple["Column", Array]:
+    def fit(cls, where: str, label: Label | None, vector: Vector) -> tuple["Column", Block]:
         """Return the column that a vector is, and the vector read as that."""
-        column, values = cls(label, "date" if vector.dtype.kind == "M" else "number"), None
-        if declared or (values := _typed(vector)) is None:
-            cells = Cells.of(where, vector)
-            column = cls(label, kind_of(where, cells, declared))
-            if column.kind == "category":
-                return column._with_levels(where, cells)
-            values, spelling = quantities(where, cells, column.kind, "")
-            unit = unit_of(where, cells) if column.kind == "number" else ""
-            column = replace(column, spelling=spelling, unit=unit)
-        known = _checked(where, values)[~np.isnan(values)]
-        if label is not None and column.kind == "number" and _is_key(known):
-            warn(
-                f"{where} looks like an identifier: its integers never repeat. If the rows were "
-                "numbered in the order of their labels, that leaks them. Drop the column."
+        if vector.kind in "biufmM" and not vector.is_declared:
+            column = cls(label, "date" if vector.kind == "M" else "number")
+            doubts.check_integers(where, vector.values)
+            return column._with_quantities(where, Quantities.of(where, vector, column.kind))
+        cells = Cells.of(where, vector.values)
+        column = cls(label, kind_of(where, cells, vector.is_declared))
+        if column.kind == "category":
+            return column._with_levels(where, cells, vector.is_declared)
+        if column.kind == "text":
+            (vocabularies, terms), lengths = learn_terms(where, cells), lengths_of(cells)
+            return replace(column._summary(lengths), vocabularies=vocabularies), Block(
+                lengths, terms
             )
-        typical = float(np.median(known[:: -(-len(known) // 10_000)])) if len(known) else 0.0
-        span = (float(known.min()), float(known.max())) if len(known) else ()
-        if vector.dtype.kind == "m" or any(isinstance(v, dt.timedelta) for v in vector[:100]):
-            column = replace(column, unit=DURATION)
-        strange = 1 - len(known) / len(values)
-        return replace(column, strange=strange, typical=typical, span=span), values
+        return column._with_quantities(where, parsed(where, cells, column.kind).checked(where))
 
     @cached_property
     def codes(self) -> Array:
         """The code of each of `levels`."""
-        return np.array([code_of(level) for level in self.levels])
+        cells = Cells.of("levels", np.array(self.levels, dtype=object))
+        return codes_of(cells, self.apart or ())[cells.of_row]
 
     @property
     def is_plain(self) -> bool:
         """Whether every value that `read` returns is a number that stands for itself."""
         return self.kind == "number" and not self.strange
 
-    def read(self, where: str, vector: Array) -> Array:
+    def read(self, where: str, vector: Vector) -> Block:
         """Return later rows of the column. Only one that had gaps in training keeps them."""
         if self.kind == "category":
-            return self._levels(where, Cells.of(where, vector))
-        values = self.quantities(where, vector)
+            return Block(self._levels(where, Cells.of(where, vector.values)))
+        if self.kind == "text":
+            cells = Cells.of(where, vector.values)
+            doubts.check_is_text(where, cells)
+            lengths = self._filled(where, lengths_of(cells))
+            return Block(lengths, read_terms(where, cells, self.vocabularies))
         if self.strange == 1:  # nothing was learned of it
-            return np.full(len(values), np.nan)
-        self._check_size(where, values)
+            return Block(np.full(len(vector.values), np.nan))
+        found = Quantities.of(where, vector, self.kind, self.spelling)
+        if self.kind == "number":
+            doubts.check_numbers(where, found, self.unit, self.span)
+        else:
+            doubts.check_dates(where, found, self.zone, self.at_midnight, self.span)
+        return Block(self._filled(where, found.values))
+
+    def __str__(self) -> str:
+        gaps = f", {self.strange:.0%} empty" if self.strange >= 0.005 else ""
+        if self.kind == "category":
+            shown = ", ".join(f"{level!r:.30}" for level in self.levels[:3])
+            return f"categories: {len(self.levels):,} that recur{shown and f', such as {shown}'}"
+        if self.kind == "text":
+            words, pieces = (len(each.terms) for each in self.vocabularies)
+            return f"text: {words:,} words and pairs, {pieces:,} pieces of words{gaps}"
+        if not self.span:
+            return "empty"
+        if self.kind == "date":
+            first, last = ((EPOCH + dt.timedelta(days)).date() for days in self.span)
+            order = {"dmy": ", day first", "mdy": ", month first"}.get(self.spelling, "")
+            return f"dates: {first} to {last}{order}{', with a time zone' * bool(self.zone)}{gaps}"
+        written = f", in {self.unit}" * bool(self.unit) + ", decimal comma" * (self.spelling == ",")
+        return f"numbers: {self.span[0]:g} to {self.span[1]:g}{written}{gaps}"
+
+    def _with_quantities(self, where: str, found: Quantities) -> tuple["Column", Block]:
+        column = replace(self, spelling=found.spelling, unit=found.unit, zone=found.zone)
+        known = found.values[~np.isnan(found.values)]
+        if self.kind == "date" and len(known):
+            doubts.check_century(where, found, doubts.today())
+            column = replace(column, at_midnight=float(np.mean(known % 1 == 0)))
+        elif self.label is not None:
+            doubts.check_is_no_key(where, known)
+        return column._summary(found.values), Block(found.values)
+
+    def _summary(self, values: Array) -> "Column":
+        if not len(known := values[~np.isnan(values)]):
+            return replace(self, strange=1.0)
+        typical = float(np.median(known[:: -(-len(known) // _MEDIAN_ROWS)]))
+        span = float(known.min()), float(known.max())
+        return replace(self, strange=1 - len(known) / len(values), typical=typical, span=span)
+
+    def _with_levels(self, where: str, cells: Cells, is_declared: bool) -> tuple["Column", Block]:
+        codes = codes_of(cells, apart := told_apart(cells, is_declared))
+        _, first, number = np.unique(codes, return_index=True, return_inverse=True)
+        counts = np.bincount(number[cells.of_row])
+        doubts.check_levels_recur(where, counts)
+        kept = first[np.argsort(-counts, kind="stable")[: (counts > 1).sum()]]
+        # By Good and Turing, so many later rows have a level that training saw once or never.
+        strange, exact = float(counts[counts <= 2].sum() / counts.sum()), spellings_of(cells)
+        levels = tuple(exact[i] if apart else spelled(cells.values[i]) for i in kept)
+        return replace(self, strange=strange, levels=levels, apart=apart), Block(
+            codes[cells.of_row]
+        )
+
+    def _levels(self, where: str, cells: Cells) -> Array:
+        if self.apart is None:  # then long integers were rounded to floats
+            rounded = [float(cell) if isinstance(cell, int) else cell for cell in cells.values]
+            cells = Cells(rounded, cells.given, cells.of_row)
+        codes = codes_of(cells, self.apart or ())[cells.of_row]
+        if not (new := ~np.isin(codes, self.codes)).any():
+            return codes
+        example = spellings_of(cells)[cells.of_row[new][0]]
+        if self.levels and (self.codes >= FIRST_HASH).all() and (codes < FIRST_HASH).all():
+            raise InputError(
+                f"{where} holds numbers or booleans, such as {example}, but the training rows had "
+                f"words, such as {self.levels[0]!r}. Map it to those, as with .map({{...}})."
+            )
+        if self._is_surprising(new) or (new.all() and self.strange < _SLACK):
+            warn(
+                f"{where} has levels that training rows seldom or never had in {new.sum()} of "
+                f"{len(new)} rows, such as {example!r}. They count as rare levels. Check the "
+                "file's encoding and spelling, or refit."
+            )
+        return codes
+
+    def _filled(self, where: str, values: Array) -> Array:
         gaps = np.isnan(values)
         if gaps.any() and (not self.strange or self._is_surprising(gaps)):
-            how = "Check the file." if self.strange else "They are read as its training median."
+            is_filled = not self.strange and self.kind != "text"
+            how = "They are read as its training median." if is_filled else "Check the file."
             warn(
                 f"{where} has gaps in {gaps.sum()} of {len(gaps)} rows, where the training rows "
                 f"had {f'{self.strange:.1%}' if self.strange else 'none'}. {how}"
             )
         return values if self.strange else np.where(gaps, self.typical, values)
 
-    def quantities(self, where: str, vector: Array) -> Array:
-        """Return the numbers or days in a vector, with NaN for gaps."""
-        agrees = (vector.dtype.kind == "M") == (self.kind == "date")
-        if agrees and (values := _typed(vector)) is not None:
-            if (vector.dtype.kind == "m") != (self.unit == DURATION) and not np.isnan(values).all():
-                raise InputError(
-                    f"{where} holds durations in training or here, but plain numbers in the other, "
-                    "so their unit is not known. Give both one type."
-                )
-            return _checked(where, values)
-        cells = Cells.of(where, vector)
-        values = quantities(where, cells, self.kind, self.spelling)[0]
-        unit = unit_of(where, cells) if self.kind == "number" else ""
-        if unit not in ("", self.unit) and (self.unit or unit == "%"):
-            raise InputError(
-                f"{where} is in {unit!r}, but the training rows were "
-                f"{f'in {self.unit!r}' if self.unit else 'not'}. Convert it to their unit."
-            )
-        return _checked(where, values)
-
-    def _levels(self, where: str, cells: Cells) -> Array:
-        codes = np.array([code_of(value) for value in cells.values])
-        new = ~np.isin(codes, self.codes)[cells.of_row]
-        if self._is_surprising(new):
-            warn(
-                f"{where} has levels that training rows seldom or never had in {new.sum()} of "
-                f"{len(new)} rows, such as {spelled(cells.values[cells.of_row[new][0]])!r}. "
-                "They count as rare levels. Check the file's encoding and spelling, or refit."
-            )
-        return codes[cells.of_row]
-
-    def _check_size(self, where: str, values: Array) -> None:
-        low, high = self.span or (0, 0)
-        far = np.abs(values - (low + high) / 2) > (_FAR + 0.5) * (high - low)
-        if self.kind == "number" and low < high and far.any():
-            warn(
-                f"{where} has values such as {values[far][0]:g} in {far.sum()} of {len(far)} rows, "
-                f"where training had {low:g} to {high:g}. Check the unit, and if they stand for "
-                "gaps, make them NaN."
-            )
-
-    def _with_levels(self, where: str, cells: Cells) -> tuple["Column", Array]:
-        codes = np.array([code_of(value) for value in cells.values])
-        _, first, number = np.unique(codes, return_index=True, return_inverse=True)
-        counts = np.bincount(number[cells.of_row])
-        kept = np.argsort(-counts, kind="stable")[: (counts > 1).sum()]
-        # By Good and Turing, so many later rows have a level that training saw once or never.
-        strange = float(counts[counts <= 2].sum() / counts.sum())
-        if (counts == 1).sum() > 0.5 * counts.sum() and counts.sum() >= _KEY_ROWS:
-            warn(
-                f"{where} looks like an identifier or free text: most rows have a value of their "
-                "own, so little is learned from it. Drop it, or turn it into features first."
-            )
-        levels = tuple(spelled(cells.values[i]) for i in first[kept])
-        return replace(self, strange=strange, levels=levels), codes[cells.of_row]
-
     def _is_surprising(self, strange: Array) -> bool:
         expected = min(1.5 * self.strange + _SLACK, 1)
-        return bool(special.bdtrc(strange.sum() - 1, len(strange), expected) < 1e-3)
-
-
-def _typed(vector: Array) -> Array | None:
-    """Return a vector whose type says what it holds, as numbers or days."""
-    if vector.dtype.kind == "M":
-        vector = vector.astype("M8[us]") - np.datetime64(0, "us")
-    if vector.dtype.kind == "m":
-        return vector / np.timedelta64(1, "D")
-    return vector.astype(float, copy=False) if vector.dtype.kind in "biuf" else None
-
-
-def _checked(where: str, values: Array) -> Array:
-    if np.isinf(values).any():
-        raise InputError(f"{where} has infinite values. Replace them, with gaps if need be.")
-    return values
-
-
-def _is_key(values: Array) -> bool:
-    """Tell whether integers lie so close that, by chance alone, some twenty would be equal."""
-    count = len(values)
-    if count < _KEY_ROWS or (values[:_KEY_ROWS] % 1).any() or 40 * np.ptp(values) > count**2:
-        return False
-    return len(np.unique(values)) == count and not (values % 1).any()
+        return bool(special.bdtrc(strange.sum() - 1, len(strange), expected) < doubts.BY_CHANCE)

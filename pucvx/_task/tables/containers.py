@@ -1,17 +1,25 @@
-"""The columns of whatever holds a table. No data-frame library is imported for it."""
+"""The columns of whatever holds a table. Data frames of any library are read through narwhals."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..arrays import Array, is_dask
-from ..errors import InputError
+from ..errors import InputError, import_extra
 from ..matrices import as_array, check_shape
+from ..table_matrix import TableMatrix
+from .vectors import Vector
+
+if TYPE_CHECKING:
+    import narwhals as nw
+    import pandas as pd
 
 
 class Shaped(Protocol):
@@ -23,127 +31,155 @@ class Shaped(Protocol):
 
 
 #: Whatever a user may pass as rows.
-TableLike: TypeAlias = ArrayLike | Shaped | Mapping[str, ArrayLike]
+TableLike: TypeAlias = ArrayLike | Shaped | Mapping[str, ArrayLike] | Sequence[Mapping[str, object]]
+#: What a column is called.
+Label: TypeAlias = str | int
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A vector for each column, and their `labels` if they have any.
+    """Some columns of `n_rows`, and their `labels` if they have any.
 
-    `declared` tells which columns the container itself types as categories.
+    The `sources` are converted only when they are read, so an unused column may hold anything.
     """
 
-    labels: tuple[str | int, ...] | None
-    vectors: tuple[Array, ...]
-    declared: tuple[bool, ...]
+    labels: tuple[Label, ...] | None
+    sources: "tuple[Vector | nw.Series, ...]"
+    n_rows: int
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and of columns."""
-        return len(self.vectors[0]), len(self.vectors)
+        return self.n_rows, len(self.sources)
 
-    def rows(self, index: Any) -> "Table":
-        """Return a copy of some rows."""
-        return replace(self, vectors=tuple(vector[index] for vector in self.vectors))
+    @cached_property
+    def vectors(self) -> tuple[Vector, ...]:
+        """The values of each column."""
+        return tuple(each if isinstance(each, Vector) else Vector.of(each) for each in self.sources)
+
+    def rows(self, index: Array) -> "Table":
+        """Return a copy of the rows at some positions."""
+        return Table(self.labels, tuple(vector.take(index) for vector in self.vectors), len(index))
 
     def columns(self, positions: Sequence[int]) -> "Table":
         """Return some columns."""
-        labels = self.labels and tuple(self.labels[i] for i in positions)
-        vectors, declared = zip(
-            *((self.vectors[i], self.declared[i]) for i in positions), strict=True
-        )
-        return Table(labels, vectors, declared)
+        labels = self.labels and tuple(self.labels[j] for j in positions)
+        return Table(labels, tuple(self.sources[j] for j in positions), self.n_rows)
 
     def above(self, other: "Table") -> "Table":
         """Return the rows of this table, followed by those of one with the same columns."""
-        vectors = tuple(map(_joined, self.vectors, other.vectors))
-        return Table(
-            self.labels or other.labels, vectors, tuple(map(max, self.declared, other.declared))
-        )
+        vectors = tuple(map(Vector.above, self.vectors, other.vectors))
+        return Table(self.labels or other.labels, vectors, self.n_rows + other.n_rows)
 
-    def objects(self) -> Array:
-        """Return the cells as they came, in a matrix of objects."""
-        return np.column_stack([_as_objects(vector) for vector in self.vectors])
+    def as_given(self, labels: Sequence[Label] | None) -> "pd.DataFrame | Array":
+        """Return a pandas frame with the user's types, or without `labels` a matrix of objects."""
+        if labels is None:
+            return np.column_stack([vector.objects() for vector in self.vectors])
+        pandas, columns = import_extra("pandas", "tables"), {}
+        for label, (values, is_declared, zone) in zip(labels, self.vectors, strict=True):
+            series = pandas.Series(values, copy=True).infer_objects()
+            series = series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series
+            columns[label] = series.astype("category") if is_declared else series
+        return pandas.DataFrame(columns)
 
 
-def table_in(name: str, X: Any) -> Table | None:
-    """Return the table that the argument `name` holds, or None for a bare matrix of numbers."""
+def table_in(name: str, X: object, wanted: Collection[Label] = ()) -> Table | None:
+    """Return the table that the argument `name` holds, or None for a bare matrix of numbers.
+
+    An index that pandas has left among the columns is dropped, unless it is `wanted` by name.
+    """
     if isinstance(X, Table):
         return X
+    if (table := cells_of(X)) is not None:
+        return table
     if is_dask(X) or sparse.issparse(X):
         return None
-    if (named := _named_columns(name, X)) is not None:
-        return _frame(name, named)
-    array = X if np.ma.is_masked(X) else as_array(name, X)
+    if (table := _frame_in(name, X) or _records_in(name, X)) is not None:
+        index = _index_labels(X, table.labels or ()) - set(wanted)
+        kept = [j for j, label in enumerate(table.labels or ()) if label not in index]
+        return _checked(name, table.columns(kept))
+    array = X if isinstance(X, np.ma.MaskedArray) and X.mask.any() else as_array(name, X)
     if array.dtype.kind in "biufc" and not np.ma.is_masked(array):
         return None
     check_shape(name, array.shape)
-    return Table(None, tuple(map(vector_of, array.T)), (False,) * array.shape[1])
+    return table_of_matrix(array)
 
 
-def table_of_matrix(matrix: Array) -> Table:
-    """Return a bare matrix as a table."""
-    return Table(None, tuple(matrix.T), (False,) * matrix.shape[1])
-
-
-def vector_of(column: Any) -> Array:
-    """Return one column as a NumPy vector, with None in its masked cells."""
-    if np.ma.isMaskedArray(column) and column.mask.any():
-        return np.where(column.mask, np.array(None), _as_objects(column.data))
-    if "dictionary" in _type_name(column) and hasattr(column, "to_pylist"):
-        return np.array(column.to_pylist(), dtype=object)  # as an array, its nulls become a level
-    return np.asarray(column)
-
-
-def _named_columns(name: str, X: Any) -> list[tuple[Any, Any]] | None:
-    if hasattr(X, "column_names") and hasattr(X, "column"):  # Arrow
-        return [(label, X.column(i)) for i, label in enumerate(X.column_names)]
-    if hasattr(X, "collect") and hasattr(X, "collect_schema"):
-        raise InputError(f"{name} is a lazy frame. Call .collect() on it first.")
-    if hasattr(X, "get_columns"):  # polars
-        return [(column.name, column) for column in X.get_columns()]
-    if isinstance(X, Mapping) or (hasattr(X, "columns") and hasattr(X, "items")):
-        return list(X.items())
-    if fields := getattr(getattr(X, "dtype", None), "names", None):
-        return [(field, X[field]) for field in fields]
+def cells_of(X: object) -> Table | None:
+    """Return a copy of the cells that some rows were read from, if they still know them."""
+    if isinstance(X, TableMatrix) and X.source and isinstance(X.source.table, Table):
+        return X.source.table.rows(X.rows)
     return None
 
 
-def _frame(name: str, named: list[tuple[Any, Any]]) -> Table:
-    labels = tuple(int(k) if isinstance(k, int | np.integer) else str(k) for k, _ in named)
-    vectors = tuple(vector_of(column) for _, column in named)
-    for label, vector in zip(labels, vectors, strict=True):
-        if vector.ndim != 1 or len(vector) != len(vectors[0]):
+def table_of_matrix(matrix: Array, labels: tuple[Label, ...] | None = None) -> Table:
+    """Return a matrix as a table."""
+    return Table(labels, tuple(map(Vector.of, matrix.T)), len(matrix))
+
+
+def _frame_in(name: str, X: object) -> Table | None:
+    if isinstance(X, np.ndarray | list | tuple):
+        return None
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_like_dataframe(X):  # narwhals would not say what to do of twins
+        _check_unique(name, list(X.columns))  # type: ignore[attr-defined]
+    try:
+        frame = nw.from_native(X, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"{name} has columns of one name. Rename them. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise InputError(f"{name} is a lazy frame. Call .collect() on it first.")
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    return Table(tuple(map(_label, frame.columns)), tuple(frame.iter_columns()), len(frame))
+
+
+def _records_in(name: str, X: object) -> Table | None:
+    """Read a mapping of columns, a list of mappings, or an array with named fields."""
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        X = {field: X[field] for field in X.dtype.names}
+    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        keys = dict.fromkeys(key for row in X for key in row)
+        X = {key: np.fromiter((row.get(key) for row in X), object) for key in keys}
+    if not isinstance(X, Mapping):
+        return None
+    vectors = tuple(map(Vector.of, X.values()))
+    for label, (values, *_) in zip(X, vectors, strict=True):
+        if values.ndim != 1 or values.shape != vectors[0].values.shape:
             raise InputError(
-                f"{name}, column {label!r}, has shape {vector.shape}. Give every column one value "
+                f"{name}, column {label!r}, has shape {values.shape}. Give every column one value "
                 "a row."
             )
-    check_shape(name, (len(vectors[0]) if vectors else 1, len(vectors)))
-    label, count = Counter(labels).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{name} has {count} columns named {label!r}. Rename or drop the others.")
+    return Table(tuple(map(_label, X)), vectors, len(vectors[0].values) if vectors else 1)
+
+
+def _label(key: object) -> Label:
+    return int(key) if isinstance(key, int | np.integer) else str(key)
+
+
+def _index_labels(X: object, labels: Sequence[Label]) -> set[Label]:
+    noted = getattr(getattr(X, "schema", None), "pandas_metadata", None)
+    index = noted.get("index_columns", ()) if isinstance(noted, dict) else ()
+    named = [each for each in index if isinstance(each, str)]
+    return {*named, *(each for each in labels if re.fullmatch(r"__index_level_\d+__", str(each)))}
+
+
+def _checked(name: str, table: Table) -> Table:
+    check_shape(name, table.shape)
+    _check_unique(name, labels := table.labels or ())
     for separator in ";\t|" if len(labels) == 1 else "":
-        if separator in str(label) and separator in str(vectors[0][0]):
+        if separator in str(labels[0]) and separator in str(table.vectors[0].values[0]):
             raise InputError(
-                f"{name} has the one column {label!r:.60}, whose fields were not split. Read the "
-                f"file again with {separator!r} as its separator."
+                f"{name} has the one column {labels[0]!r:.60}, whose fields were not split. Read "
+                f"the file again with {separator!r} as its separator."
             )
-    declared = (_type_name(c).startswith(("categor", "dictionary", "enum")) for _, c in named)
-    return Table(labels, vectors, tuple(declared))
+    return table
 
 
-def _type_name(column: Any) -> str:
-    return str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
-
-
-def _as_objects(vector: Array) -> Array:
-    if vector.dtype.kind in "mM":  # nanoseconds would turn into integers
-        vector = vector.astype(f"{vector.dtype.kind}8[us]")
-    return vector.astype(object)
-
-
-def _joined(first: Array, second: Array) -> Array:
-    kinds = {first.dtype.kind, second.dtype.kind}
-    if len(kinds) == 1 or kinds <= set("biuf"):
-        return np.concatenate([first, second])
-    return np.concatenate([_as_objects(first), _as_objects(second)])
+def _check_unique(name: str, labels: Sequence[Label]) -> None:
+    for label, count in Counter(labels).most_common(1):
+        if count > 1:
+            raise InputError(
+                f"{name} has {count} columns named {label!r}. Rename or drop the others."
+            )

@@ -3,93 +3,103 @@
 import datetime as dt
 import re
 from functools import lru_cache
-from typing import Any
 
-from .cells import folded, in_utc
+from .cells import Cell, folded, in_utc
 
 EPOCH = dt.datetime(1970, 1, 1)
 
 #: How to name each spelling to a user. With the year first, both read the same.
 DATE_SPELLINGS = {"dmy": "the day first", "mdy": "the month first"}
 
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
+_MONTH = (
+    r"(?<![a-z])(?=(...))(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?"
+    r"|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)(?![a-z])"
 )
-_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* ")
-_CLOCK = re.compile(
-    r"(?:^|t|,? +)(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?$"
-)
+_ISO = re.compile(r"(\d{4}-\d\d-\d\d([T ]\d\d:[-+:.\dZ]+)?|\d{8}T[-+:.\dZ]+)$")
+#: What `strptime` has no directive for is dropped or respelt. A clock alone gets the first day.
+_TIDYING = [
+    (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* |(?<=\d)(st|nd|rd|th)\b|(?<=\.\d{6})\d+", ""),
+    (r"(?<=[\dm]) ?(z|utc|gmt)$", "+0000"),
+    (r" ?(utc|gmt)(?=[-+])", ""),
+    (_MONTH, r"\1"),
+    (r"^(?=\d\d?:\d\d)", "1970-01-01 "),
+]
+#: The directive for each part of a date in which every digit is a zero, in the order of trying.
+_DIRECTIVES = [
+    (r"00?:00(?=.*[ap]m)", "%I:%M"),
+    (r"(?<![-+:0])00?:00", "%H:%M"),
+    (r"(?<=%M):00", ":%S"),
+    (r"(?<=%S)\.0+", ".%f"),
+    (r"[ap]m", "%p"),
+    (r"(%[MSfp] ?)[-+]00:?00$", r"\1%z"),
+    (r"(?<!0)0000(?!0)", "%Y"),
+    (_MONTH, "%b"),
+]
+_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
-def days_in(value: Any, order: str) -> float | None:
-    """Return the days since 1970 that a cell holds, if it is a date in this `order`.
+def moment_in(value: Cell, order: str) -> dt.datetime | None:
+    """Return the moment that a cell holds, if it is one with its day and month in this `order`."""
+    if not isinstance(value, str):
+        return value if isinstance(value, dt.datetime) else None
+    try:
+        if _ISO.match(value):
+            return dt.datetime.fromisoformat(value)
+        layout = _layout(text := _tidied(value), order)
+        moment = dt.datetime.strptime(text, layout) if layout else None
+    except ValueError:  # such as a thirteenth month
+        return None
+    # With no day, a code such as 12-4711 would pass for a month.
+    return moment if moment and ("%d" in layout or 1800 < moment.year < 2200) else None
 
-    A time of day with no date falls on the first of those days.
-    """
-    if isinstance(value, str):
-        value = _moment(value, order)
-    return (value - EPOCH) / dt.timedelta(days=1) if isinstance(value, dt.datetime) else None
+
+def days_in(value: Cell, order: str) -> float | None:
+    """Return the days since 1970 of the moment that a cell holds, if it holds one."""
+    moment = moment_in(value, order)
+    return None if moment is None else (in_utc(moment) - EPOCH) / dt.timedelta(days=1)
 
 
-def resembles_date(value: Any) -> bool:
+def lacks_century(value: Cell) -> bool:
+    """Tell whether a date has a year of two digits, which is read as 1969 to 2068."""
+    return isinstance(value, str) and "%y" in _layout(_tidied(value), "dmy")
+
+
+def resembles_date(value: Cell) -> bool:
     """Tell whether text has a day, a word and a year, as a date in another language has."""
     return isinstance(value, str) and bool(re.match(r"\d\d?\W.{2,20}\W(19|20)\d\d\b", value))
 
 
-def hints_at_time(value: Any) -> bool:
+def hints_at_time(value: Cell) -> bool:
     """Tell whether text has a clock, or a year or a month's name beside another number."""
-    parts = re.findall(r"\d+|[a-z]+", value.casefold()) if isinstance(value, str) else []
-    numbers = [part for part in parts if part.isdecimal()]
+    text = value.casefold() if isinstance(value, str) else ""
+    numbers = re.findall(r"\d+", text)
     has_year = len(numbers) > 1 and any(re.fullmatch(r"(19|20)\d\d", n) for n in numbers)
-    return bool(has_year or (numbers and (any(map(_month, parts)) or re.search(r"\d:\d", value))))
+    return bool(has_year or (numbers and re.search(rf"{_MONTH}|\d:\d", text)))
 
 
-def _moment(text: str, order: str) -> dt.datetime | None:
-    try:
-        if re.match(r"(\d{4}-\d\d-\d\d([T ]\d\d:[-+:.\dZ]+)?|\d{8}T[-+:.\dZ]+)$", text):
-            return in_utc(dt.datetime.fromisoformat(text))
-        text = _WEEKDAY.sub("", folded(text))
-        text = re.sub(r"( [\d:]{8})( \d{4})$", r"\2\1", text)  # C's ctime has the year last
-        if not (clock := _CLOCK.search(text)):
-            return _day(text, order)
-        day = _day(text[: clock.start()], order) if clock.start() else EPOCH
-        return day and day + _time(*clock.groups())
-    except (ValueError, OverflowError):  # such as a thirteenth month
-        return None
+def _tidied(text: str) -> str:
+    text = folded(text)
+    for pattern, replacement in _TIDYING:
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
-@lru_cache(maxsize=4096)
-def _day(text: str, order: str) -> dt.datetime | None:
-    fields = re.findall(r"\d+|[^-/., \d年月日]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
-    named = [number for field in fields if (number := _month(field))]
-    digits = [field for field in fields if field.isdecimal()]
-    if len(named) > 1 or len(named) + len(digits) != len(fields):
-        return None
-    lengths = [len(field) for field in digits]
-    if len(fields) == 2 and 4 in lengths and (named or 2 in lengths):  # a whole month
-        month, year = sorted([*named, *map(int, digits)])
-        return dt.datetime(year, month, 1) if 1800 < year < 2200 else None
-    if len(fields) != 3 or not (lengths[0] == 4 or lengths[-1] in (2, 4)):
-        return None
-    if lengths[0] == 4:
-        month, day = *named, *map(int, digits[1:])
-        return dt.datetime(int(digits[0]), month, day)
-    *rest, year = map(int, digits)
-    month, day = (*named, *rest) if named or order == "mdy" else rest[::-1]
-    return dt.datetime(year + (lengths[-1] == 2) * (2000 if year < 69 else 1900), month, day)
+def _layout(text: str, order: str) -> str:
+    """Return the format for `strptime` that text has, or "" if it has none."""
+    return "" if "%" in text else _layout_of_shape(text.translate(_ZEROS), order)
 
 
-def _month(field: str) -> int | None:
-    matches = (n for n, name in enumerate(_MONTHS, 1) if len(field) > 2 and name.startswith(field))
-    return next(matches, None)
-
-
-def _time(*fields: str | None) -> dt.timedelta:
-    half, sign = fields[3:5]
-    hour, minute, second, *zone = (float(field or 0) for field in (*fields[:3], *fields[5:]))
-    if half:
-        hour = hour % 12 + 12 * (half == "pm")
-    offset = dt.timedelta(hours=zone[0], minutes=zone[1]) * (-1 if sign == "-" else 1)
-    return dt.timedelta(hours=hour, minutes=minute, seconds=second) - offset
+@lru_cache(maxsize=1024)
+def _layout_of_shape(layout: str, order: str) -> str:
+    for pattern, directive in _DIRECTIVES:
+        layout = re.sub(pattern, directive, layout, count=1)
+    numbers = re.findall("0+", layout)
+    fields = "md" if layout.startswith("%Y") else order.replace("y", "" if "%Y" in layout else "y")
+    fields = fields.replace("m", "" if "%b" in layout else "m")
+    if "%Y" in layout and numbers == ["00"] * (len(fields) - 1):  # a whole month
+        fields = fields.replace("d", "")
+    if len(numbers) != len(fields):
+        return ""
+    for field in fields:
+        layout = re.sub("0+", f"%{field}", layout, count=1)
+    return layout if re.fullmatch(r"(%.|[-/.,: t年月日])+", layout) else ""

@@ -2,9 +2,8 @@
 
 import re
 from functools import lru_cache
-from typing import Any
 
-from .cells import folded
+from .cells import Cell, folded
 
 _CURRENCY = r"[$€£¥₹]|r\$|chf|eur|usd|gbp"
 _AFFIXED = re.compile(
@@ -24,19 +23,24 @@ _PLAIN = str.maketrans("−–’", "--'")
 NUMBER_SPELLINGS = {".": "a decimal point", ",": "a decimal comma"}
 
 
-def number_in(value: Any, mark: str) -> float | None:
+def number_in(value: Cell, mark: str) -> float | None:
     """Return the number that a cell holds, if it is one with the decimal `mark`."""
     if not isinstance(value, str):
-        return value if isinstance(value, float) else None
+        return float(value) if isinstance(value, float | int) else None
     if (parts := _parts(value)) is None or not _GROUPED[mark].fullmatch(parts[1]):
         return _literal(value, mark)
     return parts[0] * float(re.sub(rf"[^-+\de\{mark}]", "", parts[1]).replace(",", "."))
 
 
-def unit_in(value: Any) -> str:
+def unit_in(value: Cell) -> str:
     """Return the currency, per cent sign or word that goes with a number."""
     parts = _parts(value) if isinstance(value, str) else None
     return parts[2] if parts else ""
+
+
+def is_currency(unit: str) -> bool:
+    """Tell whether a unit is money, whose sign is often left out and never changes a number."""
+    return bool(re.fullmatch(_CURRENCY, unit))
 
 
 def _literal(text: str, mark: str) -> float | None:

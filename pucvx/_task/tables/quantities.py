@@ -1,30 +1,42 @@
 """Reading a whole column of numbers or dates in one spelling, or saying why it cannot be."""
 
+import datetime as dt
+import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError, warn
-from .cells import Cells, is_unknown, spelled
-from .dates import DATE_SPELLINGS, days_in, hints_at_time, resembles_date
-from .numbers import NUMBER_SPELLINGS, number_in, unit_in
+from .cells import Cell, Cells, is_unknown, spelled
+from .dates import DATE_SPELLINGS, days_in, hints_at_time, lacks_century, moment_in, resembles_date
+from .numbers import NUMBER_SPELLINGS, is_currency, number_in, unit_in
+from .prose import is_prose
+from .vectors import Vector
 
 #: A column with more than so many quantities is one of quantities, up to this share of other text.
 _MANY, _STRAYS = 10, 0.2
 #: So many of a column's distinct values tell its kind.
 _SAMPLED = 500
+#: No number or date has more characters.
+_LONGEST = 64
+#: The unit of a column of durations.
+DURATION = "durations"
 _AS_LEVELS = 'If its values are codes, say so with .astype("category").'
 
 
 class _Kind(NamedTuple):
-    parse: Callable[[Any, str], float | None]
+    parse: Callable[[Cell, str], float | None]
     spellings: Mapping[str, str]
     remedy: str
 
-    def accepts(self, value: Any) -> bool:
-        return any(self.parse(value, spelling) is not None for spelling in self.spellings)
+    def read(self, value: Cell, spelling: str) -> float | None:
+        is_long = isinstance(value, str) and len(value) > _LONGEST
+        return None if is_long else self.parse(value, spelling)
+
+    def accepts(self, value: Cell) -> bool:
+        return any(self.read(value, spelling) is not None for spelling in self.spellings)
 
 
 _KINDS = {
@@ -35,8 +47,37 @@ _KINDS = {
 }
 
 
+class Quantities(NamedTuple):
+    """Each row's number or days, with NaN for gaps, and how the column was written.
+
+    `spelling` is empty unless the cells show it. `example` is one of them, for messages.
+    """
+
+    values: Array
+    example: str
+    spelling: str = ""
+    unit: str = ""
+    zone: str = ""
+    lacks_century: bool = False
+
+    @classmethod
+    def of(cls, where: str, vector: Vector, kind: str, usual: str = "") -> "Quantities":
+        """Read a column of this `kind`. The `usual` spelling decides between two that fit."""
+        if vector.kind in ("M" if kind == "date" else "biufm"):
+            found = _typed(vector)
+        else:
+            found = parsed(where, Cells.of(where, vector.values), kind, usual)
+        return found.checked(where)
+
+    def checked(self, where: str) -> "Quantities":
+        """Refuse infinite values."""
+        if np.isinf(self.values).any():
+            raise InputError(f"{where} has infinite values. Replace them, with gaps if need be.")
+        return self
+
+
 def kind_of(where: str, cells: Cells, declared: bool) -> str:
-    """Return "number", "date" or "category", and warn of quantities that become categories."""
+    """Return "number", "date", "text" or "category"; warn of quantities that become categories."""
     known = cells.known
     known = known[:: -(-len(known) // _SAMPLED) or 1]
     for kind, reader in _KINDS.items():
@@ -47,19 +88,22 @@ def kind_of(where: str, cells: Cells, declared: bool) -> str:
             if is_text and count > 2 * _MANY and not others:
                 warn(f"{where} is typed as categories, but holds {kind}s. {reader.remedy}")
         elif count and (not others or (count > _MANY and len(others) <= _STRAYS * len(known))):
-            if kind == "date" or not _are_codes(known, count):
-                return kind
+            return "category" if kind == "number" and _are_codes(known, count) else kind
         elif count > len(others):
             warn(
                 f"{where} is read as categories, because {spelled(others[0])!r} is not a {kind}. "
                 f"If it holds {kind}s, mend such cells. {_AS_LEVELS}"
             )
-    if not declared and 2 * sum(map(resembles_date, known)) > len(known):
+    if declared:
+        return "category"
+    if is_prose(cells, known):
+        return "text"
+    if 2 * sum(map(resembles_date, known)) > len(known):
         raise InputError(
             f"{where} holds dates in a spelling that is not known, such as {known[0]!r}. "
             f"{_KINDS['date'].remedy} {_AS_LEVELS}"
         )
-    if not declared and 2 * sum(map(hints_at_time, known)) > max(len(known), 2 * _MANY):
+    if 2 * sum(map(hints_at_time, known)) > max(len(known), 2 * _MANY):
         warn(
             f"{where} is read as categories, but values such as {known[0]!r} look like dates or "
             f"times in a spelling that is not known. {_KINDS['date'].remedy} {_AS_LEVELS}"
@@ -67,17 +111,36 @@ def kind_of(where: str, cells: Cells, declared: bool) -> str:
     return "category"
 
 
-def quantities(where: str, cells: Cells, kind: str, usual: str) -> tuple[Array, str]:
-    """Return each row's number or days, with NaN for gaps, and the spelling if the cells show it.
+def parsed(where: str, cells: Cells, kind: str, usual: str = "") -> Quantities:
+    """Read cells that may be text as a column of this `kind`."""
+    values, spelling = _in_one_spelling(where, cells, kind, usual)
+    read = [cell for cell, value in zip(cells.values, values, strict=True) if not np.isnan(value)]
+    found = values[cells.of_row], spelled(read[0]) if read else "", spelling
+    if kind == "number":
+        are_durations = any(isinstance(each, dt.timedelta | np.timedelta64) for each in cells.given)
+        unit = DURATION if are_durations else _unit(where, read)
+        return Quantities(*found, unit=unit)
+    zone = _zone(where, read, spelling or "dmy")
+    return Quantities(*found, zone=zone, lacks_century=any(map(lacks_century, read[:_SAMPLED])))
 
-    The `usual` spelling is that of the training rows, and decides between two that fit.
-    """
+
+def _typed(vector: Vector) -> Quantities:
+    values = vector.values - np.datetime64(0, "us") if vector.kind == "M" else vector.values
+    if vector.kind in "mM":
+        values = values / np.timedelta64(1, "D")
+    values = values.astype(float, copy=False)
+    example = str(vector.values[np.argmax(values == values)])
+    return Quantities(values, example, unit=DURATION * (vector.kind == "m"), zone=vector.zone)
+
+
+def _in_one_spelling(where: str, cells: Cells, kind: str, usual: str) -> tuple[Array, str]:
+    """Return each distinct cell's number or days, and the spelling if the cells show it."""
     reader, values = _KINDS[kind], [None if is_unknown(v) else v for v in cells.values]
     readings = {
-        spelling: np.array([reader.parse(value, spelling) for value in values], dtype=float)
+        spelling: np.array([reader.read(value, spelling) for value in values], dtype=float)
         for spelling in reader.spellings
     }
-    readable: Any = ~np.isnan(list(readings.values())).all(axis=0)
+    readable = np.asarray(~np.isnan(list(readings.values())).all(axis=0))
     _check_strays(where, cells, kind, ~readable & [value is not None for value in values])
     failures = {spelling: readable & np.isnan(read) for spelling, read in readings.items()}
     fitting = [spelling for spelling, failed in failures.items() if not failed.any()]
@@ -91,37 +154,56 @@ def quantities(where: str, cells: Cells, kind: str, usual: str) -> tuple[Array, 
                 f"{values[np.argmax(failures[usual])]!r} needs, though the training rows had "
                 f"{reader.spellings[usual]}. {reader.remedy}"
             )
-        return readings[fitting[0]][cells.of_row], fitting[0]
+        return readings[fitting[0]], fitting[0]
     differing = [values[i] for i in np.flatnonzero(readable & np.not_equal(*readings.values()))]
-    # Python itself reads "1.200" with a decimal point, and so does every reader by default.
-    if not usual and any(kind == "date" or "," in str(value) for value in differing):
-        raise InputError(
+    if differing and not usual:
+        message = (
             f"{where} has {differing[0]!r}, which could have "
             f"{' or '.join(reader.spellings.values())}, and no cell shows which. {reader.remedy}"
         )
-    return readings[usual or fitting[0]][cells.of_row], usual
+        if kind == "date" or any("," in str(value) for value in differing):
+            raise InputError(message)
+        warn(f"{message} Until then it is read as Python does, with a decimal point.")
+    return readings[usual or fitting[0]], usual
 
 
-def unit_of(where: str, cells: Cells) -> str:
+def _unit(where: str, read: list[Cell]) -> str:
     """Return the one unit that is written with a column's numbers, if any is."""
-    if len(units := _units(cells.values)) > 1:
-        raise InputError(
-            f"{where} mixes the units {units[0]!r} and {units[1]!r}. Convert it to numbers in one "
+    written = {unit_in(cell): cell for cell in read if number_in(cell, ".") != 0}
+    if all(map(is_currency, written.keys() - {""})):
+        written.pop("", None)
+    if len(written) > 1:
+        first, second, *_ = map(spelled, written.values())
+        message = (
+            f"{where} mixes units, as in {first!r} and {second!r}. Convert it to numbers in one "
             f"unit. {_AS_LEVELS}"
         )
-    return units[0] if units else ""
+        if len(written.keys() - {""}) > 1:
+            raise InputError(message)
+        warn(f"{message} Until then, the unit is ignored.")
+    return max(written, default="")
 
 
-def _are_codes(values: list[Any], count: int) -> bool:
-    """Tell whether the letters after `count` numbers make labels, like 1st or seat 12A."""
-    units = _units(values)
+def _zone(where: str, read: list[Cell], order: str) -> str:
+    """Return the time zone of a column's moments, if they have one."""
+    moments = filter(None, (moment_in(cell, order) for cell in read))
+    zones = {moment.tzname() or "": moment for moment in moments}
+    if "" in zones and len(zones) > 1:
+        raise InputError(
+            f"{where} has times with a time zone, and others without, such as '{zones['']}'. Give "
+            "them all one, as with .dt.tz_localize(...)."
+        )
+    return max(zones, default="")
+
+
+def _are_codes(values: list[Cell], count: int) -> bool:
+    """Tell whether `count` numbers are labels, like 1st, seat 12A or the postcode 01067."""
+    if any(isinstance(v, str | int) and re.fullmatch(r"0\d{2,}|\d{16,}", str(v)) for v in values):
+        return True
+    units = set(map(unit_in, values)) - {""}
     is_whole = not any("." in str(value) or "," in str(value) for value in values)
     are_letters = all(len(unit) == 1 and unit.isalpha() for unit in units)
     return len(units) > 1 and (count <= _MANY or (is_whole and (are_letters or len(units) > 5)))
-
-
-def _units(values: list[Any]) -> list[str]:
-    return sorted(set(map(unit_in, values)) - {""})
 
 
 def _check_strays(where: str, cells: Cells, kind: str, stray: Array) -> None:

@@ -1,18 +1,22 @@
 """The columns that a model was fitted on, by which all later rows are read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..arrays import Array, Matrix, is_dask, to_dense
 from ..errors import InputError
 from ..matrices import as_array, check_finite, check_matrix, check_shape, check_width
+from ..table_matrix import Source, TableMatrix
 from .cells import folded
-from .column import Column
-from .containers import Table, table_in, table_of_matrix
+from .column import Block, Column
+from .containers import Label, Table, TableLike, table_in, table_of_matrix
+from .quantities import Quantities
 
+#: A table may have so many cells, which take 8 GB as numbers.
+MOST_CELLS = 1_000_000_000
 _NUMBERS = Column(None, "number")
 
 
@@ -21,13 +25,12 @@ class Schema:
     """How many columns there are, their `names` if all are text, and what each holds.
 
     A bare matrix has no `columns`, and neither has a model from a version-1 file: they take
-    finite numbers alone. A `raw` schema hands on the cells as they are, to a user's transformer.
+    finite numbers alone. Print a schema to see how each column is read.
     """
 
     count: int
     names: tuple[str, ...] | None = None
     columns: tuple[Column, ...] | None = None
-    raw: bool = False
 
     def __post_init__(self) -> None:
         if any(part and len(part) != self.count for part in (self.names, self.columns)):
@@ -39,17 +42,17 @@ class Schema:
         return all(column.is_plain for column in self.columns or ())
 
     @property
-    def labels(self) -> tuple[Any, ...] | None:
+    def labels(self) -> tuple[Label, ...] | None:
         """What the columns are called, in text or not."""
         if self.columns and self.columns[0].label is not None:
-            return tuple(column.label for column in self.columns)
+            return tuple(c.label for c in self.columns if c.label is not None)
         return self.names
 
-    def label(self, position: int) -> Any:
+    def label(self, position: int) -> Label:
         """Return a column's name, or else its position."""
         return self.labels[position] if self.labels else int(position)
 
-    def position(self, column: Any) -> int:
+    def position(self, column: Label) -> int:
         """Return where the argument `column` is, given by its name or position."""
         if column in (self.labels or ()):
             return (self.labels or ()).index(column)
@@ -62,28 +65,38 @@ class Schema:
         """Return what is known of a column."""
         return self.columns[position] if self.columns else _NUMBERS
 
-    def read(self, X: Any, name: str = "X", reader: str = "the model") -> Matrix:
+    def __str__(self) -> str:
+        if not self.columns:
+            return f"{self.count:,} columns of numbers"
+        names = [str(self.label(j)) for j in range(self.count)]
+        width = max(map(len, names))
+        return "\n".join(f"{n:<{width}}  {c}" for n, c in zip(names, self.columns, strict=True))
+
+    __repr__ = __str__
+
+    def read(self, X: TableLike | Table, name: str = "X", reader: str = "the model") -> Matrix:
         """Return the argument `name` as one number a cell, with these columns in their order."""
-        if (table := table_in(name, X)) is not None:
-            table = matched(table, self.labels, self.count, name, reader)
-            return table.objects() if self.raw else self._numbers(table, name)
+        if (table := table_in(name, X, self.labels or ())) is not None:
+            return self._numbers(matched(table, self.labels, self.count, name, reader), name)
         if self.is_plain:
             return check_width(name, check_matrix(name, X), self.count, reader)
         return self._from_codes(X, name, reader)
 
     def _numbers(self, table: Table, name: str) -> Array:
-        matrix = np.empty(table.shape)
-        for j, vector in enumerate(table.vectors):
-            where = _where(name, self.label(j))
-            read = self.columns[j].read if self.columns else _NUMBERS.quantities
-            matrix[:, j] = read(where, vector)
+        def block(j: int) -> Block:
+            where, vector = _where(name, self.label(j)), table.vectors[j]
+            if self.columns:
+                return self.columns[j].read(where, vector)
+            return Block(Quantities.of(where, vector, "number").values)
+
+        matrix = _matrix(name, table, block)
         if not self.columns:
             check_finite(name, matrix, self.labels)
         return matrix
 
-    def _from_codes(self, X: Any, name: str, reader: str) -> Array:
+    def _from_codes(self, X: Matrix, name: str, reader: str) -> Array:
         """Read a matrix such as `PUData` holds, with codes for levels and days for dates."""
-        if is_dask(X) or self.raw:
+        if is_dask(X) or any(column.kind == "text" for column in self.columns or ()):
             raise InputError(
                 f"{name} is a matrix of numbers, but {reader} was fitted on a table with text, "
                 "dates or gaps. Pass a table in memory, with the same columns."
@@ -95,35 +108,55 @@ class Schema:
             c if c.kind == "category" else replace(c, kind="number", unit="")
             for c in self.columns or ()
         )
-        return replace(self, columns=tuple(columns))._numbers(table, name)
+        return np.asarray(replace(self, columns=tuple(columns))._numbers(table, name))
 
 
-def read_table(name: str, X: Any) -> tuple[Schema, Matrix]:
+def read_table(name: str, X: TableLike | Table) -> tuple[Schema, Matrix]:
     """Learn the schema of training rows, and return it with the rows as it reads them."""
     if (table := table_in(name, X)) is None:
         matrix = check_matrix(name, X)
         return Schema(matrix.shape[1]), matrix
-    matrix, columns = np.empty(table.shape), []
-    for j, (vector, declared) in enumerate(zip(table.vectors, table.declared, strict=True)):
-        label = table.labels[j] if table.labels else None
-        where = _where(name, j if label is None else label)
-        column, matrix[:, j] = Column.fit(where, label, vector, declared)
+    labels, columns = table.labels, []
+
+    def block(j: int) -> Block:
+        where, label = _where(name, labels[j] if labels else j), labels[j] if labels else None
+        column, found = Column.fit(where, label, table.vectors[j])
         columns.append(column)
-    names: Any = table.labels
-    is_text = names and all(isinstance(label, str) for label in names)
-    return Schema(len(columns), names if is_text else None, tuple(columns)), matrix
+        return found
+
+    matrix = _matrix(name, table, block)
+    names = tuple(label for label in labels or () if isinstance(label, str))
+    return Schema(len(columns), names if names == labels else None, tuple(columns)), matrix
+
+
+def _matrix(name: str, table: Table, block_of: Callable[[int], Block]) -> Array:
+    """Return the blocks of a table's columns together. Only floats need no record of its cells."""
+    n_rows, n_columns = table.shape
+    if n_rows * n_columns > MOST_CELLS:
+        raise InputError(
+            f"{name} has {n_rows * n_columns:,} cells, and the limit for a table is "
+            f"{MOST_CELLS:,}. Fit on a sample of the rows, and score the others in batches."
+        )
+    numbers, terms = np.empty(table.shape), dict[int, sparse.csr_array]()
+    for j in range(n_columns):
+        numbers[:, j], own = block_of(j)
+        terms |= {} if own is None else {j: own}
+    if all(vector.kind == "f" for vector in table.vectors) and not terms:
+        return numbers
+    cells = Table(table.labels, table.vectors, n_rows)
+    return TableMatrix.of(numbers, Source(cells, terms), np.arange(n_rows))
 
 
 def matched(
-    table: Table, labels: Sequence[Any] | None, count: int, name: str, reader: str
+    table: Table, labels: Sequence[Label] | None, count: int, name: str, reader: str
 ) -> Table:
     """Return the columns of a table that have these `labels`; by position if either has none."""
     if not (labels and table.labels) or _is_numbered(labels, table.labels):
         return check_width(name, table, count, reader)
     exact = {label: j for j, label in enumerate(table.labels)}
-    wanted = set(labels)
-    loose = {folded(str(label)): j for label, j in exact.items() if label not in wanted}
-    found = [exact.get(label, loose.get(folded(str(label)), -1)) for label in labels]
+    found = [
+        exact[label] if label in exact else _loosely(label, table, labels, name) for label in labels
+    ]
     if missing := [label for label, j in zip(labels, found, strict=True) if j < 0]:
         others = [label for label, j in exact.items() if j not in found]
         raise InputError(
@@ -134,15 +167,28 @@ def matched(
     return table.columns(found)
 
 
-def _is_numbered(wanted: Sequence[Any], found: Sequence[Any]) -> bool:
+def _loosely(label: Label, table: Table, wanted: Sequence[Label], name: str) -> int:
+    """Return where the one column is that differs from `label` in case or spaces, or else −1."""
+    given, key = table.labels or (), folded(str(label))
+    offers = [each for each in given if each not in wanted and folded(str(each)) == key]
+    rivals = [each for each in wanted if each not in given and folded(str(each)) == key]
+    if offers and len(offers) + len(rivals) > 2:
+        raise InputError(
+            f"{name} has {_some(offers)} where the training rows had {_some(rivals)}, so it is not "
+            "clear which is which. Name the columns exactly as in training."
+        )
+    return given.index(offers[0]) if offers else -1
+
+
+def _is_numbered(wanted: Sequence[Label], found: Sequence[Label]) -> bool:
     """Tell whether one side has only the numbers that a frame gets when it is given no names."""
     counted = [tuple(labels) == tuple(range(len(labels))) for labels in (wanted, found)]
     return any(counted) and not set(map(str, wanted)) & set(map(str, found))
 
 
-def _some(labels: list[Any]) -> str:
+def _some(labels: list[Label]) -> str:
     return ", ".join(f"{label!r:.60}" for label in labels[:5]) + ", ..." * (len(labels) > 5)
 
 
-def _where(name: str, label: Any) -> str:
+def _where(name: str, label: Label) -> str:
     return f"{name}, column {label!r},"

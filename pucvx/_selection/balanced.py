@@ -1,0 +1,56 @@
+"""Telling the positives from the other rows at equal weight, which needs no prior."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._features.columnwise import Curves
+from .._features.encoding import encoded, ordered
+from .._features.forest import grow_balanced_forest
+from .._features.maps import ChainMap
+from .._task.rows import MARKED, UNMARKED, Rows
+from .._task.sampling import Sampling
+from .blend import Member
+from .split import Split, evenly
+
+#: The trees of all folds together.
+_TREES = 500
+#: So many levels of a column get an indicator.
+_LEVELS = 30
+#: A forest's share is kept so far from 0 and 1 before its log-odds are taken.
+_EDGE = 0.03
+
+
+def balanced(rows: Rows) -> Rows:
+    """Return one table that is half P and half the rest of U.
+
+    There the PU risk at a prior of 1/2 is logistic regression, and its output is log(pos/rest).
+    """
+    positive = rows.marked | (rows.on("P") > 0)
+    rest = ~positive * rows.on("U")
+    weights = {"P": rows.on("P"), "U": rows.on("P") + rest / rest.sum()}
+    kind = np.where(positive, MARKED, UNMARKED)
+    return replace(rows, kind=kind, weights=weights, sampling=Sampling(single_sample=True))
+
+
+def log_odds_link() -> Curves:
+    """Return the link from a forest's share to finite log-odds."""
+    shares = np.linspace(0, 1, 65)
+    return Curves(0, "whole", 0.0, shares, np.log((shares + _EDGE) / (1 - shares + _EDGE))[:, None])
+
+
+def balanced_forests(split: Split, trust: float, rng: np.random.Generator) -> Member:
+    """Return a forest for each fold, whose trees each get as many other rows as marks.
+
+    With few marks, this does far better than weighting them (Chen, Liaw and Breiman, 2004).
+    """
+    some, rows = evenly(split.rows), split.validating.taken_from(split.rows)
+    encoding, folds = encoded(some.schema, some.X, ordered, _LEVELS), split.folds
+    features, numbers, forests = encoding.transform(rows.X), folds.numbers(split.validation), []
+    for fold in numbers:
+        own, count = folds.training(rows, fold), -(-_TREES // len(numbers))
+        forest = grow_balanced_forest(
+            features[own], rows.marked[own], rows.weight[own], count, log_odds_link(), rng
+        )
+        forests.append(ChainMap(encoding, forest))
+    return Member.of_ensemble(split, forests, (), trust)
