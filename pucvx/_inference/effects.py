@@ -87,8 +87,8 @@ def _effect_of_levels(ax: "Axes", column: Column, codes: Array, effects: Array) 
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
     is_upright = max(map(len, names)) <= _SHORT
     order = slice(None, None, 1 if is_upright else -1)
-    dots = (places + jitter, effects)[order]
-    ax.scatter(*dots, s=5, color="C0", alpha=0.4, linewidths=0, label="rows")
+    x, y = (places + jitter, effects)[order]
+    ax.scatter(x, y, s=5, color="C0", alpha=0.4, linewidths=0, label="rows")
     ax.plot(*(range(len(names)), means)[order], "C1o", label="mean")
     if not is_upright:
         _name_rows(ax, list(names))

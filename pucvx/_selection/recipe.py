@@ -26,7 +26,7 @@ from .._features.scaling import Scaling
 from .._measures.share import effective_rows
 from .._measures.shares import on_population
 from .._modeling.builders import risk_problem
-from .._modeling.links import RiskLink
+from .._modeling.links import OddsLink, RiskLink
 from .._modeling.model import Model, outputs_of
 from .._modeling.predictor import model_of, read_as
 from .._modeling.solution import Solution
@@ -131,6 +131,10 @@ class Recipe:
         """Fit the members, and blend them."""
         members = self.members(tuned, self._forests)
         posterior = special.expit(members[0].scores)
+        if has_text(self.split) or self.learners:
+            members = [self._merged(members)]
+            link = OddsLink(self.split.rows.marked_share)
+            posterior = self._prior * link.ratio(members[0].scores, self._prior)
         rows, build, _ = Tilted.of(self.split.validation, self._prior, posterior, _params(tuned[0]))
         return self.blended(members, rows, build, self.split.validation)
 
@@ -204,6 +208,16 @@ class Recipe:
             for params in each
         ]
         return self.search.run(self.split, settings, self._judge, "negatives") if each else trials
+
+    def _merged(self, members: list[Member]) -> Member:
+        """Weigh members that are free to differ, by how well they tell P from the rest.
+
+        The PU risk would do that badly: under biased marks it rewards ever larger weights.
+        """
+        even = replace(self, split=self.split.mapped(balanced), scenario=Scenario(0.5))
+        rows = even.split.validation
+        solution, held_out = even.blended(members, rows, risk_at(0.5), rows)
+        return Member.of(model_of(solution), held_out, 1.0)
 
     def _forests(self) -> Member:
         some = evenly(self.split.rows)

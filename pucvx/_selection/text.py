@@ -14,6 +14,7 @@ from .._modeling.model import Model
 from .._modeling.predictor import model_of
 from .._task.arrays import Array, Matrix, column_moments
 from .._task.scenario import Scenario
+from .._task.tables.schema import Schema
 from .balanced import balanced
 from .blend import Member
 from .criteria import log_likelihood
@@ -32,9 +33,10 @@ _RIDGES = (0.3, 0.1, 0.03, 0.01)
 
 @dataclass(frozen=True, eq=False)
 class _Topics:
-    """Some `terms`, followed by their coordinates on some `axes`."""
+    """Some `terms`, `joined` across columns, and then their places on some `axes`."""
 
     terms: TableMap
+    joined: sparse.csr_array
     axes: Array
 
     @property
@@ -42,13 +44,13 @@ class _Topics:
         return sum(self.axes.shape)
 
     def transform(self, X: Matrix) -> Matrix:
-        terms = self.terms.transform(X)
+        terms = self.terms.transform(X) @ self.joined
         return sparse.hstack([terms, sparse.csr_array(terms @ self.axes)], format="csr")
 
     def folded(self, model: Model) -> ScoreMap:
         """Return the score of a model on these features, as one weight for each term."""
-        own, of_topics = np.split(model.coef, [self.terms.size])
-        return ScoreMap(self.terms, own + self.axes @ of_topics, model.intercept)
+        own, of_topics = np.split(model.coef, [len(self.axes)])
+        return ScoreMap(self.terms, self.joined @ (own + self.axes @ of_topics), model.intercept)
 
 
 def has_text(split: Split) -> bool:
@@ -73,7 +75,15 @@ def _topics(split: Split) -> _Topics:
 
     schema = split.rows.schema
     terms = TableMap(terms_in(schema), schema.count, is_sparse=True)
-    X = terms.transform(split.sample.X)
+    X = terms.transform(split.sample.X) @ (joined := _joining(schema))
     axes = randomized_svd(X, min(_TOPICS, *X.shape), n_iter=2, random_state=0)[2].T
     variance = column_moments(X @ axes, np.ones(X.shape[0]))[1].sum()
-    return _Topics(terms, axes * _TOPIC_SPREAD / np.sqrt(variance or 1.0))
+    return _Topics(terms, joined, axes * _TOPIC_SPREAD / np.sqrt(variance or 1.0))
+
+
+def _joining(schema: Schema) -> sparse.csr_array:
+    """Return the matrix that adds up a term over columns: a title's word is an abstract's too."""
+    vocabularies = (each for column in schema.columns or () for each in column.vocabularies)
+    numbers: dict[tuple[str, str], int] = {}
+    joined = [numbers.setdefault((v.analyzer, t), len(numbers)) for v in vocabularies for t in v.terms]
+    return sparse.csr_array((np.ones(len(joined)), joined, np.arange(len(joined) + 1)))
