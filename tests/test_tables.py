@@ -54,12 +54,15 @@ FORMS = {
     "currency": spelled("amount", lambda x: f"${x:,.2f}"),
     "day first": dated("%d/%m/%Y"),
     "month first": dated("%m/%d/%y"),
-    "units attached": spelled("amount", lambda x: f"{x}km/h"),
     "as in SAS": dated("%d%b%Y"),
     "as in C": dated("%a %b %d %H:%M:%S %Y"),
     "as in Japan": dated("%Y年%m月%d日"),
     "month named": dated("%B %d, %Y"),
-    "time zone": lambda t: t.assign(filed=t.filed.dt.tz_localize("UTC").dt.tz_convert("Etc/GMT-2")),
+    "list of dicts": lambda t: t.to_dict("records"),
+    "arrow with an index": lambda t: pa.Table.from_pandas(
+        t.set_axis(t.index[::-1].to_numpy()).rename_axis("id")
+    ),
+    "128-bit integers": lambda t: pl.from_pandas(t).with_columns(pl.col("urgent").cast(pl.Int128)),
     "case and spaces": lambda t: t.assign(
         channel=t.channel.where(t.urgent, t.channel + " ").str.title()
     ),

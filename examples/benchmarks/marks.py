@@ -65,7 +65,7 @@ def task(name, way, args, rng):
         order = order[~truth[order] | (rng.random(len(order)) < keep)]
     train, test = np.split(order, [min(int(0.6 * len(order)), TRAINING_ROWS)])
     if "marked" in X:
-        X, marked = features(X.drop(columns="marked")), X["marked"].to_numpy()[train] == 1
+        X, marked = X.drop(columns="marked"), X["marked"].to_numpy()[train] == 1
     else:
         marked = marks(X.iloc[train], truth[train], way, rng)
     weight, test = np.ones(len(train)), test[:TEST_ROWS]
@@ -78,18 +78,6 @@ def task(name, way, args, rng):
         )
     setting = "two samples" if args.two_samples else way
     return Task(X.iloc[train], marked, weight, truth[train], X.iloc[test], truth[test], setting, {})
-
-
-def features(X):
-    """Return a table with each column of free text turned into its 100 main topics."""
-    from sklearn.decomposition import TruncatedSVD
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
-    for name in [c for c in X.select_dtypes(exclude="number") if X[c].nunique() > len(X) / 2]:
-        words = TfidfVectorizer(min_df=2, sublinear_tf=True).fit_transform(X[name].fillna(""))
-        topics = pd.DataFrame(TruncatedSVD(100, random_state=0).fit_transform(words))
-        X = X.drop(columns=name).join(topics.add_prefix(name))
-    return X
 
 
 def judged(name, estimate, truth, error=0.0, unit=1.0):

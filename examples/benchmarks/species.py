@@ -88,7 +88,8 @@ if __name__ == "__main__":
     parser.add_argument("--output", type=Path, help="a CSV file for every species' figures")
     args = parser.parse_args()
     keys = [(r, s) for r in REGIONS for s in region(args.folder, r)[0]["spid"].unique()]
-    runs = pd.DataFrame(Parallel(args.jobs)(delayed(trial)(*key, args) for key in keys))
+    jobs = (delayed(trial)(*key, args) for key in keys)
+    runs = pd.DataFrame(Parallel(args.jobs, verbose=1)(jobs))
     if args.output:
         runs.to_csv(args.output, index=False)
     summary(runs)

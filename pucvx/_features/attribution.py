@@ -82,7 +82,8 @@ def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
             return coef[0] * basis.contributions(X)
     if _sources(basis) is not None:
         return _by_column(basis, scaled_columns(basis.transform(X), coef))
-    return _by_walking(basis, coef, to_dense(X))
+    start = basis.typical if isinstance(basis, TransformerMap) else 0.0
+    return _by_walking(basis, coef, to_dense(X), start)
 
 
 def _sources(basis: FeatureMap) -> Any:
@@ -133,11 +134,11 @@ def _of_bumps(bumps: GaussianMap, coef: Array, X: Array) -> Array:
     return X * (X * slopes.sum(axis=1)[:, None] - 2 * slopes @ (centers - origin))
 
 
-def _by_walking(basis: FeatureMap, coef: Array, X: Array) -> Array:
-    """Switch the columns from zero to their values one by one, in both orders, and average."""
+def _by_walking(basis: FeatureMap, coef: Array, X: Array, start: Array | float) -> Array:
+    """Switch the columns from a `start` to their values one by one, in both orders, and average."""
     parts = np.zeros(X.shape)
     for order in range(X.shape[1]), reversed(range(X.shape[1])):
-        rows = np.zeros(X.shape)
+        rows = np.full(X.shape, start)
         output = basis.transform(rows) @ coef
         for column in order:
             rows[:, column] = X[:, column]

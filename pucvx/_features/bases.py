@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, stack_rows, take_rows
+from .._task.arrays import Array, Matrix, stack_rows, take_rows, to_dense
 from .._task.data import refuse_dask
 from .._task.errors import InputError
 from .._task.rows import Rows
@@ -92,7 +92,10 @@ def _fit_transformer(transformer: Any, rows: Rows) -> TransformerMap:
             fitted = clone(transformer, safe=False)
             fitted.fit(handed(X, as_cells, schema.labels))
             size = np.shape(fitted.transform(handed(X[:1], as_cells, schema.labels)))[1]
-            return TransformerMap(fitted, size, as_cells, schema.labels)
+            typical = (
+                0.0 if sparse.issparse(X) else np.quantile(to_dense(X), 0.5, 0, method="lower")
+            )
+            return TransformerMap(fitted, size, as_cells, schema.labels, typical)
         except (TypeError, ValueError) as error:
             failures.append(error)
     raise InputError(

@@ -120,7 +120,7 @@ class TableMap:
     @property
     def size(self) -> int:
         """The number of features."""
-        return len(self.sources)
+        return sum(encoding.size for encoding in self.encodings)
 
     @property
     def has_terms(self) -> bool:

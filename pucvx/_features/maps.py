@@ -117,12 +117,14 @@ class TransformerMap:
     """A fitted scikit-learn transformer.
 
     If it `takes_cells`, it is given the user's own, under the `labels` of their columns.
+    It is known to accept each column's `typical` value, where it may not accept a zero.
     """
 
     transformer: "TransformerMixin"
     size: int
     takes_cells: bool = False
     labels: tuple[Label, ...] | None = None
+    typical: Array | float = 0.0
 
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""

@@ -11,7 +11,7 @@ from .._measures.bound import is_bound, upper_limit
 from .._measures.metric import SUSPECT
 from .._task.errors import MissingExtraError, import_extra, warn
 from .._task.estimate import Estimate, as_estimate, estimate_in, figures
-from .._task.scenario import has_prior, has_shift, prior_needed
+from .._task.scenario import Scenario, has_prior, has_shift, prior_needed
 from .curves import draw_curves
 from .evidence import Evidence
 
@@ -27,6 +27,8 @@ _FIGURES = {
     "auc": ("AUC", "a positive outscores a negative"),
 }
 
+#: The prior at which no unmarked row is positive, and the AUC is the least that it can be.
+_NO_POSITIVES = 1e-9
 _REMAINING = {"remaining": ("remaining", "positives, neither marked nor found")}
 
 
@@ -211,12 +213,10 @@ def report_of(evidence: Evidence) -> Report:
     """Measure a model, with one warning if its prior is suspect."""
     rates = evidence.rates()
     if not (has_prior(evidence.model.scenario) or evidence.held_out.rows.sampling.is_verified):
-        recall, alerts, auc = (
-            rates.recall().estimate(),
-            rates.alert_rate().estimate(),
-            evidence.area(),
-        )
-        auc = replace(auc, assumption=recall.assumption, kind="lower_bound")
+        recall, alerts = rates.recall().estimate(), rates.alert_rate().estimate()
+        least = Scenario(max(evidence.held_out.rows.marked_share, _NO_POSITIVES))
+        auc = replace(evidence, model=replace(evidence.model, scenario=least)).area()
+        auc = replace(auc, interval=(auc.interval[0], 1.0), kind="lower_bound")
         return Report(None, recall, alerts, None, None, auc, evidence)
     metrics = rates.recall(), rates.alert_rate(), rates.precision(), rates.false_positive_rate()
     recall, alerts, precision, false_alarms = (metric.estimate() for metric in metrics)

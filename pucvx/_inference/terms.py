@@ -1,12 +1,7 @@
 """Which words of a column of text count, by what the model makes of each one alone."""
 
-import numpy as np
-
 from .._features.maps import ScoreMap
 from .._task.errors import InputError
-from .._task.table_matrix import Source, TableMatrix
-from .._task.tables.cells import Cells
-from .._task.tables.prose import read_terms
 from .._task.tables.schema import Schema
 
 #: So many of the commonest words and pairs are tried.
@@ -25,14 +20,7 @@ def term_effects(score: ScoreMap, schema: Schema, position: int) -> dict[str, fl
         )
     words = column.vocabularies[0]
     texts = ["", *(words.terms[j] for j in words.commonest(_TRIED))]
-    columns, rows = schema.columns or (), np.arange(len(texts))
-    terms = {
-        j: read_terms("", Cells([*texts], [*texts], rows * (j == position)), each.vocabularies)
-        for j, each in enumerate(columns)
-        if each.kind == "text"
-    }
-    typical = [each.codes[0] if each.levels else each.typical for each in columns]
-    X = TableMatrix.of(np.tile(typical, (len(rows), 1)), Source(None, terms), rows)
+    X = schema.typical_rows(len(texts), {position: texts})
     empty, *scores = score.transform(X)[:, 0].tolist()
     effects = ((text, each - empty) for text, each in zip(texts[1:], scores, strict=True))
     return dict(sorted(effects, key=lambda pair: -pair[1]))

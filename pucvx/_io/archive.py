@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._estimators.state import Snapshot
 from .._inference.audit import Audit
@@ -134,7 +133,7 @@ def _estimator(snapshot: Snapshot) -> Any:
     if fit.held_out is not None:
         _check_held_out(fit.held_out, width)
     if fit.profile is not None:
-        fit.drift(sparse.csr_array((1, width)))
+        fit.drift(fit.model.inputs.typical_rows(1, {}))
     if estimator.classes_.shape != (2,) or estimator.pos_label_ not in estimator.classes_.tolist():
         raise ValueError("the labels do not match")
     if hasattr(estimator, "feature_names_in_") and estimator.feature_names_in_.shape != (width,):
@@ -157,6 +156,6 @@ def _try_out(model: Model, n_inputs: int | None = None) -> None:
     if count != (n_inputs or count) or model.coef.shape != (model.basis.size,):
         raise ValueError("the shapes do not match")
     with np.errstate(all="ignore"):
-        score = model.decision(model.output(sparse.csr_array((1, count))))
+        score = model.decision(model.output(model.inputs.typical_rows(1, {})))
     if not (np.isfinite(score).all() and np.isfinite(model.coef).all()):
         raise ValueError("the model's numbers are not finite")

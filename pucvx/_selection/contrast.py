@@ -15,7 +15,10 @@ from .balanced import balanced, balanced_forests
 from .held_out import HeldOut
 from .recipe import Recipe, risk_at
 from .setting import Trial
+from .split import Draw
 
+#: Beside a few marks, so many other rows are enough to tune on, or so many for each mark.
+_TUNING_ROWS, _ROWS_A_MARK = 1000, 10
 #: The blend's trust in the forests, beside 2 in the kernel model and 1 in the additive one.
 _FOREST_TRUST = 3.0
 #: The folds' scores are squeezed as posteriors at this prior. Any would do to gauge a test prior.
@@ -34,7 +37,10 @@ class Contrast:
     @classmethod
     def of(cls, recipe: Recipe) -> "Contrast":
         """Return the procedure."""
-        split = recipe.split.mapped(balanced)
+        sample = recipe.split.sample
+        most = max(_TUNING_ROWS, _ROWS_A_MARK * int(sample.marked.sum()))
+        sample = Draw.of(sample, most, recipe.search.rng).taken_from(sample)
+        split = replace(recipe.split, sample=sample).mapped(balanced)
         return cls(recipe, replace(recipe, split=split, scenario=Scenario(0.5)))
 
     def tune(self) -> list[list[Trial]]:

@@ -85,5 +85,7 @@ def _joining(schema: Schema) -> sparse.csr_array:
     """Return the matrix that adds up a term over columns: a title's word is an abstract's too."""
     vocabularies = (each for column in schema.columns or () for each in column.vocabularies)
     numbers: dict[tuple[str, str], int] = {}
-    joined = [numbers.setdefault((v.analyzer, t), len(numbers)) for v in vocabularies for t in v.terms]
+    joined = [
+        numbers.setdefault((v.analyzer, t), len(numbers)) for v in vocabularies for t in v.terms
+    ]
     return sparse.csr_array((np.ones(len(joined)), joined, np.arange(len(joined) + 1)))

@@ -178,7 +178,7 @@ class Column:
                 f"{where} holds numbers or booleans, such as {example}, but the training rows had "
                 f"words, such as {self.levels[0]!r}. Map it to those, as with .map({{...}})."
             )
-        if self._is_surprising(new) or (new.all() and self.strange < _SLACK):
+        if self._is_surprising(new) or (new.all() and not self.strange):
             warn(
                 f"{where} has levels that training rows seldom or never had in {new.sum()} of "
                 f"{len(new)} rows, such as {example!r}. They count as rare levels. Check the "

@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, by which all later rows are read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,9 +10,10 @@ from ..arrays import Array, Matrix, is_dask, to_dense
 from ..errors import InputError
 from ..matrices import as_array, check_finite, check_matrix, check_shape, check_width
 from ..table_matrix import Source, TableMatrix
-from .cells import folded
+from .cells import Cells, folded
 from .column import Block, Column
 from .containers import Label, Table, TableLike, table_in, table_of_matrix
+from .prose import read_terms
 from .quantities import Quantities
 
 #: A table may have so many cells, which take 8 GB as numbers.
@@ -73,6 +74,20 @@ class Schema:
         return "\n".join(f"{n:<{width}}  {c}" for n, c in zip(names, self.columns, strict=True))
 
     __repr__ = __str__
+
+    def typical_rows(self, count: int, texts: Mapping[int, Sequence[str]]) -> Matrix:
+        """Return rows of typical values. Their text is empty, unless `texts` has it by column."""
+        if not self.columns:
+            return sparse.csr_array((count, self.count))
+        typical = [each.codes[0] if each.levels else each.typical for each in self.columns]
+        terms = {
+            j: read_terms(
+                "", Cells.of("", np.array(texts.get(j, [""] * count), object)), each.vocabularies
+            )
+            for j, each in enumerate(self.columns)
+            if each.kind == "text"
+        }
+        return TableMatrix.of(np.tile(typical, (count, 1)), Source(None, terms), np.arange(count))
 
     def read(self, X: TableLike | Table, name: str = "X", reader: str = "the model") -> Matrix:
         """Return the argument `name` as one number a cell, with these columns in their order."""
