@@ -42,7 +42,7 @@ ratio = np.where(land, clf.density_ratio(grid), np.nan)
 print(clf.report())
 print(f"\nRank correlation with the true niche: {spearmanr(ratio[land], niche[land])[0]:.2f}")
 
-figure, axes = plt.subplots(1, 2, figsize=(10, 3.9), layout="constrained", sharey=True)
+figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained", sharey=True)
 maps = {"the truth": np.where(land, niche / niche[land].mean(), np.nan), "from 60 records": ratio}
 for ax, (title, values) in zip(axes, maps.items(), strict=True):
     image = ax.imshow(values.reshape(shape), origin="lower", vmin=0, vmax=6, cmap="YlGn")

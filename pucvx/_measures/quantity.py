@@ -1,7 +1,7 @@
 """How the noise of shares carries over to a formula of them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -10,7 +10,7 @@ from scipy import special
 
 from .._task.arrays import Array
 from .._task.estimate import Z_95
-from .share import Numbers, Share
+from .share import CLOPPER_PEARSON, Numbers, Share
 
 #: The correlation of each pair of shares that has one, by their positions.
 Correlations: TypeAlias = Mapping[tuple[int, int], Numbers]
@@ -125,5 +125,8 @@ class Quantity:
 def _drawn(share: Share, levels: Array, is_upper: Array) -> Array:
     if np.isinf(share.size):
         return np.full(len(levels), share.value)
+    # The mid-p distribution is the even mixture of the two exact ones. Limits that lie halfway
+    # already would be discounted twice, and fail where no positive was drawn.
+    share = replace(share, caution=CLOPPER_PEARSON)
     lower, upper = share.lower(special.ndtr(_NODES)), share.upper(special.ndtr(-_NODES))
     return np.where(is_upper, *(np.interp(levels, _NODES, limits) for limits in (upper, lower)))

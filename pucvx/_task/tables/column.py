@@ -1,6 +1,7 @@
 """What is learned of one column in training, and reading later rows of it in the same way."""
 
 import datetime as dt
+import reprlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -121,7 +122,7 @@ class Column:
     def __str__(self) -> str:
         gaps = f", {self.strange:.0%} empty" if self.strange >= 0.005 else ""
         if self.kind == "category":
-            shown = ", ".join(f"{level!r:.30}" for level in self.levels[:3])
+            shown = ", ".join(reprlib.repr(level) for level in self.levels[:3])
             return f"categories: {len(self.levels):,} that recur{shown and f', such as {shown}'}"
         if self.kind == "text":
             words, pieces = (len(each.terms) for each in self.vocabularies)
