@@ -100,6 +100,7 @@ def test_a_dozen_presences_are_enough():
     X[:12, 0] = rng.normal(1.5, 0.4, 12)
     model = PUClassifier(None, cv=3).fit(X, np.arange(1512) < 12)
     new = rng.normal(size=(1000, 4))
+    assert PUClassifier(None).fit(X[10:200], np.arange(190) < 2).density_ratio(X[10:12]).min() > 1
     assert roc_auc_score(np.abs(new[:, 0] - 1.5) < 0.6, model.decision_function(new)) > 0.9
 
 

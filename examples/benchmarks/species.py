@@ -89,7 +89,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     keys = [(r, s) for r in REGIONS for s in region(args.folder, r)[0]["spid"].unique()]
     jobs = (delayed(trial)(*key, args) for key in keys)
-    runs = pd.DataFrame(Parallel(args.jobs, verbose=1)(jobs))
+    runs = pd.DataFrame(Parallel(args.jobs)(jobs))
     if args.output:
         runs.to_csv(args.output, index=False)
     summary(runs)

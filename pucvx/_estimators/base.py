@@ -30,6 +30,7 @@ from .._measures.values import Values
 from .._measures.verified import rates_of
 from .._modeling.predictor import model_of
 from .._selection.contrast import without_prior
+from .._selection.folds import CV
 from .._selection.grids import is_auto
 from .._selection.search import Search
 from .._selection.setting import Procedure, results_table
@@ -134,7 +135,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         rows = read_training(self, X, y, sample_weight)
         rows, matched = read_checks(checks, rows, self._labels, X, y)
         rows = rows.knowing(**known)
-        split = Split.of(rows, self.cv, search.rng)
+        split = Split.of(rows, self._folds_for(rows), search.rng)
         # Encode.
         scaling = Scaling.of(split.rows, self.scale)
         search = search.after(scaling.map)
@@ -418,6 +419,12 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 f"{type(self).__name__} has no attribute 'predict_proba' with these settings. "
                 "For probabilities, use loss='logistic' and the convex formulation."
             )
+
+    def _folds_for(self, rows: Rows) -> CV:
+        """Return `cv`. With no prior, as for a rare species, there are no more folds than marks."""
+        if self.train_prior is not None or not isinstance(self.cv, int):
+            return self.cv
+        return min(self.cv, max(np.count_nonzero(rows.weights["P"]), 2))
 
     def _scenario(self, train_prior: float) -> Scenario:
         return Scenario(train_prior, self.test_prior, cost_fn=self.cost_fn, cost_fp=self.cost_fp)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -13,6 +14,7 @@ from .._task.arrays import Array, Matrix
 from .._task.errors import InputError, warn
 from .._task.rows import Rows
 from .blend import Member
+from .recipe import Learner
 from .split import Split, evenly
 
 #: The blend's trust in a learner, and its freedom to depart from that, since any may be given.
@@ -36,8 +38,8 @@ class LogOdds:
         return np.log((chance + self.edge) / (1 - chance + self.edge))
 
 
-def check_learners(learners: object) -> tuple[BaseEstimator, ...]:
-    """Return the argument `learners`."""
+def check_learners(learners: object) -> tuple[Learner, ...]:
+    """Return what makes a member of each classifier in the argument `learners`."""
     if not isinstance(learners, Sequence) or hasattr(learners, "fit"):
         raise InputError(f"learners must be a list of classifiers, as in [{learners!r:.60}].")
     for each in learners:
@@ -47,10 +49,10 @@ def check_learners(learners: object) -> tuple[BaseEstimator, ...]:
                 f"learners holds {each!r:.60}, which is no classifier with predict_proba or "
                 "decision_function. Pass unfitted instances, such as LogisticRegression()."
             )
-    return tuple(learners)
+    return tuple(partial(_member, each) for each in learners)
 
 
-def learner_member(
+def _member(
     learner: BaseEstimator, split: Split, scaler: FeatureMap, rng: np.random.Generator
 ) -> Member:
     """Fit a learner in each fold and on all rows, on the first form of them that it takes."""

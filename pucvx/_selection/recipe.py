@@ -14,11 +14,10 @@ fit stays convex. The last round also widens the kernel along inputs that matter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from scipy import special
-from sklearn.base import BaseEstimator
 
 from .._features.encoding import bent, encoded, ordered
 from .._features.maps import FeatureMap
@@ -39,7 +38,6 @@ from .criteria import log_likelihood
 from .grids import pn_weights
 from .held_out import HeldOut
 from .kernels import Kernels, is_wide_and_sparse
-from .learners import learner_member
 from .search import Search
 from .setting import Builder, Judge, Setting, Trial
 from .split import Split, evenly
@@ -57,6 +55,9 @@ _ADDITIVE_SIZES = (8, 100), (4, 30), (2, 10)
 _FINAL_ROWS = 100_000
 #: The trust that the blend has in the kernel model, and in the additive one.
 _KERNEL_TRUST, _CURVE_TRUST = 2.0, 1.0
+
+#: Makes a member of the user's own, from the rows and the map that scales them.
+Learner: TypeAlias = Callable[[Split, FeatureMap, np.random.Generator], Member]
 
 
 class Tilted(NamedTuple):
@@ -85,7 +86,7 @@ class Recipe:
     split: Split
     scaling: Scaling
     scenario: Scenario
-    learners: tuple[BaseEstimator, ...] = ()
+    learners: tuple[Learner, ...] = ()
 
     @classmethod
     def of(
@@ -94,7 +95,7 @@ class Recipe:
         split: Split,
         scaling: Scaling,
         scenario: Scenario,
-        learners: tuple[BaseEstimator, ...],
+        learners: tuple[Learner, ...],
     ) -> "Recipe":
         """Return the recipe on as many of the rows as its models can use."""
         if not is_wide_and_sparse(split.rows.X):  # text has coefficients enough for any number
@@ -149,9 +150,7 @@ class Recipe:
             members += [self._member(trials[0], tilted, fewer, _CURVE_TRUST) for trials in curves]
             members.append(forests())
         members += [text_member(self.search, split)] if has_text(split) else []
-        return members + [
-            learner_member(own, split, self.scaling.map, rng) for own in self.learners
-        ]
+        return members + [own(split, self.scaling.map, rng) for own in self.learners]
 
     def blended(
         self, members: list[Member], rows: Rows, build: Builder, untilted: Rows
