@@ -9,6 +9,8 @@ nav:
   - tutorial.md
   - checks.md
   - tables.md
+  - text.md
+  - no-prior.md
   - choosing.md
   - mathematics.md
   - modeling.md

@@ -104,6 +104,17 @@ def test_other_scripts(words, telling, space):
     assert best.replace(" ", "") == telling[0].casefold()
 
 
+def test_text_in_the_wrong_encoding_is_named_and_its_unicode_form_does_not_matter():
+    table, marked, _ = documents(
+        200, 0, [f"{word}й" for word in ("мо", "тво", "сво", "ча")], ["ёж"]
+    )
+    model = quick().fit(table, marked)
+    decomposed = table.assign(note=table.note.str.normalize("NFD"))
+    assert np.array_equal(model.decision_function(decomposed), model.decision_function(table))
+    with pytest.warns(pucvx.PucvxWarning, match="'note'.*encoding"):
+        model.predict(table.assign(note=table.note.str.encode("utf-8").str.decode("latin-1")))
+
+
 def test_a_huge_cell_is_one_more_document():
     huge = " ".join(WORDS * 300 + TELLING * 300)
     table = X.assign(note=X.note.mask(X.index == 0, huge).mask(X.index == 1, "x" * 100_000))

@@ -424,7 +424,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Return `cv`. With no prior, as for a rare species, there are no more folds than marks."""
         if self.train_prior is not None or not isinstance(self.cv, int):
             return self.cv
-        return min(self.cv, max(np.count_nonzero(rows.weights["P"]), 2))
+        return min(self.cv, max(int(np.count_nonzero(rows.weights["P"])), 2))
 
     def _scenario(self, train_prior: float) -> Scenario:
         return Scenario(train_prior, self.test_prior, cost_fn=self.cost_fn, cost_fp=self.cost_fp)

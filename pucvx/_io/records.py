@@ -215,8 +215,14 @@ RECORDS = {
         {"label": (str, int, _NONE), "kind": str, "strange": _NUMBER, "typical": _NUMBER}
         | {"levels": tuple, "spelling": str, "unit": str, "span": tuple}
         | {"apart": (tuple, _NONE), "zone": (str, _NONE), "at_midnight": _NUMBER}
-        | {"vocabularies": tuple},
-        defaults={"apart": None, "zone": None, "at_midnight": 1.0, "vocabularies": ()},
+        | {"vocabularies": tuple, "term_rate": _NUMBER},
+        defaults={
+            "apart": None,
+            "zone": None,
+            "at_midnight": 1.0,
+            "vocabularies": (),
+            "term_rate": 0.0,
+        },
     ),
     "Vocabulary": Record(Vocabulary, {"analyzer": str, "terms": tuple, "idf": _ARRAY}),
     "Scenario": Record(

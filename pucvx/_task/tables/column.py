@@ -54,6 +54,8 @@ class Column:
         The share of dates that have no time of day.
     vocabularies : tuple of Vocabulary
         The terms of text.
+    term_rate : float
+        How many of those a text has for each of its characters.
     """
 
     label: Label | None
@@ -68,6 +70,7 @@ class Column:
     zone: str | None = ""
     at_midnight: float = 1.0
     vocabularies: tuple[Vocabulary, ...] = ()
+    term_rate: float = 0.0
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, ("number", "date", "category", "text"))
@@ -84,10 +87,7 @@ class Column:
         if column.kind == "category":
             return column._with_levels(where, cells, vector.is_declared)
         if column.kind == "text":
-            (vocabularies, terms), lengths = learn_terms(where, cells), lengths_of(cells)
-            return replace(column._summary(lengths), vocabularies=vocabularies), Block(
-                lengths, terms
-            )
+            return column._with_terms(where, cells)
         return column._with_quantities(where, parsed(where, cells, column.kind).checked(where))
 
     @cached_property
@@ -108,8 +108,9 @@ class Column:
         if self.kind == "text":
             cells = Cells.of(where, vector.values)
             doubts.check_is_text(where, cells)
-            lengths = self._filled(where, lengths_of(cells))
-            return Block(lengths, read_terms(where, cells, self.vocabularies))
+            lengths, terms = lengths_of(cells), read_terms(where, cells, self.vocabularies)
+            doubts.check_terms(where, cells, np.diff(terms.indptr), lengths, self.term_rate)
+            return Block(self._filled(where, lengths), terms)
         if self.strange == 1:  # nothing was learned of it
             return Block(np.full(len(vector.values), np.nan))
         found = Quantities.of(where, vector, self.kind, self.spelling)
@@ -145,6 +146,12 @@ class Column:
         elif self.label is not None:
             doubts.check_is_no_key(where, known)
         return column._summary(found.values), Block(found.values)
+
+    def _with_terms(self, where: str, cells: Cells) -> tuple["Column", Block]:
+        (vocabularies, terms), lengths = learn_terms(where, cells), lengths_of(cells)
+        rate = float(np.nanmedian(np.diff(terms.indptr) / lengths))
+        column = replace(self, vocabularies=vocabularies, term_rate=rate)
+        return column._summary(lengths), Block(lengths, terms)
 
     def _summary(self, values: Array) -> "Column":
         if not len(known := values[~np.isnan(values)]):

@@ -17,6 +17,8 @@ BY_CHANCE = 1e-3
 _KEY_ROWS = 100
 #: A later number is out of all proportion so many times the training span beyond it.
 _FAR = 10
+#: So many texts are foreign if they have this part of the usual terms in so many characters.
+_FOREIGN_ROWS, _FOREIGN, _SHORT_TEXT = 3, 0.2, 200
 #: In days: a year of two digits is doubted so far ahead, and any date so far before the first.
 _DECADE, _HALF_CENTURY = 3653, 18_262
 
@@ -90,6 +92,18 @@ def check_is_text(where: str, cells: Cells) -> None:
         raise InputError(
             f"{where} should hold text, but has values such as {spelled(cells.known[0])}. Check "
             "that the columns have not slipped."
+        )
+
+
+def check_terms(where: str, cells: Cells, counts: Array, lengths: Array, rate: float) -> None:
+    """Warn if most texts have `counts` of known terms far below the `rate` that training had."""
+    # A long text repeats its terms, so it is held to no more than a short one is.
+    foreign = counts < _FOREIGN * rate * np.minimum(lengths, _SHORT_TEXT)
+    if foreign.sum() >= max(_FOREIGN_ROWS, np.isfinite(lengths).sum() / 2):
+        example = spelled(cells.values[cells.of_row[np.argmax(foreign)]])
+        warn(
+            f"{where} has hardly a word of the training rows in {foreign.sum()} of {len(foreign)} "
+            f"rows, such as {example[:40]!r}. Check the file's encoding and its language."
         )
 
 

@@ -99,7 +99,7 @@ def read_terms(where: str, cells: Cells, vocabularies: tuple[Vocabulary, ...]) -
 
 def lengths_of(cells: Cells) -> Array:
     """Return the number of characters in each row, and NaN for an empty one."""
-    return np.array([len(spelled(value)) or np.nan for value in cells.values])[cells.of_row]
+    return np.array([len(folded(spelled(value))) or np.nan for value in cells.values])[cells.of_row]
 
 
 def _texts(where: str, cells: Cells) -> list[str]:
