@@ -3,6 +3,7 @@
 import tracemalloc
 
 import cvxpy as cp
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -188,7 +189,8 @@ def test_constraints_and_groups_on_dask_rows(data, loss):
         problem = risk_problem(data, UP, loss=loss, group_l1=0.01, feature_groups=[0, 0, 1])
         return problem.subject_to(cp.diff(problem.coef) <= 0, problem.coef <= 0.2).solve()
 
-    local, spread = map(solve, lazy(data))
+    with dask.config.set(scheduler="synchronous"):  # threads only slow so small a graph
+        local, spread = map(solve, lazy(data))
     np.testing.assert_allclose(spread.coef, local.coef, atol=1e-6)
     assert spread.coef.max() == 0.2
 

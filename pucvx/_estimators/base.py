@@ -24,14 +24,11 @@ from .._inference.review import Candidates, Review, review_of
 from .._inference.subgroups import evidence_by
 from .._inference.terms import term_effects
 from .._measures.assisted import calibrated
-from .._measures.bound import LOOSE_PRIOR
 from .._measures.operating_point import OperatingPoint
 from .._measures.values import Values
 from .._measures.verified import rates_of
 from .._modeling.predictor import model_of
 from .._selection.contrast import without_prior
-from .._selection.folds import CV
-from .._selection.grids import is_auto
 from .._selection.search import Search
 from .._selection.setting import Procedure, results_table
 from .._selection.split import Split
@@ -40,7 +37,7 @@ from .._task.checked.checks import Checks
 from .._task.checked.weights import read_checks
 from .._task.checks import check_count, check_flag
 from .._task.data import check_prior, refuse_dask
-from .._task.errors import InputError, UnavailableError, warn
+from .._task.errors import UnavailableError
 from .._task.estimate import Estimate, estimate_in
 from .._task.keys import keys_of, warn_if_shuffled
 from .._task.labels import label_pair, label_values, read_marks
@@ -49,12 +46,9 @@ from .._task.scenario import Scenario, has_prior, prior_needed, require_prior, u
 from .._task.tables.containers import TableLike
 from .._task.tables.schema import Schema
 from .offered import offered_if
-from .priors import EVEN, check_needs_no_prior, estimated_prior, ranking_scenario
+from .priors import EVEN, Priors
 from .reading import frame_like, read_batch, read_rows, read_training
 from .state import Fit, Snapshot
-
-#: It stands in for "auto" or None while the other priors and costs are checked.
-_ANY_PRIOR = 0.5
 
 
 class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
@@ -125,7 +119,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         for name in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
             delattr(self, name)  # a failed refit must not leave the old model's parts
-        scenario = self._stated_scenario()
+        self._priors.stated()  # a bad one is an error before any row is read
         arguments = self.get_params(deep=False)
         search = Search.of(self.random_state, *arguments, n_jobs=self.n_jobs, verbose=self.verbose)
 
@@ -135,14 +129,14 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         rows = read_training(self, X, y, sample_weight)
         rows, matched = read_checks(checks, rows, self._labels, X, y)
         rows = rows.knowing(**known)
-        split = Split.of(rows, self._folds_for(rows), search.rng)
+        split = Split.of(rows, self._priors.folds(self.cv, rows), search.rng)
         # Encode.
         scaling = Scaling.of(split.rows, self.scale)
         search = search.after(scaling.map)
         # Tune, first the prior if it was left open.
-        scenario = self._scenario_for(scenario, rows, search, split, scaling)
+        scenario = self._priors.settled(rows, search, split, scaling)
         check_prior(scenario.train_prior, split.rows.marked_share)
-        warn_of_leaks(split.sample, scenario.train_prior if has_prior(scenario) else None)
+        warn_of_leaks(split.sample, scenario)
         procedure = self._procedure(search, split, scaling, scenario)
         tuned = procedure.tune()
         # Fit.
@@ -420,39 +414,9 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 "For probabilities, use loss='logistic' and the convex formulation."
             )
 
-    def _folds_for(self, rows: Rows) -> CV:
-        """Return `cv`. With no prior, as for a rare species, there are no more folds than marks."""
-        if self.train_prior is not None or not isinstance(self.cv, int):
-            return self.cv
-        return min(self.cv, max(int(np.count_nonzero(rows.weights["P"])), 2))
-
-    def _scenario(self, train_prior: float) -> Scenario:
-        return Scenario(train_prior, self.test_prior, cost_fn=self.cost_fn, cost_fp=self.cost_fp)
-
-    def _stated_scenario(self) -> Scenario:
-        """Check the priors and costs, with a stand-in for a prior that is left open."""
-        if self.train_prior is None:
-            check_needs_no_prior(self.test_prior, self.cost_fn, self.cost_fp)
-        elif not isinstance(self.train_prior, str):
-            return self._scenario(self.train_prior)
-        elif self.train_prior != "auto":
-            raise InputError(
-                "train_prior must be an Estimate, a number, 'auto' or None, got "
-                f"{self.train_prior!r}."
-            )
-        return self._scenario(_ANY_PRIOR)
-
-    def _scenario_for(
-        self, stated: Scenario, table: Rows, search: Search, split: Split, scaling: Scaling
-    ) -> Scenario:
-        """Return the scenario to fit at, now that the rows are known."""
-        if self.train_prior is None:
-            return ranking_scenario(table, search, split, scaling)
-        if not is_auto(self.train_prior):
-            return stated
-        if (prior := estimated_prior(table, search, split, scaling)).kind == "upper_bound":
-            warn(f"{LOOSE_PRIOR} The bound here is {prior:.3g}.")
-        return self._scenario(prior)
+    @property
+    def _priors(self) -> Priors:
+        return Priors(self.train_prior, self.test_prior, self.cost_fn, self.cost_fp)
 
     def _show_prior(self) -> None:
         scenario = self._fit.model.scenario

@@ -1,44 +1,82 @@
 """The priors that an estimator is fitted at: given, estimated, or none at all."""
 
+from dataclasses import dataclass
+
+import numpy as np
+
 from .._features.scaling import Scaling
 from .._inference.priors import prior_without_audit
 from .._measures.assisted import calibrated
+from .._measures.bound import LOOSE_PRIOR
 from .._measures.classes import prior_from_checks
+from .._selection.folds import CV
 from .._selection.search import Search
 from .._selection.split import Split
-from .._task.errors import InputError
+from .._task.errors import InputError, warn
 from .._task.estimate import Estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario, unknown_prior
 
 #: At this test prior and equal costs, the best classifier flags pos/unl > 1 at any training prior.
 EVEN = 0.5
+#: It stands in for "auto" or None while the other priors and costs are checked.
+_ANY_PRIOR = 0.5
 
 
-def estimated_prior(table: Rows, search: Search, split: Split, scaling: Scaling) -> Estimate:
-    """Return the prior by the checks if they measure, and else by whatever else is known."""
-    if table.sampling.is_verified:
-        return prior_from_checks(calibrated(table))
-    return prior_without_audit(search, split, scaling)
+@dataclass(frozen=True)
+class Priors:
+    """The priors and costs as an estimator was given them."""
+
+    train_prior: float | Estimate | str | None
+    test_prior: float | Estimate | None
+    cost_fn: float
+    cost_fp: float
+
+    def stated(self) -> Scenario:
+        """Check them, with a stand-in for a training prior that is left open."""
+        if self.train_prior is None:
+            if self.test_prior is not None or self.cost_fn != self.cost_fp:
+                raise InputError(
+                    "test_prior and unequal costs need a prior, and train_prior is None. Leave "
+                    "them out, and give them later to retarget, with train_prior."
+                )
+        elif not isinstance(self.train_prior, str):
+            return self._at(self.train_prior)
+        elif self.train_prior != "auto":
+            raise InputError(
+                "train_prior must be None, an Estimate, a number or 'auto', got "
+                f"{self.train_prior!r}."
+            )
+        return self._at(_ANY_PRIOR)
+
+    def settled(self, table: Rows, search: Search, split: Split, scaling: Scaling) -> Scenario:
+        """Return the scenario to fit at, now that the rows are known."""
+        if self.train_prior is None and not _needs_a_prior(table):
+            return Scenario(unknown_prior(split.rows.marked_share), EVEN)
+        if not isinstance(self.train_prior, str | None):
+            return self.stated()
+        if table.sampling.is_verified:
+            prior = prior_from_checks(calibrated(table))
+        else:
+            prior = prior_without_audit(search, split, scaling)
+        if self.train_prior is None:
+            return Scenario(prior, EVEN)
+        if prior.kind == "upper_bound":
+            warn(f"{LOOSE_PRIOR} The bound here is {prior:.3g}.")
+        return self._at(prior)
+
+    def folds(self, cv: CV, rows: Rows) -> CV:
+        """Return `cv`. With no prior, as for a rare species, there are no more folds than marks."""
+        if self.train_prior is not None or not isinstance(cv, int):
+            return cv
+        return min(cv, max(int(np.count_nonzero(rows.weights["P"])), 2))
+
+    def _at(self, train_prior: float) -> Scenario:
+        return Scenario(train_prior, self.test_prior, cost_fn=self.cost_fn, cost_fp=self.cost_fp)
 
 
-def ranking_scenario(table: Rows, search: Search, split: Split, scaling: Scaling) -> Scenario:
-    """Return the scenario to fit at when no prior is given.
-
-    Verdicts, known negatives and propensities in one table enter the risk through a prior, so with
-    those it is estimated, for the fit alone.
-    """
-    design = table.sampling
+def _needs_a_prior(rows: Rows) -> bool:
+    """Tell whether rows have verdicts, negatives or propensities, which enter a risk by one."""
+    design = rows.sampling
     has_chances = design.single_sample and design.propensity is not None
-    if design.ledger is not None or table.negative.any() or has_chances:
-        return Scenario(estimated_prior(table, search, split, scaling), EVEN)
-    return Scenario(unknown_prior(split.rows.marked_share), EVEN)
-
-
-def check_needs_no_prior(test_prior: object, cost_fn: float, cost_fp: float) -> None:
-    """Refuse the settings that mean nothing without a training prior."""
-    if test_prior is not None or cost_fn != cost_fp:
-        raise InputError(
-            "test_prior and unequal costs need a prior, and train_prior is None. Leave them out, "
-            "and give them later to retarget, with train_prior."
-        )
+    return design.ledger is not None or bool(rows.negative.any()) or has_chances

@@ -160,6 +160,6 @@ class RiskClassifier(PUEstimator):
 
     def _will_have_ratio(self) -> bool:
         try:
-            return self._yields_ratio(self._stated_scenario())
+            return self._yields_ratio(self._priors.stated())
         except PucvxError:  # bad settings are for `fit` to report
             return False

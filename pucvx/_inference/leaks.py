@@ -8,6 +8,7 @@ from scipy import sparse
 from .._task.arrays import Array
 from .._task.errors import warn
 from .._task.rows import Rows
+from .._task.scenario import Scenario, has_prior
 
 #: A telltale set of rows holds this share of the marks, and this many.
 _SHARE_OF_MARKS, _MARKS = 0.3, 20
@@ -18,30 +19,30 @@ _LEVEL_ROWS = 5
 _NAMED = 3
 
 
-def warn_of_leaks(rows: Rows, prior: float | None) -> None:
+def warn_of_leaks(rows: Rows, scenario: Scenario) -> None:
     """Warn of columns by which many marks stand apart from all unmarked rows.
 
-    Hidden positives look like the marks, so no honest column can do that. If the `prior` leaves too
-    few hidden for that argument, only the presence of a value is looked at.
+    Hidden positives look like the marks, so no honest column can do that. That argument needs a
+    prior and random marks, so without the one, or with checks, only the gaps are looked at.
     """
     if sparse.issparse(rows.X):
         return
     share, marked = rows.marked_share, rows.marked
-    hidden = 0.0 if prior is None else (prior - share) / (1 - share) * (~marked).sum()
+    is_random = has_prior(scenario) and not rows.sampling.is_verified
+    hidden = is_random * (scenario.train_prior - share) / (1 - share) * (~marked).sum()
     leaks = []
     for j, values in enumerate(np.asarray(rows.X).T):
-        sets = [np.isnan(values), ~np.isnan(values)]
-        sets += _sets(values, marked, rows.schema.column(j).kind)
-        leaks += [j] * any(
-            _is_telltale(each, marked, hidden if number > 1 else np.inf)
-            for number, each in enumerate(sets)
-        )
+        by_gaps = (_is_telltale(f, marked, np.inf) for f in (np.isnan(values), ~np.isnan(values)))
+        sets = _sets(values, marked, rows.schema.column(j).kind)
+        if any(by_gaps) or any(_is_telltale(flags, marked, hidden) for flags in sets):
+            leaks.append(j)
     if leaks:
         names = ", ".join(repr(rows.schema.label(j)) for j in leaks[:_NAMED])
         warn(
             f"X, column {names}, gives the marks away: many marked rows have values there that "
             "hardly any other row has, though hidden positives should. If it was filled in because "
-            "a row was marked, drop it: the report would look perfect, and find nothing new."
+            "a row was marked, drop it: the report would look perfect, and find nothing new. If a "
+            "rule on it made the marks, check some rows: see pucvx.plan_audit."
         )
 
 

@@ -1,7 +1,6 @@
 """Reading a whole column of numbers or dates in one spelling, or saying why it cannot be."""
 
 import datetime as dt
-import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -88,7 +87,8 @@ def kind_of(where: str, cells: Cells, declared: bool) -> str:
             if is_text and count > 2 * _MANY and not others:
                 warn(f"{where} is typed as categories, but holds {kind}s. {reader.remedy}")
         elif count and (not others or (count > _MANY and len(others) <= _STRAYS * len(known))):
-            return "category" if kind == "number" and _are_codes(known, count) else kind
+            are_codes = kind == "number" and (_are_labels(known, count) or _would_merge(cells))
+            return "category" if are_codes else kind
         elif count > len(others):
             warn(
                 f"{where} is read as categories, because {spelled(others[0])!r} is not a {kind}. "
@@ -196,10 +196,14 @@ def _zone(where: str, read: list[Cell], order: str) -> str:
     return max(zones, default="")
 
 
-def _are_codes(values: list[Cell], count: int) -> bool:
-    """Tell whether `count` numbers are labels, like 1st, seat 12A or the postcode 01067."""
-    if any(isinstance(v, str | int) and re.fullmatch(r"0\d{2,}|\d{16,}", str(v)) for v in values):
-        return True
+def _would_merge(cells: Cells) -> bool:
+    """Tell whether strings of digits that differ would be one number, as "071" and "71" would."""
+    digits = {str(cell) for cell in cells.values if str(cell).isdecimal()}
+    return len(set(map(float, digits))) < len(digits)
+
+
+def _are_labels(values: list[Cell], count: int) -> bool:
+    """Tell whether the letters after `count` numbers make labels, like 1st or seat 12A."""
     units = set(map(unit_in, values)) - {""}
     is_whole = not any("." in str(value) or "," in str(value) for value in values)
     are_letters = all(len(unit) == 1 and unit.isalpha() for unit in units)
