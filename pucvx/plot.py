@@ -24,7 +24,7 @@ from ._task.estimate import Z_95
 from ._task.keys import warn_if_shuffled
 from ._task.labels import label_values, positive_label_of, scores_toward
 from ._task.rows import Rows
-from ._task.scenario import Scenario, has_shift
+from ._task.scenario import Scenario, has_shift, require_prior
 from ._task.tables.schema import read_table
 
 __all__ = ["decision_boundary", "effect", "prior_sensitivity", "progress", "tuning_surface"]
@@ -174,6 +174,7 @@ def prior_sensitivity(
     fitted = scenario or (model and model.scenario)
     if not (isinstance(fitted, Scenario) and (model or sampling)):
         raise InputError("A model that is not pucvx's needs scenario= and sampling=. Pass both.")
+    require_prior(fitted, "prior_sensitivity")
     ratio = model.ratio(model.inputs.read(X)) if model and model.has_ratio else None
     flagged = _scores(estimator, X) > 0
     sampling = sampling or getattr(estimator, "sampling", "two_sample")

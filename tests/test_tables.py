@@ -40,6 +40,7 @@ def dated(form):
 FORMS = {
     "polars": pl.from_pandas,
     "arrow": pa.Table.from_pandas,
+    "arrow batch": lambda t: pa.RecordBatch.from_pandas(t[t.columns[::-1]]),
     "arrow dictionary": lambda t: pa.Table.from_pandas(t.astype({"channel": "category"})),
     "polars categorical": lambda t: pl.from_pandas(t.astype({"channel": "category"})),
     "dict": lambda t: {name: column.to_numpy() for name, column in t.items()},

@@ -100,7 +100,8 @@ def check_shape(name: str, shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise InputError(
             f"{name} must be 2-D, one row a case, but has shape {shape}. Reshape your data "
-            "with .reshape(-1, 1) for one feature or .reshape(1, -1) for one row."
+            "with .reshape(-1, 1) for one feature or .reshape(1, -1) for one row, or call "
+            ".to_frame() on a Series."
         )
     if shape[1] == 0:
         raise InputError(

@@ -126,6 +126,8 @@ def _frame_in(name: str, X: object) -> Table | None:
         _check_unique(name, list(X.columns))  # type: ignore[attr-defined]
     try:
         frame = nw.from_native(X, pass_through=True)
+        if frame is X and hasattr(X, "column_names"):  # one of Arrow's record batches
+            frame = nw.from_arrow(X, backend="pyarrow")  # type: ignore[arg-type]
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"{name} has columns of one name. Rename them. {error}") from None
     if isinstance(frame, nw.LazyFrame):
