@@ -115,6 +115,32 @@ def figures(model, rows, score):
     return found | {"called biased %": "biased." in str(report)}
 
 
+def by_group(model, rows, score):
+    """Judge the reports of two groups: the rows above and below the median of a varied column."""
+    if not len(variety := rows.X.select_dtypes("number").nunique()):
+        return {}
+    column = variety.idxmax()
+    train, test = (X[column].to_numpy() > rows.X[column].median() for X in (rows.X, rows.X_test))
+    aimed, results = model.retarget(alert_rate=0.2), []
+    for side, report in aimed.report(by=train).items():
+        own, new = train == side, test == side
+        part = Task(None, *(each[own] for each in rows[1:4]), None, rows.truth_test[new], *rows[6:])
+        if len(set(part.truth_test)) == 2:
+            truths = true_figures(score(aimed)[new], part) | {"train_prior": (part.prior,)}
+            results += [covers(getattr(report, name), *truth) for name, truth in truths.items()]
+    return {"groups: cover %": np.mean(results), "groups: width": np.ptp(report.recall.interval)}
+
+
+def without_prior(model, rows):
+    """Judge the report of a model that has neither a prior nor checks."""
+    score = scorer(model.set_params(train_prior=None).fit(rows.X, rows.marked), rows)
+    truths, report = true_figures(score(model), rows), model.report()
+    found = {"no prior, AUC %": truths["auc"][0]}
+    for name in "recall", "alert_rate", "auc":
+        found |= judged(f"no prior, {name}", getattr(report, name), *truths[name])
+    return found
+
+
 def later_batch(model, rows, rng):
     prior, truth = rng.uniform(0.02, 0.6), rows.truth_test
     chances = np.where(truth, prior / truth.sum(), (1 - prior) / (~truth).sum())
@@ -161,7 +187,7 @@ def once(rows, model, args, seed, rng):
     found = {"AUC %": roc_auc_score(rows.truth_test, score(model))}
     found |= floor(model, rows, score) | figures(model, rows, score)
     found |= finding(model, rows, checks)[1] | later_batch(model, rows, rng)
-    found |= of_metrics(rows, checks, rng)
+    found |= of_metrics(rows, checks, rng) | by_group(model, rows, score)
     for flag in False, True:
         prior = audit.estimate(rows.truth[audit.rows], assume_random=flag)
         found |= judged(f"audit, assume_random={flag}", prior, rows.prior, unit=rows.prior)
@@ -173,6 +199,8 @@ def once(rows, model, args, seed, rng):
         score = scorer(model.set_params(train_prior=prior).fit(rows.X, rows.marked), rows)
         found["no checks, AUC %"] = roc_auc_score(rows.truth_test, score(model))
         found |= {f"no checks, {key}": value for key, value in floor(model, rows, score).items()}
+        found |= {f"no checks, {key}": value for key, value in by_group(model, rows, score).items()}
+        found |= without_prior(model, rows)
     return found
 
 
@@ -226,7 +254,9 @@ def parser():
     arguments.add_argument("--rare", action="store_true", help="thin the positives to 2%%")
     arguments.add_argument("--two-samples", action="store_true")
     arguments.add_argument(
-        "--unchecked", action="store_true", help="also fit with no checks, and with every label"
+        "--unchecked",
+        action="store_true",
+        help="also fit with no checks, no prior, and every label",
     )
     arguments.add_argument("--loop", action="store_true", help="five reviews after a small audit")
     arguments.add_argument("--explore", type=float, default=0.0, help="in each of those reviews")
