@@ -15,12 +15,14 @@ nav:
   - mathematics.md
   - modeling.md
   - composing.md
+  - derivatives.md
   - solvers.md
   - priors.md
   - decisions.md
   - evaluation.md
   - large-data.md
   - saving.md
+  - examples.md
   - results.md
   - coverage.md
   - speed.md

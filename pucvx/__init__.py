@@ -26,6 +26,7 @@ _HOMES = {
     "_modeling.builders": ("ratio_problem", "risk_problem"),
     "_modeling.problem": ("Problem",),
     "_modeling.predictor": ("Predictor",),
+    "_modeling.sensitivity": ("Sensitivity",),
     "_modeling.solution": ("Solution",),
     "_estimators.pu": ("PUClassifier",),
     "_estimators.risk": ("RiskClassifier",),
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from ._modeling.builders import risk_problem as risk_problem
     from ._modeling.predictor import Predictor as Predictor
     from ._modeling.problem import Problem as Problem
+    from ._modeling.sensitivity import Sensitivity as Sensitivity
     from ._modeling.solution import Solution as Solution
     from ._program.report import KKTReport as KKTReport
     from ._solvers.external.protocol import QP as QP

@@ -45,6 +45,11 @@ def test_example(example, capsys, tmp_path):
         assert output.count("KKT check passed") >= 3
 
 
+def test_the_index_lists_every_example():
+    listed = re.findall(r"^\| `(\w+\.py)`", (ROOT / "docs/examples.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == sorted(path.name for path in (ROOT / "examples").glob("*.py"))
+
+
 def test_the_reproduction_resumes(tmp_path):
     """All but one of the quick mode's runs are on file already, the last of them cut short."""
     rng, truth = np.random.default_rng(0), np.arange(6000) % 2

@@ -171,7 +171,8 @@ RECORDS = {
         {"model": Model, "objective": _NUMBER, "status": str, "kkt": KKTReport, "solver": str}
         | {"iterations": int, "solve_time": _NUMBER, "history": tuple, "polished": bool}
         | {"duals": dict, "shadow_prices": tuple, "variables": dict}
-        | {"scenario_weights": _ARRAY, "active": (tuple, _NONE), "method": str},
+        | {"scenario_weights": _ARRAY, "active": (tuple, _NONE), "method": str}
+        | dict.fromkeys(("lam", "l1"), (float, _NONE)),
         _solution,
         {"model": model_of, "active": active_in},
         {
@@ -179,6 +180,8 @@ RECORDS = {
             "scenario_weights": read_only(np.ones(1)),
             "active": None,
             "method": "",
+            "lam": None,
+            "l1": None,
         },
     ),
     "Estimator": Record(

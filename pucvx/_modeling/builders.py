@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._program.risk import Block, Risk, RiskSum
 from .._program.sample import Sample, far_origin
 from .._program.sets.box import Inequality
 from .._program.term import Term
+from .._task.arrays import Array
 from .._task.checks import check_choice, check_flag, check_positive, check_type
 from .._task.data import PUData, check_prior, refuse_dask, rows_in
 from .._task.errors import InputError
@@ -28,7 +30,7 @@ from .penalties import penalties
 from .problem import Problem
 from .risks import Risks
 from .samples import Samples, check_pn_weight
-from .statement import Statement
+from .statement import Origins, Statement, Written
 
 
 def risk_problem(
@@ -115,16 +117,36 @@ def risk_problem(
         )
     # The unit is the risk of the better constant classifier.
     unit = max(min(w.a, w.d - w.c) + (0.0 if is_minimax else risks.k(w)) for w in each)
-    risk = risks.comparable(scenarios) if is_minimax else RiskSum.largest_of(risks.convex(each[0]))
-    convex = Program(design, surrogate, risk, unit, lam, terms)
+    write = partial(_write_risk, risks, pn_weight, is_minimax, terms)
+    convex = Program(design, surrogate, write(False, scenarios)[0], unit, lam, terms)
+    origins = Origins(scenarios, partial(write, is_literal), _shared(rows))
     if not is_concave:
         blank = _blank(features, *risks.reading(np.eye(len(each))[0]))
-        return _problem(Statement(convex, blank, risks, pn_weight))
+        return _problem(Statement(convex, blank, origins, risks, pn_weight))
     refuse_dask("This formulation", rows.kind)
     reason = "the literal risk gives none when it is not convex. Use formulation='convex'."
-    literal = replace(convex, objective=RiskSum(risks.literal(each[0])))
+    literal = replace(convex, objective=write(True, scenarios)[0])
     blank = _blank(features, NoLink(reason), scenarios[0])
-    return _problem(Statement(literal, blank, risks, pn_weight, convex))
+    return _problem(Statement(literal, blank, origins, risks, pn_weight, convex))
+
+
+def _write_risk(
+    risks: Risks,
+    pn_weight: float | None,
+    is_minimax: bool,
+    terms: tuple[Term, ...],
+    is_literal: bool,
+    scenarios: tuple[Scenario, ...],
+) -> Written:
+    """Return the objective of `risk_problem` for some scenarios, and its `terms`."""
+    risks = replace(risks, pn_weight=risks.samples.pn_weight(scenarios, pn_weight))
+    if is_minimax:
+        return risks.comparable(scenarios), terms
+    weights = risk_weights(scenarios[0])
+    is_plain = is_literal and not risks.clamped
+    return RiskSum.largest_of(
+        [risks.literal(weights)] if is_plain else risks.convex(weights)
+    ), terms
 
 
 def ratio_problem(
@@ -172,7 +194,7 @@ def ratio_problem(
     check_type("scenario", scenario, Scenario)
     rows, scenarios = _checked(data, scenario)
     pn_weight = check_pn_weight(pn_weight, rows)
-    forward = check_choice("direction", direction, ("p/u", "u/p")) == "p/u"
+    check_choice("direction", direction, ("p/u", "u/p"))
     if (beta := check_positive("relative", relative, or_zero=True)) >= 1:
         raise InputError(f"relative must be below 1, where nothing is left to fit; got {beta:g}.")
     check_choice("constraint", constraint, ("nonnegative", "bounded", "unconstrained"))
@@ -184,21 +206,45 @@ def ratio_problem(
     features, samples, design = _featurize(
         rows, basis, fit_intercept, may_centre=constraint != "nonnegative"
     )
-    link = RatioLink(direction, prior, beta)
-    terms: tuple[Term, ...] = ()
     if constraint == "nonnegative":
         _check_nonnegative(features.basis, design)
+    link = RatioLink(direction, prior, beta)
+    write = partial(_write_ratio, samples, design, link, constraint, pn_weight)
+    objective, terms = write(scenarios)
+    program = Program(design, LOSSES["squared"], objective, 0.5, lam, terms)
+    origins = Origins(scenarios, write, _shared(rows))
+    return _problem(Statement(program, _blank(features, link, scenario), origins))
+
+
+def _write_ratio(
+    samples: Samples,
+    design: Design,
+    link: RatioLink,
+    constraint: str,
+    pn_weight: float | None,
+    scenarios: tuple[Scenario, ...],
+) -> Written:
+    """Return the objective of `ratio_problem` for one scenario, and its constraint."""
+    prior, gamma = scenarios[0].train_prior, samples.pn_weight(scenarios, pn_weight)
+    terms: tuple[Term, ...] = ()
+    if constraint == "nonnegative":
         terms = (Term("nonnegative", Entries(np.arange(design.size), -1.0), Inequality()),)
     elif constraint == "bounded":
-        terms = _range_terms(link, design.n_rows)
-    gamma = samples.pn_weight(scenarios, pn_weight)
+        terms = _range_terms(replace(link, train_prior=prior), design.n_rows)
     # Each density is a mix of the samples, and known negatives stand in for a part of U.
     pos = {samples.positive: 1.0}
     unl = {samples.positive: gamma * prior, samples.unlabeled: 1 - gamma}
     unl |= {samples.negative: gamma * (1 - prior)} if samples.negative else {}
-    risk = _ulsif(pos, unl, beta) if forward else _ulsif(unl, pos, beta)
-    program = Program(design, LOSSES["squared"], RiskSum(risk), 0.5, lam, terms)
-    return _problem(Statement(program, _blank(features, link, scenario)))
+    pair = (pos, unl) if link.direction == "p/u" else (unl, pos)
+    return RiskSum(_ulsif(*pair, link.relative)), terms
+
+
+def _shared(rows: Rows) -> Array | None:
+    """Return where the rows of P are among those of U, or None if that does not describe them."""
+    if not rows.sampling.single_sample:
+        return np.arange(0) if rows.sampling.ledger is None else None
+    is_plain = rows.sampling.ledger is None and "N" not in rows.weights
+    return np.flatnonzero(rows.marked) if is_plain else None
 
 
 def _ulsif(numerator: dict[Sample, float], denominator: dict[Sample, float], beta: float) -> Risk:

@@ -4,7 +4,7 @@ We read risks, and constraints that are all affine. CVXPY compiles the rest to a
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -24,7 +24,7 @@ from .rewriting import ready_to_compile
 from .risk_reader import RiskReader, addends, has_risk
 from .user_terms import UserTerms, check_values
 from .valuation import Valuation
-from .variables import Node, shortened
+from .variables import Node, nodes_of, shortened
 from .witness import ConicTerms, Witness
 
 #: Each reading is held against CVXPY's value at so many random points, and at the solution.
@@ -41,6 +41,11 @@ class CompiledTerms:
         everything = (*terms.costs, *terms.constraints)
         for term in everything:
             check_values(term.checked)
+        titles = {
+            getattr(node, "title", "") for term in everything for node in nodes_of(term.checked)
+        }
+        #: Whether the priors or costs have been written into some term.
+        self.use_the_scenario = bool(titles & {"risk", "false_alarm_rate"})
         self._own = _by_name(
             v for term in everything for v in terms.variables.others_in(term.checked)
         )
@@ -80,6 +85,12 @@ class CompiledTerms:
             tuple(_shaped(prices.get(c.id, np.nan), c.shape) for c in self.constraints),
             {name: _shaped(values[v.id], v.shape) for name, v in self._own.items()},
         )
+
+    def by_id(self, values: Mapping[str, Array]) -> dict[int, Array]:
+        """Return the `values` of the user's own variables, which come by name, under their ids."""
+        return {
+            own.id: np.asarray(values[name]) for name, own in self._own.items() if name in values
+        }
 
     def by_constraint(self, flags: dict[str, Array]) -> dict[str, Array]:
         """Return each constraint's text, with its part of some flags on the multipliers."""

@@ -43,6 +43,7 @@ class Path:
         tol: float,
         options: Mapping[str, object] | None = None,
         arguments: Collection[str] = advice.MODELING_ARGUMENTS,
+        polish: bool = True,
     ) -> None:
         if options is not None and not isinstance(options, Mapping):
             raise InputError(f"options must be a dict of solver settings, got {options!r}.")
@@ -50,7 +51,9 @@ class Path:
         self._statement, self._arguments = statement, arguments
         self._tol, self._options = check_positive("tol", tol), options or {}
         has_terms = statement.terms is not None
-        self._method: Method = choose_method(solver, statement.program, self._options, has_terms)
+        self._method: Method = choose_method(
+            solver, statement.program, self._options, has_terms, polish
+        )
         self._solved: list[tuple[float, Point]] = []
         is_native = isinstance(self._method, Native)
         #: Whether "auto" chose the native solver for users' terms, which Clarabel takes too.
@@ -153,6 +156,8 @@ class Path:
             iterations=result.candidate.iterations,
             solve_time=self._clock - started,
             history=result.history,
+            lam=float(lam),
+            l1=statement.l1,
             polished=result.candidate.polished,
             scenario_weights=read_only(statement.scenario_weights(point)),
         )

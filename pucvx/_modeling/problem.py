@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
@@ -19,14 +20,17 @@ from .._program.term import Term
 from .._solvers.completion import completed
 from .._solvers.convex_concave import majorant
 from .._solvers.external.protocol import QP, Solver
-from .._task.checks import check_number, check_positive
+from .._task.arrays import Array
+from .._task.checks import check_flag, check_number, check_positive, check_type
 from .._task.data import PUData, dask_refusal, refuse_dask, rows_in
 from .._task.errors import InputError, UnavailableError
 from .._task.matrices import as_numbers
 from .._task.scenario import Scenario, scenarios_in
 from .path import Path
+from .predictor import Predictor, predictor_of
 from .risks import Risks
 from .samples import Samples
+from .sensitivity import Sensitivity, check_differentiable, exact_optimum
 from .solution import Solution
 from .statement import Statement
 
@@ -229,6 +233,7 @@ class Problem:
         tol: float = 1e-6,
         options: Mapping[str, object] | None = None,
         check: bool = True,
+        polish: bool = True,
     ) -> Solution:
         """Solve the problem and certify the answer.
 
@@ -245,6 +250,9 @@ class Problem:
             Passed to the solver. "max_iter" is understood for every solver that we configure.
         check : bool
             If False, return an inaccurate solution instead of raising.
+        polish : bool
+            If False, another solver's answer is judged without our active-set step, as is fair in
+            comparing solvers.
 
         Raises
         ------
@@ -252,29 +260,90 @@ class Problem:
             If the certificate fails; `UnboundedError` or `InfeasibleError` if there is no optimum.
         """
         lams = [self._statement.program.lam]
-        return self.solve_path(lams, solver, tol=tol, options=options, check=check)[0]
+        return self.solve_path(lams, solver, tol=tol, options=options, check=check, polish=polish)[
+            0
+        ]
 
     def solve_path(
         self,
-        lams: Iterable[float],
+        lams: Iterable[float] | None = None,
         solver: str | Solver = "auto",
         *,
         tol: float = 1e-6,
         options: Mapping[str, object] | None = None,
         check: bool = True,
+        polish: bool = True,
+        l1: Iterable[float] | None = None,
     ) -> list[Solution]:
         """Solve for each `lam` in `lams`, sharing work; the solutions come in the order given.
 
-        The other parameters are those of `solve`. A `lam` at which there is no optimum raises,
-        whatever `check` is.
+        With `l1` in place of `lams`, solve for each of those weights of the l1 penalty, at the
+        problem's own `lam`. The other parameters are those of `solve`. A value at which there is no
+        optimum raises, whatever `check` is.
         """
-        if not np.iterable(lams):
-            raise InputError(f"lams must be a sequence of numbers, got {lams!r}.")
-        values = [check_positive("Each of lams", lam, or_zero=True) for lam in lams]
-        descending = sorted(set(values), reverse=True)
-        path = Path(statement_of(self), descending, solver, tol, options)
-        solved = {lam: path.solve(lam, check) for lam in descending}
-        return [solved[lam] for lam in values]
+        if (lams is None) == (l1 is None):
+            raise InputError(
+                "solve_path needs either lams or l1, the values to solve at. Pass one."
+            )
+        statement = statement_of(self)
+        path = partial(
+            Path, solver=solver, tol=tol, options=options, polish=check_flag("polish", polish)
+        )
+        if l1 is not None:
+            lam, weights = statement.built.lam, _weights("l1", l1)
+            solved = {w: path(statement.with_l1(w), [lam]).solve(lam, check) for w in set(weights)}
+        else:
+            weights = _weights("lams", lams)
+            walk = path(statement, descending := sorted(set(weights), reverse=True))
+            solved = {lam: walk.solve(lam, check) for lam in descending}
+        return [solved[weight] for weight in weights]
+
+    def sensitivity(self, solution: Solution) -> Sensitivity:
+        """Return the derivatives of a `solution` of this problem, or of one of its paths.
+
+        They come from differentiating the KKT conditions, under `l1`, groups, affine constraints,
+        caps, the clamp and a minimax too. See `Sensitivity`.
+        """
+        check_type("solution", solution, Solution)
+        statement, point = statement_of(self), self._point(solution.coef, solution.intercept)
+        if solution.l1 not in (None, statement.l1):
+            statement = statement.with_l1(solution.l1 or 0.0)
+        program = statement.at(statement.built.lam if solution.lam is None else solution.lam)
+        check_differentiable(program)
+        point = replace(point, duals=statement.read_duals(solution.duals, program.design.n_rows))
+        return Sensitivity(statement, program, exact_optimum(program, point))
+
+    def evaluate(self, expression: cp.Expression, solution: Predictor) -> float | Array:
+        """Return the value at a `solution` of any expression in this problem's variables.
+
+        Examples
+        --------
+        >>> import pucvx
+        >>> data = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+        >>> problem = pucvx.risk_problem(data, pucvx.Scenario(0.4))
+        >>> problem.evaluate(problem.miss_rate, problem.predictor([0.5]))
+        0.125
+        """
+        from .valuation import value_at
+
+        check_type("solution", solution, Predictor)
+        values = self._terms.variables.values(self._point(solution.coef, solution.intercept).theta)
+        if (
+            isinstance(solution, Solution)
+            and solution.variables
+            and (own := statement_of(self).terms)
+        ):
+            values |= own.by_id(solution.variables)
+        return value_at(expression, values)
+
+    def predictor(self, coef: ArrayLike, intercept: float = 0.0) -> Predictor:
+        """Return the classifier of a point that was found elsewhere. It has no certificate.
+
+        It reads its outputs by the link of the builder's risk; in a minimax, of the first scenario.
+        """
+        self._point(coef, intercept)  # it checks them
+        coef = np.array(coef, dtype=float)
+        return predictor_of(replace(self._statement.blank, coef=coef, intercept=float(intercept)))
 
     def value(self, coef: ArrayLike, intercept: float = 0.0) -> float:
         """Return the objective at any point, whether or not it meets the constraints."""
@@ -381,6 +450,12 @@ def with_floor(problem: Problem, index: int, floor: float) -> Problem:
     return Problem(
         replace(problem._statement, built=replace(program, terms=(*program.terms, term)))
     )
+
+
+def _weights(name: str, values: Iterable[float] | None) -> list[float]:
+    if values is None or not np.iterable(values):
+        raise InputError(f"{name} must be a sequence of numbers, got {values!r}.")
+    return [check_positive(f"Each of {name}", value, or_zero=True) for value in values]
 
 
 def _convex(what: str, program: Program) -> Program:

@@ -26,6 +26,8 @@ class Solution(Predictor):
         The solver's name, in lower case unless it is a user's own.
     method : str
         Which of the native solver's methods found the answer; empty for other solvers.
+    lam, l1 : float
+        The weights of the penalties at which it was solved. None in files before version 3.
     iterations : int
         The solver's iterations, over all attempts and subproblems.
     solve_time : float
@@ -54,6 +56,8 @@ class Solution(Predictor):
     history: tuple[float, ...]
     polished: bool
     method: str = ""
+    lam: float | None = None
+    l1: float | None = None
     scenario_weights: Array = field(default_factory=lambda: read_only(np.ones(1)))
 
     @property

@@ -1,24 +1,44 @@
 """A problem as it stands at one solve, with its multipliers under the names that users know."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._program.operators import Entries
 from .._program.program import Point, Program
+from .._program.risk import RiskSum
+from .._program.sets.box import Box
+from .._program.term import Term
 from .._program.unit import in_its_own_unit
 from .._task.arrays import Array
 from .._task.errors import InputError
 from .._task.matrices import as_numbers
+from .._task.scenario import Scenario
 from .distortion import distortion
 from .model import Model
 from .risks import Risks
 
 if TYPE_CHECKING:
     from .compiled_terms import CompiledTerms
+
+
+#: A builder's objective and terms.
+Written: TypeAlias = tuple[RiskSum, tuple[Term, ...]]
+
+
+class Origins(NamedTuple):
+    """A builder's `scenarios`, how it would `write` others, and the rows of U that are P too.
+
+    `shared` is None if the samples are tied in some other way.
+    """
+
+    scenarios: tuple[Scenario, ...]
+    write: Callable[[tuple[Scenario, ...]], Written]
+    shared: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +51,7 @@ class Statement:
 
     built: Program
     blank: Model
+    origins: Origins
     risks: Risks | None = None
     pn_weight: float | None = None
     warm_up: Program | None = None
@@ -45,6 +66,27 @@ class Statement:
         """Return what is to be solved at `lam`, in the unit that its certificate takes."""
         program = self.program.rescaled(lam=lam)
         return in_its_own_unit(program) if self._is_replaced else program
+
+    @property
+    def l1(self) -> float:
+        """The weight of the builder's l1 penalty."""
+        own = (term.set for term in self.built.terms if term.name == "l1")
+        return next((float(box.high) for box in own if isinstance(box, Box)), 0.0)
+
+    def with_l1(self, l1: float) -> "Statement":
+        """Return the statement with another weight on the l1 penalty, which is the first term."""
+        own = [Term("l1", Entries(np.arange(self.built.base.n_features)), Box(-l1, l1))] * bool(l1)
+
+        def changed(program: Program) -> Program:
+            return replace(program, terms=(*own, *(t for t in program.terms if t.name != "l1")))
+
+        warm_up = self.warm_up and changed(self.warm_up)
+        return replace(self, built=changed(self.built), warm_up=warm_up)
+
+    def in_scenarios(self, scenarios: tuple[Scenario, ...]) -> Program:
+        """Return what would be solved for other scenarios."""
+        objective, terms = self.origins.write(scenarios)
+        return replace(self, built=replace(self.built, objective=objective, terms=terms)).program
 
     def with_terms(self, terms: "CompiledTerms") -> "Statement":
         """Return the statement with a user's terms added."""

@@ -8,7 +8,22 @@ from cvxpy.atoms.atom import Atom
 from scipy import sparse
 
 from .._task.arrays import Array, Matrix, to_dense
+from .._task.errors import InputError
 from .variables import nodes_of
+
+
+def value_at(expression: cp.Expression, values: Mapping[int, Array]) -> float | Array:
+    """Return the value of a user's argument `expression`, given its variables' `values` by id."""
+    if not isinstance(expression, cp.Expression):
+        raise InputError(f"expression must be a CVXPY expression, got {expression!r:.60}.")
+    for leaf in (*expression.variables(), *expression.parameters()):
+        if leaf.id not in values and (isinstance(leaf, cp.Variable) or leaf.value is None):
+            raise InputError(
+                f"expression uses {leaf.name()}, which has no value here. Write it with this "
+                "problem's .coef, .intercept and .output, and the variables of its terms."
+            )
+    value = Valuation(values)(expression).reshape(expression.shape, order="F")
+    return value if expression.ndim else float(value)
 
 
 class Valuation:

@@ -18,15 +18,16 @@ from .solve import solve_convex
 class Finished(Method):
     """An outside solver, each of whose answers is offered as it is, and then polished."""
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: Method, polishes: bool = True) -> None:
         self._method, self.name = method, method.name
+        self._forms = _forms if polishes else _as_it_is
 
     def candidates(
         self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
     ) -> Iterator[Candidate]:
         """Yield the forms of each answer, from the least changed to the most."""
         for candidate in self._method.candidates(program, tol, options, start):
-            for point, polished in _forms(program, candidate.point, tol):
+            for point, polished in self._forms(program, candidate.point, tol):
                 duals = implied_multipliers(program, point) if point.is_finite else {}
                 point = replace(point, duals=duals | point.duals)
                 yield replace(candidate, point=point, polished=polished)
@@ -41,6 +42,12 @@ def completed(program: Program, point: Point, tol: float) -> Point:
         if certify(program, guess, tol)[1].ok:
             return guess
     return _from_optimum(program, point, tol)
+
+
+def _as_it_is(program: Program, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
+    """Yield an answer unmoved. Only multipliers that it lacks are found for it."""
+    is_ready = program.is_complete(point) or not point.is_finite
+    yield point if is_ready else completed(program, point, tol), False
 
 
 def _forms(program: Program, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:

@@ -12,7 +12,11 @@ from .native.solver import OPTIONS, Native, native_obstacle
 
 
 def choose_method(
-    solver: Any, program: Program, options: Collection[str] = (), has_users_terms: bool = False
+    solver: Any,
+    program: Program,
+    options: Collection[str] = (),
+    has_users_terms: bool = False,
+    polish: bool = True,
 ) -> Method:
     """Return the method that a `solver` argument names. CVXPY is loaded only if it is needed."""
     if not isinstance(solver, str):
@@ -23,7 +27,7 @@ def choose_method(
             )
         from .external.plugin import Plugin
 
-        return Finished(Plugin(solver))
+        return Finished(Plugin(solver), polish)
     obstacle = native_obstacle(program)
     # Under users' terms, "auto" takes Clarabel's options, and so is Clarabel when it gets any.
     wants_clarabel = solver.lower() == "auto" and has_users_terms and not set(options) <= OPTIONS
@@ -35,4 +39,4 @@ def choose_method(
         raise InputError(
             f"solver='native' cannot take this problem: {obstacle}. {alternatives(program)}"
         )
-    return Finished(General("clarabel" if solver.lower() == "auto" else solver, program))
+    return Finished(General("clarabel" if solver.lower() == "auto" else solver, program), polish)
