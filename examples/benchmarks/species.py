@@ -57,16 +57,21 @@ def ours(X, present, X_test, seed):
     return pucvx.PUClassifier(None, random_state=seed).fit(X, present).decision_function(X_test)
 
 
-METHODS = {"down-sampled forest": forest, "PUClassifier": ours}
+def maxent(X, present, X_test, seed):
+    model = pucvx.RatioClassifier(None, loss="kl", basis="additive", random_state=seed)
+    return model.fit(X, present).decision_function(X_test)
+
+
+METHODS = {"down-sampled forest": forest, "PUClassifier": ours, "Maxent": maxent}
 
 
 def trial(name, species, args):
     warnings.simplefilter("ignore")
     X, present, X_test, truth = task(args.folder, name, species)
     found = {"region": name, "species": species, "records": present.sum()}
-    for method, scores_of in METHODS.items():
+    for method in args.methods:
         start = time.perf_counter()
-        found[method] = roc_auc_score(truth, scores_of(X, present, X_test, args.seed))
+        found[method] = roc_auc_score(truth, METHODS[method](X, present, X_test, args.seed))
         found[f"{method}, seconds"] = time.perf_counter() - start
     return found
 
@@ -76,13 +81,15 @@ def summary(runs):
     groups |= {f"under {FEW_RECORDS} records": runs[runs["records"] < FEW_RECORDS], "all": runs}
     table = pd.DataFrame({k: g.mean(numeric_only=True) for k, g in groups.items()}).T
     print(table.assign(species=list(map(len, groups.values()))).round(3).to_string())
-    gain = runs["PUClassifier"] - runs["down-sampled forest"]
-    print(f"gain {gain.mean():.4f}, standard error {gain.sem():.4f}, on {(gain > 0).sum()} species")
+    if {"PUClassifier", "down-sampled forest"} <= set(runs):
+        gain = runs["PUClassifier"] - runs["down-sampled forest"]
+        print(f"gain {gain.mean():.4f} ± {gain.sem():.4f}, and ahead on {(gain > 0).sum()} species")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help=FOLDER_HELP)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=-1, help="worker processes")
     parser.add_argument("--output", type=Path, help="a CSV file for every species' figures")

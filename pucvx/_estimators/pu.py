@@ -121,9 +121,6 @@ class PUClassifier(PUEstimator):
         )
         self.learners = learners
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        super().__setstate__({"learners": (), **state})  # an older pickle has none
-
     def _procedure(
         self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
     ) -> Procedure:

@@ -39,6 +39,9 @@ class RatioClassifier(PUEstimator):
         As for `Problem.solve`.
     relative : float or sequence
         RuLSIF's β, as for `ratio_problem`.
+    loss : {"squared", "kl"}
+        As for `ratio_problem`. "kl" is tuned on the held-out likelihood, and with the additive
+        basis it is the Maxent model of ecology. Its `constraint="auto"` is "unconstrained".
 
     Examples
     --------
@@ -71,6 +74,7 @@ class RatioClassifier(PUEstimator):
         verbose: bool = False,
         random_state: Any = 0,
         relative: Any = 0.0,
+        loss: str = "squared",
     ) -> None:
         super().__init__(
             train_prior,
@@ -92,12 +96,13 @@ class RatioClassifier(PUEstimator):
         self.width = width
         self.solver = solver
         self.relative = relative
+        self.loss = loss
 
     def _procedure(
         self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
     ) -> Procedure:
         split = split.mapped(for_learning(split.rows, scaling.map.transform))
-        build = partial(ratio_problem, scenario=scenario)
+        build = partial(ratio_problem, scenario=scenario, loss=self.loss)
         bases, lams = Bases(self.basis, self.width, split, scaling, search.rng), lam_grid(self.lam)
         settings = [
             Setting(params | width, basis, partial(build, **params), lams, solver=self.solver)
@@ -106,7 +111,8 @@ class RatioClassifier(PUEstimator):
             )
             for width, basis in bases.each(whiten=params["constraint"] != "nonnegative")
         ]
-        return GridSearch(search, split, scenario, settings, ratio_judge(scenario))
+        judge = ratio_judge(scenario, by_likelihood=self.loss == "kl")
+        return GridSearch(search, split, scenario, settings, judge)
 
     def _tuned(self, pn_weight: list[float]) -> dict[str, Any]:
         """Return the settings of `ratio_problem` to try. Each is a column of `cv_results_`."""
@@ -117,6 +123,8 @@ class RatioClassifier(PUEstimator):
     def _constraints(self) -> Any:
         if not is_auto(self.constraint):
             return self.constraint
+        if self.loss == "kl":
+            return "unconstrained"
         basis = self.basis
         bumps = not basis.whiten if isinstance(basis, GaussianBasis) else basis == "gaussian"
         return ["unconstrained", "bounded", *["nonnegative"] * bumps]

@@ -252,8 +252,8 @@ RECORDS = {
     "LinkTable": Record(LinkTable, {"margins": _ARRAY, "probabilities": _ARRAY}),
     "RatioLink": Record(
         RatioLink,
-        {"direction": str, "train_prior": _NUMBER, "relative": _NUMBER},
-        defaults={"relative": 0.0},
+        {"direction": str, "train_prior": _NUMBER, "relative": _NUMBER, "is_log": bool},
+        defaults={"relative": 0.0, "is_log": False},
     ),
     "OddsLink": Record(OddsLink, dict.fromkeys(("marked_share", "slope", "offset"), _NUMBER)),
     "NoLink": Record(NoLink, {"reason": str}),

@@ -53,6 +53,11 @@ def unbounded(program: Program, by_intercept: bool, arguments: Collection[str]) 
         cause = f"{program.loss.title} has no lower bound, and no penalty holds the intercept"
         remedies = [("loss", "use a loss that is bounded below")]
         remedies += [("fit_intercept", "set fit_intercept=False")]
+    elif program.loss.name == "kl" and program.lam == 0:
+        cause = (
+            "the mean features of the ratio's numerator (P, for p/u) lie outside the convex hull "
+            "of those of its denominator (U), so no weighting of those rows can match them"
+        )
     elif program.lam > 0:
         cause, remedies = "a penalty falls without end", [("subject_to", "bound it from below")]
     held = f"constrain the {'intercept' if by_intercept else 'coefficients'}"

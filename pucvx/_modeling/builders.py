@@ -21,6 +21,7 @@ from .._task.checks import check_choice, check_flag, check_positive, check_type
 from .._task.data import PUData, check_prior, refuse_dask, rows_in
 from .._task.errors import InputError
 from .._task.losses import LOSSES, resolve_loss
+from .._task.losses.exponential import Exponential
 from .._task.losses.own import Loss
 from .._task.rows import Rows
 from .._task.scenario import Scenario, risk_weights, scenarios_in
@@ -160,8 +161,9 @@ def ratio_problem(
     constraint: str = "nonnegative",
     relative: float = 0.0,
     pn_weight: float | None = None,
+    loss: str = "squared",
 ) -> Problem:
-    r"""Build the problem of fitting the density ratio by least squares (uLSIF).
+    r"""Build the problem of fitting the density ratio by least squares (uLSIF), or by likelihood.
 
     For $r(x) = w \cdot \phi(x) + b$ and the direction p/u, the objective is
 
@@ -182,6 +184,10 @@ def ratio_problem(
     relative : float
         RuLSIF's $\beta$, in [0, 1): fit $p/(\beta p + (1-\beta)u)$, which stays below $1/\beta$,
         or likewise with p and u exchanged. `density_ratio` is still p/u.
+    loss : {"squared", "kl"}
+        With "kl" (KLIEP; Sugiyama et al., 2008), the ratio is $r = e^g$ for the linear model $g$,
+        and the risk is $E_U[e^g] - E_P[g]$. It is positive anyway, so "nonnegative" constrains
+        nothing. At `lam=0` it is unbounded if the mean features of P lie outside the hull of U's.
 
     Examples
     --------
@@ -199,6 +205,8 @@ def ratio_problem(
         raise InputError(f"relative must be below 1, where nothing is left to fit; got {beta:g}.")
     check_choice("constraint", constraint, ("nonnegative", "bounded", "unconstrained"))
     lam, prior = check_positive("lam", lam, or_zero=True), scenario.train_prior
+    is_log = check_choice("loss", loss, ("squared", "kl")) == "kl"
+    constraint = "unconstrained" if is_log and constraint == "nonnegative" else constraint
     if constraint == "bounded":
         refuse_dask("constraint='bounded'", rows.kind)
         if not fit_intercept:
@@ -208,10 +216,12 @@ def ratio_problem(
     )
     if constraint == "nonnegative":
         _check_nonnegative(features.basis, design)
-    link = RatioLink(direction, prior, beta)
+    link = RatioLink(direction, prior, beta, is_log)
     write = partial(_write_ratio, samples, design, link, constraint, pn_weight)
     objective, terms = write(scenarios)
-    program = Program(design, LOSSES["squared"], objective, 0.5, lam, terms)
+    program = Program(
+        design, Exponential() if is_log else LOSSES["squared"], objective, 0.5, lam, terms
+    )
     origins = Origins(scenarios, write, _shared(rows))
     return _problem(Statement(program, _blank(features, link, scenario), origins))
 
@@ -236,7 +246,7 @@ def _write_ratio(
     unl = {samples.positive: gamma * prior, samples.unlabeled: 1 - gamma}
     unl |= {samples.negative: gamma * (1 - prior)} if samples.negative else {}
     pair = (pos, unl) if link.direction == "p/u" else (unl, pos)
-    return RiskSum(_ulsif(*pair, link.relative)), terms
+    return RiskSum(_ratio_risk(*pair, link)), terms
 
 
 def _shared(rows: Rows) -> Array | None:
@@ -247,17 +257,21 @@ def _shared(rows: Rows) -> Array | None:
     return np.flatnonzero(rows.marked) if is_plain else None
 
 
-def _ulsif(numerator: dict[Sample, float], denominator: dict[Sample, float], beta: float) -> Risk:
-    """Return ``E[r²]/2`` on the denominator, with `beta` of the numerator mixed in, less its E[r].
+def _ratio_risk(
+    numerator: dict[Sample, float], denominator: dict[Sample, float], link: RatioLink
+) -> Risk:
+    """Return the denominator's ``E[r²]/2`` less the numerator's ``E[r]``; or ``E[e^g] − E[g]``.
 
-    With the squared loss, ``r²/2 = 2·ℓ(r) + r − 1/2``.
+    The link's `relative` share of the numerator is mixed into the denominator. With the squared
+    loss, ``r²/2 = 2·ℓ(r) + r − 1/2``.
     """
     blocks = []
     for sample in numerator | denominator:
         above = numerator.get(sample, 0.0)
-        below = beta * above + (1 - beta) * denominator.get(sample, 0.0)
-        blocks.append(Block(sample, 2 * below, below - above))
-    return Risk(tuple(blocks), constant=-0.5)
+        below = link.relative * above + (1 - link.relative) * denominator.get(sample, 0.0)
+        weights = (below, -above) if link.is_log else (2 * below, below - above)
+        blocks.append(Block(sample, *weights))
+    return Risk(tuple(blocks), constant=0.0 if link.is_log else -0.5)
 
 
 def _problem(statement: Statement) -> Problem:
@@ -271,7 +285,7 @@ def _range_terms(link: RatioLink, n_rows: int) -> tuple[Term, ...]:
     low, high = sorted([at_zero, link.output_for(1 / link.train_prior)])
     lower = Term("lower", Scores(-1.0, n_rows), Inequality(), -low)
     upper = Term("upper", Scores(1.0, n_rows), Inequality(), high)
-    return (lower, upper) if high < np.inf else (lower,)
+    return tuple(term for term in (lower, upper) if np.isfinite(term.offset))
 
 
 def _checked(

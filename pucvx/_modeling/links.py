@@ -71,12 +71,14 @@ class RatioLink:
     """The link of a model of the ratio itself, in the `direction` "p/u" or "u/p".
 
     `train_prior` is the one that it was fitted with, which sets the unit of its scores. The
-    ratio's denominator has the share `relative` of its numerator mixed in.
+    ratio's denominator has the share `relative` of its numerator mixed in. The output is the ratio,
+    or if it `is_log`, its logarithm.
     """
 
     direction: str
     train_prior: float
     relative: float = 0.0
+    is_log: bool = False
 
     def __post_init__(self) -> None:
         check_choice("direction", self.direction, ("p/u", "u/p"))
@@ -84,7 +86,8 @@ class RatioLink:
 
     def ratio(self, output: RowVector, train_prior: float) -> RowVector:
         """Return the ratio, cut to its range ``[0, 1/train_prior]``."""
-        beta, edge = self.relative, self.output_for(1 / train_prior)
+        beta, edge = self.relative, self._modelled(1 / train_prior)
+        output = np.exp(np.minimum(output, _HUGE)) if self.is_log else output
         if self.direction == "p/u":
             output = np.clip(output, 0, edge)
             return (1 - beta) * output / (1 - beta * output)
@@ -92,6 +95,10 @@ class RatioLink:
 
     def output_for(self, ratio: float) -> float:
         """Return the output that stands for the ratio pos/unl."""
+        value = self._modelled(ratio)
+        return (np.log(value) if value else -np.inf) if self.is_log else value
+
+    def _modelled(self, ratio: float) -> float:
         beta = self.relative
         if self.direction == "p/u":
             return ratio / (1 - beta + beta * ratio)
@@ -99,7 +106,9 @@ class RatioLink:
 
     def score(self, output: RowVector) -> RowVector:
         """Return what is compared with the threshold."""
-        return self.train_prior * output if self.direction == "p/u" else -output
+        if self.direction == "u/p":
+            return -output
+        return output if self.is_log else self.train_prior * output
 
     def cut(self, scenario: Scenario) -> float:
         """Return the score above which `scenario` would flag."""

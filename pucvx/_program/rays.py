@@ -39,7 +39,19 @@ def falls_forever(program: Program, theta: Array) -> bool:
         if isinstance(term.operator, Entries) and term.set.is_constraint:
             blocked = term.set.project(term.operator.apply(direction, None)) != 0
             direction[term.operator.index[blocked]] = 0
+    if _is_one_sided(program) and program.design.has_intercept:
+        direction[-1] -= _highest(program, program.design.times(direction))
     return _is_ray(program, direction)
+
+
+def _is_one_sided(program: Program) -> bool:
+    """Tell whether the loss is the exponential, which outruns any line only as scores rise."""
+    return bool(np.isinf(program.loss.growth) and np.isfinite(program.loss.least_slope))
+
+
+def _highest(program: Program, z: RowVector) -> float:
+    """Return the highest score of the rows whose loss counts."""
+    return float(np.where(program.plain.weights > 0, z, -np.inf).max())
 
 
 def _is_ray(program: Program, direction: Array) -> bool:
@@ -67,6 +79,9 @@ def _risk_slopes(program: Program, direction: Array, z: RowVector, length: float
     if np.isfinite(program.loss.growth):
         noise = _PRODUCT_NOISE * (np.abs(table.linear) @ np.abs(direction))
         return slopes + table.totals(_far_slope(program, z)) + noise
+    if _is_one_sided(program):
+        rises = _highest(program, z) > _PRODUCT_NOISE * length
+        return slopes + (np.inf if rises else _SLOPE_NOISE * length)
     curvatures, sizes = table.totals(z * z), table.sizes
     # Any square falls at first, by as much as its trace of curvature explains.
     noise = _SLOPE_NOISE * sizes * length + 10 * np.sqrt(np.abs(curvatures) * sizes)
@@ -76,5 +91,4 @@ def _risk_slopes(program: Program, direction: Array, z: RowVector, length: float
 
 def _far_slope(program: Program, z: RowVector) -> RowVector:
     """Return the limit of ``ℓ(t·z)/t`` as t grows."""
-    growth = program.loss.growth
-    return np.maximum(growth * z, (-1 - growth) * z)
+    return np.maximum(program.loss.growth * z, program.loss.least_slope * z)

@@ -15,9 +15,10 @@ from .setting import Judge
 _SHRINKAGE = 0.02
 
 
-def ratio_judge(scenario: Scenario) -> Judge:
+def ratio_judge(scenario: Scenario, *, by_likelihood: bool = False) -> Judge:
     """Return the criterion for models of the ratio, which only a prior keeps from being huge."""
-    return partial(ratio_fit if has_prior(scenario) else log_likelihood, scenario.train_prior)
+    by_squares = has_prior(scenario) and not by_likelihood
+    return partial(ratio_fit if by_squares else log_likelihood, scenario.train_prior)
 
 
 def ratio_fit(train_prior: float, held_out: HeldOut) -> float:

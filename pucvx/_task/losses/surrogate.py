@@ -23,12 +23,12 @@ class Kinks(NamedTuple):
 
 
 class Surrogate(ABC):
-    """A convex loss with ``ℓ(z) − ℓ(−z) = −z``."""
+    """A convex loss. All but the exponential have ``ℓ(z) − ℓ(−z) = −z``."""
 
     #: What users call it, and what messages do.
     name: str
     title: str
-    #: The limit of the slope as the margin grows. At the other end it is ``−1 − growth``.
+    #: The limit of the slope as the margin grows.
     growth: float = 0.0
     is_smooth = False
     #: Whether this is ``(z − 1)²/4``, whose risks follow from the features' moments.
@@ -37,6 +37,11 @@ class Surrogate(ABC):
     #: How margins stand for probabilities, if they do: by the name of a loss that defines
     #: `probability` and `margin`, or by a table.
     link: Any = None
+
+    @property
+    def least_slope(self) -> float:
+        """The limit of the slope as the margin falls."""
+        return -1 - self.growth
 
     @abstractmethod
     def value(self, z: Array) -> Array:
@@ -59,7 +64,7 @@ class Surrogate(ABC):
 
     def slope_range(self, z: Array) -> tuple[float, float]:
         """Return the least and the greatest slope that a multiplier at `z` may have."""
-        return -1 - self.growth, self.growth
+        return self.least_slope, self.growth
 
     def derivatives(self, z: Array) -> tuple[Array, Array]:
         """Return the slope and the curvature of a smooth loss."""
