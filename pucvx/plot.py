@@ -58,7 +58,7 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
         points = (
             dict(zip(schema.names, points.T, strict=True))
             if _model(model)
-            else handed(points, True, schema.names)
+            else handed(points, True, schema)
         )
     scores = np.nan_to_num(_scores(model, points), posinf=1e9, neginf=-1e9).reshape(200, 200)
     ax.contourf(*grid, scores, levels=[0, np.inf], colors=["C1"], alpha=0.2)

@@ -166,7 +166,20 @@ def test_a_transformer_sees_the_users_types():
     assert np.ptp(fitted.explain(table).sum(axis=1) - scores) < 1e-9
     assert fitted.feature_importances_[1] > 0.8
     data = PUData.from_labels(table, Y, sampling="single_sample")
-    assert pucvx.risk_problem(data, Scenario(0.3), basis=encoder).solve().coef.shape == (3,)
+    solution = pucvx.risk_problem(data, Scenario(0.3), basis=encoder).solve()
+    assert solution.coef.shape == (3,)
+    with pytest.raises(InputError, match="Pass a table"):
+        solution.predict(data.positive)
+
+
+@pytest.mark.parametrize("loss", ["double_hinge", "logistic", "squared"])
+def test_a_frame_of_integers_is_its_matrix(loss):
+    def solved(rows):
+        problem = pucvx.risk_problem(PUData(rows[Y], rows), Scenario(0.3), loss=loss)
+        return problem.subject_to(problem.output(rows[:3]) <= -1).solve().coef
+
+    frame = pd.DataFrame({"a": AMOUNTS // 1000, "b": HINT})
+    assert np.array_equal(solved(frame), solved(frame.to_numpy(float)))
 
 
 def test_explain_hands_a_transformer_no_value_that_the_table_lacks():

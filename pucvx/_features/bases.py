@@ -90,12 +90,12 @@ def _fit_transformer(transformer: Any, rows: Rows) -> TransformerMap:
     for as_cells in dict.fromkeys([not schema.is_plain, bool(schema.columns)]):
         try:
             fitted = clone(transformer, safe=False)
-            fitted.fit(handed(X, as_cells, schema.labels))
-            size = np.shape(fitted.transform(handed(X[:1], as_cells, schema.labels)))[1]
+            fitted.fit(handed(X, as_cells, schema))
+            size = np.shape(fitted.transform(handed(X[:1], as_cells, schema)))[1]
             typical = (
                 0.0 if sparse.issparse(X) else np.quantile(to_dense(X), 0.5, 0, method="lower")
             )
-            return TransformerMap(fitted, size, as_cells, schema.labels, typical)
+            return TransformerMap(fitted, size, as_cells, schema, typical)
         except (TypeError, ValueError) as error:
             failures.append(error)
     raise InputError(

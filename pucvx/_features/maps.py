@@ -19,7 +19,9 @@ from .._task.arrays import (
 )
 from .._task.errors import InputError
 from .._task.matrices import check_matrix
-from .._task.tables.containers import Label, cells_of, table_of_matrix
+from .._task.table_matrix import TableMatrix
+from .._task.tables.containers import cells_of, table_of_matrix
+from .._task.tables.schema import Schema
 
 if TYPE_CHECKING:
     from sklearn.base import TransformerMixin
@@ -51,7 +53,7 @@ class LinearMap:
     def transform(self, X: Matrix) -> Matrix:
         """Return `X`."""
         _check_width(X, self.size)
-        return X
+        return np.asarray(X) if isinstance(X, TableMatrix) else X
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,29 +118,36 @@ class GaussianMap(ReadOnlyArrays):
 class TransformerMap:
     """A fitted scikit-learn transformer.
 
-    If it `takes_cells`, it is given the user's own, under the `labels` of their columns.
+    If it `takes_cells`, it is given the user's own, of the columns `inputs`.
     It is known to accept each column's `typical` value, where it may not accept a zero.
     """
 
     transformer: "TransformerMixin"
     size: int
-    takes_cells: bool = False
-    labels: tuple[Label, ...] | None = None
+    takes_cells: bool
+    inputs: Schema
     typical: Array | float = 0.0
 
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""
-        features = self.transformer.transform(handed(X, self.takes_cells, self.labels))
+        features = self.transformer.transform(handed(X, self.takes_cells, self.inputs))
         return check_matrix("The output of basis", features)
 
 
-def handed(X: Matrix, as_cells: bool, labels: tuple[Label, ...] | None) -> Matrix:
+def handed(X: Matrix, as_cells: bool, inputs: Schema) -> Matrix:
     """Return a copy of some rows for a user's own code, which may write to them."""
     if hasattr(X, "columns") or sparse.issparse(X):
         return X.copy()
-    if as_cells and (labels or cells_of(X[:1])):
-        return (cells_of(X) or table_of_matrix(X)).as_given(labels)
-    return np.array(X)
+    if not as_cells:
+        return np.array(X)
+    if (cells := cells_of(X)) is not None:
+        return cells.as_given(inputs.labels)
+    if inputs.has_codes:
+        raise InputError(
+            "The rows are a matrix of numbers, but a transformer or a learner was fitted on a "
+            "table with text or dates. Pass a table, with the same columns."
+        )
+    return table_of_matrix(X).as_given(inputs.labels) if inputs.labels else np.array(X)
 
 
 @dataclass(frozen=True, eq=False)

@@ -211,32 +211,28 @@ class Report:
 
 def report_of(evidence: Evidence) -> Report:
     """Measure a model, with one warning if its prior is suspect."""
-    rates = evidence.rates()
-    if not (has_prior(evidence.model.scenario) or evidence.held_out.rows.sampling.is_verified):
-        recall, alerts = rates.recall().estimate(), rates.alert_rate().estimate()
-        least = Scenario(max(evidence.held_out.rows.marked_share, _NO_POSITIVES))
-        auc = replace(evidence, model=replace(evidence.model, scenario=least)).area()
-        auc = replace(auc, interval=(auc.interval[0], 1.0), kind="lower_bound")
-        return Report(None, recall, alerts, None, None, auc, evidence)
-    metrics = rates.recall(), rates.alert_rate(), rates.precision(), rates.false_positive_rate()
-    recall, alerts, precision, false_alarms = (metric.estimate() for metric in metrics)
-    prior, auc = as_estimate(evidence.model.scenario.train_prior), evidence.area()
-    report = Report(
-        prior if has_prior(evidence.model.scenario) else None,
-        recall,
-        alerts,
-        precision,
-        false_alarms,
-        auc,
-        evidence,
-    )
+    rates, scenario = evidence.rates(), evidence.model.scenario
+    recall, alerts = rates.recall().estimate(), rates.alert_rate().estimate()
+    if not (has_prior(scenario) or evidence.held_out.rows.sampling.is_verified):
+        return Report(None, recall, alerts, None, None, _least_area(evidence), evidence)
+    precision, false_alarms = rates.precision().estimate(), rates.false_positive_rate().estimate()
+    prior = as_estimate(scenario.train_prior) if has_prior(scenario) else None
+    report = Report(prior, recall, alerts, precision, false_alarms, evidence.area(), evidence)
     if _is_suspect(report):
         warn(SUSPECT)
     return report
 
 
+def _least_area(evidence: Evidence) -> Estimate:
+    """Return the AUC of the marked rows against the others, which hidden positives lower."""
+    least = Scenario(max(evidence.held_out.rows.marked_share, _NO_POSITIVES))
+    auc = replace(evidence, model=replace(evidence.model, scenario=least)).area()
+    return replace(auc, interval=(auc.interval[0], 1.0), kind="lower_bound")
+
+
 def _is_suspect(report: Report) -> bool:
-    return any(getattr(getattr(report, name), "kind", "") == "suspect" for name in _FIGURES)
+    found = (getattr(report, name) for name in _FIGURES)
+    return any(each is not None and each.kind == "suspect" for each in found)
 
 
 def _tags(name: str, *contents: str) -> str:

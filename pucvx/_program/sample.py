@@ -236,7 +236,7 @@ class DaskSample(Sample):
 def make_sample(X: Matrix, weights: RowVector, basis: FeatureMap) -> Sample:
     """Return the sample of the features of `X`, stored if they fit."""
     if isinstance(basis, LinearMap):
-        return (DaskSample if is_dask(X) else Sample)(X, weights)
+        return DaskSample(X, weights) if is_dask(X) else Sample(basis.transform(X), weights)
     if is_dask(X):
         return DaskSample(X, weights, basis)
     if sparse.issparse(basis.transform(X[:1])):

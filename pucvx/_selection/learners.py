@@ -82,15 +82,15 @@ def _encodings(rows: Rows, scaler: FeatureMap) -> list[FeatureMap | None]:
 
 
 def _fitted(learner: BaseEstimator, rows: Rows, encoding: FeatureMap | None) -> FeatureMap:
-    as_cells, labels = encoding is None, rows.schema.labels
-    X = handed(rows.X if encoding is None else encoding.transform(rows.X), as_cells, labels)
+    as_cells, inputs = encoding is None, rows.schema
+    X = handed(rows.X if encoding is None else encoding.transform(rows.X), as_cells, inputs)
     weights = {}
     if _is_weighted(rows) and has_fit_parameter(learner, "sample_weight"):
         weight = np.where(rows.marked, rows.on("P") * rows.marked.sum(), 0)
         rest = ~rows.marked * rows.weight
         weights = {"sample_weight": weight + rest / rest[~rows.marked].mean()}
     fitted = clone(learner).fit(X, rows.marked.astype(int), **weights)
-    scores = TransformerMap(LogOdds(fitted, _EDGE * rows.marked.mean()), 1, as_cells, labels)
+    scores = TransformerMap(LogOdds(fitted, _EDGE * rows.marked.mean()), 1, as_cells, inputs)
     return scores if encoding is None else ChainMap(encoding, scores)
 
 

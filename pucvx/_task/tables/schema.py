@@ -43,6 +43,11 @@ class Schema:
         return all(column.is_plain for column in self.columns or ())
 
     @property
+    def has_codes(self) -> bool:
+        """Whether some column's numbers only stand for its levels, dates or text."""
+        return any(column.kind != "number" for column in self.columns or ())
+
+    @property
     def labels(self) -> tuple[Label, ...] | None:
         """What the columns are called, in text or not."""
         if self.columns and self.columns[0].label is not None:
@@ -104,7 +109,7 @@ class Schema:
                 return self.columns[j].read(where, vector)
             return Block(Quantities.of(where, vector, "number").values)
 
-        matrix = _matrix(name, table, block)
+        matrix = _matrix(name, table, block, self.has_codes)
         if not self.columns:
             check_finite(name, matrix, self.labels)
         return matrix
@@ -144,7 +149,9 @@ def read_table(name: str, X: TableLike | Table) -> tuple[Schema, Matrix]:
     return Schema(len(columns), names if names == labels else None, tuple(columns)), matrix
 
 
-def _matrix(name: str, table: Table, block_of: Callable[[int], Block]) -> Array:
+def _matrix(
+    name: str, table: Table, block_of: Callable[[int], Block], has_codes: bool = False
+) -> Array:
     """Return the blocks of a table's columns together. Only floats need no record of its cells."""
     n_rows, n_columns = table.shape
     if n_rows * n_columns > MOST_CELLS:
@@ -156,7 +163,7 @@ def _matrix(name: str, table: Table, block_of: Callable[[int], Block]) -> Array:
     for j in range(n_columns):
         numbers[:, j], own = block_of(j)
         terms |= {} if own is None else {j: own}
-    if all(vector.kind == "f" for vector in table.vectors) and not terms:
+    if all(vector.kind == "f" for vector in table.vectors) and not has_codes:
         return numbers
     cells = Table(table.labels, table.vectors, n_rows)
     return TableMatrix.of(numbers, Source(cells, terms), np.arange(n_rows))
