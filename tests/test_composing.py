@@ -37,6 +37,7 @@ def epigraph(p):
 
 
 NATIVE = {
+    "the sparsest model": lambda p: (cp.norm1(p.coef), [p.miss_rate <= 0.3, p.alert_rate <= 1.3]),
     "a maximum": lambda p: (cp.maximum(p.risk(DOWN), p.risk(UP)), []),
     "the largest entry": lambda p: (cp.max(rates(p)) / 2, []),
     "a weighted sum": lambda p: (np.array([1, 2.0]) @ rates(p) + 0.1 * p.coef[0] + 3, []),
@@ -50,7 +51,6 @@ NATIVE = {
 GENERAL = {
     "a norm beside": lambda p: (p.risk() + 0.1 * cp.norm2(p.coef), [p.miss_rate <= 0.3]),
     "a square of a rate": lambda p: (cp.square(cp.pos(p.miss_rate)) + p.alert_rate, []),
-    "the sparsest model": lambda p: (cp.norm1(p.coef), [p.miss_rate <= 0.3, p.alert_rate <= 1.3]),
     "an epigraph": epigraph,
 }
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import pucvx
 from pucvx import InputError, PUData, risk_problem
-from pucvx._modeling.affine import AffineForm
+from pucvx._modeling.native_form import NativeForm
 from pucvx._solvers.external.conic_form import ConicForm
 from pucvx._task.arrays import to_dense
 
@@ -147,7 +147,7 @@ M = np.random.default_rng(0).normal(size=(4, 6))
 def test_affine_constraints_are_read_as_cvxpy_reads_them(constrain, size):
     variables = cp.Variable(size), cp.Variable()
     constraints = constrain(variables[0][:6], variables[1])
-    ours, theirs = AffineForm.of(constraints, variables), ConicForm(0, constraints, variables)
+    ours, theirs = NativeForm([], constraints, variables), ConicForm(0, constraints, variables)
     np.testing.assert_allclose(to_dense(ours.block.G), to_dense(theirs.block.G), atol=1e-14)
     np.testing.assert_allclose(ours.block.h, theirs.block.h, atol=1e-14)
     x, y = np.zeros(size + 1), np.arange(len(ours.block.h), dtype=float)

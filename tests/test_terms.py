@@ -40,7 +40,7 @@ def test_any_dcp_term_is_solved_and_certified(data, loss, kind):
     constraints, penalty = TERMS[kind](w, b)
     assert (solution.status, solution.solver) == (
         "optimal",
-        "native" if kind == "linear" else "clarabel",
+        "native" if kind in ("linear", "quadratic") else "clarabel",
     )
     assert solution.objective == pytest.approx(minimum(objective + penalty, constraints), rel=1e-6)
     assert problem.value(solution.coef, solution.intercept) == pytest.approx(solution.objective)

@@ -6,7 +6,7 @@ import pytest
 
 import pucvx
 from pucvx import PucvxError, risk_problem
-from pucvx._modeling import rewriting
+from pucvx._modeling import native_form, rewriting
 from pucvx._modeling.affine import AffineReader
 from pucvx._program.risk import Risk
 
@@ -66,8 +66,16 @@ def test_a_term_that_cvxpy_compiles_wrongly_gets_no_certificate(monkeypatch):
     """With our repair switched off, CVXPY hands the solver one triangle of the matrix."""
     monkeypatch.setattr(rewriting, "_checked_form", lambda node, has_parameters: node)
     problem = squared()
+    problem = problem.subject_to(cp.norm2(problem.coef) <= 100)  # so that CVXPY compiles them all
     with pytest.raises(PucvxError):
         problem.penalized(cp.quad_form(problem.coef, UNSYMMETRIC, assume_PSD=True)).solve()
+
+
+@pytest.mark.parametrize("atom", [cp.sum_squares, cp.norm1])
+def test_a_misread_penalty_is_caught(monkeypatch, atom):
+    monkeypatch.setattr(native_form, "_weighted", lambda rows, weights: rows)
+    with pytest.raises(PucvxError, match="misreads the term"):
+        (problem := squared()).penalized(0.1 * atom(problem.coef)).solve()
 
 
 @pytest.mark.parametrize("as_constraint", [False, True])

@@ -1,4 +1,4 @@
-"""Speed under constraints on 2,500 × 100, against hand-written CVXPY and no constraints."""
+"""Speed under users' terms on 2,500 × 100, against hand-written CVXPY and no such term."""
 
 import cvxpy as cp
 import numpy as np
@@ -17,6 +17,18 @@ CONSTRAINTS = {
         cp.mean(output(X[X[:, 0] > 0])) == cp.mean(output(X[X[:, 0] <= 0]))
     ],
     "a floor on 500 outputs": lambda w, output, X: [output(X[:N_POSITIVE]) >= -1],
+    "parity within a bound": lambda w, output, X: [
+        cp.abs(cp.mean(output(X[X[:, 0] > 0])) - cp.mean(output(X[X[:, 0] <= 0]))) <= 0.05
+    ],
+    "a bound on norm_inf": lambda w, output, X: [cp.norm_inf(cp.diff(w)) <= 0.05],
+}
+RAMP, STEPS = np.linspace(0, 1, 100), np.diff(np.eye(100), axis=0)
+#: Each takes the coefficients.
+PENALTIES = {
+    "squared differences": lambda w: 0.1 * cp.sum_squares(cp.diff(w)),
+    "a Laplacian": lambda w: 0.1 * cp.quad_form(w, STEPS.T @ STEPS),
+    "a pull to a model": lambda w: 0.1 * cp.sum_squares(w - RAMP / 10),
+    "weighted lasso": lambda w: 0.02 * cp.norm1(cp.multiply(RAMP, w)),
 }
 
 
@@ -26,14 +38,14 @@ def features(folder):
     return np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[0][:, :100] * np.sqrt(len(X))
 
 
-def by_hand(X, loss, constrain=None, group_l1=0.0):
+def by_hand(X, loss, constrain=None, penalize=None, group_l1=0.0):
     """Return the optimal value, from the convex risk as one would write it in CVXPY."""
     w, b = cp.Variable(X.shape[1]), cp.Variable()
     d = (1 - SHIFT.test_prior) / (1 - SHIFT.train_prior)
     on_p, on_u = X[:N_POSITIVE] @ w + b, X[N_POSITIVE:] @ w + b
     losses = cp.logistic(on_u) if loss == "logistic" else cp.maximum(on_u, (1 + on_u) / 2, 0)
     risk = d * cp.mean(losses) - (SHIFT.test_prior + SHIFT.train_prior * d) / 2 * cp.mean(on_p)
-    penalty = LAM / 2 * cp.sum_squares(w)
+    penalty = LAM / 2 * cp.sum_squares(w) + (penalize(w) if penalize else 0)
     if group_l1:
         penalty += (
             group_l1 * np.sqrt(5) * cp.sum(cp.norm(cp.reshape(w, (5, -1), order="F"), axis=0))
@@ -42,7 +54,7 @@ def by_hand(X, loss, constrain=None, group_l1=0.0):
     return cp.Problem(cp.Minimize(risk + penalty), constraints).solve(cp.CLARABEL)
 
 
-def natively(X, loss, constrain=None, group_l1=0.0):
+def natively(X, loss, constrain=None, penalize=None, group_l1=0.0):
     groups = np.arange(X.shape[1]) // 5 if group_l1 else None
     data = pucvx.PUData(X[:N_POSITIVE], X[N_POSITIVE:])
     problem = pucvx.risk_problem(
@@ -50,12 +62,15 @@ def natively(X, loss, constrain=None, group_l1=0.0):
     )
     if constrain:
         problem = problem.subject_to(constrain(problem.coef, problem.output, X))
+    if penalize:
+        problem = problem.penalized(penalize(problem.coef))
     return problem.solve("native").objective
 
 
 def constraints(args):
     X = features(args.data)
     cases = {name: {"constrain": constrain} for name, constrain in CONSTRAINTS.items()}
+    cases |= {name: {"penalize": penalize} for name, penalize in PENALTIES.items()}
     for loss in ["double_hinge", "logistic"]:
         for name, terms in (cases | {"group lasso": {"group_l1": 0.02}}).items():
             values = {}

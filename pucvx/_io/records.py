@@ -34,7 +34,7 @@ from .._measures.share import Share
 from .._modeling.links import NoLink, OddsLink, RatioLink, RiskLink
 from .._modeling.model import Model
 from .._modeling.predictor import Predictor, model_of, parts_of, predictor_of
-from .._modeling.solution import Solution, active_in
+from .._modeling.solution import Solution, active_in, obstacle_in
 from .._program.report import RESIDUALS, KKTReport
 from .._selection.held_out import HeldOut
 from .._task.arrays import read_only
@@ -96,9 +96,15 @@ def checked(values: dict[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _solution(
-    model: Model, duals: Any, shadow_prices: Any, variables: Any, active: Any, **rest: Any
+    model: Model,
+    duals: dict[str, np.ndarray],
+    shadow_prices: tuple[np.ndarray, ...],
+    variables: dict[str, np.ndarray],
+    active: tuple[str, ...] | None,
+    obstacle: str,
+    **rest: Any,
 ) -> Solution:
-    return Solution(*parts_of(model), duals, shadow_prices, variables, active, **rest)
+    return Solution(*parts_of(model), duals, shadow_prices, variables, active, obstacle, **rest)
 
 
 def _getters(parts: Callable[..., tuple], *names: str) -> dict[str, Callable[[object], object]]:
@@ -171,15 +177,16 @@ RECORDS = {
         {"model": Model, "objective": _NUMBER, "status": str, "kkt": KKTReport, "solver": str}
         | {"iterations": int, "solve_time": _NUMBER, "history": tuple, "polished": bool}
         | {"duals": dict, "shadow_prices": tuple, "variables": dict}
-        | {"scenario_weights": _ARRAY, "active": (tuple, _NONE), "method": str}
+        | {"scenario_weights": _ARRAY, "active": (tuple, _NONE), "method": str, "obstacle": str}
         | dict.fromkeys(("lam", "l1"), (float, _NONE)),
         _solution,
-        {"model": model_of, "active": active_in},
+        {"model": model_of, "active": active_in, "obstacle": obstacle_in},
         {
             "polished": False,
             "scenario_weights": read_only(np.ones(1)),
             "active": None,
             "method": "",
+            "obstacle": "",
             "lam": None,
             "l1": None,
         },

@@ -1,4 +1,4 @@
-"""Reading affine CVXPY constraints straight into a matrix.
+"""Reading affine CVXPY expressions straight into a matrix.
 
 CVXPY's own compiler takes longer than a native solve does, and makes dense data sparse.
 """
@@ -11,9 +11,6 @@ import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
 
-from .._program.conic import ConicBlock
-from .._program.program import Extension
-from .._program.sets.box import Equality, Inequality
 from .._task.arrays import Array, Matrix, cheapest_form, is_small, stack_rows, to_dense
 
 #: For each kind of constraint, whether it is an equality, and the sign that makes it ``≤ 0``.
@@ -37,55 +34,15 @@ class UnreadableError(Exception):
     """An expression has not the form that was looked for."""
 
 
-class AffineForm:
-    """The block of affine constraints, row for row as a `ConicForm` would have it."""
-
-    def __init__(
-        self, constraints: Sequence[cp.Constraint], variables: Sequence[cp.Variable]
-    ) -> None:
-        reader = AffineReader(variables)
-        ordered = sorted(constraints, key=lambda c: not RELATIONS[type(c)][0])
-        parts = [RELATIONS[type(c)][1] * reader.rows(c.expr) for c in ordered]
-        ends = list(accumulate((c.size for c in ordered), initial=0))
-        self._rows = {c.id: slice(*ends[i : i + 2]) for i, c in enumerate(ordered)}
-        size, equalities = reader.width - 1, sum(c.size for c in ordered if RELATIONS[type(c)][0])
-        # The last row, 0 ≤ 1, is the one that `ConicForm` needs for itself.
-        table = stack_rows([*parts, reader.constant(-np.ones(1))])
-        cones = (slice(equalities), Equality()), (slice(equalities, None), Inequality())
-        nothing = Extension(sparse.csr_array((size, size)), np.zeros(size), 0.0)
-        self.block = ConicBlock(nothing, table[:, :-1], -to_dense(table[:, -1:]).ravel(), cones)
-
-    @classmethod
-    def of(
-        cls, constraints: Sequence[cp.Constraint], variables: Sequence[cp.Variable]
-    ) -> "AffineForm | None":
-        """Return the form of constraints that are affine in `variables`, and None for others."""
-        if not all(type(c) in RELATIONS for c in constraints):
-            return None
-        try:
-            return cls(constraints, variables)
-        except UnreadableError:
-            return None
-
-    def value(self, constraint: cp.Constraint, x: Array) -> Array:
-        """Return the entries of a constraint's expression, as its rows have them."""
-        rows = self._rows[constraint.id]
-        return RELATIONS[type(constraint)][1] * (self.block.G[rows] @ x - self.block.h[rows])
-
-    def read(self, x: Array, y: Array) -> tuple[dict[int, Array], dict[int, Array]]:
-        """Return the values of other variables, which are none, and the duals by constraint id."""
-        return {}, {key: y[rows] for key, rows in self._rows.items()}
-
-
 class AffineReader:
     """Turns an expression into the matrix that gives its entries from ``(variables, 1)``.
 
-    Entries are in column-major order, as in CVXPY.
+    Entries are in column-major order, as in CVXPY. Any expression may stand for a variable.
     """
 
-    def __init__(self, variables: Sequence[cp.Variable]) -> None:
+    def __init__(self, variables: Sequence[cp.Expression]) -> None:
         *starts, total = accumulate((variable.size for variable in variables), initial=0)
-        self._starts = {v.id: start for v, start in zip(variables, starts, strict=True)}
+        self._starts = {id(v): start for v, start in zip(variables, starts, strict=True)}
         self.width = total + 1
 
     def rows(self, node: cp.Expression) -> Matrix:
@@ -94,8 +51,8 @@ class AffineReader:
             raise UnreadableError
         if node.is_constant():
             return self.constant(to_dense(node.value).ravel(order="F"))
-        if isinstance(node, cp.Variable) and node.id in self._starts:
-            return self._single(np.ones(node.size), self._starts[node.id] + np.arange(node.size))
+        if id(node) in self._starts:
+            return self._single(np.ones(node.size), self._starts[id(node)] + np.arange(node.size))
         if not isinstance(node, AffAtom):
             raise UnreadableError
         return self._atom(node)

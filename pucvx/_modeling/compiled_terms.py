@@ -1,6 +1,6 @@
 """Users' terms as the arrays of a program, and the way back to their constraints and variables.
 
-We read risks, and constraints that are all affine. CVXPY compiles the rest to a conic form.
+We read the risks, and the rest if it has a native form. If not, CVXPY compiles it to a conic one.
 """
 
 import time
@@ -16,9 +16,9 @@ from .._program.program import Program
 from .._program.risk import RiskSum
 from .._solvers.external.conic_form import ConicForm
 from .._solvers.external.cvxpy_model import CVXPY_LOCK
-from .._solvers.external.quadratic_forms import square_root
 from .._task.arrays import Array, to_dense
-from .affine import RELATIONS, AffineForm
+from .affine import RELATIONS
+from .native_form import ForeignTermError, NativeForm
 from .readings import Probe, Reading, Readings
 from .rewriting import ready_to_compile
 from .risk_reader import RiskReader, addends, has_risk
@@ -60,7 +60,12 @@ class CompiledTerms:
             costs, constraints = self._read_risks(costs, constraints)
         rng = np.random.default_rng(0)
         thetas = built.typical * rng.normal(size=(_PROBES, built.base.size))
-        conic = self._read_the_rest(costs, constraints, thetas)
+        self._form: NativeForm | ConicForm
+        try:
+            self._read_natively(costs, constraints)
+            conic, self._foreign = None, ""
+        except ForeignTermError as error:
+            conic, self._foreign = self._compile(costs, constraints, thetas), shortened(error.term)
         others = {v.id: rng.random(v.shape) for v in self._own.values()}
         probes = [Probe(theta, others, terms.variables, built.loss) for theta in thetas]
         self._witness = Witness(Readings(self._readings, probes), terms.variables, conic)
@@ -72,7 +77,7 @@ class CompiledTerms:
         objective = self._objective if self.replaces_risk else program.objective + self._objective
         caps = (p for each in self._caps.values() for entry in each for p in entry.multiplied_out())
         program = replace(program, objective=objective, caps=tuple(caps), witness=self._witness)
-        return self.block.added_to(program)
+        return self.block.added_to(replace(program, foreign_term=self._foreign))
 
     def read(self, x: Array, duals: dict[str, Array]) -> tuple[tuple[Array, ...], dict[str, Array]]:
         """Return the constraints' shadow prices, and the values of the user's own variables."""
@@ -94,7 +99,7 @@ class CompiledTerms:
 
     def by_constraint(self, flags: dict[str, Array]) -> dict[str, Array]:
         """Return each constraint's text, with its part of some flags on the multipliers."""
-        cones = self.block.gather(flags)
+        cones = self.block.gather(self.block.scatter(np.zeros(len(self.block))) | flags)
         assert cones is not None
         parts = self.read(np.zeros(self.block.n_variables), flags | {"cones": cones})[0]
         found = enumerate(zip(self.constraints, parts, strict=True))
@@ -118,24 +123,25 @@ class CompiledTerms:
                 self._readings.append(Reading.as_risks(constraint, entries, sign))
         return others, [c for c in constraints if c.id not in self._caps]
 
-    def _read_the_rest(
+    def _read_natively(self, costs: list[cp.Expression], constraints: list[cp.Constraint]) -> None:
+        """Make the block of the terms that are no risks, if they all have a native form."""
+        design = self._variables.design
+        self._form = form = NativeForm(costs, constraints, self._variables.all)
+        self.block = BlockTerms(form.block.about(design.origin), design.size)
+        self._readings += map(Reading.as_rows, costs, form.penalties)
+        self._readings += [
+            Reading.as_rows(c, form.excesses[c.id], RELATIONS[type(c)][1]) for c in constraints
+        ]
+
+    def _compile(
         self, costs: list[cp.Expression], constraints: list[cp.Constraint], thetas: Array
-    ) -> ConicTerms | None:
-        """Make the block of the terms that are no risks. Return them, if CVXPY compiled them."""
+    ) -> ConicTerms:
+        """Have CVXPY make that block instead."""
         variables, design = self._variables, self._variables.design
-        self._form: AffineForm | ConicForm
-        if not costs and (affine := AffineForm.of(constraints, variables.all)):
-            self._form, self.block = (
-                affine,
-                BlockTerms(affine.block.about(design.origin), design.size),
-            )
-            self._readings += [Reading.as_rows(constraint, affine) for constraint in constraints]
-            return None
         probes = [Valuation(variables.values(theta)) for theta in thetas]
         with CVXPY_LOCK:
             costs, constraints = (self._ready(each, probes) for each in (costs, constraints))
             self._form = form = ConicForm(sum(costs), constraints, variables.all)
-        square_root(form.block.penalty.P)  # refuses a matrix that is not semidefinite
         self.block = BlockTerms(form.block.about(design.origin), design.size)
         return ConicTerms(costs, constraints, form, self.block, variables)
 

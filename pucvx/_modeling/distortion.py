@@ -1,12 +1,11 @@
 """How far a user's terms have moved a model's outputs off the link that reads them."""
 
-from typing import Any
-
 import numpy as np
 
 from .._program.certificate import stationarity_gradient
 from .._program.design import dot
 from .._program.program import Point, Program
+from .links import NoLink
 from .model import Model
 
 
@@ -28,6 +27,7 @@ def distortion(own: Program, point: Point, model: Model) -> float:
     lift = np.diag(1e-9 * own.unit + 1e-12 * hessian.diagonal())
     step = np.linalg.solve(hessian + lift, slopes)
     moved = z - sum(length * move for length, move in zip(step, moves, strict=True))
-    link: Any = model.link
+    link = model.link
+    assert not isinstance(link, NoLink)
     before, after = (link.ratio(each, model.scenario.train_prior) for each in (z, moved))
     return dot(weights, abs(before - after)) / (dot(weights, np.maximum(before, after)) or 1.0)

@@ -14,7 +14,7 @@ from .._solvers.convex_concave import convex_concave
 from .._solvers.dispatch import choose_method
 from .._solvers.external.protocol import Solver
 from .._solvers.method import Method, NoFeasiblePoint, RayFound, Result
-from .._solvers.native.solver import Native
+from .._solvers.native.solver import Native, native_obstacle
 from .._solvers.solve import solve_convex
 from .._task.arrays import Array, read_only
 from .._task.checks import check_positive
@@ -148,6 +148,7 @@ class Path:
             prices,
             variables,
             active,
+            native_obstacle(statement.program) or "",
             objective=float(result.objective),
             status=status,
             kkt=result.kkt,

@@ -217,13 +217,17 @@ class Problem:
     def subject_to(self, *constraints: cp.Constraint | list[cp.Constraint]) -> Problem:
         """Return a new problem on the same variables, with more DCP constraints.
 
-        Those that are affine in `coef` and `intercept`, and caps on risks, rates and mean losses,
-        keep the native solver.
+        The native solver takes those that are affine in `coef` and `intercept`, bounds on `abs`,
+        `norm_inf` or `max` of affine expressions, and caps on risks, rates and mean losses.
         """
         return replace(self, _lazy={"terms": self._terms.subject_to(constraints)})
 
     def penalized(self, expression: cp.Expression) -> Problem:
-        """Return a new problem on the same variables, with a convex scalar in the objective."""
+        """Return a new problem on the same variables, with a convex scalar in the objective.
+
+        The native solver takes weighted sums of risks, and of the squares, quadratic forms and
+        absolute values of affine expressions.
+        """
         return replace(self, _lazy={"terms": self._terms.penalized(expression)})
 
     def solve(

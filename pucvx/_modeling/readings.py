@@ -15,7 +15,7 @@ from .._program.sample import Sample
 from .._task.arrays import Array
 from .._task.errors import PucvxError
 from .._task.losses.surrogate import Surrogate
-from .affine import AffineForm
+from .native_form import Penalty, Pieces
 from .valuation import Valuation
 from .variables import Node, Variables, shortened
 
@@ -67,9 +67,9 @@ class Reading(NamedTuple):
         return cls(term, lambda probe: sign * np.array(list(map(probe.total, entries))))
 
     @classmethod
-    def as_rows(cls, constraint: cp.Constraint, form: AffineForm) -> "Reading":
-        """Return the reading of a constraint as rows of a matrix."""
-        return cls(constraint, lambda probe: form.value(constraint, probe.entries))
+    def as_rows(cls, term: Node, rows: Penalty | Pieces, sign: int = 1) -> "Reading":
+        """Return the reading of a term, times `sign`, as what the rows of a matrix make."""
+        return cls(term, lambda probe: sign * rows.value(probe.entries))
 
     @classmethod
     def as_rewritten(cls, written: Node, rewritten: Node) -> "Reading":

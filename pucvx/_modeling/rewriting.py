@@ -14,7 +14,7 @@ from .valuation import Valuation
 from .variables import Node
 
 #: CVXPY's class for powers has had several names.
-_POWER = type(cp.square(cp.Constant(1.0)))
+POWER = type(cp.square(cp.Constant(1.0)))
 #: An argument is rescaled if its size is more than so many powers of ten from one.
 _MOST_DIGITS = 2
 
@@ -64,7 +64,7 @@ def _rescaled_power(node: Node, probes: Sequence[Valuation]) -> Node:
     """
     if isinstance(node, QuadForm | cp.quad_over_lin) and node.args[1].is_constant():
         degree = 2.0
-    elif isinstance(node, _POWER):
+    elif isinstance(node, POWER):
         degree = float(node.p.value)
     else:
         return node

@@ -252,7 +252,7 @@ def check_differentiable(program: Program) -> None:
         )
     if program.n_auxiliary or not all(isinstance(t.set, Box | Balls) for t in program.terms):
         raise InputError(
-            "sensitivity takes affine constraints and caps on risks, but no term that needs a cone "
+            f"sensitivity cannot take the term {program.foreign_term}, which needs a cone "
             "or a variable of its own. Solve at two nearby values instead."
         )
     if not (program.loss.is_smooth or program.loss.kinks):

@@ -46,6 +46,8 @@ class Solution(Predictor):
     _variables: dict[str, Array]
     #: None if the solution comes from a version-1 file, which does not say.
     _active: tuple[str, ...] | None = None
+    #: Why the native solver could not have taken the problem.
+    _obstacle: str = ""
     _: KW_ONLY
     objective: float
     status: str
@@ -91,6 +93,8 @@ class Solution(Predictor):
             notes = ["no constraint binds\n"]
         if len(self.scenario_weights) > 1:
             notes.insert(0, f"scenario weights: {self.scenario_weights.round(3)}\n")
+        if self._obstacle:
+            notes.insert(0, f"not for the native solver: {self._obstacle}\n")
         method = f" ({self.method})" if self.method else ""
         return (
             f"{self.status}: objective {self.objective:.8g}\n"
@@ -103,3 +107,8 @@ class Solution(Predictor):
 def active_in(solution: Solution) -> tuple[str, ...] | None:
     """Return the names of the constraints that bind."""
     return solution._active
+
+
+def obstacle_in(solution: Solution) -> str:
+    """Return what kept the problem from the native solver."""
+    return solution._obstacle

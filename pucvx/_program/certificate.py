@@ -168,7 +168,7 @@ class _Check:
                 )
 
     def _add_extension(self, extension: Extension) -> None:
-        self._add_gradient(extension.P @ self.x)
+        self._add_gradient((extension.root @ self.x - extension.target) @ extension.root)
         self._add_gradient(extension.c)
 
     def _given_slopes(self) -> RowVector:

@@ -17,7 +17,7 @@ from .term import Term
 
 @dataclass(frozen=True, eq=False)
 class ConicBlock:
-    """A penalty, and the constraints that `cones` put on slices of ``G·x − h``.
+    """A penalty, and the support functions of the `cones`, or boxes, at slices of ``G·x − h``.
 
     Here ``x`` is the program's parameters followed by any auxiliary variables.
     """
@@ -35,7 +35,7 @@ class ConicBlock:
         size = len(old.c)
         shear = sparse.csr_array((origin, (np.full(n, n), np.arange(n))), shape=(size, size))
         change = sparse.eye_array(size, format="csr") - shear
-        penalty = replace(old, P=sparse.csr_array(change.T @ old.P @ change), c=change.T @ old.c)
+        penalty = replace(old, root=old.root @ change, c=change.T @ old.c)
         return replace(self, penalty=penalty, G=self.G @ change)
 
 
@@ -68,7 +68,7 @@ class BlockTerms:
     def added_to(self, program: Program) -> Program:
         """Return the program with the block. A linear penalty becomes a part of the risk."""
         penalty, terms = self._block.penalty, (*program.terms, *self._terms)
-        if len(penalty.c) > self._n_parameters or penalty.P.count_nonzero():
+        if len(penalty.c) > self._n_parameters or len(penalty.target):
             return replace(program, terms=terms, extension=penalty)
         linear = RiskSum(Risk(linear=penalty.c, constant=penalty.constant))
         return replace(program, terms=terms, objective=program.objective + linear)

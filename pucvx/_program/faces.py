@@ -112,7 +112,7 @@ def _pressure(program: Program, point: Point, A: Array, slopes: Array) -> Array:
     risk = program.weighted(point.duals)
     gradient = A.T @ (risk.weights * slopes) + risk.linear + program.ridge * point.theta
     if program.extension is not None:
-        gradient += program.extension.P @ point.theta + program.extension.c
+        gradient += program.extension.gradient(point.theta)
     given = (term for term in program.terms if not term.is_implied)
     return -gradient - sum(matrix_of(t.operator, A).T @ point.duals[t.name] for t in given)
 

@@ -50,7 +50,7 @@ class Linearization:
         else:
             slopes = point.duals["loss"]
         if program.extension is not None:
-            hessian += to_dense(program.extension.P)
+            hessian += program.extension.hessian
         faces = (face for face in faces_at(program, point, A, slopes) if len(face.rows))
         return cls(hessian, tuple(faces), program.typical)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from .._task.arrays import Array, Matrix, RowVector
+from .._task.arrays import Array, Matrix, RowVector, to_dense
 from .._task.losses.surrogate import Surrogate
 from .auxiliary import with_auxiliary_sizes
 from .design import Design, dot
@@ -50,15 +50,29 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Extension:
-    """The penalty ``½·xᵀ·P·x + c·x + constant``; entries of x past θ are auxiliary variables."""
+    """The penalty ``½·‖root·x − target‖² + c·x + constant``.
 
-    P: Matrix
+    Entries of x past θ are auxiliary variables.
+    """
+
+    root: Matrix
+    target: Array
     c: Array
     constant: float
 
     def value(self, x: Array) -> float:
         """Return the penalty."""
-        return float(x @ (self.P @ x) / 2 + self.c @ x + self.constant)
+        residual = self.root @ x - self.target
+        return float(residual @ residual / 2 + self.c @ x + self.constant)
+
+    def gradient(self, x: Array) -> Array:
+        """Return the penalty's gradient."""
+        return (self.root @ x - self.target) @ self.root + self.c
+
+    @cached_property
+    def hessian(self) -> Array:
+        """The penalty's Hessian, as a dense matrix."""
+        return to_dense(self.root.T @ self.root)
 
 
 class Outer(NamedTuple):
@@ -89,7 +103,8 @@ class Program:
 
     `unit` is a small but significant change in the objective. Relative residuals are measured
     against it where the objective itself is nearer zero. With a `least_unit` it is only a guess,
-    and follows the objective down to that. A `witness` reads users' terms a second way.
+    and follows the objective down to that. A `witness` reads users' terms a second way, and
+    `foreign_term` quotes the first of them that has no native form.
     """
 
     base: Design
@@ -102,6 +117,7 @@ class Program:
     extension: Extension | None = None
     least_unit: float | None = None
     witness: Callable[["Program", Point], Testimony] | None = None
+    foreign_term: str = ""
 
     @cached_property
     def risks(self) -> tuple[Risk, ...]:
@@ -134,6 +150,11 @@ class Program:
     def has_outer(self) -> bool:
         """Whether some risks are under a maximum or a cap."""
         return len(self.risks) > 1
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the program is one risk and the ridge, and nothing more."""
+        return not (self.terms or self.extension or self.has_outer)
 
     @cached_property
     def simplices(self) -> Simplices:

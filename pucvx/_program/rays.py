@@ -58,7 +58,7 @@ def _is_ray(program: Program, direction: Array) -> bool:
     """Tell whether every constraint holds along a direction, and the objective falls."""
     length = float(np.linalg.norm(direction * program.column_scale))
     x, extension = np.append(direction, np.zeros(program.n_auxiliary)), program.extension
-    if not 0 < length < np.inf or (extension is not None and (extension.P @ x).any()):
+    if not 0 < length < np.inf or (extension is not None and (extension.root @ x).any()):
         return False
     z = program.design.times(direction)
     rise, violation = 0.0 if extension is None else float(extension.c @ x), 0.0

@@ -28,8 +28,11 @@ class Term:
 
     @property
     def is_implied(self) -> bool:
-        """Whether the best multipliers follow from the gradient, so that none need be given."""
-        return isinstance(self.operator, Entries) and not self.set.is_constraint
+        """Whether the best multipliers follow from the gradient, so that none need be given.
+
+        Those of a user's penalty do not, as it may share a parameter with any other.
+        """
+        return isinstance(self.operator, Entries) and not (self.set.is_constraint or self.is_users)
 
     def argument(self, x: Array, z: RowVector) -> Array:
         """Return what the support function is taken of."""

@@ -6,8 +6,7 @@ multiple of the objective nor a change of those units changes the certificate's 
 
 import numpy as np
 
-from .._task.arrays import Array
-from .operators import Entries
+from .._task.arrays import Array, column_squares
 from .program import Program
 
 #: A significant change is this share of what a typical move of the variables brings.
@@ -47,11 +46,7 @@ def _of_variables(program: Program, typical: Array) -> Array:
     slopes[:n] = sum(np.abs(risk.linear) for risk in program.objective.risks)
     if extension is not None:
         slopes += np.abs(extension.c)
-        curvatures += extension.P.diagonal()
+        curvatures += column_squares(extension.root)
     changes = slopes * typical + curvatures * typical**2 / 2
-    penalties = [
-        term.set.support(term.operator.size(typical))
-        for term in program.terms
-        if isinstance(term.operator, Entries)
-    ]
+    penalties = [t.set.support(t.operator.size(typical)) for t in program.terms if not t.on_scores]
     return np.append(changes, penalties)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..._program.sets.box import Equality, Inequality
 from ..._program.sets.cone import Cones
 from ..._task.arrays import Array
 from ..._task.errors import PucvxError
+from .quadratic_forms import square_root
 
 
 @contextmanager
@@ -46,12 +48,18 @@ class ConicForm:
         columns, size = data[cp.settings.PARAM_PROB].var_id_to_col, len(data["c"])
         first = np.concatenate([columns[v.id] + np.arange(v.size) for v in leading])
         self._order = order = np.append(first, np.setdiff1d(np.arange(size), first))
-        P = sparse.csr_array(data.get("P", (size, size)))[order][:, order]
-        constant = float(self._inverse[-1][cp.settings.OFFSET])
-        G = sparse.csr_array(data["A"])[:, order]
-        self.block = ConicBlock(
-            Extension(P, data["c"][order], constant), G, data["b"], _cones(data["dims"])
-        )
+        #: The objective is ``½·xᵀ·P·x + c·x + constant``, and the cones act on ``G·x − h``.
+        self.P = sparse.csr_array(data.get("P", (size, size)))[order][:, order]
+        self.c, self.constant = data["c"][order], float(self._inverse[-1][cp.settings.OFFSET])
+        self.G, self.h = sparse.csr_array(data["A"])[:, order], data["b"]
+        self.cones = _cones(data["dims"])
+
+    @cached_property
+    def block(self) -> ConicBlock:
+        """The form with P factored, which refuses one that is not semidefinite."""
+        root = square_root(self.P)
+        penalty = Extension(root, np.zeros(root.shape[0]), self.c, self.constant)
+        return ConicBlock(penalty, self.G, self.h, self.cones)
 
     @_on_internals()
     def read(self, x: Array, y: Array) -> tuple[dict[int, Any], dict[int, Any]]:

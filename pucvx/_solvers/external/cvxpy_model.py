@@ -15,7 +15,6 @@ from ..._program.term import Term
 from ..._task.arrays import Array, gigabytes
 from ..._task.data import dask_refusal
 from ..._task.errors import InputError
-from .quadratic_forms import square_root
 from .scaling import Scaling
 
 #: CVXPY numbers its objects from one global counter, so one thread at a time may use it.
@@ -116,7 +115,11 @@ class CvxpyModel:
             size = term.operator.size(self.program.typical)
             scale = 1 / np.where((size := term.set.shared(size)) > 0, size, 1)
             u = cp.multiply(scale, u)
-        penalty, constraints = term.set.expression(u)
+        if term.set.is_constraint or term.is_implied:
+            penalty, constraints = term.set.expression(u)
+        else:  # the multipliers of a penalty are the duals of the equation that names its argument
+            named = cp.Variable(len(term.operator))
+            penalty, constraints = term.set.expression(named)[0], [u == named]
         self._require(term.name, constraints, scale / self.scaling.factor)
         return self.scaling.factor * penalty
 
@@ -167,13 +170,9 @@ class CvxpyModel:
 
     def _extension(self, extension: Extension) -> Any:
         total = extension.c * self._steps @ self._all + extension.constant
-        if extension.P.count_nonzero():
-            total += (
-                cp.sum_squares(
-                    (square_root(extension.P) @ sparse.diags_array(self._steps)) @ self._all
-                )
-                / 2
-            )
+        if len(extension.target):
+            root = extension.root @ sparse.diags_array(self._steps)
+            total += cp.sum_squares(root @ self._all - extension.target) / 2
         return self.scaling.factor * total
 
 

@@ -25,22 +25,19 @@ class QuadraticForm:
         with CVXPY_LOCK:
             self._model = model = CvxpyModel(program, Scaling.none(program))
             problem = model.problem(quad_form=True)
-            self._form = ConicForm(problem.objective.expr, problem.constraints, [model.x])
-        block, objective = self._form.block, self._form.block.penalty
-        if kinds := {cone.kind for _, cone in block.cones if isinstance(cone, Cones)}:
+            self._form = form = ConicForm(problem.objective.expr, problem.constraints, [model.x])
+        if kinds := {cone.kind for _, cone in form.cones if isinstance(cone, Cones)}:
             raise InputError(
                 f"This problem is not a QP: it needs {' and '.join(sorted(kinds))} cones. Use the "
                 "squared or double-hinge loss with linear constraints, or solver='auto'."
             )
-        lower = np.full_like(block.h, -np.inf)
-        for rows, cone in block.cones:
+        lower = np.full_like(form.h, -np.inf)
+        for rows, cone in form.cones:
             if isinstance(cone, Equality):
-                lower[rows] = block.h[rows]
-        self._rows = kept = (abs(block.G).sum(axis=1) > 0) | (lower > 0) | (block.h < 0)
-        P, A = sparse.csc_matrix(objective.P), sparse.csc_matrix(block.G[kept])
-        self.qp = QP(
-            P, objective.c, A, lower[kept], block.h[kept], objective.constant, program.design
-        )
+                lower[rows] = form.h[rows]
+        self._rows = kept = (abs(form.G).sum(axis=1) > 0) | (lower > 0) | (form.h < 0)
+        P, A = sparse.csc_matrix(form.P), sparse.csc_matrix(form.G[kept])
+        self.qp = QP(P, form.c, A, lower[kept], form.h[kept], form.constant, program.design)
 
     def point(self, x: Array, y: Array | None) -> Point:
         """Return the program's point; it has no multipliers if `y` is None."""

@@ -17,7 +17,7 @@ _LEAST_PATH = 5
 
 def suits_factorization(program: Program) -> bool:
     """Tell whether a program is a quadratic and nothing more."""
-    return program.is_quadratic and not program.terms
+    return program.is_quadratic and program.is_plain
 
 
 def factorization(job: Job, max_iter: int) -> Iterator[Candidate]:

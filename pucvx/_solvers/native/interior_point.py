@@ -221,16 +221,17 @@ class _CentralPath:
         program, design = self.program, self.program.design
         if self.coupling:
             self.linear = self.coupling.linear
+        own = self.linear + self._adjoint(self.y)
+        own += program.extension.gradient(self.theta) if program.extension else 0
         if not program.is_curved:
-            return self.hessian @ self.theta + self.linear + self._adjoint(self.y)
+            return self.hessian @ self.theta + own
         z, weights = design.scores(self.theta), program.plain.weights
         slopes, curvature = program.loss.derivatives(z)
         if self.z_of_hessian is None or np.abs(z - self.z_of_hessian).mean() > _DRIFT:
             stride = max(design.n_rows // (_ROWS_A_PARAMETER * design.size), 1)
             self.hessian = design.thinned_gram(weights * curvature, stride) + np.diag(program.ridge)
             self.z_of_hessian = z
-        own = program.ridge * self.theta + self.linear + self._adjoint(self.y)
-        return design.adjoint(weights * slopes) + own
+        return design.adjoint(weights * slopes) + program.ridge * self.theta + own
 
     def _columns(self, term: Term) -> Array:
         assert isinstance(term.set, Box)
@@ -268,4 +269,5 @@ class _CentralPath:
         for term, weights in self._by_term(curvature):
             term.operator.add_curvature(weights, None, total)
         matrix = total.added_to(self.hessian, program.design)
+        matrix = matrix + program.extension.hessian if program.extension else matrix
         return cholesky(matrix, total.diagonal, program.typical_curvature)

@@ -74,6 +74,8 @@ class Lagrangian:
             for term in program.terms:
                 term.operator.pull(self._update(here, term.name, term.argument(theta, z)), pull)
             here.gradient.rows, here.of_terms = pull.rows, pull.own
+        if program.extension is not None:
+            here.of_terms += program.extension.gradient(theta)
         return here
 
     def gradient(self, here: Evaluation) -> Array:
@@ -82,7 +84,7 @@ class Lagrangian:
         return own if rows is None else own + self._pull(rows)
 
     def hessian_without_losses(self, here: Evaluation) -> Hessian:
-        """Return the curvature of the terms and of the outer functions."""
+        """Return the curvature of the terms, any squares and the outer functions."""
         hessian = Hessian(np.zeros_like(here.theta))
         for term in self.program.terms:
             metric = self.rho * self.multipliers[term.name].metric
@@ -90,6 +92,8 @@ class Lagrangian:
             if directions is not None:
                 directions = directions * np.sqrt(metric)
             term.operator.add_curvature(metric * slope, directions, hessian)
+        if (extension := self.program.extension) is not None:
+            hessian.add_factor(extension.root, np.ones(len(extension.target)))
         if self.program.has_outer:
             self._add_outer_curvature(here, hessian)
         return hessian

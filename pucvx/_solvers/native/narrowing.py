@@ -26,7 +26,7 @@ class Narrowed:
     def of(cls, whole: Program) -> "Narrowed | None":
         """Return the narrowed program, if nothing ties the columns and most of them are empty."""
         design = whole.design
-        is_plain = whole.lam > 0 and not (whole.terms or whole.has_outer or design.is_affine)
+        is_plain = whole.lam > 0 and whole.is_plain and not design.is_affine
         if not (is_plain and design.wide and all(sample.is_sparse for sample in design.samples)):
             return None
         if (used := few_used_columns([sample.rows for sample in design.samples])) is None:

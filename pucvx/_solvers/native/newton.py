@@ -154,7 +154,7 @@ class Newton:
     def _direction(self, gradient: Array, residual: float) -> Array:
         program, lagrangian = self.program, self.lagrangian
         if self._memory and not self._memory.is_exhausted:
-            of_terms = lagrangian.hessian_without_losses(self.here) if program.terms else None
+            of_terms = None if program.is_plain else lagrangian.hessian_without_losses(self.here)
             return self._memory.direction(self.here, gradient, of_terms)
         hessian = lagrangian.hessian(self.here)
         hessian.diagonal += damping(program, residual, lagrangian.rho)

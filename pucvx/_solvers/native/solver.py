@@ -82,11 +82,8 @@ METHODS = (
 
 def native_obstacle(program: Program) -> str | None:
     """Return why the native solver cannot take a program, or None if it can."""
-    if program.extension is not None or not all(term.set.can_project for term in program.terms):
-        return (
-            "of users' terms, it takes only those that are affine in coef and intercept, and sums "
-            "and maxima of the problem's risks, rates and mean losses"
-        )
+    if program.n_auxiliary or not all(term.set.can_project for term in program.terms):
+        return f"the term {program.foreign_term} needs a cone or a variable of its own"
     if not (program.loss.is_smooth or program.loss.kinks):
         return "it needs the loss to define derivative and curvature"
     return None

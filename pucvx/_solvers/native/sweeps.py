@@ -17,7 +17,7 @@ from .job import Job
 
 def suits_sweeps(program: Program) -> bool:
     """Tell whether a program is a curved loss and a ridge, on features that are not stored."""
-    is_plain = program.is_curved and program.lam > 0 and not (program.terms or program.has_outer)
+    is_plain = program.is_curved and program.lam > 0 and program.is_plain
     design = program.design
     return is_plain and design.n_entries == np.inf and not (design.wide or design.is_affine)
 

@@ -36,7 +36,7 @@ _SHORT_STEP = 0.6
 
 def suits_working_set(program: Program) -> bool:
     """Tell whether a program is a kinked loss and a ridge, on features that may be copied."""
-    is_plain = program.loss.kinks is not None and not (program.terms or program.has_outer)
+    is_plain = program.loss.kinks is not None and program.is_plain
     return is_plain and program.lam > 0 and program.design.n_entries <= _MOST_ENTRIES
 
 
