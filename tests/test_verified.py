@@ -9,6 +9,8 @@ from sklearn.metrics import accuracy_score, f1_score, precision_score, recall_sc
 import pucvx
 from pucvx import Checks, PucvxWarning, Scenario, metrics
 from pucvx._measures.logistic import Logistic
+from pucvx._measures.share import NONE, Share
+from pucvx._measures.verified import VerifiedRates
 from pucvx._selection import split
 
 from .populations import biased, covers
@@ -313,3 +315,13 @@ def test_explore_is_a_share(explore):
     X, y, _ = biased(300, 0)
     with pytest.raises(pucvx.InputError, match="explore"):
         linear().set_params(train_prior=0.3).fit(X, y).review(X, y, 5, explore=explore)
+
+
+@pytest.mark.parametrize("finds", [2, 4, 12])
+def test_a_threshold_at_the_last_find_has_the_recall_of_an_order_statistic(finds):
+    """The share of positives above the lowest of k random ones follows Beta(k, 1)."""
+    half, above, below = Share(0.5, 0, np.inf), Share(finds / 2000, 0, 2000), Share(0, 0, 2000)
+    rates = VerifiedRates((NONE, NONE, half, above, below), pucvx.Scenario(0.01))
+    low = rates.cut_at_a_find().recall().estimate().interval[0]
+    assert low == pytest.approx(0.025 ** (1 / finds), abs=0.01)
+    assert rates.recall().estimate().interval[0] > low + 0.02

@@ -43,6 +43,15 @@ class Evidence:
         flagged = Values(self.scores > cut)
         return rates_of(self.held_out.rows, flagged, self.model.scenario, self.refutes_prior)
 
+    def recall(self) -> Estimate:
+        """Return the recall. A threshold that aims at it flatters the few checked positives."""
+        rates, point = self.rates(), self.model.point
+        found = rates.recall().estimate()
+        if not (isinstance(rates, VerifiedRates) and point and point.name == "recall"):
+            return found
+        (low, high), stopped = found.interval, rates.cut_at_a_find().recall().estimate()
+        return replace(found, interval=(min(low, stopped.interval[0]), high))
+
     def area(self) -> Estimate:
         """Return the AUC, widened by a quarter of the pairs whose order is an accident."""
         rows = self.held_out.rows

@@ -129,4 +129,5 @@ def _drawn(share: Share, levels: Array, is_upper: Array) -> Array:
     # already would be discounted twice, and fail where no positive was drawn.
     share = replace(share, caution=CLOPPER_PEARSON)
     lower, upper = share.lower(special.ndtr(_NODES)), share.upper(special.ndtr(-_NODES))
+    is_upper = np.full(len(levels), share.side > 0) if share.side else is_upper
     return np.where(is_upper, *(np.interp(levels, _NODES, limits) for limits in (upper, lower)))

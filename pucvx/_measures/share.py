@@ -31,6 +31,8 @@ class Share:
 
     For equally weighted flags, the size is their number and the limits are exact. Rows that could
     not be settled may move the value down and up by `doubt`, which the limits leave to the caller.
+    A count that was stopped at a hit has the exact lower distribution, and one that was stopped
+    just before a hit the upper: their `side` is -1 and 1.
     """
 
     value: Numbers
@@ -38,6 +40,7 @@ class Share:
     size: Numbers
     caution: float = CLOPPER_PEARSON
     doubt: tuple[Numbers, Numbers] = (0.0, 0.0)
+    side: int = 0
 
     @classmethod
     def of(cls, value: Numbers, variance: Numbers, n_rows: float, *, of_flags: bool) -> "Share":

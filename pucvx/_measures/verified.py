@@ -1,7 +1,7 @@
 """The error rates of a classifier by checked rows, which assume nothing of the marks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._task.rows import Rows
 from .._task.scenario import Scenario, has_shift
@@ -34,6 +34,11 @@ class VerifiedRates(Formulas):
         flagged = flags.share(rest.weight).inflated(inflation)
         shares = _marked(rows), hit, flagged, rest.share(flags), rest.share(flags.negated())
         return cls(shares, scenario)
+
+    def cut_at_a_find(self) -> "VerifiedRates":
+        """Return the rates for a threshold that was lowered until it reached a checked positive."""
+        *marks, above, below = self.shares
+        return replace(self, shares=(*marks, replace(above, side=-1), replace(below, side=1)))
 
     @property
     def _test_priors(self) -> tuple[float, float]:
