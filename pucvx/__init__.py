@@ -1,7 +1,7 @@
 """Certified convex positive-unlabeled learning under prior shift and asymmetric costs."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
 
@@ -83,7 +83,7 @@ if TYPE_CHECKING:
 else:
     __all__ = sorted([*_SUBMODULES, *(name for names in _HOMES.values() for name in names)])
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         if name in _SUBMODULES:
             return importlib.import_module(f".{name}", __name__)
         for module, names in _HOMES.items():

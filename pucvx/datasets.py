@@ -5,21 +5,24 @@ import io
 import lzma
 import os
 import urllib.request
+from collections.abc import Hashable
 from http.client import HTTPException
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.datasets import fetch_openml, load_svmlight_file
 
 from ._io.files import replacing
 from ._task.arrays import Array, Matrix
-from ._task.checks import check_choice, check_count, check_random_state, check_share
+from ._task.checks import Seed, check_choice, check_count, check_random_state, check_share
 from ._task.data import PUData
 from ._task.errors import InputError, PucvxError, warn
 from ._task.labels import label_values, positive_label
 from ._task.matrices import check_matrix
+from ._task.tables.containers import TableLike
 
 __all__ = ["NAMES", "Split", "load", "sample_split"]
 
@@ -43,16 +46,16 @@ class Split(NamedTuple):
 
 
 def sample_split(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ArrayLike,
     train_prior: float,
     test_prior: float,
     *,
     n_positive: int = 500,
     n_unlabeled: int = 2000,
     n_test: int = 1000,
-    pos_label: Any = None,
-    random_state: Any = None,
+    pos_label: Hashable = None,
+    random_state: Seed = None,
 ) -> Split:
     """Draw disjoint positive, unlabeled and test rows, with exact class shares.
 
@@ -182,7 +185,7 @@ def _from_openml(data_id: int, home: Path) -> tuple[Array, Array]:
 
 def _from_libsvm(url: str) -> tuple[Array, Array]:
     with urllib.request.urlopen(url, timeout=60) as response:
-        opener: Any = {".bz2": bz2.open, ".xz": lzma.open}.get(Path(url).suffix)
+        opener = {".bz2": bz2.BZ2File, ".xz": lzma.LZMAFile}.get(Path(url).suffix)
         lines = list(islice(opener(response) if opener else response, _MOST_ROWS))
         if len(lines) < _MOST_ROWS and response.length:
             raise EOFError("the connection closed early")
@@ -212,5 +215,5 @@ def _well_formed(lines: list[bytes], skipped: list[bytes]) -> list[bytes]:
     return []
 
 
-def _parsed(text: bytes) -> tuple[Any, Array]:
+def _parsed(text: bytes) -> tuple[Matrix, Array]:
     return load_svmlight_file(io.BytesIO(text), zero_based=False)

@@ -31,7 +31,7 @@ Examples
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,15 +91,15 @@ class _Known(NamedTuple):
 
 
 def risk(
-    y: Any,
-    y_pred: Any,
+    y: ArrayLike,
+    y_pred: ArrayLike,
     scenario: Scenario,
     *,
     sampling: str,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    propensity: Any = None,
-    known_negative: Any = None,
+    pos_label: Hashable = None,
+    sample_weight: ArrayLike | None = None,
+    propensity: ArrayLike | None = None,
+    known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the expected cost of a test case."""
@@ -109,15 +109,15 @@ def risk(
 
 
 def accuracy(
-    y: Any,
-    y_pred: Any,
+    y: ArrayLike,
+    y_pred: ArrayLike,
     scenario: Scenario,
     *,
     sampling: str,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    propensity: Any = None,
-    known_negative: Any = None,
+    pos_label: Hashable = None,
+    sample_weight: ArrayLike | None = None,
+    propensity: ArrayLike | None = None,
+    known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the share of test cases that are classified correctly."""
@@ -127,15 +127,15 @@ def accuracy(
 
 
 def recall(
-    y: Any,
-    y_pred: Any,
+    y: ArrayLike,
+    y_pred: ArrayLike,
     scenario: Scenario,
     *,
     sampling: str,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    propensity: Any = None,
-    known_negative: Any = None,
+    pos_label: Hashable = None,
+    sample_weight: ArrayLike | None = None,
+    propensity: ArrayLike | None = None,
+    known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the share of positives that are flagged."""
@@ -145,15 +145,15 @@ def recall(
 
 
 def false_positive_rate(
-    y: Any,
-    y_pred: Any,
+    y: ArrayLike,
+    y_pred: ArrayLike,
     scenario: Scenario,
     *,
     sampling: str,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    propensity: Any = None,
-    known_negative: Any = None,
+    pos_label: Hashable = None,
+    sample_weight: ArrayLike | None = None,
+    propensity: ArrayLike | None = None,
+    known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the share of negatives that are flagged."""
@@ -163,15 +163,15 @@ def false_positive_rate(
 
 
 def precision(
-    y: Any,
-    y_pred: Any,
+    y: ArrayLike,
+    y_pred: ArrayLike,
     scenario: Scenario,
     *,
     sampling: str,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    propensity: Any = None,
-    known_negative: Any = None,
+    pos_label: Hashable = None,
+    sample_weight: ArrayLike | None = None,
+    propensity: ArrayLike | None = None,
+    known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the share of flagged test cases that are positive; 0 if no positive is flagged."""
@@ -181,15 +181,15 @@ def precision(
 
 
 def f1(
-    y: Any,
-    y_pred: Any,
+    y: ArrayLike,
+    y_pred: ArrayLike,
     scenario: Scenario,
     *,
     sampling: str,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    propensity: Any = None,
-    known_negative: Any = None,
+    pos_label: Hashable = None,
+    sample_weight: ArrayLike | None = None,
+    propensity: ArrayLike | None = None,
+    known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
     """Estimate the harmonic mean of precision and recall."""
@@ -199,15 +199,15 @@ def f1(
 
 
 def auc(
-    y: Any,
-    y_score: Any,
+    y: ArrayLike,
+    y_score: ArrayLike,
     scenario: Scenario,
     *,
     sampling: str,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    propensity: Any = None,
-    known_negative: Any = None,
+    pos_label: Hashable = None,
+    sample_weight: ArrayLike | None = None,
+    propensity: ArrayLike | None = None,
+    known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
     r"""Estimate the area under the ROC curve, $(\text{AUC}_{P,U} - \pi/2)/(1-\pi)$.
@@ -231,7 +231,7 @@ _SCORED = {metric.__name__: metric for metric in (risk, accuracy, recall, precis
 
 
 def make_scorer(
-    metric: str, scenario: Scenario, *, sampling: str, pos_label: Any = None
+    metric: str, scenario: Scenario, *, sampling: str, pos_label: Hashable = None
 ) -> Callable[..., float]:
     """Return a scikit-learn scorer, as `GridSearchCV` or `cross_val_score` take for `scoring`.
 

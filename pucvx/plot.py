@@ -3,10 +3,12 @@
 Each function draws on `ax`, or on a new figure, and returns the axes.
 """
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._features.maps import handed
 from ._inference.effects import draw_effect
@@ -16,21 +18,29 @@ from ._measures.rates import Rates
 from ._measures.values import Values
 from ._modeling.model import Model
 from ._modeling.predictor import Predictor, model_of
-from ._task.arrays import Array, to_dense
+from ._task.arrays import Array, Matrix, to_dense
 from ._task.checks import check_choice
+from ._task.classifiers import Classifier, positive_label_of, scores_toward
 from ._task.data import refuse_dask
 from ._task.errors import InputError, import_extra
 from ._task.estimate import Z_95
 from ._task.keys import warn_if_shuffled
-from ._task.labels import label_values, positive_label_of, scores_toward
+from ._task.labels import label_values
 from ._task.rows import Rows
 from ._task.scenario import Scenario, has_shift, require_prior
+from ._task.tables.containers import Label, TableLike
 from ._task.tables.schema import read_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from sklearn.base import BaseEstimator
 
 __all__ = ["decision_boundary", "effect", "prior_sensitivity", "progress", "tuning_surface"]
 
 
-def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> Any:
+def decision_boundary(
+    model: Classifier, X: TableLike, y: ArrayLike | None = None, *, ax: "Axes | None" = None
+) -> "Axes":
     """Shade the flagged region of a model with two inputs, under the rows `X`.
 
     Parameters
@@ -53,7 +63,7 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
     rows = to_dense(rows)
     ax, margin = _axes(ax), 0.05 * np.ptp(rows, axis=0) + 1e-9
     grid = np.meshgrid(*np.linspace(rows.min(axis=0) - margin, rows.max(axis=0) + margin, 200).T)
-    points: Any = np.reshape(grid, (2, -1)).T
+    points: Matrix = np.reshape(grid, (2, -1)).T
     if schema.names:  # ours need no library for that
         points = (
             dict(zip(schema.names, points.T, strict=True))
@@ -67,9 +77,13 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
     marked = np.zeros(len(rows), dtype=bool)
     if y is not None:
         marked = Rows.read(y, "two_sample", _pos_label(model), None).marked
-    ax.scatter(*rows[~marked].T, s=6, color="0.55", linewidths=0, label="unlabeled")
+    ax.scatter(
+        rows[~marked, 0], rows[~marked, 1], s=6, color="0.55", linewidths=0, label="unlabeled"
+    )
     if marked.any():
-        ax.scatter(*rows[marked].T, s=9, color="C3", linewidths=0, label="known positive")
+        ax.scatter(
+            rows[marked, 0], rows[marked, 1], s=9, color="C3", linewidths=0, label="known positive"
+        )
     ax.fill([], [], color="C1", alpha=0.2, label="flagged")
     names = schema.names or ("feature 0", "feature 1")
     ax.set_xlabel(names[0], parse_math=False)
@@ -78,7 +92,7 @@ def decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> A
     return ax
 
 
-def effect(clf: Any, X: Any, column: Any, *, ax: Any = None) -> Any:
+def effect(clf: Classifier, X: TableLike, column: Label, *, ax: "Axes | None" = None) -> "Axes":
     """Draw what one column adds to the score of being positive, against its values.
 
     Each dot is a row's entry in `explain`, counted from their mean. Under an additive model the
@@ -103,7 +117,7 @@ def effect(clf: Any, X: Any, column: Any, *, ax: Any = None) -> Any:
     return draw_effect(model, _influence(clf), rows, position, _axes(ax))
 
 
-def tuning_surface(estimator: Any, *, ax: Any = None) -> Any:
+def tuning_surface(estimator: "BaseEstimator", *, ax: "Axes | None" = None) -> "Axes":
     """Draw the held-out score against `lam`, one curve for each choice of the other settings.
 
     Parameters
@@ -130,16 +144,16 @@ def tuning_surface(estimator: Any, *, ax: Any = None) -> Any:
 
 
 def prior_sensitivity(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: Classifier,
+    X: TableLike,
+    y: ArrayLike,
     *,
     vary: str = "test_prior",
-    priors: Any = None,
-    ax: Any = None,
+    priors: Sequence[float] | Array | None = None,
+    ax: "Axes | None" = None,
     scenario: Scenario | None = None,
     sampling: str | None = None,
-) -> Any:
+) -> "Axes":
     """Show how the share flagged and the estimated risk move with an assumed prior.
 
     The model is not refitted: its density ratio is thresholded as each prior would have it. One
@@ -168,8 +182,7 @@ def prior_sensitivity(
     """
     warn_if_shuffled(X=X, y=y)
     check_choice("vary", vary, ("test_prior", "train_prior"))
-    while hasattr(estimator, "steps"):  # a pipeline
-        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+    estimator, X = _last_step(estimator, X)
     model = _model(estimator)
     fitted = scenario or (model and model.scenario)
     if not (isinstance(fitted, Scenario) and (model or sampling)):
@@ -203,7 +216,7 @@ def prior_sensitivity(
     return ax
 
 
-def progress(estimator: Any, *, ax: Any = None) -> Any:
+def progress(estimator: "BaseEstimator", *, ax: "Axes | None" = None) -> "Axes":
     """Draw the positives found against the rows checked, under the band of those that remain.
 
     Each point is the end of a round. The band rests on the verdicts up to then, and the last gap
@@ -224,6 +237,13 @@ def progress(estimator: Any, *, ax: Any = None) -> Any:
     return findings.progress.draw(_axes(ax))
 
 
+def _last_step(estimator: "BaseEstimator", X: TableLike) -> tuple[Classifier, TableLike]:
+    """Return the last step of a pipeline, and the rows as they reach it."""
+    while hasattr(estimator, "steps"):
+        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+    return estimator, X
+
+
 def _band(risk: Metric, vary: str) -> tuple[float, float]:
     if vary == "test_prior":
         return risk.estimate().interval
@@ -232,13 +252,13 @@ def _band(risk: Metric, vary: str) -> tuple[float, float]:
     return risk.value - margin, risk.value + margin
 
 
-def _axes(ax: Any) -> Any:
+def _axes(ax: "Axes | None") -> "Axes":
     if ax is not None:
         return ax
     return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
 
 
-def _model(classifier: Any) -> Model | None:
+def _model(classifier: Classifier) -> Model | None:
     """Return the model behind one of our own classifiers."""
     if isinstance(classifier, Predictor):  # which needs no scikit-learn
         return model_of(classifier)
@@ -256,12 +276,12 @@ def _influence(classifier: object) -> Influence | None:
     return fit_of(classifier).influence if isinstance(classifier, PUEstimator) else None
 
 
-def _pos_label(classifier: Any) -> Any:
+def _pos_label(classifier: Classifier) -> Hashable:
     own = positive_label_of(classifier)
     return getattr(classifier, "classes_", [None])[-1] if own is None else own
 
 
-def _scores(classifier: Any, X: Any) -> Array:
+def _scores(classifier: Classifier, X: TableLike) -> Array:
     """Return scores that are positive where anything that predicts would flag."""
     if model := _model(classifier):
         return model.decision(model.output(model.inputs.read(X)))

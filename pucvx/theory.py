@@ -6,13 +6,15 @@ A classifier here is anything with a `decision_function`, or a function from row
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from ._task.arrays import Array, read_only, to_dense
 from ._task.checks import (
+    Seed,
     check_choice,
     check_count,
     check_number,
@@ -31,18 +33,30 @@ from ._task.scenario import Scenario, risk_weights, scenarios_in
 __all__ = ["FinitePopulation", "GaussianPopulation", "Population"]
 
 
+class _HasScores(Protocol):
+    def decision_function(self, X: Array, /) -> Array: ...
+
+
+#: A model, or a function from rows to scores that are positive where it flags.
+Scoring: TypeAlias = _HasScores | Callable[[Array], Array]
+
+
+def _score_function(classifier: Scoring) -> Callable[[Array], Array]:
+    return classifier.decision_function if hasattr(classifier, "decision_function") else classifier
+
+
 class Population(ABC):
     """A distribution of positives and one of negatives. The priors are not part of it."""
 
-    def posterior(self, X: Any, prior: float) -> Array:
+    def posterior(self, X: ArrayLike, prior: float) -> Array:
         """Return the probability that each row is positive, when that class has share `prior`."""
         return special.expit(self._log_odds(X) + special.logit(check_share("prior", prior)))
 
-    def density_ratio(self, X: Any, train_prior: float) -> Array:
+    def density_ratio(self, X: ArrayLike, train_prior: float) -> Array:
         """Return pos(x)/unl(x) for each row."""
         return self.posterior(X, train_prior) / check_share("train_prior", train_prior)
 
-    def bayes_classifier(self, scenario: Scenario) -> Callable[[Any], Array]:
+    def bayes_classifier(self, scenario: Scenario) -> Callable[[ArrayLike], Array]:
         """Return the function from rows to scores that is positive where flagging costs less."""
         check_type("scenario", scenario, Scenario)
         offset = special.logit(scenario.as_shift().test_prior)
@@ -80,16 +94,16 @@ class Population(ABC):
             low, high = (low, right) if worst(left) < worst(right) else (left, high)
         return worst(low)
 
-    def risk(self, classifier: Any, scenario: Scenario) -> float:
+    def risk(self, classifier: Scoring, scenario: Scenario) -> float:
         r"""Return $c_{fn}\pi' P(g \le 0 \mid +) + c_{fp}(1-\pi') P(g > 0 \mid -)$."""
         check_type("scenario", scenario, Scenario)
         a, c, d = risk_weights(scenario)
-        positives, negatives = self._scores(getattr(classifier, "decision_function", classifier))
+        positives, negatives = self._scores(_score_function(classifier))
         return a * (1 - positives.flagged()) + (d - c) * negatives.flagged()
 
     def surrogate_risk(
         self,
-        classifier: Any,
+        classifier: Scoring,
         scenario: Scenario,
         *,
         loss: str | Loss = "double_hinge",
@@ -100,7 +114,7 @@ class Population(ABC):
         a, c, d = weights = risk_weights(scenario)
         convex = check_choice("formulation", formulation, ("convex", "literal")) == "convex"
         k, surrogate = weights.k * convex, resolve_loss(loss)
-        positives, negatives = self._scores(getattr(classifier, "decision_function", classifier))
+        positives, negatives = self._scores(_score_function(classifier))
         return (
             (a + k) * positives.mean_loss(surrogate, 1)
             + k * positives.mean_loss(surrogate, -1)
@@ -108,7 +122,7 @@ class Population(ABC):
         )
 
     def sample(
-        self, n_positive: int, n_unlabeled: int, train_prior: float, *, random_state: Any = None
+        self, n_positive: int, n_unlabeled: int, train_prior: float, *, random_state: Seed = None
     ) -> PUData:
         """Draw independent positive and unlabeled samples."""
         rng = check_random_state(random_state)
@@ -117,7 +131,7 @@ class Population(ABC):
         return PUData(positive, unlabeled)
 
     def sample_labeled(
-        self, n_rows: int, prior: float, *, random_state: Any = None
+        self, n_rows: int, prior: float, *, random_state: Seed = None
     ) -> tuple[Array, Array]:
         """Draw rows and their labels, +1 with probability `prior` and otherwise -1."""
         rng = check_random_state(random_state)
@@ -125,7 +139,7 @@ class Population(ABC):
         return self._draw(positive, rng), np.where(positive, 1, -1)
 
     @abstractmethod
-    def _log_odds(self, X: Any) -> Array:
+    def _log_odds(self, X: ArrayLike) -> Array:
         """Return log(pos(x)/neg(x))."""
 
     @abstractmethod
@@ -162,7 +176,9 @@ class FinitePopulation(Population):
     (0.19, 0.19)
     """
 
-    def __init__(self, positive: Any, negative: Any, points: Any = None) -> None:
+    def __init__(
+        self, positive: ArrayLike, negative: ArrayLike, points: ArrayLike | None = None
+    ) -> None:
         size = as_numbers("positive", positive).size
         rows = check_matrix("points", np.eye(size) if points is None else points)
         self.points = read_only(to_dense(rows).copy())
@@ -180,7 +196,7 @@ class FinitePopulation(Population):
             self.points, self.points, positive_weight=self.positive, unlabeled_weight=mixture
         )
 
-    def _log_odds(self, X: Any) -> Array:
+    def _log_odds(self, X: ArrayLike) -> Array:
         rows = to_dense(check_columns("X", X, self.points.shape[1], "the population"))
         index = [self._index.get(tuple(row), -1) for row in rows]
         if -1 in index:
@@ -225,7 +241,9 @@ class GaussianPopulation(Population):
     0.139
     """
 
-    def __init__(self, positive_mean: Any, negative_mean: Any, covariance: Any = 1.0) -> None:
+    def __init__(
+        self, positive_mean: ArrayLike, negative_mean: ArrayLike, covariance: ArrayLike = 1.0
+    ) -> None:
         first = check_matrix("positive_mean", np.reshape(positive_mean, (1, -1)))
         size = first.shape[1]
         other = np.reshape(negative_mean, (1, -1))
@@ -241,7 +259,7 @@ class GaussianPopulation(Population):
             )
         self._root = np.linalg.cholesky(matrix)
 
-    def _log_odds(self, X: Any) -> Array:
+    def _log_odds(self, X: ArrayLike) -> Array:
         rows = check_columns("X", X, len(self._root), "the population")
         normal = np.linalg.solve(self.covariance, self.positive_mean - self.negative_mean)
         return rows @ normal - (self.positive_mean + self.negative_mean) @ normal / 2

@@ -4,11 +4,12 @@ import copy
 from abc import ABCMeta, abstractmethod
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, Self, overload
+from typing import Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._features.attribution import linear_form
@@ -29,13 +30,14 @@ from .._measures.values import Values
 from .._measures.verified import rates_of
 from .._modeling.predictor import model_of
 from .._selection.contrast import without_prior
+from .._selection.folds import CV
 from .._selection.search import Search
 from .._selection.setting import Procedure, results_table
 from .._selection.split import Split
 from .._task.arrays import Array, Matrix
 from .._task.checked.checks import Checks
 from .._task.checked.weights import read_checks
-from .._task.checks import check_count, check_flag
+from .._task.checks import Seed, check_count, check_flag
 from .._task.data import check_prior, refuse_dask
 from .._task.errors import UnavailableError
 from .._task.estimate import Estimate, estimate_in
@@ -62,12 +64,12 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         cost_fn: float = 1.0,
         cost_fp: float = 1.0,
         sampling: str = "two_sample",
-        pos_label: Any = None,
+        pos_label: Hashable = None,
         scale: bool | str = "auto",
-        cv: Any = 5,
+        cv: CV = 5,
         n_jobs: int | None = None,
         verbose: bool = False,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.train_prior = train_prior
         self.test_prior = test_prior
@@ -83,13 +85,13 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        groups: Any = None,
-        propensity: Any = None,
-        known_negative: Any = None,
+        groups: ArrayLike | None = None,
+        propensity: ArrayLike | None = None,
+        known_negative: ArrayLike | None = None,
         checks: Checks | None = None,
     ) -> Self:
         """Tune by cross-validation, then solve on all rows.
@@ -153,7 +155,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         warn_if_suspect(model, split.sample, tuned[0][0], findings)
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """Return a score that, as everywhere in scikit-learn, is positive for `classes_[1]`.
 
         So it is negative for flagged rows when `pos_label` sorts first. It is never clipped.
@@ -161,7 +163,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         X, model = read_rows(self, X), self._fit.model
         return self._sign * model.decision(model.output(X))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Return the positive label for flagged rows, and the other label for the rest."""
         flagged = self.decision_function(X) * self._sign > 0
         index = flagged if self._sign > 0 else ~flagged
@@ -170,7 +172,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return index.astype(int).map_blocks(self.classes_.take, dtype=self.classes_.dtype)
 
     @offered_if(lambda estimator: estimator._require_probabilities())
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """Return the probability of each of `classes_`, at the test prior.
 
         Costs move `predict` and not the probabilities, so with unequal costs `predict` is not
@@ -190,12 +192,12 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def score(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        propensity: Any = None,
-        known_negative: Any = None,
+        propensity: ArrayLike | None = None,
+        known_negative: ArrayLike | None = None,
         checks: Checks | None = None,
     ) -> float:
         """Return the negative PU estimate of the 0-1 risk. The arguments are as in `fit`.
@@ -240,7 +242,13 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return {value: report_of(own) for value, own in evidence_by(evidence, by, n_rows)}
 
     def review(
-        self, X: Any, y: Any, k: int, *, checks: Checks | None = None, explore: float = 0.0
+        self,
+        X: TableLike,
+        y: ArrayLike | None,
+        k: int,
+        *,
+        checks: Checks | None = None,
+        explore: float = 0.0,
     ) -> Review:
         r"""Return the `k` unmarked rows that are most likely to be positive.
 
@@ -298,11 +306,11 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         score = legible_score(fit.model, fit.influence)
         return term_effects(replace(score, coef=self._sign * score.coef), self.schema_, position)
 
-    def check_drift(self, X_new: Any) -> Drift:
+    def check_drift(self, X_new: TableLike) -> Drift:
         """Test whether a new share of positives explains a batch, without the training data."""
         return fit_of(self).drift(read_batch(self, X_new, "check_drift"))
 
-    def estimate_test_prior(self, X_new: Any) -> Estimate:
+    def estimate_test_prior(self, X_new: TableLike) -> Estimate:
         """Estimate the share of positives in a new batch, and warn if it has drifted."""
         return fit_of(self).test_prior(read_batch(self, X_new, "estimate_test_prior"))
 
@@ -380,7 +388,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.classifier_tags.poor_score = True
@@ -443,9 +451,9 @@ def fit_of(estimator: PUEstimator) -> Fit:
     return estimator._fit
 
 
-def restored(kind: type[PUEstimator], snapshot: Snapshot) -> PUEstimator:
+def restored(kind: type[BaseEstimator], snapshot: Snapshot) -> PUEstimator:
     """Return the fitted estimator of which a snapshot was taken."""
-    estimator: Any = kind(**snapshot.params)
+    estimator = kind(**snapshot.params)
     vars(estimator).update(snapshot.attributes, _fit=snapshot.fit)
     if estimator.feature_names_in_ is None:  # scikit-learn goes by whether it is there
         del estimator.feature_names_in_

@@ -1,18 +1,22 @@
 """The estimator over `ratio_problem`."""
 
+from collections.abc import Hashable
 from functools import partial
-from typing import Any
 
+from .._features.bases import Basis
 from .._features.gaussian import GaussianBasis
 from .._features.scaling import Scaling
 from .._modeling.builders import ratio_problem
+from .._modeling.path import SolverChoice
 from .._selection.criteria import ratio_judge
+from .._selection.folds import CV
 from .._selection.grid_search import GridSearch
-from .._selection.grids import Bases, choices, combinations, is_auto, lam_grid, pn_weights
+from .._selection.grids import Bases, Choices, choices, combinations, is_auto, lam_grid, pn_weights
 from .._selection.search import Search
 from .._selection.setting import Procedure, Setting
 from .._selection.split import Split
 from .._task.checked.weights import for_learning
+from .._task.checks import Seed
 from .._task.estimate import Estimate
 from .._task.scenario import Scenario
 from .base import PUEstimator
@@ -58,22 +62,22 @@ class RatioClassifier(PUEstimator):
         train_prior: float | Estimate | str | None,
         test_prior: float | Estimate | None = None,
         *,
-        direction: Any = "p/u",
-        constraint: Any = "auto",
-        basis: Any = "gaussian",
-        lam: Any = "auto",
-        width: Any = "auto",
-        solver: Any = "auto",
+        direction: Choices[str] = "p/u",
+        constraint: Choices[str] = "auto",
+        basis: Basis = "gaussian",
+        lam: str | Choices[float] = "auto",
+        width: str | Choices[float] = "auto",
+        solver: SolverChoice = "auto",
         cost_fn: float = 1.0,
         cost_fp: float = 1.0,
         sampling: str = "two_sample",
-        pos_label: Any = None,
+        pos_label: Hashable = None,
         scale: bool | str = "auto",
-        cv: Any = 5,
+        cv: CV = 5,
         n_jobs: int | None = None,
         verbose: bool = False,
-        random_state: Any = 0,
-        relative: Any = 0.0,
+        random_state: Seed = 0,
+        relative: Choices[float] = 0.0,
         loss: str = "squared",
     ) -> None:
         super().__init__(
@@ -114,13 +118,13 @@ class RatioClassifier(PUEstimator):
         judge = ratio_judge(scenario, by_likelihood=self.loss == "kl")
         return GridSearch(search, split, scenario, settings, judge)
 
-    def _tuned(self, pn_weight: list[float]) -> dict[str, Any]:
+    def _tuned(self, pn_weight: list[float]) -> dict[str, object]:
         """Return the settings of `ratio_problem` to try. Each is a column of `cv_results_`."""
-        tuned = {"direction": self.direction, "constraint": self._constraints()}
+        tuned: dict[str, object] = {"direction": self.direction, "constraint": self._constraints()}
         tuned |= {"relative": self.relative} if choices("relative", self.relative) != [0] else {}
         return tuned | ({"pn_weight": pn_weight} if pn_weight else {})
 
-    def _constraints(self) -> Any:
+    def _constraints(self) -> Choices[str]:
         if not is_auto(self.constraint):
             return self.constraint
         if self.loss == "kl":

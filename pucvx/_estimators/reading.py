@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -15,13 +17,15 @@ from .._task.data import PUData, refuse_dask
 from .._task.errors import InputError, import_extra, warn
 from .._task.labels import are_numbers, label_values, positive_label
 from .._task.rows import Rows
-from .._task.tables.containers import Label, table_in
+from .._task.tables.containers import Label, TableLike, table_in
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
+def read_training(
+    estimator: BaseEstimator, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+) -> Rows:
     """Return the arguments of `fit` as rows, and note their columns and labels on `estimator`."""
     refuse_dask(f"{type(estimator).__name__}.fit", X, y)
     if isinstance(X, PUData):
@@ -48,7 +52,7 @@ def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Rows:
     return rows
 
 
-def read_rows(estimator: Any, X: Any) -> Matrix:
+def read_rows(estimator: BaseEstimator, X: TableLike) -> Matrix:
     """Return `X` as the schema of a fitted `estimator` reads it."""
     check_is_fitted(estimator)
     schema, reader = model_of(estimator.solution_).inputs, type(estimator).__name__
@@ -65,7 +69,7 @@ def read_rows(estimator: Any, X: Any) -> Matrix:
     return matrix
 
 
-def read_batch(estimator: Any, X: Any, caller: str) -> Matrix:
+def read_batch(estimator: BaseEstimator, X: TableLike, caller: str) -> Matrix:
     """Return `X` as by `read_rows`, for a method that needs it in memory."""
     refuse_dask(caller, X)
     return read_rows(estimator, X)

@@ -1,21 +1,28 @@
 """The estimator over `risk_problem`."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
+from numpy.typing import ArrayLike
+
+from .._features.bases import Basis
 from .._features.scaling import Scaling
 from .._modeling.builders import risk_problem
+from .._modeling.path import SolverChoice
 from .._selection.criteria import negative_risk, ratio_judge
+from .._selection.folds import CV
 from .._selection.grid_search import GridSearch
-from .._selection.grids import Bases, choices, combinations, lam_grid, pn_weights
+from .._selection.grids import Bases, Choices, choices, combinations, lam_grid, pn_weights
 from .._selection.search import Search
 from .._selection.setting import Constraints, Judge, Procedure, Setting
 from .._selection.split import Split
 from .._task.checked.weights import for_learning
+from .._task.checks import Seed
 from .._task.errors import InputError, PucvxError
 from .._task.estimate import Estimate
 from .._task.losses import resolve_loss
+from .._task.losses.own import Loss
 from .._task.scenario import Scenario, risk_weights
 from .base import PUEstimator
 
@@ -62,26 +69,26 @@ class RiskClassifier(PUEstimator):
         train_prior: float | Estimate | str | None,
         test_prior: float | Estimate | None = None,
         *,
-        loss: Any = "double_hinge",
-        basis: Any = "linear",
+        loss: Choices[str | Loss] = "double_hinge",
+        basis: Basis = "linear",
         formulation: str = "convex",
-        clamp_risk: Any = False,
-        lam: Any = "auto",
-        l1: Any = 0.0,
-        width: Any = "auto",
+        clamp_risk: Choices[bool] = False,
+        lam: str | Choices[float] = "auto",
+        l1: Choices[float] = 0.0,
+        width: str | Choices[float] = "auto",
         constraints: Constraints | None = None,
-        solver: Any = "auto",
+        solver: SolverChoice = "auto",
         cost_fn: float = 1.0,
         cost_fp: float = 1.0,
         sampling: str = "two_sample",
-        pos_label: Any = None,
+        pos_label: Hashable = None,
         scale: bool | str = "auto",
-        cv: Any = 5,
+        cv: CV = 5,
         n_jobs: int | None = None,
         verbose: bool = False,
-        random_state: Any = 0,
-        group_l1: Any = 0.0,
-        feature_groups: Any = None,
+        random_state: Seed = 0,
+        group_l1: Choices[float] = 0.0,
+        feature_groups: ArrayLike | None = None,
     ) -> None:
         super().__init__(
             train_prior,
@@ -147,16 +154,17 @@ class RiskClassifier(PUEstimator):
             judge = ratio_judge(scenario)
         return GridSearch(search, split, scenario, settings, judge)
 
-    def _tuned(self, pn_weight: list[float]) -> dict[str, Any]:
+    def _tuned(self, pn_weight: list[float]) -> dict[str, object]:
         """Return the settings of `risk_problem` to try. Each is a column of `cv_results_`."""
-        tuned = {"loss": self.loss, "clamp_risk": self.clamp_risk, "l1": self.l1}
+        tuned: dict[str, object] = {"loss": self.loss, "clamp_risk": self.clamp_risk, "l1": self.l1}
         tuned |= {"pn_weight": pn_weight} if pn_weight else {}
         has_groups = self.feature_groups is not None or choices("group_l1", self.group_l1) != [0]
         return tuned | {"group_l1": self.group_l1} if has_groups else tuned
 
     def _yields_ratio(self, scenario: Scenario) -> bool:
         convex = self.formulation != "literal" or risk_weights(scenario).k == 0
-        return convex and all(resolve_loss(loss).link for loss in choices("loss", self.loss))
+        losses: list[str | Loss] = choices("loss", self.loss)
+        return convex and all(resolve_loss(loss).link for loss in losses)
 
     def _will_have_ratio(self) -> bool:
         try:

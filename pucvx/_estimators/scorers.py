@@ -1,16 +1,20 @@
 """Our metrics as scikit-learn's own kind of scorer, which its searches and routing ask for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 import sklearn.metrics
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from .._task.arrays import Array
 from .._task.checked.checks import Checks
+from .._task.classifiers import positive_label_of, scores_toward
 from .._task.errors import InputError, warn
 from .._task.estimate import Estimate
-from .._task.labels import label_values, positive_label, positive_label_of, scores_toward
+from .._task.labels import label_values, positive_label
+from .._task.tables.containers import TableLike
 
 #: The class has no public name.
 _Scorer: Any = type(sklearn.metrics.make_scorer(len))
@@ -19,13 +23,18 @@ _Scorer: Any = type(sklearn.metrics.make_scorer(len))
 class PUScorer(_Scorer):
     """A scorer that takes the positive label from the estimator, unless it was given one."""
 
-    def __init__(self, metric: Callable[..., Estimate], **settings: Any) -> None:
+    def __init__(self, metric: Callable[..., Estimate], **settings: object) -> None:
         method = ("decision_function", "predict_proba") if metric.__name__ == "auc" else "predict"
         sign = -1 if metric.__name__ == "risk" else 1
         super().__init__(_value, sign, {"metric": metric, **settings}, method)
 
     def __call__(
-        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, **known: Any
+        self,
+        estimator: BaseEstimator,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **known: ArrayLike | Checks | None,
     ) -> float:
         """Return the score. Greater is better."""
         return self._score(None, estimator, X, y, sample_weight=sample_weight, **known)
@@ -34,7 +43,12 @@ class PUScorer(_Scorer):
         return f"pucvx.metrics.make_scorer({self._kwargs['metric'].__name__!r})"
 
     def _score(
-        self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **known: Any
+        self,
+        method_caller: object,
+        estimator: BaseEstimator,
+        X: TableLike,
+        y_true: ArrayLike,
+        **known: ArrayLike | Checks | None,
     ) -> float:
         given = self._kwargs["pos_label"]
         named = positive_label_of(estimator) if given is None else given
@@ -56,16 +70,16 @@ def _is_ambiguous(classes: Array) -> bool:
 
 
 def _value(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
     metric: Callable[..., Estimate],
-    pos_label: Any,
-    sample_weight: Any = None,
-    propensity: Any = None,
-    known_negative: Any = None,
+    pos_label: Hashable,
+    sample_weight: ArrayLike | None = None,
+    propensity: ArrayLike | None = None,
+    known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> float:
     """Return a metric's value. Threshold tuning calls this, and shows it no estimator."""
     classes = label_values(y_true)[1]

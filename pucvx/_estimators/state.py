@@ -1,7 +1,6 @@
 """What a fitted estimator consists of, in plain values that need no scikit-learn."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from .._inference.drift import Drift, Profile
 from .._inference.evidence import Evidence
@@ -78,7 +77,7 @@ class Fit:
         basis = basis_of(self.held_out.rows) if self.held_out else RANDOM_MARKS
         return self.gauge.read(X, self.model.scenario.train_prior, drift, basis)
 
-    def retargeted(self, point: OperatingPoint | None, **changes: Any) -> "Fit":
+    def retargeted(self, point: OperatingPoint | None, **changes: float | Estimate | None) -> "Fit":
         """Return the fit with its model moved as by `Model.retargeted`."""
         held_out, gauge = self.held_out, self.gauge
         if point is not None and held_out is None:
@@ -103,6 +102,6 @@ class Snapshot:
     """An estimator's class name, its parameters, its public fitted attributes and its fit."""
 
     name: str
-    params: dict[str, Any]
-    attributes: dict[str, Any]
+    params: dict[str, object]
+    attributes: dict[str, object]
     fit: Fit

@@ -1,7 +1,5 @@
 """Splitting a model's output among its input columns."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
@@ -86,7 +84,7 @@ def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
     return _by_walking(basis, coef, to_dense(X), start)
 
 
-def _sources(basis: FeatureMap) -> Any:
+def _sources(basis: FeatureMap) -> Array | slice | None:
     """Return the one column behind each feature, or None if features mix columns."""
     match basis:
         case TableMap():

@@ -1,7 +1,7 @@
 """Fitting whatever a `basis` argument holds."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,16 @@ from .maps import ChainMap, FeatureMap, LinearMap, TransformerMap, handed
 from .scaling import WIDE
 
 
+class Transformer(Protocol):
+    """A scikit-learn transformer."""
+
+    def fit(self, X: Matrix, /) -> object:
+        """Learn from some rows."""
+
+    def transform(self, X: Matrix, /) -> Matrix:
+        """Return the features of some rows."""
+
+
 @dataclass(frozen=True, eq=False)
 class Applied:
     """A basis that the data has been through already, as when all folds share its output."""
@@ -27,12 +37,16 @@ class Applied:
     inputs: Schema
 
 
-def is_transformer(basis: Any) -> bool:
+#: What a `basis` argument may hold: a name, a recipe, or a basis that has been fitted already.
+Basis: TypeAlias = str | GaussianBasis | KernelBasis | Transformer | FeatureMap | Applied
+
+
+def is_transformer(basis: object) -> TypeGuard[Transformer]:
     """Tell whether a `basis` argument is a scikit-learn transformer."""
     return not isinstance(basis, type) and hasattr(basis, "fit") and hasattr(basis, "transform")
 
 
-def fit_basis(basis: Any, rows: Rows) -> FeatureMap:
+def fit_basis(basis: Basis, rows: Rows) -> FeatureMap:
     """Fit a basis to the rows of all samples."""
     if is_transformer(basis):
         return _fit_transformer(basis, rows)
@@ -54,7 +68,7 @@ def fit_basis(basis: Any, rows: Rows) -> FeatureMap:
         return LinearMap(schema.count)
     if isinstance(basis, KernelBasis):
         return fit_kernel(basis, rows)
-    return fit_gaussian(GaussianBasis() if name else basis, rows)
+    return fit_gaussian(basis if isinstance(basis, GaussianBasis) else GaussianBasis(), rows)
 
 
 def encoded_columns(basis: FeatureMap) -> Array | None:
@@ -81,7 +95,7 @@ def _fit_additive(rows: Rows) -> FeatureMap:
     return with_terms(rows.schema, encoded(rows.schema, _pooled(rows, "basis='additive'"), bent))
 
 
-def _fit_transformer(transformer: Any, rows: Rows) -> TransformerMap:
+def _fit_transformer(transformer: Transformer, rows: Rows) -> TransformerMap:
     from sklearn.base import clone
 
     X, schema = _pooled(rows, "A scikit-learn transformer as basis"), rows.schema

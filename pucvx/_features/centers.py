@@ -1,10 +1,10 @@
 """The centres of a kernel basis: checking the arguments about them, and drawing them."""
 
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from .._task.arrays import Matrix, gigabytes, is_dask, stack_rows, take_rows
+from .._task.arrays import Matrix, RowVector, gigabytes, is_dask, stack_rows, take_rows
 from .._task.checks import check_count, check_flag
 from .._task.data import refuse_dask
 from .._task.errors import InputError
@@ -15,7 +15,23 @@ from .._task.rows import Rows
 MAX_CENTERS = 10_000
 
 
-def check_centers(basis: Any) -> Matrix:
+class HasCenters(Protocol):
+    """The arguments that all kernel bases share."""
+
+    @property
+    def n_centers(self) -> int | None:
+        """How many rows to draw as centres."""
+
+    @property
+    def centers(self) -> Matrix:
+        """The centres, if they were given."""
+
+    @property
+    def whiten(self) -> bool:
+        """Whether the features are made orthonormal in the kernel's own norm."""
+
+
+def check_centers(basis: HasCenters) -> Matrix:
     """Check the arguments that all kernel bases have, and return a copy of the centres, if any."""
     if basis.n_centers is not None:
         check_count("n_centers", basis.n_centers)
@@ -24,7 +40,7 @@ def check_centers(basis: Any) -> Matrix:
     return None if basis.centers is None else check_matrix("centers", basis.centers).copy()
 
 
-def chosen_centers(basis: Any, rows: Rows, rng: np.random.Generator) -> Matrix:
+def chosen_centers(basis: HasCenters, rows: Rows, rng: np.random.Generator) -> Matrix:
     """Return the centres that a basis was given, or else a draw of rows."""
     if basis.centers is None:
         return draw_rows(rows, basis.n_centers, rng)
@@ -35,7 +51,7 @@ def chosen_centers(basis: Any, rows: Rows, rng: np.random.Generator) -> Matrix:
 def draw_rows(rows: Rows, count: int | None, rng: np.random.Generator) -> Matrix:
     """Draw up to `count` rows, each at most once and none that has no weight."""
     samples = rows.disjoint_samples
-    pools: list[Any] = [
+    pools: list[RowVector] = [
         range(X.shape[0]) if is_dask(X) else np.flatnonzero(weight) for X, weight in samples
     ]
     starts = np.cumsum([0, *map(len, pools)])

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._task.arrays import Array, Matrix, ReadOnlyArrays
 from .._task.errors import InputError
 from .columnwise import Curves
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 #: A tree sees this share of the rows, and each split this share of the features.
 _ROWS, _FEATURES = 0.6, 0.25
@@ -153,7 +156,7 @@ def grow_balanced_forest(
     return _forest_of(trees, link)
 
 
-def _forest_of(trees: list[Any], link: Curves) -> ForestMap:
+def _forest_of(trees: "list[BaseEstimator]", link: Curves) -> ForestMap:
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])], dtype=np.int32)
     child, feature, threshold, value = map(
         np.concatenate, zip(*map(_arrays, trees, roots), strict=True)
@@ -161,7 +164,7 @@ def _forest_of(trees: list[Any], link: Curves) -> ForestMap:
     return ForestMap(roots, child, feature, threshold, value, link)
 
 
-def _arrays(tree: Any, root: int) -> tuple[Array, ...]:
+def _arrays(tree: "BaseEstimator", root: int) -> tuple[Array, ...]:
     """Return a tree's nodes from the position `root` on, in an order that has siblings together."""
     splits = np.flatnonzero(tree.children_left >= 0)
     order = np.append(0, np.column_stack([tree.children_left, tree.children_right])[splits])

@@ -1,14 +1,14 @@
 """The Gaussian basis, and fitting it to data."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from .._task.arrays import Matrix, read_only
-from .._task.checks import check_positive, check_random_state
+from .._task.checks import Seed, check_positive, check_random_state
 from .._task.errors import InputError
 from .._task.rows import Rows
+from .._task.tables.containers import TableLike
 from .centers import check_centers, chosen_centers, draw_rows
 from .maps import GaussianMap
 
@@ -44,9 +44,9 @@ class GaussianBasis:
     width: float | str = "median"
     _: KW_ONLY
     n_centers: int | None = 200
-    centers: Any = None
+    centers: TableLike | None = None
     whiten: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.width, str):

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._task.arrays import Array, Matrix, ReadOnlyArrays, to_dense
-from .._task.checks import check_choice, check_random_state
+from .._task.checks import Seed, check_choice, check_random_state
 from .._task.errors import InputError, warn
 from .._task.rows import Rows
+from .._task.tables.containers import TableLike
 from .centers import check_centers, chosen_centers
 
 
@@ -34,12 +35,12 @@ class KernelBasis:
     array([ 1, -1])
     """
 
-    kernel: str | Callable[[Any, Any], Any]
+    kernel: str | Callable[[Matrix, Matrix], ArrayLike]
     _: KW_ONLY
     n_centers: int | None = 200
-    centers: Any = None
+    centers: TableLike | None = None
     whiten: bool = True
-    random_state: Any = 0
+    random_state: Seed = 0
 
     def __post_init__(self) -> None:
         _check_kernel(self.kernel)
@@ -50,7 +51,7 @@ class KernelBasis:
 class KernelMap(ReadOnlyArrays):
     """A `kernel` at fixed `centers`, multiplied by `whitener` if there is one."""
 
-    kernel: Any
+    kernel: str | Callable[[Matrix, Matrix], ArrayLike]
     centers: Matrix
     whitener: Array | None = None
 
@@ -104,7 +105,7 @@ def fit_kernel(basis: KernelBasis, rows: Rows) -> KernelMap:
     return replace(plain, whitener=vectors[:, keep] / np.sqrt(sizes[keep]))
 
 
-def _check_kernel(kernel: Any) -> None:
+def _check_kernel(kernel: str | Callable[[Matrix, Matrix], ArrayLike]) -> None:
     if not callable(kernel):
         from sklearn.metrics.pairwise import kernel_metrics
 

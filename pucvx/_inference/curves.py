@@ -1,20 +1,24 @@
 """The plot of a report: what every threshold would give."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._measures.share import effective_rows
 from .._measures.shares import sides
 from .._measures.values import Above, cuts_between
+from .._task.arrays import Array
 from .evidence import Evidence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _POINTS = 50
 #: The curves start where so many unmarked rows are flagged: before that they are all noise.
 _LEAST_ROWS = 10
 
 
-def draw_curves(evidence: Evidence, ax: Any) -> Any:
+def draw_curves(evidence: Evidence, ax: "Axes") -> "Axes":
     """Draw precision and recall against the alert rate, and mark the model's own threshold."""
     every = [evidence.rates(cut) for cut in _cuts(evidence)]
     alerts = np.maximum.accumulate([rates.alert_rate().value for rates in every])
@@ -35,7 +39,7 @@ def draw_curves(evidence: Evidence, ax: Any) -> Any:
     return ax
 
 
-def _cuts(evidence: Evidence) -> Any:
+def _cuts(evidence: Evidence) -> Array:
     """Return thresholds that are spread over both the marked and the unmarked rows."""
     rows, cuts = evidence.held_out.rows, cuts_between(evidence.scores)
     marked, rest = map(Above(evidence.scores, cuts).total, sides(rows))

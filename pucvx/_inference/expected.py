@@ -6,11 +6,11 @@ import numpy as np
 from scipy import optimize
 
 from .._measures.metric import Metric
-from .._measures.share import Numbers, effective_rows
+from .._measures.share import effective_rows
 from .._measures.shares import sides
 from .._measures.values import share_below
 from .._modeling.model import posterior_at
-from .._task.arrays import Array, Matrix
+from .._task.arrays import Array, Matrix, Numbers
 from .._task.estimate import Z_95, Estimate
 from .._task.scenario import Scenario
 from .evidence import Evidence

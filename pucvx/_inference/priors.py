@@ -1,7 +1,9 @@
 """Estimating the two class priors."""
 
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from .._features.scaling import Scaling
 from .._measures.assisted import calibrated
@@ -26,6 +28,7 @@ from .._task.keys import keys_of, warn_if_shuffled
 from .._task.labels import label_pair
 from .._task.rows import Rows
 from .._task.scenario import Scenario
+from .._task.tables.containers import TableLike
 from .audit import Audit, Origin, drawn_audit
 from .drawing import generator_after
 from .drift import Profile
@@ -36,14 +39,14 @@ _JOB = "Estimating a prior"
 
 
 def plan_audit(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ArrayLike,
     n: int,
     *,
     sampling: str,
-    pos_label: Any = None,
+    pos_label: Hashable = None,
     random_state: Seed = 0,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Audit:
     r"""Choose `n` unmarked rows to check, whose verdicts make every figure hold under any marks.
@@ -107,7 +110,7 @@ def estimate_train_prior(
     scale: bool | str = "auto",
     cv: int = 5,
     random_state: Seed = 0,
-    verified: Any = None,
+    verified: ArrayLike | None = None,
 ) -> Estimate:
     r"""Bound the share of positives in the unlabeled sample; with `verified` rows, estimate it.
 
@@ -158,7 +161,7 @@ def prior_without_audit(search: Search, split: Split, scaling: Scaling) -> Estim
 
 def estimate_test_prior(
     data: PUData,
-    X_test: Any,
+    X_test: TableLike,
     train_prior: float | Estimate,
     *,
     scale: bool | str = "auto",

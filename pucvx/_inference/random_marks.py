@@ -9,10 +9,10 @@ from scipy import special
 from .._measures.assisted import Assisted
 from .._measures.bound import prior_estimate
 from .._measures.quantity import Quantity
-from .._measures.share import CLOPPER_PEARSON, Numbers, Share, effective_rows
+from .._measures.share import CLOPPER_PEARSON, Share, effective_rows
 from .._measures.shares import Shares, marked_part
 from .._measures.values import Values, share_below
-from .._task.arrays import Array, ReadOnlyArrays
+from .._task.arrays import Array, Numbers, ReadOnlyArrays
 from .._task.checked.verdicts import POSITIVE, UNSETTLED
 from .._task.errors import InputError, warn
 from .._task.estimate import Estimate

@@ -5,7 +5,7 @@ import html
 import io
 import textwrap
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._measures.bound import is_bound, upper_limit
 from .._measures.metric import SUSPECT
@@ -17,6 +17,7 @@ from .evidence import Evidence
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 _FIGURES = {
     "train_prior": ("training prior", "positives, of the unlabeled sample"),
@@ -70,7 +71,7 @@ class Report:
         pandas, columns = import_extra("pandas", "tables"), ["value", "low", "high", "kind"]
         return pandas.DataFrame.from_dict(rows, orient="index", columns=columns)
 
-    def plot(self, *, ax: Any = None) -> Any:
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw precision and recall against the alert rate, with 95% bands; return the axes."""
         if self.precision is None:
             raise prior_needed("A plot of the precision")

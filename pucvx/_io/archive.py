@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,12 +22,18 @@ from .files import replacing
 from .migrations import upgraded
 from .records import ATTRIBUTES, VERSION
 
+if TYPE_CHECKING:
+    from .._estimators.base import PUEstimator
+
 _FORMAT, _HEADER = "pucvx-model", "model.json"
 #: What is saved as it is. Of an estimator, a snapshot is.
 _PLAIN = Predictor, Audit, Review, Checks, Estimate
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(
+    model: "PUEstimator | Predictor | Audit | Review | Checks | Estimate",
+    path: str | os.PathLike[str],
+) -> None:
     """Write a fitted estimator, `Solution`, `Predictor`, `Audit`, `Review`, `Checks` or `Estimate`.
 
     It does so atomically. A file that is there keeps its mode, a link is followed, and a read-only
@@ -81,7 +87,7 @@ class _NewerFormatError(Exception):
     pass
 
 
-def _estimator_classes() -> dict[str, Any]:
+def _estimator_classes() -> "dict[str, type[PUEstimator]]":
     from .._estimators.pu import PUClassifier
     from .._estimators.ratio import RatioClassifier
     from .._estimators.risk import RiskClassifier
@@ -89,7 +95,7 @@ def _estimator_classes() -> dict[str, Any]:
     return {kind.__name__: kind for kind in (PUClassifier, RiskClassifier, RatioClassifier)}
 
 
-def _snapshot(model: Any) -> Snapshot:
+def _snapshot(model: "PUEstimator") -> Snapshot:
     from .._estimators.base import fit_of
 
     if type(model) not in _estimator_classes().values():
@@ -104,7 +110,7 @@ def _snapshot(model: Any) -> Snapshot:
     return Snapshot(type(model).__name__, model.get_params(deep=False), attributes, fit_of(model))
 
 
-def _read_model(archive: zipfile.ZipFile) -> Any:
+def _read_model(archive: zipfile.ZipFile) -> object:
     @cache
     def read(name: str) -> bytes:
         if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
@@ -123,7 +129,7 @@ def _read_model(archive: zipfile.ZipFile) -> Any:
     return content if isinstance(content, _PLAIN) else _estimator(content)
 
 
-def _estimator(snapshot: Snapshot) -> Any:
+def _estimator(snapshot: Snapshot) -> "PUEstimator":
     from .._estimators.base import restored
 
     estimator, fit = restored(_estimator_classes()[snapshot.name], snapshot), snapshot.fit

@@ -3,12 +3,12 @@
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._task.errors import InputError
+from .migrations import Json
 from .records import RECORDS, SHARED
 
 _NAMES = {record.kind: name for name, record in RECORDS.items()}
@@ -23,7 +23,7 @@ class Encoder:
         self.buffers: dict[bytes, int] = {}
         self._shared: dict[int, int] = {}
 
-    def encode(self, value: Any, where: str) -> Any:
+    def encode(self, value: object, where: str) -> Json:
         """Return the JSON for `value`; `where` names it if it cannot be stored."""
         if name := _NAMES.get(type(value)):
             return self._record(name, value)
@@ -56,7 +56,7 @@ class Encoder:
             "instead reset it with set_params first."
         )
 
-    def _record(self, name: str, value: Any) -> Any:
+    def _record(self, name: str, value: object) -> Json:
         if id(value) in self._shared:
             return {"same": self._shared[id(value)]}
         fields = RECORDS[name].take_apart(value)
@@ -65,7 +65,7 @@ class Encoder:
             return node
         return node | {"id": self._shared.setdefault(id(value), len(self._shared))}
 
-    def _array(self, array: np.ndarray, where: str) -> Any:
+    def _array(self, array: np.ndarray, where: str) -> Json:
         if array.dtype.kind not in "biufc":
             return {"labels": self.encode(array.tolist(), where), "object": array.dtype == object}
         if array.dtype == float and array.ndim == 1 and len(array) in _LONG:
@@ -78,7 +78,7 @@ class Encoder:
         return {"array": number, "dtype": array.dtype.str, "shape": list(array.shape)}
 
 
-def decode(node: Any, read_buffer: Callable[[int], bytes], shared: dict[int, Any]) -> Any:
+def decode(node: Json, read_buffer: Callable[[int], bytes], shared: dict[int, object]) -> Json:
     """Return the value that a piece of JSON stands for. `shared` collects records by id."""
     match node:
         case list():
@@ -111,8 +111,8 @@ def decode(node: Any, read_buffer: Callable[[int], bytes], shared: dict[int, Any
             return (
                 shared.setdefault(node["id"], value) if name in SHARED and "id" in node else value
             )
-        case {"splitter": str(name), "settings": dict(settings)}:
-            return _splitter(name)(**decode(settings, read_buffer, shared))
+        case {"splitter": str(name), "settings": dict(settings)} if kind := _splitter(name):
+            return kind(**decode(settings, read_buffer, shared))
         case {"same": int(number)}:
             return shared[number]
         case dict():
@@ -120,7 +120,7 @@ def decode(node: Any, read_buffer: Callable[[int], bytes], shared: dict[int, Any
     return node
 
 
-def _splitter(name: str) -> Any:
+def _splitter(name: str) -> type | None:
     """Return scikit-learn's own splitter of this name, or None. It is made of plain settings."""
     from sklearn import model_selection
 

@@ -6,7 +6,7 @@ default. Any other change needs a new `VERSION`, and a step in `migrations.py`.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -66,31 +66,31 @@ class Record:
     """
 
     kind: type
-    fields: Mapping[str, Any]
-    make: Callable[..., Any] | None = None
-    getters: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
-    defaults: Mapping[str, Any] = field(default_factory=dict)
+    fields: Mapping[str, object]
+    make: Callable[..., object] | None = None
+    getters: Mapping[str, Callable[..., object]] = field(default_factory=dict)
+    defaults: Mapping[str, object] = field(default_factory=dict)
 
-    def take_apart(self, value: Any) -> dict[str, Any]:
+    def take_apart(self, value: object) -> dict[str, object]:
         """Return the fields of a value."""
         return {
             name: self.getters[name](value) if name in self.getters else getattr(value, name)
             for name in self.fields
         }
 
-    def put_together(self, found: Mapping[str, Any]) -> Any:
+    def put_together(self, found: Mapping[str, object]) -> object:
         """Return the value that has the fields `found` in a file."""
         return (self.make or self.kind)(**checked({**self.defaults, **found}, self.fields))
 
 
-def checked(values: dict[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
+def checked(values: dict[str, object], types: Mapping[str, object]) -> dict[str, object]:
     """Return `values`, which must be just the fields named in `types`, each of its type."""
     if values.keys() != types.keys():
         raise ValueError(
             f"the fields {sorted(values.keys() ^ types.keys())} are missing or unknown"
         )
     for name, kind in types.items():
-        if not isinstance(values[name], kind):
+        if not isinstance(values[name], cast(type, kind)):
             raise ValueError(f"{name} is a {type(values[name]).__name__}")
     return values
 
@@ -112,7 +112,9 @@ def _getters(parts: Callable[..., tuple], *names: str) -> dict[str, Callable[[ob
     return {name: lambda value, at=at: parts(value)[at] for at, name in enumerate(names)}  # type: ignore[misc]
 
 
-def _snapshot(name: str, params: dict[str, Any], attributes: dict[str, Any], fit: Fit) -> Snapshot:
+def _snapshot(
+    name: str, params: dict[str, object], attributes: dict[str, object], fit: Fit
+) -> Snapshot:
     return Snapshot(name, params, checked(attributes, ATTRIBUTES), fit)
 
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from .._task.arrays import Array
+from .._task.arrays import Array, Numbers
 from .._task.estimate import as_estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .classes import verified_wins
 from .metric import Metric, basis_of
 from .quantity import Quantity
-from .share import Numbers, Share, effective_rows
+from .share import Share, effective_rows
 from .shares import marked_part, sides, unseen_weight
 from .values import Values, share_below
 

@@ -11,11 +11,11 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from .._task.arrays import Array, column_moments
+from .._task.arrays import Array, Numbers, column_moments
 from .._task.checked.ledger import Ledger
 from .._task.rows import Rows
 from .logistic import Logistic, log_odds
-from .share import Numbers, Share
+from .share import Share
 from .values import Values, share_below
 
 #: The prior spreads of a calibration's intercept, and of its slope in each standardised score.

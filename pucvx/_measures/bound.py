@@ -6,11 +6,11 @@ that of the marked rows in h, with equality if h holds positives only.
 
 import numpy as np
 
-from .._task.arrays import Array
+from .._task.arrays import Array, Numbers
 from .._task.estimate import Z_95, Estimate, as_estimate
 from .._task.rows import Rows
 from .quantity import Quantity
-from .share import Numbers, Share
+from .share import Share
 from .shares import Shares
 from .values import Above, cuts_between
 

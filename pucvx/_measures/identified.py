@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from .._task.arrays import Array
+from .._task.arrays import Array, Numbers
 from .._task.errors import InputError
 from .._task.estimate import Estimate
 from .._task.rows import Rows
 from .bound import prior_estimate, usable_prior
-from .share import Numbers
 from .shares import Shares
 from .values import Values, share_below
 

@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 from scipy import special
 
-from .._task.arrays import Array
+from .._task.arrays import Array, Numbers
 from .._task.estimate import Z_95
-from .share import CLOPPER_PEARSON, Numbers, Share
+from .share import CLOPPER_PEARSON, Share
 
 #: The correlation of each pair of shares that has one, by their positions.
 Correlations: TypeAlias = Mapping[tuple[int, int], Numbers]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._task.arrays import Numbers
 from .._task.estimate import as_estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario, has_shift
 from .metric import Metric, basis_of
 from .quantity import Quantity
-from .share import Numbers
 from .shares import Shares, pn_weight_of
 from .values import Values
 

@@ -1,16 +1,11 @@
 """A mean of values between 0 and 1, with limits that hold for small counts."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from .._task.arrays import Array
-
-#: A number, or an array with one for each of many thresholds or draws. NumPy's own annotations
-#: cannot follow a formula through both.
-Numbers: TypeAlias = Any
+from .._task.arrays import Array, Numbers
 
 #: A few rows understate the spread of values, so it is mixed with so many rows of the widest.
 _WIDEST_ROWS = 1.0

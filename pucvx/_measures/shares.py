@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import special
 
-from .._task.arrays import Array
+from .._task.arrays import Array, Numbers
 from .._task.rows import Rows
 from .._task.scenario import negatives_weight
 from .quantity import Correlations, Quantity
-from .share import NONE, Numbers, Share, effective_rows
+from .share import NONE, Share, effective_rows
 from .values import Values
 
 #: The positions of the rest and of the known negatives among the shares.

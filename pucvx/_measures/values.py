@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._task.arrays import Array
-from .share import Numbers, Share, effective_rows
+from .._task.arrays import Array, Numbers
+from .share import Share, effective_rows
 
 #: Scores that differ by less than this share of a typical one count as tied.
 _TIED = 1e-10

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from .._task.arrays import Numbers
 from .._task.rows import Rows
 from .._task.scenario import Scenario, has_shift
 from .assisted import Assisted
 from .metric import BY_CHECKS, Metric
 from .quantity import Quantity
 from .rates import Formulas, Rates, part_of
-from .share import NONE, Numbers, Share
+from .share import NONE, Share
 from .values import Values
 
 

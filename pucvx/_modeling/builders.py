@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._features.bases import Applied, fit_basis
+from .._features.bases import Applied, Basis, fit_basis
 from .._features.maps import FeatureMap, GaussianMap, LinearMap
 from .._program.design import Design
 from .._program.operators import Entries, Scores
@@ -39,14 +39,14 @@ def risk_problem(
     scenario: Scenario | Sequence[Scenario],
     *,
     loss: str | Loss = "double_hinge",
-    basis: Any = "linear",
+    basis: Basis = "linear",
     lam: float = 1e-3,
     l1: float = 0.0,
     fit_intercept: bool = True,
     formulation: str = "convex",
     clamp_risk: bool = False,
     group_l1: float = 0.0,
-    feature_groups: Any = None,
+    feature_groups: ArrayLike | None = None,
     pn_weight: float | None = None,
 ) -> Problem:
     r"""Build the problem of minimising a PU estimate of the scenario's risk.
@@ -155,7 +155,7 @@ def ratio_problem(
     scenario: Scenario,
     *,
     direction: str = "p/u",
-    basis: Any = "gaussian",
+    basis: Basis = "gaussian",
     lam: float = 1e-3,
     fit_intercept: bool = True,
     constraint: str = "nonnegative",
@@ -299,7 +299,7 @@ def _checked(
 
 
 def _featurize(
-    rows: Rows, basis: Any, fit_intercept: bool, *, may_centre: bool = True
+    rows: Rows, basis: Basis, fit_intercept: bool, *, may_centre: bool = True
 ) -> tuple[Applied, Samples, Design]:
     has_intercept = check_flag("fit_intercept", fit_intercept)
     if isinstance(basis, Applied):

@@ -1,7 +1,6 @@
 """How a model's output relates to the density ratio ``r = pos/unl``."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from .._task.arrays import RowVector
 from .._task.checks import check_choice, check_share
 from .._task.losses import LOSSES
 from .._task.losses.link_table import LinkTable
+from .._task.losses.surrogate import Surrogate
 from .._task.scenario import Scenario, risk_weights
 
 _LINKED_LOSSES = tuple(name for name, loss in LOSSES.items() if loss.link)
@@ -62,7 +62,7 @@ class RiskLink:
         return a + k, a + 2 * k - c, d
 
     @property
-    def _curve(self) -> Any:
+    def _curve(self) -> LinkTable | Surrogate:
         return self.loss if isinstance(self.loss, LinkTable) else LOSSES[self.loss]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -10,10 +9,11 @@ from .._features.maps import FeatureMap
 from .._measures.operating_point import OperatingPoint
 from .._task.arrays import Array, Matrix, ReadOnlyArrays, RowVector, map_rows, row_blocks
 from .._task.errors import InputError, UnavailableError, warn
+from .._task.estimate import Estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario, changed, require_prior
 from .._task.tables.schema import Schema
-from .links import Link, NoLink
+from .links import Link, NoLink, OddsLink, RatioLink, RiskLink
 
 _HARMLESS = 0.05
 
@@ -74,7 +74,10 @@ class Model(ReadOnlyArrays):
         return posterior_at(self.scenario, self.ratio(X, "posterior"))
 
     def retargeted(
-        self, point: OperatingPoint | None, held_out: tuple[Rows, Array] | None, **changes: Any
+        self,
+        point: OperatingPoint | None,
+        held_out: tuple[Rows, Array] | None,
+        **changes: float | Estimate | None,
     ) -> "Model":
         """Return the model for a scenario with these changes; None changes nothing.
 
@@ -104,7 +107,7 @@ class Model(ReadOnlyArrays):
             "on=PUData(...)."
         )
 
-    def _require_link(self, caller: str) -> Any:
+    def _require_link(self, caller: str) -> RiskLink | RatioLink | OddsLink:
         if isinstance(self.link, NoLink):
             raise InputError(f"{caller} needs a density ratio, but {self.link.reason}")
         if self.is_distorted:

@@ -1,9 +1,9 @@
 """The builders' penalties, as terms."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._features.bases import Applied, encoded_columns
 from .._program.operators import Entries
@@ -15,7 +15,9 @@ from .._task.checks import check_positive
 from .._task.errors import InputError
 
 
-def penalties(features: Applied, l1: Any, group_l1: Any, feature_groups: Any) -> tuple[Term, ...]:
+def penalties(
+    features: Applied, l1: float, group_l1: float, feature_groups: ArrayLike | None
+) -> tuple[Term, ...]:
     """Return the terms that these arguments ask for.
 
     The finer sets come first: the certificate gives each in turn as much of the gradient as it
@@ -35,9 +37,10 @@ def penalties(features: Applied, l1: Any, group_l1: Any, feature_groups: Any) ->
     return tuple(terms)
 
 
-def _check_order(labels: Any, columns: Sequence[str] | None) -> None:
+def _check_order(labels: object, columns: Sequence[str] | None) -> None:
     """Refuse a pandas Series whose index names the columns in another order."""
-    index = list(labels.index) if np.iterable(getattr(labels, "index", None)) else []
+    index = getattr(labels, "index", [])
+    index = list(index) if np.iterable(index) else []  # a list's is a method
     if columns and set(index) == set(columns) and index != list(columns):
         raise InputError(
             "feature_groups is read by position, but its index lists the columns in another order. "
@@ -45,7 +48,7 @@ def _check_order(labels: Any, columns: Sequence[str] | None) -> None:
         )
 
 
-def _groups(labels: Any, features: Applied) -> Array:
+def _groups(labels: ArrayLike | None, features: Applied) -> Array:
     """Return each feature's group. The features of an encoded column can share its label."""
     sources, count = encoded_columns(features.basis), features.inputs.count
     if sources is None or np.size(np.asarray(labels, dtype=object)) == len(sources) != count:
@@ -54,7 +57,7 @@ def _groups(labels: Any, features: Applied) -> Array:
     return np.unique(of_columns[sources], return_inverse=True)[1]
 
 
-def _group_numbers(labels: Any, n_features: int, what: str = "feature") -> Array:
+def _group_numbers(labels: ArrayLike | None, n_features: int, what: str = "feature") -> Array:
     wanted = f"one label for each of the basis's {n_features} {what}s, such as [0, 0, 1, ...]"
     if labels is None:
         raise InputError(f"group_l1 needs feature_groups: {wanted}.")
@@ -67,5 +70,5 @@ def _group_numbers(labels: Any, n_features: int, what: str = "feature") -> Array
         raise InputError(
             "feature_groups has a missing label. Give that feature a group of its own."
         )
-    numbers: dict[Any, int] = {}
+    numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(value, len(numbers)) for value in values])

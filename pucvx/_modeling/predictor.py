@@ -1,7 +1,7 @@
 """The public face of a fitted model."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from .._task.errors import InputError
 from .._task.estimate import Estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario
+from .._task.tables.containers import TableLike
+from .links import Link
 from .model import Model
 
 _SHOWN = ("coef", "intercept", "scenario", "basis")
@@ -51,26 +53,26 @@ class Predictor:
             vars(self)["_model"] = replace(self._model, **shown)
             vars(self)["coef"] = self._model.coef
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         self.__post_init__()
 
     def __repr__(self) -> str:
         return f"Predictor({len(self.coef)} coefficients, {self.scenario})"
 
-    def decision_function(self, X: Any) -> RowVector:
+    def decision_function(self, X: TableLike) -> RowVector:
         """Return a score for each row: positive means flagged. It is never clipped."""
         return self._model.decision(self._model.output(self._read(X)))
 
-    def predict(self, X: Any) -> RowVector:
+    def predict(self, X: TableLike) -> RowVector:
         """Return +1 for each flagged row and -1 for the others."""
         return np.where(self.decision_function(X) > 0, 1, -1)
 
-    def density_ratio(self, X: Any) -> RowVector:
+    def density_ratio(self, X: TableLike) -> RowVector:
         r"""Return the estimate of pos(x)/unl(x), clipped to its true range $[0, 1/\pi]$."""
         return self._model.ratio(self._read(X))
 
-    def posterior(self, X: Any) -> RowVector:
+    def posterior(self, X: TableLike) -> RowVector:
         """Return the probability that each row is positive, at the test prior."""
         return self._model.posterior(self._read(X))
 
@@ -113,7 +115,7 @@ class Predictor:
                 raise InputError("on is only used to meet a rate. Give one, such as recall=0.8.")
         return predictor_of(moved)
 
-    def _read(self, X: Any) -> Matrix:
+    def _read(self, X: TableLike) -> Matrix:
         return self._model.inputs.read(X)
 
     def _scored(self, on: PUData) -> tuple[Rows, Array]:
@@ -141,6 +143,6 @@ def model_of(predictor: Predictor) -> Model:
     return predictor._model
 
 
-def read_as(predictor: AnyPredictor, link: Any, scenario: Scenario) -> AnyPredictor:
+def read_as(predictor: AnyPredictor, link: Link, scenario: Scenario) -> AnyPredictor:
     """Return a predictor whose output is the same, but is read by another link and scenario."""
     return replace(predictor, scenario=scenario, _model=replace(predictor._model, link=link))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,7 @@ from .._task.data import PUData, dask_refusal, refuse_dask, rows_in
 from .._task.errors import InputError, UnavailableError
 from .._task.matrices import as_numbers
 from .._task.scenario import Scenario, scenarios_in
+from .._task.tables.containers import TableLike
 from .path import Path
 from .predictor import Predictor, predictor_of
 from .risks import Risks
@@ -81,7 +82,7 @@ class Problem:
         """The CVXPY variable $b$, or the constant 0 if there is no intercept."""
         return self._terms.variables.intercept
 
-    def output(self, X: Any) -> cp.Expression:
+    def output(self, X: TableLike) -> cp.Expression:
         r"""Return the CVXPY expression $\phi(X) w + b$, with one entry for each row of `X`."""
         refuse_dask("output", X)
         blank = self._statement.blank

@@ -1,7 +1,6 @@
 """A predictor together with the evidence that it is optimal."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -42,7 +41,7 @@ class Solution(Predictor):
     """
 
     _duals: dict[str, Array]
-    _shadow_prices: tuple[Any, ...]
+    _shadow_prices: tuple[Array, ...]
     _variables: dict[str, Array]
     #: None if the solution comes from a version-1 file, which does not say.
     _active: tuple[str, ...] | None = None
@@ -68,7 +67,7 @@ class Solution(Predictor):
         return {name: np.array(values) for name, values in self._duals.items()}
 
     @property
-    def shadow_prices(self) -> tuple[Any, ...]:
+    def shadow_prices(self) -> tuple[Array, ...]:
         """The dual of each constraint given to `Problem.subject_to`, in order.
 
         For an inequality it is non-negative: the rate at which the objective falls as the

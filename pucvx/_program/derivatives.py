@@ -1,12 +1,11 @@
 """Gradients and Hessians in parts, so that all terms share one pass over the rows."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, RowVector, stack_rows, to_dense
+from .._task.arrays import Array, Matrix, Numbers, RowVector, stack_rows, to_dense
 from .design import Design
 
 
@@ -41,7 +40,7 @@ class Hessian:
                 (matrix if kept.size == len(weights) else matrix[kept], weights[kept])
             )
 
-    def added_to(self, matrix: Any, design: Design) -> Array:
+    def added_to(self, matrix: Numbers, design: Design) -> Array:
         """Return a dense matrix plus all but the diagonal part."""
         if self.rows is not None:
             matrix = matrix + design.gram(self.rows)

@@ -6,13 +6,16 @@ Each takes ``x``, the parameters followed by any auxiliary variables, and their 
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, RowVector
+from .._task.arrays import Array, Matrix, Numbers, RowVector
 from .derivatives import Gradient, Hessian
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Operator(Protocol):
@@ -30,10 +33,10 @@ class Operator(Protocol):
     def add_curvature(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
         """Add ``Kᵀ·(diag(weights) − directionsᵀ·directions)·K`` to a Hessian."""
 
-    def size(self, typical: Array) -> Any:
+    def size(self, typical: Array) -> Numbers:
         """Return how far each entry of ``K·x`` moves when ``x`` moves by `typical`."""
 
-    def expression(self, steps: Array, x: Any, z: Any) -> Any:
+    def expression(self, steps: Array, x: "cp.Expression", z: "cp.Expression") -> "cp.Expression":
         """Return ``K·diag(steps)·x`` for the CVXPY vectors `x` and `z`."""
 
 
@@ -57,10 +60,10 @@ class Scores:
         assert directions is None, "only boxes act on the scores"
         hessian.add_rows(weights)
 
-    def size(self, typical: Array) -> Any:
+    def size(self, typical: Array) -> Numbers:
         return 1.0
 
-    def expression(self, steps: Array, x: Any, z: Any) -> Any:
+    def expression(self, steps: Array, x: "cp.Expression", z: "cp.Expression") -> "cp.Expression":
         return self.sign * z
 
 
@@ -69,7 +72,7 @@ class Entries:
     """Single parameters, each times a factor. A term on these can be met exactly."""
 
     index: Array
-    factor: Any = 1.0
+    factor: Numbers = 1.0
 
     def __len__(self) -> int:
         return len(self.index)
@@ -77,7 +80,7 @@ class Entries:
     def apply(self, x: Array, z: RowVector) -> Array:
         return self.factor * x[self.index]
 
-    def undo(self, values: Any) -> Array:
+    def undo(self, values: Numbers) -> Array:
         """Return what each parameter is when `apply` gives `values`; never a negative zero."""
         return values / self.factor + np.zeros(len(self))
 
@@ -96,10 +99,10 @@ class Entries:
             np.add.at(spread.T, self.index, (directions * self.factor).T)
         hessian.add_factor(spread, -np.ones(spread.shape[0]))
 
-    def size(self, typical: Array) -> Any:
+    def size(self, typical: Array) -> Numbers:
         return np.abs(self.factor) * typical[self.index]
 
-    def expression(self, steps: Array, x: Any, z: Any) -> Any:
+    def expression(self, steps: Array, x: "cp.Expression", z: "cp.Expression") -> "cp.Expression":
         return (self._matrix(len(steps)) @ sparse.diags_array(steps)) @ x
 
     def _matrix(self, width: int) -> Matrix:
@@ -127,10 +130,10 @@ class Combinations:
         if directions is not None:
             hessian.add_factor(directions @ self.matrix, -np.ones(directions.shape[0]))
 
-    def size(self, typical: Array) -> Any:
+    def size(self, typical: Array) -> Numbers:
         return np.sqrt(self._squares @ typical**2)
 
-    def expression(self, steps: Array, x: Any, z: Any) -> Any:
+    def expression(self, steps: Array, x: "cp.Expression", z: "cp.Expression") -> "cp.Expression":
         return (self.matrix @ sparse.diags_array(steps)) @ x
 
     @cached_property

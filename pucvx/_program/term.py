@@ -1,11 +1,10 @@
 """The one form of every penalty and constraint, the ridge aside."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from .._task.arrays import Array, RowVector
+from .._task.arrays import Array, Numbers, RowVector
 from .operators import Entries, Operator, Scores
 from .sets.base import MultiplierSet
 
@@ -17,7 +16,7 @@ class Term:
     name: str
     operator: Operator
     set: MultiplierSet
-    offset: Any = 0.0
+    offset: Numbers = 0.0
     #: Whether a user wrote it, so that it may contradict another.
     is_users: bool = False
 
@@ -38,11 +37,11 @@ class Term:
         """Return what the support function is taken of."""
         return self.operator.apply(x, z) - self.offset
 
-    def size(self, typical: Array) -> Any:
+    def size(self, typical: Array) -> Numbers:
         """Return what a violation of each entry is measured against."""
         return np.abs(self.offset) + self.operator.size(typical) + np.finfo(float).tiny
 
-    def metric(self, typical: Array, unit: float) -> Any:
+    def metric(self, typical: Array, unit: float) -> Numbers:
         """Return for each entry the curvature that makes the term about as stiff as the risk."""
         # A long row adds to the curvature of many parameters, and a tall term adds many times.
         crowd = len(self.operator) / (10 if self.on_scores else 10 * len(typical))

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from .._features.bases import fit_basis, is_transformer
+from .._features.bases import Basis, fit_basis, is_transformer
 from .._features.centers import check_center_count
 from .._features.gaussian import GaussianBasis, whitened
 from .._features.kernel import KernelBasis
@@ -23,12 +23,17 @@ from .split import Split
 _WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125)
 
 
-def is_auto(setting: Any) -> bool:
+Value = TypeVar("Value")
+#: A setting is one value, or several for tuning to choose from.
+Choices: TypeAlias = Value | Sequence[Value]
+
+
+def is_auto(setting: object) -> bool:
     """Tell whether a setting is left at "auto"."""
     return isinstance(setting, str) and setting == "auto"
 
 
-def choices(name: str, setting: Any) -> list[Any]:
+def choices(name: str, setting: Choices[Value]) -> list[Value]:
     """Return the values to try for a setting: those of a sequence, or the one that it is."""
     values = list(setting) if np.iterable(setting) and not isinstance(setting, str) else [setting]
     if not values:
@@ -36,13 +41,13 @@ def choices(name: str, setting: Any) -> list[Any]:
     return values
 
 
-def combinations(**settings: Any) -> Iterator[dict[str, Any]]:
+def combinations(**settings: object) -> Iterator[dict[str, object]]:
     """Yield every combination of the settings' values."""
     for values in product(*(choices(name, setting) for name, setting in settings.items())):
         yield dict(zip(settings, values, strict=True))
 
 
-def lam_grid(lam: Any) -> Sequence[float] | None:
+def lam_grid(lam: str | Choices[float]) -> Sequence[float] | None:
     """Return the values of `lam` to try, or None for a grid scaled to the data."""
     if is_auto(lam):
         return None
@@ -59,7 +64,12 @@ class Bases:
     """The fitted bases for an estimator's `basis` and `width`; all widths share their centres."""
 
     def __init__(
-        self, basis: Any, width: Any, split: Split, scaling: Scaling, rng: np.random.Generator
+        self,
+        basis: Basis,
+        width: str | Choices[float],
+        split: Split,
+        scaling: Scaling,
+        rng: np.random.Generator,
     ) -> None:
         if isinstance(basis, FeatureMap) and not hasattr(basis, "fit"):
             raise InputError(
@@ -96,7 +106,7 @@ class Bases:
         else:
             self._widths = [check_positive("width", value) for value in choices("width", width)]
 
-    def each(self, *, whiten: bool) -> Iterator[tuple[dict[str, Any], FeatureMap]]:
+    def each(self, *, whiten: bool) -> Iterator[tuple[dict[str, object], FeatureMap]]:
         """Yield each basis with its settings. `whiten` yields to a `GaussianBasis`'s own choice."""
         if not isinstance(self._fitted, GaussianMap) or not self._widths:
             yield {}, self._scaled(self._fitted)
@@ -106,7 +116,7 @@ class Bases:
             bumps = replace(self._fitted, width=width)
             yield {"width": width}, self._scaled(whitened(bumps) if whiten else bumps)
 
-    def _fit(self, basis: object, scaled: Rows, as_read: Rows) -> FeatureMap:
+    def _fit(self, basis: Basis, scaled: Rows, as_read: Rows) -> FeatureMap:
         """Fit a basis. A transformer that picks columns by name or type gets the user's own."""
         try:
             return fit_basis(basis, scaled)

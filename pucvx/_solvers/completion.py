@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ class Finished(Method):
         self._forms = _forms if polishes else _as_it_is
 
     def candidates(
-        self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
+        self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
     ) -> Iterator[Candidate]:
         """Yield the forms of each answer, from the least changed to the most."""
         for candidate in self._method.candidates(program, tol, options, start):

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from .._program.certificate import certify
 from .._program.design import dot
@@ -36,7 +35,7 @@ def _above(program: Program, theta: Array, risk: Risk) -> Risk:
 
 
 def convex_concave(
-    method: Method, program: Program, first: Result, tol: float, options: Mapping[str, Any]
+    method: Method, program: Program, first: Result, tol: float, options: Mapping[str, object]
 ) -> Result:
     """Descend from the point of `first` to one that minimises its own majorant.
 

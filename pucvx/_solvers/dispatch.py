@@ -1,7 +1,6 @@
 """From a `solver` argument to a method."""
 
 from collections.abc import Collection
-from typing import Any
 
 from .._program.program import Program
 from .._task.errors import InputError
@@ -12,7 +11,7 @@ from .native.solver import OPTIONS, Native, native_obstacle
 
 
 def choose_method(
-    solver: Any,
+    solver: object,
     program: Program,
     options: Collection[str] = (),
     has_users_terms: bool = False,

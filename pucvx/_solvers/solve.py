@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from .._program.certificate import certify
 from .._program.operators import Entries
@@ -22,7 +21,7 @@ def solve_convex(
     method: Method,
     program: Program,
     tol: float,
-    options: Mapping[str, Any],
+    options: Mapping[str, object],
     start: Point | None = None,
 ) -> Result:
     """Return the method's first certified candidate, or else its best."""

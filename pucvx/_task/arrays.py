@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from .table_matrix import TableMatrix
@@ -15,12 +15,14 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 #: One number a row: a NumPy array, or a Dask array when the rows are.
 RowVector: TypeAlias = Any
+#: A number, or an array of them. NumPy's own annotations cannot follow a formula through both.
+Numbers: TypeAlias = Any
 
 #: Entries in a row block: 4 MB, so that a block stays in cache between two uses.
 BLOCK_ENTRIES = 2**19
 
 
-def is_dask(X: Any) -> bool:
+def is_dask(X: object) -> bool:
     """Tell whether `X` is a Dask collection. An xarray has the method even if it is in memory."""
     return hasattr(X, "__dask_graph__") and (
         "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X)
@@ -137,7 +139,7 @@ def column_moments(X: Matrix, weights: Array) -> tuple[Array, Array]:
     return mean, weights @ np.square(X - mean)
 
 
-def read_only(values: Any) -> Array:
+def read_only(values: ArrayLike) -> Array:
     """Return a view of `values` that cannot be written to."""
     view = np.asarray(values).view()
     view.flags.writeable = False
@@ -154,7 +156,7 @@ class ReadOnlyArrays:
         arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         vars(self).update({k: read_only(np.asarray(v, order="C")) for k, v in arrays.items()})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         self.__post_init__()
 

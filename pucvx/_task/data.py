@@ -155,8 +155,9 @@ class PUData:
         for key, (X, weights) in rows.samples.items():
             shown |= {_SAMPLES[key]: X, f"{_SAMPLES[key]}_weight": weights}
         for name, value in shown.items():
-            is_plain = isinstance(value, np.ndarray) and not text_columns(value)
-            vars(self)[name] = read_only(value) if is_plain else value
+            if isinstance(value, np.ndarray) and not text_columns(value):
+                value = read_only(value)
+            vars(self)[name] = value
         vars(self)["_rows"] = rows
 
 

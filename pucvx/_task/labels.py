@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +20,7 @@ RENUMBERED = (
 )
 
 
-def label_values(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
+def label_values(y: ArrayLike, n_rows: int | None = None) -> tuple[Array, Array]:
     """Return `y` as a vector, and its distinct values in sorted order. X has `n_rows`."""
     try:
         labels = vector_of(np.asarray(y) if isinstance(y, list | tuple) else y)
@@ -42,7 +41,7 @@ def label_values(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
     return _in_one_spelling(labels)
 
 
-def as_label(value: Any, classes: Array) -> Any:
+def as_label(value: Hashable, classes: Array) -> Hashable:
     """Return the one of `classes` that differs from `value` in case or spaces at most, if any."""
     values = classes.tolist()
     if value in values or not isinstance(value, str):
@@ -64,7 +63,7 @@ def _refuse_gaps(labels: Array) -> None:
         )
 
 
-def _is_no_label(value: Any) -> bool:
+def _is_no_label(value: object) -> bool:
     if isinstance(value, str | bytes):  # a gap turns into such text when a column is cast
         return value.strip().lower() in ("", b"", "nan", "<na>")
     return is_missing(value)
@@ -83,7 +82,7 @@ def are_numbers(classes: Array) -> bool:
     return all(isinstance(value, Real) for value in classes.tolist())
 
 
-def positive_label(classes: Array, pos_label: Any) -> Any:
+def positive_label(classes: Array, pos_label: Hashable) -> Hashable:
     """Return the one of two `classes` that marks the known positives."""
     values = classes.tolist()
     if len(values) != 2:
@@ -99,7 +98,7 @@ def positive_label(classes: Array, pos_label: Any) -> Any:
                 "Name the one that does with pos_label."
             )
         return values[1]
-    if np.ndim(pos_label) or (pos_label := as_label(pos_label, classes)) not in values:
+    if np.asarray(pos_label).ndim or (pos_label := as_label(pos_label, classes)) not in values:
         hint = f" {RENUMBERED}" * (values == [0, 1])
         raise InputError(f"pos_label={pos_label!r} is not in y. Choose one of {values}.{hint}")
     return pos_label
@@ -112,25 +111,7 @@ def label_pair(y: ArrayLike, pos_label: Hashable) -> tuple[Hashable, Hashable]:
     return (first, second) if second == positive_label(classes, pos_label) else (second, first)
 
 
-def positive_label_of(estimator: Any) -> Any:
-    """Return the positive label of an estimator of ours, even in a pipeline or a search."""
-    if hasattr(estimator, "pos_label_"):
-        return estimator.pos_label_
-    if hasattr(estimator, "steps"):
-        return positive_label_of(estimator.steps[-1][1])
-    inner = getattr(estimator, "best_estimator_", getattr(estimator, "estimator_", None))
-    return None if inner is None else positive_label_of(inner)
-
-
-def scores_toward(positive: Any, classifier: Any, X: Any) -> Array:
-    """Return scores that are above zero for `positive`; scikit-learn's are for `classes_[1]`."""
-    sign = 1 if getattr(classifier, "classes_", [positive])[-1] == positive else -1
-    if hasattr(classifier, "decision_function"):
-        return sign * np.asarray(classifier.decision_function(X))
-    return sign * (np.asarray(classifier.predict_proba(X))[:, 1] - 0.5)
-
-
-def class_weights(sample_weight: Any, marked: Array) -> Array:
+def class_weights(sample_weight: ArrayLike | None, marked: Array) -> Array:
     """Return row weights that leave some weight on both the marked and the other rows."""
     weight = check_weights("sample_weight", sample_weight, len(marked))
     if not (weight[marked].any() and weight[~marked].any()):
@@ -140,7 +121,7 @@ def class_weights(sample_weight: Any, marked: Array) -> Array:
     return weight
 
 
-def read_flags(y: Any, y_pred: Any, pos_label: Any) -> Array:
+def read_flags(y: ArrayLike, y_pred: ArrayLike, pos_label: Hashable) -> Array:
     """Return which rows `y_pred` flags."""
     labels, classes = label_values(y)
     predicted, positive = np.asarray(y_pred), positive_label(classes, pos_label)
@@ -167,7 +148,7 @@ def read_flags(y: Any, y_pred: Any, pos_label: Any) -> Array:
     )
 
 
-def read_scores(y_score: Any, n_rows: int) -> Array:
+def read_scores(y_score: ArrayLike, n_rows: int) -> Array:
     """Return one score a row."""
     scores = as_numbers("y_score", y_score)
     if scores.shape != (n_rows,) or np.isnan(scores).any():
@@ -175,7 +156,7 @@ def read_scores(y_score: Any, n_rows: int) -> Array:
     return scores
 
 
-def read_marks(y: Any, classes: Array, pos_label: Any, n_rows: int) -> Array:
+def read_marks(y: ArrayLike | None, classes: Array, pos_label: Hashable, n_rows: int) -> Array:
     """Return which rows are marked, by the `classes` of a fit. It may be that none is."""
     if y is None:
         return np.zeros(n_rows, dtype=bool)
@@ -189,7 +170,7 @@ def read_marks(y: Any, classes: Array, pos_label: Any, n_rows: int) -> Array:
     return np.isin(labels, found[[value == pos_label for value in known]])
 
 
-def true_labels(name: str, values: Any) -> Array:
+def true_labels(name: str, values: ArrayLike) -> Array:
     """Return verified labels as booleans. Text and gaps are refused: both would count as true."""
     labels = np.asarray(values, dtype=object)
     if labels.ndim != 1 or len(labels) == 0:
@@ -205,7 +186,7 @@ def true_labels(name: str, values: Any) -> Array:
     return labels.astype(bool)
 
 
-def read_groups(groups: Any, n_rows: int) -> Array:
+def read_groups(groups: ArrayLike, n_rows: int) -> Array:
     """Return a number from zero up for each row's group."""
     vector = vector_of(groups)
     if vector.shape != (n_rows,):
@@ -220,7 +201,7 @@ def read_groups(groups: Any, n_rows: int) -> Array:
     return np.unique(codes, return_inverse=True)[1][cells.of_row]
 
 
-def read_negatives(known_negative: Any, marked: Array) -> Array:
+def read_negatives(known_negative: ArrayLike, marked: Array) -> Array:
     """Return which rows are verified negatives."""
     if np.shape(known_negative) != marked.shape:
         raise InputError(
@@ -237,7 +218,7 @@ def read_negatives(known_negative: Any, marked: Array) -> Array:
     return mask
 
 
-def read_propensity(propensity: Any, marked: Array) -> Array:
+def read_propensity(propensity: ArrayLike, marked: Array) -> Array:
     """Return each marked row's chance of having been marked, and one for the other rows."""
     values = vector_of(propensity)
     if values.shape != marked.shape:

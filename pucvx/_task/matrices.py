@@ -1,7 +1,6 @@
 """Validation of feature matrices and of their row weights."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +13,7 @@ _IMPUTE = "Drop or fill in such values, or fit on a data frame, whose gaps are l
 _FEW_ROWS, _LOPSIDED = 5, 0.1
 
 
-def check_matrix(name: str, X: Any) -> Matrix:
+def check_matrix(name: str, X: object) -> Matrix:
     """Return `X` as a finite float64 matrix: NumPy, CSR, or Dask cut by rows alone."""
     if is_dask(X):
         return _check_dask(name, X)
@@ -32,12 +31,12 @@ def check_matrix(name: str, X: Any) -> Matrix:
     return matrix
 
 
-def check_columns(name: str, X: Any, width: int, reader: str) -> Matrix:
+def check_columns(name: str, X: object, width: int, reader: str) -> Matrix:
     """Return `X` as by `check_matrix`, with the `width` that its `reader` needs."""
     return check_width(name, check_matrix(name, X), width, reader)
 
 
-def check_width(name: str, X: Any, width: int, reader: str) -> Any:
+def check_width(name: str, X: Matrix, width: int, reader: str) -> Matrix:
     """Return `X`, which must have `width` columns. The wording is scikit-learn's."""
     if X.shape[1] != width:
         raise InputError(
@@ -47,7 +46,7 @@ def check_width(name: str, X: Any, width: int, reader: str) -> Any:
     return X
 
 
-def check_weights(name: str, weights: Any, n_rows: int) -> RowVector:
+def check_weights(name: str, weights: RowVector | None, n_rows: int) -> RowVector:
     """Return non-negative row weights that sum to one; None means equal weights."""
     if weights is None:
         return read_only(np.full(n_rows, 1 / n_rows))
@@ -76,7 +75,7 @@ def warn_if_lopsided(name: str, weights: Array) -> None:
         )
 
 
-def as_numbers(name: str, values: Any) -> Array:
+def as_numbers(name: str, values: object) -> Array:
     """Return `values` as a float array of whatever shape it has."""
     try:
         return np.asarray(values, dtype=np.float64)
@@ -84,7 +83,7 @@ def as_numbers(name: str, values: Any) -> Array:
         raise InputError(f"{name} must hold numbers: {error}.") from error
 
 
-def as_array(name: str, X: Any) -> Array:
+def as_array(name: str, X: object) -> Array:
     """Return `X` as an array of whatever type it has."""
     try:
         return array_of(X)
@@ -121,7 +120,7 @@ def _check_layout(name: str, X: Matrix) -> None:
         raise InputError(f"{kind} data not supported: convert {name} to real numbers.")
 
 
-def check_finite(name: str, X: Matrix, labels: Sequence[Any] | None = None) -> None:
+def check_finite(name: str, X: Matrix, labels: Sequence[Hashable] | None = None) -> None:
     """Refuse NaN and infinite values, and name their column."""
     values = X.data if sparse.issparse(X) else X
     with np.errstate(over="ignore", invalid="ignore"):
@@ -135,7 +134,7 @@ def check_finite(name: str, X: Matrix, labels: Sequence[Any] | None = None) -> N
     raise InputError(f"{name}, column {label!r}, has NaN or infinite values. {_IMPUTE}")
 
 
-def _check_dask(name: str, X: Any) -> Matrix:
+def _check_dask(name: str, X: Matrix) -> Matrix:
     if not hasattr(X, "chunks"):
         raise InputError(f"{name} must be a Dask array: call .to_dask_array(lengths=True) on it.")
     X = X.data if hasattr(X, "dims") else X  # the Dask array inside an xarray

@@ -1,10 +1,10 @@
 """Class priors and error costs, and the maps between them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .checks import check_positive, check_share, check_type
 from .errors import InputError, UnavailableError
@@ -98,7 +98,7 @@ class Scenario:
         return Scenario(self.train_prior, positive / (positive + negative))
 
 
-def scenarios_in(scenario: Any) -> tuple[Scenario, ...]:
+def scenarios_in(scenario: Scenario | Sequence[Scenario]) -> tuple[Scenario, ...]:
     """Return the argument `scenario`, which is one or a sequence of them, as a tuple."""
     scenarios = tuple(scenario) if isinstance(scenario, Iterable) else (scenario,)
     if not scenarios:
@@ -153,7 +153,7 @@ def has_shift(scenario: Scenario) -> bool:
     return as_estimate(scenario.train_prior) != as_estimate(scenario.test_prior)
 
 
-def changed(scenario: Scenario, **changes: Any) -> Scenario:
+def changed(scenario: Scenario, **changes: float | Estimate | None) -> Scenario:
     """Return the scenario with the changes that are not None. Only a given test prior stays."""
     given = {name: value for name, value in changes.items() if value is not None}
     return replace(

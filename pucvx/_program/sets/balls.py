@@ -1,13 +1,16 @@
 """Balls of multipliers: the group lasso."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from ..._task.arrays import Array, Matrix, is_small
 from .base import MultiplierSet
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class Balls(MultiplierSet):
         mean = np.bincount(self.group, np.log(scale)) / np.bincount(self.group)
         return np.exp(mean)[self.group]
 
-    def expression(self, u: Any) -> tuple[Any, list[Any]]:
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
         import cvxpy as cp
 
         # All groups of one size make one matrix: CVXPY is slow on thousands of small atoms.

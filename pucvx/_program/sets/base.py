@@ -1,11 +1,14 @@
 """What the certificate, the native methods and the CVXPY model ask of a set of multipliers."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._task.arrays import Array, Matrix
+from ..._task.arrays import Array, Matrix, Numbers
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class MultiplierSet(ABC):
@@ -23,15 +26,15 @@ class MultiplierSet(ABC):
         """Return the penalty; zero for a constraint, even where it is violated."""
         return 0.0
 
-    def violation(self, u: Array, size: Any) -> float:
+    def violation(self, u: Array, size: Numbers) -> float:
         """Return the largest relative violation of the constraint."""
         return 0.0
 
-    def slackness(self, u: Array, y: Array) -> Any:
+    def slackness(self, u: Array, y: Array) -> Numbers:
         """Return parts that sum to at least ``support(u) − y·u``, and vanish at the best `y`."""
         return abs(self.support(u) - y @ u)
 
-    def admit(self, y: Array, size: Any) -> tuple[Array, float]:
+    def admit(self, y: Array, size: Numbers) -> tuple[Array, float]:
         """Return the multipliers to use in place of `y`, and how far `y` lies outside."""
         valid = self.project(y)
         return valid, float((np.abs(valid - y) * size).sum())
@@ -60,5 +63,5 @@ class MultiplierSet(ABC):
         return sizes
 
     @abstractmethod
-    def expression(self, u: Any) -> tuple[Any, list[Any]]:
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
         """Return the penalty and the constraints in CVXPY. The first one's dual is ``y``."""

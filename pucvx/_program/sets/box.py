@@ -1,20 +1,23 @@
 """Boxes of multipliers: kinks such as l1's, linear inequalities and linear equalities."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._task.arrays import Array
+from ..._task.arrays import Array, Numbers
 from .base import MultiplierSet
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 @dataclass(frozen=True, eq=False)
 class Box(MultiplierSet):
     """The penalty ``Σ max(low·u, high·u)``."""
 
-    low: Any
-    high: Any
+    low: Numbers
+    high: Numbers
 
     def support(self, u: Array) -> float:
         return 0.0 if self.is_constraint else float(np.maximum(self.low * u, self.high * u).sum())
@@ -30,7 +33,7 @@ class Box(MultiplierSet):
     def jacobian(self, y: Array) -> tuple[Array, None]:
         return (self.low <= y) & (y <= self.high), None
 
-    def expression(self, u: Any) -> tuple[Any, list[Any]]:
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
         import cvxpy as cp
 
         return cp.sum(cp.maximum(self.low * u, self.high * u)), []
@@ -44,7 +47,7 @@ class Inequality(Box):
     def __init__(self) -> None:
         super().__init__(0.0, np.inf)
 
-    def violation(self, u: Array, size: Any) -> float:
+    def violation(self, u: Array, size: Numbers) -> float:
         return float((u / size).max(initial=0))
 
     def jacobian(self, y: Array) -> tuple[Array, None]:
@@ -53,7 +56,7 @@ class Inequality(Box):
     def free_directions(self, y: Array) -> Array:
         return np.eye(len(y))[y > 0]
 
-    def expression(self, u: Any) -> tuple[Any, list[Any]]:
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
         return 0.0, [u <= 0]
 
 
@@ -65,11 +68,11 @@ class Equality(Box):
     def __init__(self) -> None:
         super().__init__(-np.inf, np.inf)
 
-    def violation(self, u: Array, size: Any) -> float:
+    def violation(self, u: Array, size: Numbers) -> float:
         return float(np.abs(u / size).max())
 
-    def slackness(self, u: Array, y: Array) -> Any:
+    def slackness(self, u: Array, y: Array) -> Numbers:
         return abs(y @ u)
 
-    def expression(self, u: Any) -> tuple[Any, list[Any]]:
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
         return 0.0, [u == 0]

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._task.arrays import Array
+from ..._task.arrays import Array, Numbers
 from .base import MultiplierSet
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,10 @@ class Cones(MultiplierSet):
     is_constraint = True
     can_project = False
 
-    def violation(self, u: Array, size: Any) -> float:
+    def violation(self, u: Array, size: Numbers) -> float:
         return float((self._shortfall(self._points(-u)) / self._points(size).max(axis=1)).max())
 
-    def admit(self, y: Array, size: Any) -> tuple[Array, float]:
+    def admit(self, y: Array, size: Numbers) -> tuple[Array, float]:
         points = self._points(y)  # each dual cone is a linear image of its cone
         if self.kind == "exp":
             points = points[:, [1, 0, 2]] * [-1, -1, np.e]
@@ -39,7 +42,7 @@ class Cones(MultiplierSet):
     def shared(self, sizes: Array) -> Array:
         return np.repeat(self._points(sizes).max(axis=1), self.dimension)
 
-    def expression(self, u: Any) -> tuple[Any, list[Any]]:
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
         import cvxpy as cp
 
         slack = cp.Variable(u.size)
@@ -48,7 +51,7 @@ class Cones(MultiplierSet):
     def _points(self, values: Array) -> Array:
         return values.reshape(-1, self.dimension)
 
-    def _membership(self, slack: Any) -> Any:
+    def _membership(self, slack: "cp.Expression") -> "cp.Constraint":
         import cvxpy as cp
 
         points = cp.reshape(slack, (slack.size // self.dimension, self.dimension), order="C")

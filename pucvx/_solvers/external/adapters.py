@@ -3,10 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..method import ITERATION_LIMIT, Stop
 from .scs_run import run_scs
+
+#: A solver's own result, which has another shape for each of them.
+RawAnswer: TypeAlias = Any
 
 
 @dataclass(frozen=True)
@@ -20,26 +23,26 @@ class Adapter:
     weights: tuple[float, ...] = (1, 1e-2, 1e-1)
     iteration_limits: tuple[str, ...] = ("max_iter",)
     time_limit: str | None = None
-    always: Mapping[str, Any] = field(default_factory=dict)
+    always: Mapping[str, object] = field(default_factory=dict)
     #: Reads its own status, as text, off its raw answer. CVXPY's tells no limit from another.
-    status: Callable[[Any], Any] = lambda raw: ""
+    status: Callable[[RawAnswer], object] = lambda raw: ""
     #: Takes CVXPY's data, `verbose` and the settings, where CVXPY's own call will not do.
-    run: Callable[[Any, bool, Any], Any] | None = None
+    run: Callable[[dict[str, object], bool, dict[str, object]], RawAnswer] | None = None
 
-    def settings(self, tol: float, options: Mapping[str, Any]) -> dict[str, Any]:
+    def settings(self, tol: float, options: Mapping[str, object]) -> dict[str, Any]:
         """Return the settings for one attempt; the user's `options` have the last word."""
         chosen = {**dict.fromkeys(self.tolerances, max(tol, 1e-14)), **self.always}
         if "max_iter" in options:
             chosen |= dict.fromkeys(self.iteration_limits, options["max_iter"])
         return chosen | {name: value for name, value in options.items() if name != "max_iter"}
 
-    def check_interrupt(self, raw: Any) -> None:
+    def check_interrupt(self, raw: RawAnswer) -> None:
         """Pass on a Ctrl-C that the solver caught."""
         if "interrupt" in str(self.status(raw)).lower():
             raise KeyboardInterrupt
 
     def limit_reached(
-        self, raw: Any, settings: Mapping[str, Any], iterations: int, seconds: float
+        self, raw: RawAnswer, settings: Mapping[str, Any], iterations: int, seconds: float
     ) -> Stop | None:
         """Return the limit that ended a run short of optimal, if one did.
 

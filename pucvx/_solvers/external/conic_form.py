@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate, groupby
-from typing import Any
+from typing import TYPE_CHECKING
 
 import cvxpy as cp
 import numpy as np
@@ -18,6 +18,9 @@ from ..._program.sets.cone import Cones
 from ..._task.arrays import Array
 from ..._task.errors import PucvxError
 from .quadratic_forms import square_root
+
+if TYPE_CHECKING:
+    from cvxpy.reductions.dcp2cone.cone_matrix_stuffing import ConeDims
 
 
 @contextmanager
@@ -40,7 +43,12 @@ class ConicForm:
     """
 
     @_on_internals()
-    def __init__(self, objective: Any, constraints: Sequence[Any], leading: Sequence[Any]) -> None:
+    def __init__(
+        self,
+        objective: cp.Expression,
+        constraints: Sequence[cp.Constraint],
+        leading: Sequence[cp.Variable],
+    ) -> None:
         # The zero terms keep a variable that nothing else mentions; SCS also needs one row.
         anchor = sum(0 * cp.sum(variable) for variable in leading)
         problem = cp.Problem(cp.Minimize(objective + anchor), [*constraints, anchor <= 1])
@@ -62,7 +70,7 @@ class ConicForm:
         return ConicBlock(penalty, self.G, self.h, self.cones)
 
     @_on_internals()
-    def read(self, x: Array, y: Array) -> tuple[dict[int, Any], dict[int, Any]]:
+    def read(self, x: Array, y: Array) -> tuple[dict[int, Array], dict[int, Array]]:
         """Return the values of the variables and the duals of the constraints, by id."""
         info = {"status_val": 1, "pobj": 0.0, "solve_time": 0, "setup_time": 0, "iter": 0}
         answer = {"x": x[np.argsort(self._order)], "y": np.asarray(y), "info": info}
@@ -70,7 +78,7 @@ class ConicForm:
         return solution.primal_vars, solution.dual_vars
 
 
-def _cones(dims: Any) -> tuple[tuple[slice, MultiplierSet], ...]:
+def _cones(dims: "ConeDims") -> tuple[tuple[slice, MultiplierSet], ...]:
     runs: list[tuple[int, MultiplierSet]] = [(dims.zero, Equality()), (dims.nonneg, Inequality())]
     runs += [(sum(run), Cones("soc", size)) for size, run in groupby(dims.soc)]
     runs += [(size, Cones("psd", size)) for size in (side * (side + 1) // 2 for side in dims.psd)]

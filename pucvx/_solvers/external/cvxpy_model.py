@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import sparse
 from ..._program.derivatives import Gradient
 from ..._program.program import Extension, Outer, Point, Program
 from ..._program.term import Term
-from ..._task.arrays import Array, gigabytes
+from ..._task.arrays import Array, Numbers, gigabytes
 from ..._task.data import dask_refusal
 from ..._task.errors import InputError
 from .scaling import Scaling
@@ -32,12 +31,12 @@ class CvxpyModel:
     them. They are written only once something needs them.
     """
 
-    def __init__(self, program: Program, scaling: Scaling, x: Any = None) -> None:
+    def __init__(self, program: Program, scaling: Scaling, x: cp.Variable | None = None) -> None:
         self.program, self.scaling = program, scaling
         self.x = cp.Variable(program.design.size) if x is None else x
-        self.constraints: list[Any] = []
+        self.constraints: list[cp.Constraint] = []
         #: For each multiplier, the constraint whose dual it is, and the factor between them.
-        self._named: dict[str, tuple[Any, Any]] = {}
+        self._named: dict[str, tuple[cp.Constraint, Numbers]] = {}
         self.auxiliary, self._all = None, self.x
         self._steps, self._own_steps = scaling.steps, scaling.steps[: program.design.size]
         if count := program.n_auxiliary:
@@ -47,7 +46,7 @@ class CvxpyModel:
         if program.caps:
             self._add_outer(program.outer[-1])
 
-    def problem(self, *, quad_form: bool = False) -> Any:
+    def problem(self, *, quad_form: bool = False) -> cp.Problem:
         """Return the problem. With `quad_form`, a quadratic risk's matrix is not factored."""
         program = self.program
         risk = self._quadratic(quad_form) if program.is_quadratic else self._risk() + self._ridge()
@@ -55,7 +54,7 @@ class CvxpyModel:
             risk += self._extension(program.extension)
         return cp.Problem(cp.Minimize(sum(self._penalties, risk)), self.constraints)
 
-    def point(self, values: Mapping[int, Any], duals: Mapping[int, Any]) -> Point:
+    def point(self, values: Mapping[int, Array], duals: Mapping[int, Array]) -> Point:
         """Return the program's point, given CVXPY's values and duals by id."""
         found = {
             name: np.ravel(duals[constraint.id]) * factor
@@ -82,7 +81,7 @@ class CvxpyModel:
         return np.divide(rest.rows, weights, out=slopes, where=weights > 0)
 
     @cached_property
-    def _scores(self) -> Any:
+    def _scores(self) -> cp.Expression:
         design = self.program.design
         check_size(self.program)
         z = cp.Variable(design.n_rows, name="scores")
@@ -94,22 +93,22 @@ class CvxpyModel:
         return z
 
     @cached_property
-    def _losses(self) -> Any:
+    def _losses(self) -> cp.Expression:
         loss, z, unit = self.program.loss, self._scores, self.scaling.scores
         if unit == 1 or loss.kinks is None:
             return loss.expression(z)
         at, low, high = loss.kinks
         return unit * sum(cp.maximum(low * (z - a / unit), high * (z - a / unit)) for a in at)
 
-    def _require(self, name: str, constraints: list[Any], factor: Any) -> None:
+    def _require(self, name: str, constraints: list[cp.Constraint], factor: Numbers) -> None:
         if constraints:
             self._named[name] = constraints[0], factor
             self.constraints += constraints
 
-    def _add_term(self, term: Term) -> Any:
+    def _add_term(self, term: Term) -> cp.Expression:
         """Add a term's constraints, with rows of about unit size, and return its penalty."""
         z = self._scores if term.on_scores else None
-        scale: Any = 1.0
+        scale: Numbers = 1.0
         u = term.operator.expression(self._steps, self._all, z) - term.offset
         if term.set.is_constraint and self.scaling.scales_constraints:
             size = term.operator.size(self.program.typical)
@@ -148,14 +147,14 @@ class CvxpyModel:
     def _affine(self, linear: Array, constant: float) -> cp.Expression:
         return linear * self._own_steps @ self.x + constant
 
-    def _ridge(self) -> Any:
+    def _ridge(self) -> cp.Expression:
         program, scaling = self.program, self.scaling
         if program.lam == 0:
             return 0.0
         n, root = program.design.n_features, np.sqrt(scaling.factor * program.lam / 2)
         return cp.sum_squares(cp.multiply(root * scaling.steps[:n], self.x[:n]))
 
-    def _quadratic(self, quad_form: bool) -> Any:
+    def _quadratic(self, quad_form: bool) -> cp.Expression:
         program, steps, factor = self.program, self._own_steps, self.scaling.factor
         check_size(program)
         hessian, linear, constant = program.quadratic
@@ -168,7 +167,7 @@ class CvxpyModel:
         root = (vectors * np.sqrt(np.maximum(values, 0) / 2)).T * size
         return cp.sum_squares(root @ self.x) + affine
 
-    def _extension(self, extension: Extension) -> Any:
+    def _extension(self, extension: Extension) -> cp.Expression:
         total = extension.c * self._steps @ self._all + extension.constant
         if len(extension.target):
             root = extension.root @ sparse.diags_array(self._steps)

@@ -1,7 +1,6 @@
 """Side questions about a program with users' terms. No answer to one is ever a solution."""
 
 from dataclasses import replace
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -54,7 +53,7 @@ def best_auxiliary(program: Program, theta: Array) -> Array:
     return model.point(answer.primal_vars, {}).auxiliary if answer.primal_vars else np.empty(0)
 
 
-def ask(problem: Any, solver: str = cp.CLARABEL) -> Any:
+def ask(problem: cp.Problem, solver: str = cp.CLARABEL) -> cp.reductions.Solution:
     """Return a solver's answer, and leave the problem's variables without values."""
     data, chain, inverse = problem.get_problem_data(solver, solver_opts={})
     raw = chain.solve_via_data(problem, data, solver_opts={})  # CVXPY 1.7 writes to its default

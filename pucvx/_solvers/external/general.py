@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.reductions.solution import failure_solution
+from cvxpy.reductions.solution import Solution, failure_solution
+from cvxpy.reductions.solvers.solving_chain import SolvingChain
 
 from ..._program.program import Point, Program
 from ..._task.errors import InputError, install_command
@@ -19,6 +20,9 @@ from .adapters import ADAPTERS, UNKNOWN
 from .cvxpy_model import CVXPY_LOCK, CvxpyModel, check_size
 from .diagnosis import runs_away
 from .scaling import Scaling
+
+#: What CVXPY makes of a problem: the solver's data, the reductions, and what undoes each of them.
+Compiled: TypeAlias = tuple[dict[str, object], SolvingChain, list[object]]
 
 
 @cache
@@ -36,7 +40,7 @@ class General(Method):
         self._adapter = ADAPTERS.get(self._key, UNKNOWN)
 
     def candidates(
-        self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
+        self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
     ) -> Iterator[Candidate]:
         """Yield the answer at each tolerance, and after a breakdown those to a rescaled program."""
         check_size(program)
@@ -59,7 +63,9 @@ class General(Method):
             if answer.status in (cp.OPTIMAL, cp.USER_LIMIT) or stop.option:
                 return
 
-    def _hand_over(self, program: Program, scaling: Scaling) -> tuple[CvxpyModel, Any, Any]:
+    def _hand_over(
+        self, program: Program, scaling: Scaling
+    ) -> tuple[CvxpyModel, cp.Problem, Compiled]:
         with CVXPY_LOCK:
             model = CvxpyModel(program, scaling)
             problem = model.problem()
@@ -71,8 +77,8 @@ class General(Method):
         return model, problem, compiled
 
     def _run(
-        self, problem: Any, compiled: Any, tol: float, options: Mapping[str, Any]
-    ) -> tuple[Any, Stop]:
+        self, problem: cp.Problem, compiled: Compiled, tol: float, options: Mapping[str, object]
+    ) -> tuple[Solution, Stop]:
         """Call the solver directly: `problem.solve` would warn, and store its results."""
         adapter, (data, chain, inverse) = self._adapter, compiled
         settings, started = adapter.settings(tol, options), time.perf_counter()
@@ -100,7 +106,7 @@ class General(Method):
         return answer, limit
 
 
-def _iterations(answer: Any) -> int:
+def _iterations(answer: Solution) -> int:
     return int(answer.attr.get(cp.settings.NUM_ITERS) or 0)
 
 
@@ -114,13 +120,13 @@ def _unit_of_scores(program: Program, point: Point, status: str) -> float:
     return size if 1e3 < size < np.inf else 1.0
 
 
-def _point(model: CvxpyModel, answer: Any) -> Point:
+def _point(model: CvxpyModel, answer: Solution) -> Point:
     if answer.status in cp.settings.SOLUTION_PRESENT and answer.primal_vars:
         return model.point(answer.primal_vars, answer.dual_vars or {})
     return Point(np.full(model.program.design.size, np.nan))
 
 
-def _compile(problem: Any, key: str) -> Any:
+def _compile(problem: cp.Problem, key: str) -> Compiled | None:
     try:
         return problem.get_problem_data(key, solver_opts={})
     except cp.SolverError:

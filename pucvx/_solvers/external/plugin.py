@@ -1,7 +1,6 @@
 """The adapter for a user's own solver, which sees the program as a QP."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -54,7 +53,7 @@ class Plugin(Method):
         self._solver, self.name = solver, str(getattr(solver, "name", type(solver).__name__))
 
     def candidates(
-        self, program: Program, tol: float, options: Mapping[str, Any], start: Point | None
+        self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
     ) -> Iterator[Candidate]:
         """Yield the solver's one answer."""
         form = QuadraticForm(program)
@@ -66,7 +65,7 @@ class Plugin(Method):
         remedy = None if y is None else "check that its duals meet P @ x + q + A.T @ y = 0"
         yield Candidate(form.point(x, y), 0, Stop("returned a point", remedy=remedy))
 
-    def _vector(self, what: str, values: Any, length: int) -> Array:
+    def _vector(self, what: str, values: object, length: int) -> Array:
         try:
             return np.array(values, dtype=float).reshape(length)
         except (TypeError, ValueError) as error:

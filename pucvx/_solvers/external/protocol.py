@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
+from numpy.typing import ArrayLike
+
+from ..._program.design import Design
 from ..._task.arrays import Array, Matrix
 
 
@@ -33,7 +36,7 @@ class QP:
     l: Array
     u: Array
     constant: float
-    _design: Any = field(repr=False)
+    _design: Design = field(repr=False)
 
     def unpack(self, x: Array) -> tuple[Array, float]:
         """Return the `coef` and the `intercept` that a point of the QP holds."""
@@ -57,5 +60,7 @@ class Solver(Protocol):
     'optimal'
     """
 
-    def solve(self, qp: QP, *, tol: float, options: Mapping[str, Any]) -> Any:
+    def solve(
+        self, qp: QP, *, tol: float, options: Mapping[str, object]
+    ) -> ArrayLike | tuple[ArrayLike, ArrayLike]:
         """Return the primal point ``x``, or the pair ``(x, y)`` with the duals."""

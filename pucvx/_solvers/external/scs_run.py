@@ -5,12 +5,16 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 from cvxpy.reductions.solvers.conic_solvers.scs_conif import SCS, dims_to_solver_dict
 
+Outcome = TypeVar("Outcome")
 
-def run_scs(data: dict[str, Any], verbose: bool, settings: dict[str, Any]) -> Any:
+
+def run_scs(
+    data: dict[str, object], verbose: bool, settings: dict[str, object]
+) -> dict[str, object]:
     """Return SCS's raw answer to the data that CVXPY compiled for it."""
     import scs
 
@@ -19,7 +23,7 @@ def run_scs(data: dict[str, Any], verbose: bool, settings: dict[str, Any]) -> An
     return _keeping_ctrl_c(partial(scs.SCS, matrices, cones, verbose=verbose, **settings)).solve()
 
 
-def _keeping_ctrl_c(job: Callable[[], Any]) -> Any:
+def _keeping_ctrl_c(job: Callable[[], Outcome]) -> Outcome:
     """Run a job that takes over the handling of Ctrl-C, and keep taking it back."""
     handler = signal.getsignal(signal.SIGINT)
     if handler is None or threading.current_thread() is not threading.main_thread():

@@ -1,12 +1,15 @@
 """The double hinge."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from ..arrays import Array
 from .surrogate import Kinks, Surrogate
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class DoubleHinge(Surrogate):
@@ -18,7 +21,7 @@ class DoubleHinge(Surrogate):
     def value(self, z: Array) -> Array:
         return np.maximum(np.maximum(-z, (1 - z) / 2), 0)
 
-    def expression(self, z: Any) -> Any:
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
         import cvxpy as cp
 
         return cp.maximum(-z, (1 - z) / 2, 0)

@@ -1,12 +1,15 @@
 """The logistic loss."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from ..arrays import Array
 from .surrogate import Surrogate
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Logistic(Surrogate):
@@ -18,7 +21,7 @@ class Logistic(Surrogate):
     def value(self, z: Array) -> Array:
         return np.log1p(np.exp(-np.abs(z))) + np.maximum(-z, 0)
 
-    def expression(self, z: Any) -> Any:
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
         import cvxpy as cp
 
         return cp.logistic(-z)

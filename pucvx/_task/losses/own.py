@@ -1,7 +1,7 @@
 """A user's own loss: what it offers, its checks, and what is worked out from its values."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from ..arrays import Array
 from ..errors import InputError
 from .link_table import LinkTable
 from .surrogate import Surrogate
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Loss(ABC):
@@ -36,7 +39,7 @@ class Loss(ABC):
         """Return the loss of each margin in the array `z`."""
 
     @abstractmethod
-    def expression(self, z: Any) -> Any:
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
         """Return the loss of each margin in the CVXPY vector `z`, as a convex expression."""
 
     def derivative(self, z: Array) -> Array:
@@ -64,7 +67,7 @@ class OwnLoss(Surrogate):
     def value(self, z: Array) -> Array:
         return self._loss.value(z)
 
-    def expression(self, z: Any) -> Any:
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
         return self._loss.expression(z)
 
     def derivative(self, z: Array) -> Array:

@@ -1,11 +1,14 @@
 """The squared loss."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..arrays import Array
 from .surrogate import Surrogate
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Squared(Surrogate):
@@ -18,7 +21,7 @@ class Squared(Surrogate):
     def value(self, z: Array) -> Array:
         return (z - 1) ** 2 / 4
 
-    def expression(self, z: Any) -> Any:
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
         import cvxpy as cp
 
         return cp.square(z - 1) / 4

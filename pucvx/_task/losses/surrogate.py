@@ -1,11 +1,15 @@
 """All that the package ever asks of a loss."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
+from .link_table import LinkTable
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Kinks(NamedTuple):
@@ -36,7 +40,7 @@ class Surrogate(ABC):
     kinks: Kinks | None = None
     #: How margins stand for probabilities, if they do: by the name of a loss that defines
     #: `probability` and `margin`, or by a table.
-    link: Any = None
+    link: str | LinkTable | None = None
 
     @property
     def least_slope(self) -> float:
@@ -48,7 +52,7 @@ class Surrogate(ABC):
         """Return the loss of each margin."""
 
     @abstractmethod
-    def expression(self, z: Any) -> Any:
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
         """Return the loss of each margin in a CVXPY vector."""
 
     @abstractmethod
