@@ -6,29 +6,27 @@ theme:
   features: [content.code.copy, navigation.footer]
 nav:
   - index.md
-  - tutorial.md
-  - checks.md
-  - tables.md
-  - text.md
-  - no-prior.md
-  - choosing.md
-  - mathematics.md
-  - modeling.md
-  - composing.md
-  - derivatives.md
-  - solvers.md
-  - priors.md
-  - decisions.md
-  - evaluation.md
-  - large-data.md
-  - saving.md
-  - examples.md
-  - results.md
-  - coverage.md
-  - speed.md
-  - reference.md
-  - changes.md
-  - contributing.md
+  - Tutorials: [tutorial.md, examples.md]
+  - For practitioners:
+      - choosing.md
+      - tables.md
+      - text.md
+      - checks.md
+      - priors.md
+      - no-prior.md
+      - decisions.md
+      - evaluation.md
+      - large-data.md
+      - saving.md
+  - For modeling:
+      - mathematics.md
+      - modeling.md
+      - composing.md
+      - derivatives.md
+      - solvers.md
+      - native.md
+  - Measurements: [results.md, coverage.md, speed.md]
+  - Reference: [reference.md, glossary.md, changes.md, contributing.md]
 hooks: [docs/mathml.py]
 exclude_docs: |
   mathml.py
