@@ -12,7 +12,7 @@ from scipy import sparse, special
 
 import pucvx
 from pucvx import GaussianBasis, InputError, PUData, ratio_problem, risk_problem
-from pucvx._program import sample
+from pucvx._modeling import samples
 from pucvx._selection import recipe, split
 from pucvx._solvers.native.band import Band
 
@@ -51,7 +51,7 @@ def test_a_path_on_many_features(loss):
 def test_features_computed_by_blocks(monkeypatch, loss):
     data, basis = blobs(300, 6000), GaussianBasis(n_centers=120)
     stored = risk_problem(data, DOWN, loss=loss, basis=basis).solve()
-    monkeypatch.setattr(sample, "STORED_ENTRIES", 0)
+    monkeypatch.setattr(samples, "STORED_ENTRIES", 0)
     assert risk_problem(data, DOWN, loss=loss, basis=basis).solve().objective == pytest.approx(
         stored.objective
     )
@@ -205,7 +205,8 @@ def test_estimators_predict_on_dask_rows(data):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda d: risk_problem(d, DOWN),
+        lambda d: risk_problem(d, DOWN).to_cvxpy(),
+        lambda d: (p := risk_problem(d, DOWN)).minimize(cp.exp(p.miss_rate)).solve(),
         lambda d: risk_problem(d, DOWN, loss="logistic", formulation="literal"),
         lambda d: risk_problem(d, DOWN, loss="squared").solve("clarabel"),
         lambda d: ratio_problem(d, DOWN, constraint="bounded"),

@@ -103,8 +103,6 @@ def risk_problem(
     surrogate, lam = resolve_loss(loss), check_positive("lam", lam, or_zero=True)
     pn_weight, clamped = check_pn_weight(pn_weight, rows), check_flag("clamp_risk", clamp_risk)
     is_literal = check_choice("formulation", formulation, ("convex", "literal")) == "literal"
-    if clamped or len(scenarios) > 1 or not (surrogate.is_smooth and isinstance(loss, str)):
-        refuse_dask("This loss, clamp_risk or minimax", rows.kind)
     features, samples, design = _featurize(rows, basis, fit_intercept)
     terms = penalties(features, l1, group_l1, feature_groups)
     risks = Risks(samples, surrogate, scenarios, samples.pn_weight(scenarios, pn_weight), clamped)
@@ -124,7 +122,7 @@ def risk_problem(
     if not is_concave:
         blank = _blank(features, *risks.reading(np.eye(len(each))[0]))
         return _problem(Statement(convex, blank, origins, risks, pn_weight))
-    refuse_dask("This formulation", rows.kind)
+    refuse_dask("The literal risk, where it is not convex,", rows.kind)
     reason = "the literal risk gives none when it is not convex. Use formulation='convex'."
     literal = replace(convex, objective=write(True, scenarios)[0])
     blank = _blank(features, NoLink(reason), scenarios[0])

@@ -17,6 +17,7 @@ from .._program.risk import RiskSum
 from .._solvers.external.conic_form import ConicForm
 from .._solvers.external.cvxpy_model import CVXPY_LOCK
 from .._task.arrays import Array, to_dense
+from .._task.data import dask_refusal
 from .affine import RELATIONS
 from .native_form import ForeignTermError, NativeForm
 from .readings import Probe, Reading, Readings
@@ -65,6 +66,8 @@ class CompiledTerms:
             self._read_natively(costs, constraints)
             conic, self._foreign = None, ""
         except ForeignTermError as error:
+            if not built.base.in_memory:
+                raise dask_refusal(f"The term {shortened(error.term)}") from None
             conic, self._foreign = self._compile(costs, constraints, thetas), shortened(error.term)
         others = {v.id: rng.random(v.shape) for v in self._own.values()}
         probes = [Probe(theta, others, terms.variables, built.loss) for theta in thetas]

@@ -16,6 +16,7 @@ from .._task.errors import InputError
 from .._task.losses.surrogate import Surrogate
 from .._task.matrices import as_numbers
 from .._task.scenario import Scenario, scenarios_in
+from .remote_loss import RemoteLoss
 from .risks import Risks
 from .variables import Variables, shortened
 
@@ -107,6 +108,8 @@ class RisksOnData:
         coef, intercept = self._variables.coef, self._variables.centred_intercept
 
         def mean_loss_of(sample: Sample) -> cp.Expression:
+            if not sample.in_memory:
+                return RemoteLoss(coef, intercept, sample, self._risks.loss)
             if sample not in self._mean_losses:
                 losses = self._risks.loss.expression(sample.features() @ coef + intercept)
                 self._mean_losses[sample] = sample.weights @ losses

@@ -20,7 +20,7 @@ from .._program.term import Term
 from .._solvers.completion import completed
 from .._solvers.convex_concave import majorant
 from .._solvers.external.protocol import QP, Solver
-from .._task.arrays import Array
+from .._task.arrays import Array, is_dask
 from .._task.checks import check_flag, check_number, check_positive, check_type
 from .._task.data import PUData, dask_refusal, refuse_dask, rows_in
 from .._task.errors import InputError, UnavailableError
@@ -159,7 +159,11 @@ class Problem:
 
         own, blank = self._risks("on"), self._statement.blank
         rows = rows_in("data", data).read_again(blank.inputs, "data")
-        refuse_dask("on", rows.kind)
+        if is_dask(rows.kind) == own.samples.unlabeled.in_memory:
+            raise InputError(
+                "data must be Dask arrays if the problem's own samples are, and in memory if those "
+                "are. Convert it with dask.array.from_array, or with .compute()."
+            )
         scenarios = own.scenarios if scenario is None else scenarios_in(scenario)
         origin = self._statement.built.base.origin
         samples = Samples.of(rows, blank.basis, origin)
@@ -205,6 +209,8 @@ class Problem:
         """
         from .expressions import mean_loss
 
+        if not self._statement.built.base.in_memory:
+            raise dask_refusal("mean_loss")
         return mean_loss(self._risks("mean_loss").loss, output, positive, negative)
 
     def minimize(self, expression: cp.Expression) -> Problem:
@@ -415,8 +421,6 @@ class Problem:
                 f"{name} needs outputs that are margins, but those of ratio_problem are ratios. "
                 "Use risk_problem(..., loss='squared')."
             )
-        if not self._statement.built.base.in_memory:
-            raise dask_refusal(name)
         return risks
 
     def _on_own_data(self, name: str) -> RisksOnData:

@@ -50,8 +50,8 @@ class Probe:
 
     def _mean_loss(self, sample: Sample) -> float:
         if sample not in self._mean_losses:
-            z = sample.times(*self._design.split(self._theta)) + sample.offset
-            self._mean_losses[sample] = sample.mean_of(self._loss.value(z))
+            coef, intercept = self._design.split(self._theta)
+            self._mean_losses[sample] = sample.mean_loss(self._loss, coef, intercept)
         return self._mean_losses[sample]
 
 

@@ -3,14 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from .._features.maps import ChainMap, FeatureMap, ScaleMap
-from .._program.sample import Sample, make_sample
-from .._task.arrays import Array
+from .._features.maps import ChainMap, FeatureMap, LinearMap, ScaleMap
+from .._program.dask_sample import DaskSample
+from .._program.sample import Sample
+from .._task.arrays import Array, Matrix, RowVector, is_dask, row_blocks, stack_rows
 from .._task.checks import check_positive
 from .._task.errors import InputError
 from .._task.rows import Rows
 from .._task.scenario import Scenario, negatives_weight
+
+#: Features with more entries than this (512 MB) are recomputed by blocks in every pass.
+STORED_ENTRIES = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,20 @@ class Samples:
             return given
         sizes = (1 / float((sample.weights**2).sum()) for sample in self.all)
         return negatives_weight(max(each.train_prior for each in scenarios), 0.0, *sizes)
+
+
+def make_sample(X: Matrix, weights: RowVector, basis: FeatureMap) -> Sample:
+    """Return the sample of the features of `X`, stored if they fit."""
+    if isinstance(basis, LinearMap):
+        return DaskSample(X, weights) if is_dask(X) else Sample(basis.transform(X), weights)
+    if is_dask(X):
+        return DaskSample(X, weights, basis)
+    if sparse.issparse(basis.transform(X[:1])):
+        return Sample(basis.transform(X), weights)
+    if X.shape[0] * basis.size > STORED_ENTRIES:
+        return Sample(X, weights, basis)
+    blocks = [basis.transform(X[block]) for block in row_blocks(X.shape[0], basis.size)]
+    return Sample(blocks[0] if len(blocks) == 1 else stack_rows(blocks), weights)
 
 
 def check_pn_weight(given: float | None, rows: Rows) -> float | None:

@@ -135,7 +135,8 @@ class Statement:
 
     def public_duals(self, point: Point) -> dict[str, Array]:
         """Return a point's multipliers as `Solution.duals` has them."""
-        duals = {name: y for name, y in point.duals.items() if name in self._plain_shapes}
+        # The slopes are collected from any cluster, which a solution must be able to outlive.
+        duals = {key: np.asarray(y) for key, y in point.duals.items() if key in self._plain_shapes}
         if self._is_one_clamp and "max_of" in point.duals:
             duals["clamp"] = np.array(point.duals["max_of"][0])
         if self.terms and (y := self.terms.block.gather(point.duals)) is not None:

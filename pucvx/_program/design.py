@@ -9,9 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from .._features.centers import MAX_CENTERS
-from .._task.arrays import Array, Matrix, RowVector, stack_rows
+from .._task.arrays import Array, Matrix, RowVector, is_dask, stack_rows, take_rows
 from .._task.losses.surrogate import Surrogate
-from .sample import AffineSample, DaskSample, Sample
+from .sample import AffineSample, Sample
+
+_FEW_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,7 @@ class Design:
     @property
     def in_memory(self) -> bool:
         """Whether row vectors are NumPy arrays rather than Dask arrays."""
-        return not isinstance(self.samples[0], DaskSample)
+        return self.samples[0].in_memory
 
     @cached_property
     def is_affine(self) -> bool:
@@ -136,7 +138,7 @@ class Design:
 
     def sample_means(self, values: Array) -> Array:
         """Return each sample's weighted mean of one value for each row."""
-        return np.array([sample.weights @ values[rows] for sample, rows in self._parts])
+        return np.array([dot(sample.weights, values[rows]) for sample, rows in self._parts])
 
     def sample_gradients(self, slopes: Array) -> Array:
         """Return the gradient of each sample's mean loss, given the slope of each row's loss."""
@@ -160,6 +162,13 @@ class Design:
         taken = (sample.take(np.flatnonzero(mask[rows])) for sample, rows in self._parts)
         return replace(self, samples=tuple(taken))
 
+    def first_rows(self) -> "Design":
+        """Return a design of a few rows, in memory, which is enough to give θ its scale."""
+        heads = (take_rows(s.rows, np.arange(min(s.n_rows, _FEW_ROWS))) for s in self.samples)
+        basis = self.samples[0].basis
+        samples = (Sample(X, np.full(len(X), 1 / len(X)), basis) for X in heads)
+        return replace(self, samples=tuple(samples))
+
     def matrix(self) -> Matrix:
         """Return ``A`` itself; sparse if the features are."""
         parts = [sample.features() for sample in self.samples]
@@ -177,9 +186,13 @@ class Design:
         """`matrix`, kept for all the solves of a path."""
         return self.matrix()
 
+    def filled(self, value: float) -> RowVector:
+        """Return the row vector that has one value throughout."""
+        return _join([np.full_like(sample.weights, value) for sample in self.samples])
+
     def keep(self, values: RowVector) -> RowVector:
         """Return a row vector that is computed once, however often it is used."""
-        return values if self.in_memory else values.persist()
+        return values.persist() if is_dask(values) else values
 
     @cached_property
     def _parts(self) -> list[tuple[Sample, slice]]:

@@ -62,7 +62,7 @@ class RiskTable:
 
     def totals(self, values: RowVector) -> Array:
         """Return each risk's weighted sum of one value for each row."""
-        if len(self) == 1:  # the only case that Dask rows have, and one pass over them
+        if len(self) == 1:  # then one sum serves for all the samples
             return np.array([dot(self.design.row_weights(self.shares[0]), values)])
         return self.shares @ self.design.sample_means(values)
 

@@ -1,12 +1,13 @@
 """The weighted feature rows of one sample, and every pass that is made over them."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from .._features.maps import FeatureMap, LinearMap
+from .._features.maps import FeatureMap
 from .._task.arrays import (
     Array,
     Matrix,
@@ -14,14 +15,12 @@ from .._task.arrays import (
     column_moments,
     is_dask,
     row_blocks,
-    stack_rows,
     take_rows,
     to_dense,
 )
 from .._task.losses.surrogate import Surrogate
 
-#: Features with more entries than this (512 MB) are recomputed by blocks in every pass.
-STORED_ENTRIES = 2**26
+Outcome = TypeVar("Outcome")
 
 
 class Sample:
@@ -34,6 +33,9 @@ class Sample:
     on_intercept: Array | float = 1.0
     offset: Array | float = 0.0
 
+    #: Whether the rows, and every vector with one value a row, are in this process's memory.
+    in_memory = True
+
     def __init__(self, rows: Matrix, weights: RowVector, basis: FeatureMap | None = None) -> None:
         self.rows, self.weights, self.basis = rows, weights, basis
         self.n_rows: int = rows.shape[0]
@@ -42,20 +44,20 @@ class Sample:
 
     def times(self, coef: Array, intercept: Array | float) -> RowVector:
         """Return ``Φ·coef + intercept``."""
-        return np.concatenate([features @ coef for _, features in self._blocks()]) + intercept
+        return np.concatenate([features @ coef for _, features in self.blocks()]) + intercept
 
     def adjoint(self, values: RowVector) -> Array:
         """Return ``Aᵀ·values``."""
         if self.basis is None:
             total = self._transposed @ values
         else:
-            total = sum(features.T @ values[block] for block, features in self._blocks())
+            total = sum(features.T @ values[block] for block, features in self.blocks())
         return np.concatenate([total, values.sum(axis=0, keepdims=True)])
 
     def gram(self, weights: RowVector) -> Array:
         """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
         gram = np.zeros((self.n_features + 1,) * 2)
-        for block, features in self._blocks(small=True):
+        for block, features in self.blocks(small=True):
             _add_gram(gram, features, weights[block])
         gram[-1, :-1] = gram[:-1, -1]
         return gram
@@ -63,7 +65,7 @@ class Sample:
     def squares(self, weights: RowVector) -> Array:
         """Return the diagonal of `gram`, without the rest."""
         total = np.zeros(self.n_features)
-        for block, features in self._blocks(small=True):
+        for block, features in self.blocks(small=True):
             if self.is_sparse:
                 total += features.power(2).T @ weights
             else:
@@ -73,7 +75,7 @@ class Sample:
     def sweep(self, weights: RowVector, coef: Array, intercept: float, loss: Surrogate) -> Array:
         """Return the weighted loss's Hessian, above a row of its gradient and one of its value."""
         total = np.zeros((self.n_features + 3, self.n_features + 1))
-        for block, features in self._blocks(small=True):
+        for block, features in self.blocks(small=True):
             part, z = Sample(features, None), features @ coef + intercept
             slope, curvature = loss.derivatives(z)
             total[:-2] += part.gram(weights[block] * curvature)
@@ -83,7 +85,15 @@ class Sample:
 
     def minimum(self) -> float:
         """Return the smallest entry of Φ."""
-        return min(float(features.min()) for _, features in self._blocks())
+        return min(float(features.min()) for _, features in self.blocks())
+
+    def mean_loss(self, loss: Surrogate, coef: Array, intercept: float) -> float:
+        """Return the weighted mean of the rows' losses."""
+        return self.mean_of(loss.value(self.times(coef, intercept) + self.offset))
+
+    def each_chunk(self, job: "Callable[[Sample, int], Outcome]") -> list[Outcome]:
+        """Return what `job` makes of each chunk of the rows, and of its first row's position."""
+        return [job(self, 0)]
 
     def features(self, block: slice | None = None) -> Matrix:
         """Return Φ, or a block of its rows."""
@@ -126,7 +136,7 @@ class Sample:
     def _transposed(self) -> Matrix:
         return self.rows.T  # for a sparse matrix, making this view costs as much as using it
 
-    def _blocks(self, *, small: bool = False) -> Iterator[tuple[slice, Matrix]]:
+    def blocks(self, *, small: bool = False) -> Iterator[tuple[slice, Matrix]]:
         """Yield Φ in pieces: whole if it is stored, unless temporaries must stay `small`."""
         if self.is_sparse or (self.basis is None and not small):
             yield slice(None), self.rows
@@ -174,77 +184,6 @@ class AffineSample(Sample):
     def mean(self) -> Array:
         """The weighted mean row."""
         return self.adjoint(self.weights)
-
-
-class DaskSample(Sample):
-    """A sample cut into Dask chunks: each pass runs `Sample`'s code on every chunk."""
-
-    def times(self, coef: Array, intercept: Array | float) -> RowVector:
-        """Return ``Φ·coef + intercept``, held by the workers."""
-        basis = self.basis
-
-        def score(chunk: Array) -> Array:
-            return Sample(chunk, None, basis).times(coef, intercept)
-
-        return self.rows.map_blocks(score, drop_axis=1, meta=np.empty(0)).persist()
-
-    def adjoint(self, values: RowVector) -> Array:
-        """Return ``Aᵀ·values``."""
-        return self._sum_over_chunks(Sample.adjoint, values)
-
-    def gram(self, weights: RowVector) -> Array:
-        """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
-        return self._sum_over_chunks(Sample.gram, weights, self.n_features + 1)
-
-    def squares(self, weights: RowVector) -> Array:
-        """Return the diagonal of `gram`, without the rest."""
-        return self._sum_over_chunks(Sample.squares, weights)
-
-    def sweep(self, weights: RowVector, coef: Array, intercept: float, loss: Surrogate) -> Array:
-        """Return the weighted loss's Hessian, above a row of its gradient and one of its value."""
-        method = partial(Sample.sweep, coef=coef, intercept=intercept, loss=loss)
-        return self._sum_over_chunks(method, weights, self.n_features + 3)
-
-    def minimum(self) -> float:
-        """Return the smallest entry of Φ."""
-        basis = self.basis
-
-        def least(chunk: Array) -> Array:
-            return np.full((1, 1), Sample(chunk, None, basis).minimum())
-
-        return float(self.rows.map_blocks(least, chunks=(1, 1), meta=np.empty((0, 0))).min())
-
-    def _sum_over_chunks(
-        self, method: Callable[..., Array], vector: RowVector, *height: int
-    ) -> Array:
-        import dask.array as da
-
-        basis = self.basis
-
-        def partial_sum(chunk: Array, values: Array) -> Array:
-            return method(Sample(chunk, None, basis), values).reshape(1, -1)
-
-        shape = (*height, self.n_features + 1)
-        partial_sums = da.blockwise(
-            *(partial_sum, "ij", self.rows, "ij", vector.rechunk((self.rows.chunks[0],)), "i"),
-            adjust_chunks={"i": 1, "j": int(np.prod(shape))},
-            meta=np.empty((0, 0)),
-        )
-        return partial_sums.sum(axis=0).compute().reshape(shape)
-
-
-def make_sample(X: Matrix, weights: RowVector, basis: FeatureMap) -> Sample:
-    """Return the sample of the features of `X`, stored if they fit."""
-    if isinstance(basis, LinearMap):
-        return DaskSample(X, weights) if is_dask(X) else Sample(basis.transform(X), weights)
-    if is_dask(X):
-        return DaskSample(X, weights, basis)
-    if sparse.issparse(basis.transform(X[:1])):
-        return Sample(basis.transform(X), weights)
-    if X.shape[0] * basis.size > STORED_ENTRIES:
-        return Sample(X, weights, basis)
-    blocks = [basis.transform(X[block]) for block in row_blocks(X.shape[0], basis.size)]
-    return Sample(blocks[0] if len(blocks) == 1 else stack_rows(blocks), weights)
 
 
 def far_origin(X: Matrix, basis: FeatureMap) -> Array | None:

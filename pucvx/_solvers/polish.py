@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._program.certificate import certify, implied_multipliers
+from .._program.design import dot
 from .._program.program import Point, Program
 from .._task.arrays import Array
 from .method import RayFound
@@ -75,5 +76,5 @@ def _length(program: Program, theta: Array) -> float:
     """Return the size of a model by what the objective sees of it: its scores and its ridge."""
     shares = np.abs(program.table.shares).max(axis=0)
     weights = program.design.row_weights(shares if shares.any() else shares + 1)
-    squares = np.average(program.design.times(theta) ** 2, weights=weights)
+    squares = dot(weights, program.design.times(theta) ** 2) / float(weights.sum())
     return float(np.sqrt(squares + program.ridge @ theta**2 / program.unit))

@@ -8,6 +8,7 @@ from .._program.operators import Entries
 from .._program.program import Point, Program
 from .._program.rays import falls_forever, intercept_falls
 from .._program.report import worst_residual
+from .._program.risk import Risk, RiskSum
 from .method import Candidate, Method, NoFeasiblePoint, RayFound, Result
 from .snapping import clipped, snapped_forms
 
@@ -25,7 +26,7 @@ def solve_convex(
     start: Point | None = None,
 ) -> Result:
     """Return the method's first certified candidate, or else its best."""
-    check_feasible = _once_if_needed(program)
+    check_feasible = _once_if_needed(method, program, tol)
     try:
         if intercept_falls(program):
             raise RayFound(by_intercept=True)
@@ -79,18 +80,36 @@ def _judged(program: Program, candidate: Candidate, point: Point, tol: float) ->
     return Result(replace(candidate, point=point), *certify(program, point, tol))
 
 
-def _once_if_needed(program: Program) -> Callable[[], None]:
+def _once_if_needed(method: Method, program: Program, tol: float) -> Callable[[], None]:
     """Return a function that raises if the constraints cannot be met, and works that out once."""
     # The builders' own constraints, on signs or on scores, can always be met.
     unknown = bool(program.caps) or any(term.is_users for term in program.terms)
 
     def check() -> None:
         nonlocal unknown
-        if unknown:
-            from .external.diagnosis import is_feasible
-
-            if not is_feasible(program):
-                raise NoFeasiblePoint
+        if unknown and not _is_feasible(method, program, tol):
+            raise NoFeasiblePoint
         unknown = False
 
     return check
+
+
+def _is_feasible(method: Method, program: Program, tol: float) -> bool:
+    """Tell whether the constraints may be met. A general solver knows, if it can hold the rows."""
+    from .external.diagnosis import is_feasible
+
+    if program.design.in_memory:
+        return is_feasible(program)
+    constraints = tuple(term for term in program.terms if term.set.is_constraint)
+    bare = replace(program, objective=RiskSum(), terms=constraints, caps=(), extension=None)
+    if not is_feasible(replace(bare, base=program.base.first_rows())):
+        return False
+    if not program.caps:
+        return True
+    # The caps can be met just if the least of their greatest excess is zero.
+    sizes = program.outer[-1].size
+    excess = (cap.times(1 / size) for cap, size in zip(program.caps, sizes, strict=True))
+    worst = RiskSum.largest_of([Risk(), *excess])
+    least = replace(bare, objective=worst, lam=0.0, unit=1.0, least_unit=None, witness=None)
+    result = solve_convex(method, least, tol, {})
+    return not (result.kkt.ok and result.objective > tol)

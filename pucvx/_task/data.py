@@ -195,8 +195,7 @@ def dask_refusal(what: str) -> InputError:
     """Return the error for what would pull Dask arrays into memory, with the alternatives."""
     return InputError(
         f"{what} cannot run on Dask arrays without collecting them. Give "
-        "PUData(positive, unlabeled) to risk_problem (squared or logistic loss, convex "
-        "formulation) or ratio_problem (unconstrained or nonnegative) with a linear or "
+        "PUData(positive, unlabeled) to risk_problem or ratio_problem with a linear or "
         "Gaussian basis and the native solver, or .compute() a sample that fits in memory."
     )
 

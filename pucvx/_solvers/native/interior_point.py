@@ -44,12 +44,12 @@ def suits_interior_point(program: Program) -> bool:
     boxes = [term.set for term in program.terms if isinstance(term.set, Box)]
     if len(boxes) < len(program.terms) or not _can_factor(program):
         return False
+    if not (program.is_quadratic or program.design.in_memory):
+        return False
     if program.has_outer:
         is_few = min(program.table.shares[1:].shape) * program.design.n_rows <= _MOST_ENTRIES
         return program.loss.kinks is not None and is_few
-    has_sides = any(np.isfinite(box.low).any() for box in boxes)
-    is_in_reach = program.is_quadratic or program.design.in_memory
-    return program.loss.kinks is not None or (has_sides and is_in_reach)
+    return program.loss.kinks is not None or any(np.isfinite(box.low).any() for box in boxes)
 
 
 def _can_factor(program: Program) -> bool:

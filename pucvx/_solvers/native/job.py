@@ -1,5 +1,6 @@
 """What each native method is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ class Job:
     tol: float
     start: Point | None
     memory: QuasiNewton
+    #: Solves a smaller program from a start, for a method that works through such programs.
+    solve_part: Callable[[Program, Point | None], Point]
 
     @property
     def origin(self) -> Point:

@@ -125,7 +125,7 @@ class Lagrangian:
             if isinstance(term.operator, Combinations):
                 self.multipliers[term.name].boost_if_slow(here.updates[term.name])
         for name, each in self.multipliers.items():
-            each.values = here.updates[name].y
+            each.values = self.program.design.keep(here.updates[name].y)
         self.rho = rho
         return self.at(here.theta, here.z)
 
@@ -141,8 +141,8 @@ class Lagrangian:
     def _pull(self, row_slope: RowVector) -> Array:
         """Return ``Aᵀ·row_slope``. Only rows near a kink change their slope from step to step."""
         design, last = self.program.design, self._last_pull
-        is_kinked = "loss" in self.multipliers
-        if is_kinked and last and (changed := row_slope != last[0]).mean() < _FEW_CHANGED:
+        may_skip = "loss" in self.multipliers and design.in_memory
+        if may_skip and last and (changed := row_slope != last[0]).mean() < _FEW_CHANGED:
             pull = last[1] + design.take(changed).adjoint((row_slope - last[0])[changed])
         else:
             pull = design.adjoint(row_slope)
@@ -193,7 +193,7 @@ def _first_multipliers(program: Program, start: Point) -> dict[str, Multipliers]
     for name in found.keys() & start.duals.keys():
         found[name].values = found[name].set.project(start.duals[name])
     if (kinks := program.loss.kinks) is not None:
-        total = start.duals.get("loss", np.full(program.design.n_rows, -0.5))
+        total = start.duals["loss"] if "loss" in start.duals else program.design.filled(-0.5)
         weight = program.design.row_weights(program.table.shares.max(axis=0))
         box = Box(kinks.low, kinks.high)
         found["loss"] = Multipliers(box, kinks.shared_out(total), weight=weight)

@@ -50,7 +50,7 @@ class Multipliers:
     def movement(self, update: Update) -> float:
         """Return the squared length of an update."""
         change = update.y - self.values
-        return float(np.vdot(self.weight / self.metric * change, change))
+        return float(np.sum(self.weight / self.metric * change * change))
 
     def boost_if_slow(self, update: Update) -> None:
         """Raise the metric while a violation hardly falls.

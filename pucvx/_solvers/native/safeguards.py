@@ -28,7 +28,7 @@ def damping(program: Program, residual: float, rho: float) -> Array:
 
 def softened(rho: float, distances: Array) -> float:
     """Return a lower ρ if the first steps have put the scores far beyond the kinks."""
-    fitting = _SHARPEST_START / (1 + np.abs(distances).mean())
+    fitting = _SHARPEST_START / (1 + float(np.abs(distances).mean()))
     return fitting if fitting <= rho / 2 else rho
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,9 @@ from ..._program.sets.box import Inequality
 from ..._task.checks import check_count
 from ..._task.errors import InputError
 from ..method import Candidate, Method, Stop
+from ..solve import solve_convex
 from .factorization import factorization, ridge_path, suits_factorization
+from .gathering import gathering, suits_gathering
 from .interior_point import interior_point, suits_interior_point
 from .job import Job
 from .narrowing import Narrowed
@@ -30,6 +33,10 @@ _SWEEPS = 30
 _SHORT_PATH, _LONG_PATH = 40, 200
 #: With so few parameters, one of them costs only a few Newton steps.
 _CHEAP_GRAM = 150
+#: The most passes of the gathering method, with any Newton steps that end it.
+_GATHERINGS = 25
+#: A part of a program is solved to this share of the tolerance of the whole.
+_PART_ACCURACY = 0.01
 
 
 class NativeMethod(NamedTuple):
@@ -72,6 +79,7 @@ def _newton_budget(job: Job, left: int) -> int:
 #: Those that suit a program run in this order, until the certificate accepts an answer.
 METHODS = (
     NativeMethod("factorisation", factorization, _if(suits_factorization, 1)),
+    NativeMethod("gathering", gathering, _if(suits_gathering, _GATHERINGS)),
     NativeMethod("working set", working_set, _if(suits_working_set, _NEWTON_STEPS)),
     NativeMethod("one pass a step", sweeps, _if(suits_sweeps, _SWEEPS)),
     NativeMethod("interior point", interior_point, _interior_point_first),
@@ -111,10 +119,15 @@ class Native(Method):
         if unknown := sorted(set(options) - OPTIONS):
             raise InputError(f"options has {unknown}; the native solver takes only 'max_iter'.")
         max_iter = check_count("options['max_iter']", options.get("max_iter", _MAX_ITER), least=0)
+        job = Job(program, tol, start, self._memory, partial(_solve_part, tol))
         if (narrow := Narrowed.of(program)) is None:
-            return _in_turn(Job(program, tol, start, self._memory), max_iter)
-        job = Job(narrow.program, tol, start and narrow.cut(start), self._memory)
+            return _in_turn(job, max_iter)
+        job = replace(job, program=narrow.program, start=start and narrow.cut(start))
         return (replace(each, point=narrow.filled(each.point)) for each in _in_turn(job, max_iter))
+
+
+def _solve_part(tol: float, program: Program, start: Point | None) -> Point:
+    return solve_convex(Native(), program, tol * _PART_ACCURACY, {}, start).candidate.point
 
 
 def _in_turn(job: Job, max_iter: int) -> Iterator[Candidate]:

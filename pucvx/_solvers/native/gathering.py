@@ -1,0 +1,163 @@
+"""A kinked loss on very many rows, by solving a small program after each pass over them.
+
+Each pass gathers the rows that matter near the present point, and sums the others into a linear
+term. The small program keeps every term, maximum and cap, and its optimum is the next point. The
+steps shrink by a steady factor. As soon as one is so short that only rows which were sure to be
+gathered cross a kink, the small program agrees with the whole, and so has found its optimum.
+This is the preprocessing of Portnoy and Koenker (1997), with a bounded number of rows.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from ..._program.program import Point, Program
+from ..._program.risk import Block, Risk
+from ..._program.sample import Sample
+from ..._task.arrays import Array, RowVector
+from ..method import ITERATION_LIMIT, Candidate, NoFeasiblePoint, RayFound
+from .importance import Drawn, Question, draw, tangent_slopes
+from .job import Job
+from .newton import Newton, Schedule
+
+#: With so many gathered rows for each parameter, each step is several times shorter than the last.
+_ROWS_PER_PARAMETER = 200
+_LEAST_ROWS = 10_000
+#: The gathered features take at most so many entries (256 MB).
+_MOST_ENTRIES = 2**25
+#: In memory, gathering pays only if it leaves out most of the rows.
+_LEAST_REDUCTION = 4
+#: The method gives up once more steps than this have been no shorter than the one before.
+_SETBACKS = 2
+#: With this ρ, a score moves by a hundred-thousandth as its multiplier crosses its whole range.
+_SHARP = Schedule(first=5e4, growth=10.0)
+
+
+def suits_gathering(program: Program) -> bool:
+    """Tell whether a program has a kinked loss, and rows that are many or are on a cluster."""
+    design = program.design
+    if program.loss.kinks is None or program.bounds_scores or design.wide or design.is_affine:
+        return False
+    is_large = not design.in_memory or design.n_rows > _LEAST_REDUCTION * _size(program)
+    return is_large and bool(program.table.shares.any())
+
+
+def gathering(job: Job, max_iter: int) -> Iterator[Candidate]:
+    """Yield the optimum of each small program that seems to agree with the whole."""
+    program, count, steps = job.program, 0, list[float]()
+    shapes = {name: shape for name, shape in program.dual_shapes.items() if name != "loss"}
+    point = Point(job.origin.theta, {name: np.zeros(shape) for name, shape in shapes.items()})
+    while count < max_iter and _is_closing_in(steps):
+        count, before = count + 1, point.theta
+        drawn = _gathered(program, before, seed=count)
+        small = _small_program(program, drawn)
+        try:
+            point = job.solve_part(small, _start(point, drawn) if steps else None)
+        except (RayFound, NoFeasiblePoint):  # that proves nothing about the whole program
+            break
+        steps.append(float(np.linalg.norm((point.theta - before) * program.column_scale)))
+        if _guesses_matter(small, drawn, point):
+            continue
+        whole = _with_all_slopes(program, drawn, point)
+        if _has_ties(drawn):
+            # Newton's method, with the kinks hardly smoothed, shares out the tied rows'
+            # multipliers and leaves the point where it is.
+            run = Newton(program, whole, _SHARP)
+            run.converge(job.tol / 10, max_iter - count)
+            yield Candidate(run.point(), count + run.steps)
+            return
+        yield Candidate(whole, count)
+    yield Candidate(_unsure(program, point), count, ITERATION_LIMIT)
+
+
+def _is_closing_in(steps: Sequence[float]) -> bool:
+    """Tell whether the steps shrink. They may not, if the risk rests on a few extreme rows."""
+    return sum(after >= before for before, after in pairwise(steps)) <= _SETBACKS
+
+
+def _has_ties(drawn: Sequence[Drawn]) -> bool:
+    """Tell whether more rows lie on a kink than could be gathered, as under a constant model."""
+    return bool((_joined(drawn, "is_on_kink") & ~_joined(drawn, "is_sure")).any())
+
+
+def _size(program: Program) -> int:
+    """Return how many rows to gather."""
+    size = program.design.size
+    return max(min(_ROWS_PER_PARAMETER * size, _MOST_ENTRIES // size), _LEAST_ROWS)
+
+
+def _gathered(program: Program, theta: Array, seed: int) -> list[Drawn]:
+    """Draw from each sample, by the weight that its loss has in the program."""
+    design, loss = program.design, program.loss
+    assert loss.kinks is not None
+    shares = program.table.shares.max(axis=0)
+    counts = _size(program) * shares / shares.sum()
+    scale = program.column_scale[: design.n_features]
+    return [
+        draw(
+            sample, Question(loss, loss.kinks, *design.split(theta), scale, n / sample.n_rows, seed)
+        )
+        for sample, n in zip(design.samples, counts, strict=True)
+    ]
+
+
+def _small_program(program: Program, drawn: Sequence[Drawn]) -> Program:
+    """Return the program with each sample's mean loss replaced by its model."""
+    table, size = program.table, program.design.size
+    totals = np.array([each.weights.sum() for each in drawn])
+    samples = tuple(Sample(each.rows, each.weights / each.weights.sum()) for each in drawn)
+    linear = table.linear + table.shares @ [each.linear[:size] for each in drawn]
+    constant = table.constant + table.shares @ [each.constant for each in drawn]
+    modelled = {
+        risk: Risk(tuple(map(Block, samples, shares * totals, 0 * totals)), slope, level)
+        for risk, shares, slope, level in zip(
+            program.risks, table.shares, linear, constant, strict=True
+        )
+    }
+    return replace(
+        program,
+        base=replace(program.design, samples=samples),
+        objective=program.objective.map(modelled.__getitem__),
+        caps=tuple(modelled[cap] for cap in program.caps),
+        witness=None,
+    )
+
+
+def _start(point: Point, drawn: Sequence[Drawn]) -> Point:
+    return replace(point, duals=point.duals | {"loss": _joined(drawn, "slopes")})
+
+
+def _guesses_matter(small: Program, drawn: Sequence[Drawn], point: Point) -> bool:
+    """Tell whether a row that stands for others has crossed a kink, as some of them then have."""
+    assert small.loss.kinks is not None
+    slopes = tangent_slopes(small.loss.kinks, small.design.scores(point.theta))
+    return bool(((slopes != _joined(drawn, "slopes")) & ~_joined(drawn, "is_sure")).any())
+
+
+def _with_all_slopes(program: Program, drawn: Sequence[Drawn], point: Point) -> Point:
+    """Return a small program's optimum with a multiplier for every row of the whole."""
+    design, is_sure = program.design, _joined(drawn, "is_sure")
+    starts = accumulate((sample.n_rows for sample in design.samples), initial=0)
+    index = np.concatenate(
+        [start + each.positions for start, each in zip(starts, drawn, strict=False)]
+    )
+    slopes = _unsure(program, point).duals["loss"]
+    slopes[index[is_sure]] = point.duals["loss"][is_sure]
+    return _with_slopes(program, point, slopes)
+
+
+def _unsure(program: Program, point: Point) -> Point:
+    """Return a point with the slopes that its scores alone give."""
+    assert program.loss.kinks is not None
+    slopes = tangent_slopes(program.loss.kinks, program.design.scores(point.theta))
+    return _with_slopes(program, point, slopes)
+
+
+def _with_slopes(program: Program, point: Point, slopes: RowVector) -> Point:
+    return replace(point, duals=point.duals | {"loss": program.design.keep(slopes)})
+
+
+def _joined(drawn: Sequence[Drawn], field: str) -> Array:
+    return np.concatenate([getattr(each, field) for each in drawn])

@@ -1,0 +1,113 @@
+"""One pass over many rows, which leaves a small model of their mean loss around a point.
+
+A kinked loss is its tangent at the point plus a gap, and a row's gap is zero until its score
+crosses a kink. The tangents are summed exactly. The gaps are estimated from a few rows, drawn by
+priority sampling (Duffield, Lund and Thorup, 2007), so that rows near a kink are sure to be drawn.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._program.sample import Sample
+from ..._task.arrays import Array, Matrix, RowVector, stack_rows
+from ..._task.losses.surrogate import Kinks, Surrogate
+
+#: A score this close to a kink is on it.
+ON_KINK = 1e-5
+
+
+class Question(NamedTuple):
+    """Where to model the `loss`, the size of each column, and which `share` of the rows to draw."""
+
+    loss: Surrogate
+    kinks: Kinks
+    coef: Array
+    intercept: float
+    column_scale: Array
+    share: float
+    seed: int
+
+
+class Drawn(NamedTuple):
+    """The mean loss is about ``weights·ℓ(rows·w + b) + linear·(w, b) + constant``.
+
+    `positions` has the rows' places in the sample, and `slopes` those of their tangents. A row
+    that `is_sure` had to be drawn. Each of the others stands for several.
+    """
+
+    rows: Matrix
+    weights: Array
+    positions: Array
+    slopes: Array
+    is_sure: Array
+    is_on_kink: Array
+    linear: Array
+    constant: float
+
+
+def draw(sample: Sample, question: Question) -> Drawn:
+    """Return the model of a sample's mean loss. It is exact at the point, and so is its slope."""
+    rows, *vectors, linear, constant = zip(
+        *sample.each_chunk(partial(_draw_in_chunk, question)), strict=True
+    )
+    weights, index, slopes, is_sure, is_on_kink = map(np.concatenate, vectors)
+    return Drawn(
+        stack_rows(rows),
+        weights,
+        index,
+        slopes,
+        is_sure,
+        is_on_kink,
+        np.sum(linear, 0),
+        sum(constant),
+    )
+
+
+def tangent_slopes(kinks: Kinks, z: RowVector) -> RowVector:
+    """Return the slope at each score. On a kink it is the middle one, which can move either way."""
+    middle, half = (kinks.low + kinks.high) / 2, (kinks.high - kinks.low) / 2
+    sides = sum(1.0 * (z > at + ON_KINK) - (z < at - ON_KINK) for at in kinks.at)
+    return len(kinks.at) * middle + half * sides
+
+
+def _draw_in_chunk(question: Question, chunk: Sample, start: int) -> Drawn:
+    z, lengths, linear = _sweep(question, chunk)
+    distances = np.min([np.abs(z - at) for at in question.kinks.at], axis=0)
+    # A step moves a score by about the row's length, and the gap then counts by its square.
+    importance = chunk.weights * lengths / np.maximum(distances, ON_KINK)
+    rng = np.random.default_rng([question.seed, start])
+    index, chances = _priority_sample(importance, int(np.ceil(question.share * len(z))), rng)
+
+    slopes = tangent_slopes(question.kinks, z)
+    at_zero = question.loss.value(z) - slopes * z
+    rows, weights = chunk.take(index).features(), chunk.weights[index] / chances
+    linear -= Sample(rows, weights).adjoint(weights * slopes[index])
+    constant = chunk.weights @ at_zero - weights @ at_zero[index]
+    is_on_kink = distances[index] <= ON_KINK
+    return Drawn(
+        rows, weights, start + index, slopes[index], chances == 1, is_on_kink, linear, constant
+    )
+
+
+def _sweep(question: Question, chunk: Sample) -> tuple[Array, Array, Array]:
+    """Return the rows' scores and squared lengths, and the gradient, from one reading of them."""
+    z, lengths = np.empty((2, chunk.n_rows))
+    gradient = np.zeros(chunk.n_features + 1)
+    for block, features in chunk.blocks(small=True):
+        z[block] = features @ question.coef + question.intercept
+        lengths[block] = (features * features) @ question.column_scale**-2 + 1
+        pulls = chunk.weights[block] * tangent_slopes(question.kinks, z[block])
+        gradient += Sample(features, None).adjoint(pulls)
+    return z, lengths, gradient
+
+
+def _priority_sample(importance: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return `size` positions, and the chance that each had. None of no importance is drawn."""
+    if size >= np.count_nonzero(importance):
+        return (index := np.flatnonzero(importance)), np.ones(len(index))
+    priority = importance / (1 - rng.random(len(importance)))
+    order = np.argpartition(-priority, size)
+    index, threshold = np.sort(order[:size]), priority[order[size]]
+    return index, np.minimum(importance[index] / threshold, 1)
