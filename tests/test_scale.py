@@ -117,7 +117,7 @@ def test_a_fit_on_a_part_of_the_rows_speaks_for_all(monkeypatch):
     """Thinning takes marked and other rows at different rates, which the weights must undo."""
     monkeypatch.setattr(split, "_TUNING_ROWS", 300)
     monkeypatch.setattr(split, "_VALIDATION_ROWS", 800)
-    monkeypatch.setattr(recipe, "_FINAL_ROWS", 1500)
+    monkeypatch.setattr(recipe, "ENOUGH_ROWS", 1500)
     rng = np.random.default_rng(0)
     positive = rng.random(20_000) < 0.3
     X, marked = rng.normal(2.0 * positive)[:, None], positive & (rng.random(20_000) < 0.3)
@@ -211,7 +211,7 @@ def test_estimators_predict_on_dask_rows(data):
         lambda d: risk_problem(d, DOWN, loss="squared").solve("clarabel"),
         lambda d: ratio_problem(d, DOWN, constraint="bounded"),
         lambda d: pucvx.estimate_train_prior(d),
-        lambda d: pucvx.PUClassifier(0.5).fit(d.unlabeled, np.arange(200) < 50),
+        lambda d: PUData.from_labels(d.unlabeled, np.arange(200) < 50),
     ],
 )
 def test_nothing_is_collected_silently(data, call):

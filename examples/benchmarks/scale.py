@@ -1,4 +1,4 @@
-"""Speed and memory on a million dense rows, on sparse text, and on a Dask cluster."""
+"""Speed and memory on a million dense rows, and on sparse text."""
 
 import tempfile
 import tracemalloc
@@ -131,25 +131,3 @@ def text(args):
             tol, theirs = liblinear(loss, X, marked.astype(int))
             times = timed(ours, theirs, repeats=5)
             yield f"{name}, {loss}", f"liblinear (tol {tol:g})", *times, TIME
-
-
-def cluster(args):
-    """Solve on 3.2 GB of rows, generated chunk by chunk, with two workers of 0.5 GB each."""
-    import dask.array as da
-    from distributed import Client, LocalCluster
-
-    def rows(n_rows, mean, seed):
-        return (
-            da.random.default_rng(seed).standard_normal((n_rows, 100), chunks=(20_000, 100)) + mean
-        )
-
-    P, U = rows(1_000_000, 0.2, 0), da.concatenate([rows(2_100_000, 0.2, 1), rows(900_000, 0, 2)])
-    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": 500_000_000}
-    with LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as local, Client(local):
-        for loss in ["squared", "logistic"]:
-            times = timed(
-                lambda loss=loss: pucvx.risk_problem(pucvx.PUData(P, U), SHIFT, loss=loss).solve(),
-                lambda: (P.sum() + U.sum()).compute(),
-                repeats=1,
-            )
-            yield f"3.2 GB on 1 GB of workers, {loss}", "one pass over the data", *times, TIME

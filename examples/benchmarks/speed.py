@@ -20,7 +20,7 @@ BENCHMARKS = {
         *(rivals.general_solvers, rivals.toolbox, rivals.rehline, rivals.tuned_ulsif),
         *(rivals.paths, rivals.default_fit, constrained.constraints, composed.risks),
         *(any_rows.any_rows, methods.methods),
-        *(scale.dense, scale.large_fit, scale.hashed_text, scale.text, scale.cluster),
+        *(scale.dense, scale.large_fit, scale.hashed_text, scale.text),
     )
 }
 

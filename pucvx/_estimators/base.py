@@ -49,7 +49,7 @@ from .._task.tables.containers import TableLike
 from .._task.tables.schema import Schema
 from .offered import offered_if
 from .priors import EVEN, Priors
-from .reading import frame_like, read_batch, read_rows, read_training
+from .reading import frame_like, read_batch, read_rows, read_sample, read_training
 from .state import Fit, Snapshot
 
 
@@ -99,8 +99,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         Parameters
         ----------
         X : data frame, array-like or sparse matrix
-            One row a case. A pandas, polars or Arrow table may hold text, categories, dates and
-            gaps.
+            One row a case. A pandas, polars, Arrow or Dask table may hold text, categories, dates
+            and gaps. Of Dask data, up to 100,000 marked rows and 100,000 others are fitted on.
         y : array-like
             Two values: one marks the known positives, the other every other row.
         sample_weight : array-like, optional
@@ -179,8 +179,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         their argmax. Do not put `CalibratedClassifierCV` on top: it takes unmarked for negative.
         """
         X = read_rows(self, X)
-        positive = self._fit.model.posterior(X)
-        return np.stack([1 - positive, positive][:: self._sign], axis=1)
+        positive = self._fit.model.posterior(X)[:, None]
+        return np.where(self.classes_ == self.pos_label_, positive, 1 - positive)
 
     def density_ratio(self, X: TableLike) -> Array:
         r"""Return pos(x)/unl(x): how much commoner such a row is among positives than overall.
@@ -207,12 +207,11 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         known = {"propensity": propensity, "known_negative": known_negative}
         warn_if_shuffled(X=X, y=y, sample_weight=sample_weight, **known)
-        matrix, model = read_rows(self, X), self._fit.model
+        matrix, model = read_batch(self, X), self._fit.model
         scores = np.asarray(model.decision(model.output(matrix)))
         labels = label_values(y, len(scores))[0]
         rows = Rows.read(labels, self.sampling, self.pos_label_, sample_weight)
         if checks is not None:
-            refuse_dask("score", X)
             rows = replace(rows, X=matrix, schema=model.inputs)
             rows = read_checks(checks, rows, self._labels, X, y)[0]
         rows = calibrated(rows.knowing(**known), scores)
@@ -272,7 +271,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         warn_if_shuffled(X=X, y=y)
         evidence, keys = fit_of(self).evidence("review"), keys_of(X, y)
-        X, schema = read_batch(self, X, "review"), evidence.model.inputs
+        X, schema = read_batch(self, X), evidence.model.inputs
         marked = read_marks(y, self.classes_, self.pos_label_, X.shape[0])
         table = Candidates.of(X, schema, marked, self._labels, keys, checks)
         rng = generator_after(table.checks, self.random_state)
@@ -290,7 +289,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         With `as_frame`, the result is a pandas frame with the index of `X` and the columns' names.
         """
-        rows = read_batch(self, X, "explain")
+        refuse_dask("explain", X)
+        rows = read_rows(self, X)
         parts = self._sign * explanation(self._fit.model, self._fit.influence, rows)
         return (
             frame_like(X, parts, self.schema_.labels) if check_flag("as_frame", as_frame) else parts
@@ -308,11 +308,11 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def check_drift(self, X_new: TableLike) -> Drift:
         """Test whether a new share of positives explains a batch, without the training data."""
-        return fit_of(self).drift(read_batch(self, X_new, "check_drift"))
+        return fit_of(self).drift(read_sample(self, X_new))
 
     def estimate_test_prior(self, X_new: TableLike) -> Estimate:
         """Estimate the share of positives in a new batch, and warn if it has drifted."""
-        return fit_of(self).test_prior(read_batch(self, X_new, "estimate_test_prior"))
+        return fit_of(self).test_prior(read_sample(self, X_new))
 
     def retarget(
         self,

@@ -12,10 +12,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._modeling.predictor import model_of
-from .._task.arrays import Matrix
-from .._task.data import PUData, refuse_dask
+from .._task.arrays import Matrix, is_dask
+from .._task.data import PUData
 from .._task.errors import InputError, import_extra, warn
 from .._task.labels import are_numbers, label_values, positive_label
+from .._task.partitions import ENOUGH_ROWS, Partitions, Parts
 from .._task.rows import Rows
 from .._task.tables.containers import Label, TableLike, table_in
 
@@ -27,12 +28,12 @@ def read_training(
     estimator: BaseEstimator, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
 ) -> Rows:
     """Return the arguments of `fit` as rows, and note their columns and labels on `estimator`."""
-    refuse_dask(f"{type(estimator).__name__}.fit", X, y)
     if isinstance(X, PUData):
         raise InputError("X must be a table of rows, labelled by y. PUData is for the builders.")
     if y is None:  # in the words that scikit-learn looks for
         raise InputError("fit requires y to be passed, but the target y is None. Pass the marks.")
     with _our_errors():
+        y = np.asarray(y) if is_dask(y) else y
         y = column_or_1d(y, warn=True) if np.ndim(np.asarray(y)) == 2 else y
         y, estimator.classes_ = label_values(y)
         if len(estimator.classes_) > 2:
@@ -58,7 +59,8 @@ def read_rows(estimator: BaseEstimator, X: TableLike) -> Matrix:
     schema, reader = model_of(estimator.solution_).inputs, type(estimator).__name__
     table = table_in("X", X, schema.labels or ())
     matrix = schema.read(X if table is None else table, "X", reader)
-    has_names = table is not None and any(isinstance(label, str) for label in table.labels or ())
+    labels = getattr(X, "columns", ()) if table is None else table.labels or ()
+    has_names = any(isinstance(label, str) for label in labels)
     if schema.names and not has_names:  # scikit-learn's own warnings, which people filter on
         warn(
             f"X does not have valid feature names, but {reader} was fitted with feature names",
@@ -69,10 +71,16 @@ def read_rows(estimator: BaseEstimator, X: TableLike) -> Matrix:
     return matrix
 
 
-def read_batch(estimator: BaseEstimator, X: TableLike, caller: str) -> Matrix:
-    """Return `X` as by `read_rows`, for a method that needs it in memory."""
-    refuse_dask(caller, X)
-    return read_rows(estimator, X)
+def read_batch(estimator: BaseEstimator, X: TableLike) -> Matrix:
+    """Return `X` as by `read_rows`, in a form whose rows come into memory when it is indexed."""
+    rows = read_rows(estimator, X)
+    return Partitions(Parts(rows), np.asarray, rows.shape[1]) if is_dask(rows) else rows
+
+
+def read_sample(estimator: BaseEstimator, X: TableLike) -> Matrix:
+    """Return `X` in memory; from a cluster, more of its rows than training has summarised."""
+    rows = read_batch(estimator, X)
+    return rows.at_most(2 * ENOUGH_ROWS) if isinstance(rows, Partitions) else rows
 
 
 def frame_like(X: object, values: Matrix, labels: Sequence[Label] | None) -> "pd.DataFrame":

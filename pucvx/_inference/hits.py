@@ -78,7 +78,7 @@ class Scored:
 def hidden_scores(model: Model, X: Matrix) -> Array:
     """Return scores that rise with the chance that a row is positive, if it is not marked."""
     own = hidden_log_odds(model.basis, X)
-    return model.link.score(model.output(X)) if own is None else own
+    return np.asarray(model.link.score(model.output(X)) if own is None else own)
 
 
 def _heights(scores: Array, ascending: Array) -> Array:

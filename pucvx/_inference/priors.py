@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._features.scaling import Scaling
@@ -12,10 +13,12 @@ from .._measures.classes import prior_from_checks
 from .._measures.identified import prior_from_negatives, prior_from_propensities
 from .._measures.metric import basis_of
 from .._measures.shares import allowing_for_groups
-from .._selection import recipe
 from .._selection.folds import CV
+from .._selection.ranking import Ranking
+from .._selection.recipe import Recipe
 from .._selection.search import Search
 from .._selection.split import Split
+from .._task.arrays import is_dask
 from .._task.checked.checks import Checks
 from .._task.checked.identity import Identity
 from .._task.checked.landmarks import Landmarks
@@ -81,7 +84,7 @@ def plan_audit(
     >>> len(audit.record(truth[audit.rows] == 1).to_frame())
     200
     """
-    refuse_dask("plan_audit", X, y)
+    y = np.asarray(y) if is_dask(y) else y
     warn_if_shuffled(X=X, y=y, sample_weight=sample_weight)
     rows = Rows.read(y, sampling, pos_label, sample_weight, X)
     labels, used = label_pair(y, pos_label), rows.weight > 0
@@ -98,7 +101,7 @@ def plan_audit(
             "sample and pass its labels to estimate_train_prior(verified=...)."
         )
     search, split, scaling = _prepared(rows, min(5, n_marked), "auto", Search.of(random_state))
-    scored, scores = split.folds.scored(split.rows), recipe.rank(search, split, scaling)
+    scored, scores = Ranking.of(search, split, scaling).of_table(rows)
     identity = Identity(keys_of(X, y), Landmarks.of(rows.X, rows.schema))
     rng = search.rng if matched is None else generator_after(matched, random_state)
     return drawn_audit(Origin(rows, labels, identity, checks), scored, scores, n, rng)
@@ -154,7 +157,7 @@ def prior_without_audit(search: Search, split: Split, scaling: Scaling) -> Estim
     """Return the training prior where the rows identify it, and otherwise a bound on it."""
     if split.rows.sampling.single_sample and split.rows.sampling.propensity is not None:
         return prior_from_propensities(split.rows)
-    scores = recipe.rank(search, split, scaling)[split.folds.are_scored(split.rows)]
+    scores = Ranking.of(search, split, scaling).held_out()[split.folds.are_scored(split.rows)]
     rows = allowing_for_groups(split.folds.scored(split.rows), scores)
     return (prior_from_negatives if rows.negative.any() else prior_bound)(rows, scores)
 
@@ -194,7 +197,7 @@ def estimate_test_prior(
     refuse_dask("estimate_test_prior", X_test)
     batch = rows.schema.read(X_test, "X_test", "data")
     check_prior(prior, split.sample.marked_share)
-    best = recipe.Recipe(search, split, scaling, Scenario(prior)).tune_kernels()[0]
+    best = Recipe(search, split, scaling, Scenario(prior)).tune_kernels()[0]
     held_out = replace(best.held_out, rows=split.folds.scored(split.sample))
     drift = Profile.of(held_out).compare(batch, rows.schema)
     return PriorGauge.calibrate(held_out).read(batch, prior, drift, basis_of(rows))

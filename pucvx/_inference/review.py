@@ -120,7 +120,10 @@ def review_of(
         state = "unmarked" if table.checks is None else "neither marked nor checked"
         raise InputError(f"k is {k}, but only {is_open.sum()} rows are {state}. Lower k.")
     model, n_drawn = evidence.model, _draws(k, explore)
-    scores = model.link.score(model.output(table.X)) if is_batch else hidden_scores(model, table.X)
+    if is_batch:
+        scores = np.asarray(model.link.score(model.output(table.X)))
+    else:
+        scores = hidden_scores(model, table.X)
     ranking = np.flatnonzero(is_open)[np.argsort(-scores[is_open], kind="stable")]
     top, chances, identity = ranking[: k - n_drawn], None, table.identity
     verdicts, drawn = _verdicts(evidence, table, scores, is_batch), top[:0]

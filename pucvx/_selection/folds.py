@@ -48,13 +48,13 @@ class Folds:
 
     @classmethod
     def of(cls, rows: Rows, cv: CV, rng: np.random.Generator) -> "Folds":
-        """Return the folds that `cv` asks for, of a whole table. A group stays in one fold."""
+        """Return the folds that `cv` asks for. A group stays in one fold."""
         if rows.negative.sum() == 1:
             raise InputError(
                 "Cross-validation needs at least 2 known negatives. Add more, or pass none."
             )
         is_count = isinstance(cv, int | np.integer)
-        folds = cls(_drawn(rows, cv, rng)) if is_count else _given(rows, cv)  # type: ignore[arg-type]
+        folds = cls(_by_index(rows, _drawn(rows, cv, rng))) if is_count else _given(rows, cv)  # type: ignore[arg-type]
         _check(folds, rows.without_columns().with_weight())
         return folds
 
@@ -78,6 +78,13 @@ class Folds:
         """Return the rows that some fold holds out, with the design that their scores have."""
         scored = self.are_scored(rows)
         return (rows if scored.all() else rows.take(scored)).sampled(inflation=_INFLATION)
+
+
+def _by_index(rows: Rows, fold: Array) -> Array:
+    """Return the folds of some rows at their places in the whole table."""
+    holder = np.full(rows.index.max() + 1, _NO_FOLD, dtype=np.int32)
+    holder[rows.index] = fold
+    return holder
 
 
 def _drawn(rows: Rows, cv: int, rng: np.random.Generator) -> Array:

@@ -30,6 +30,7 @@ from .._modeling.model import Model, outputs_of
 from .._modeling.predictor import model_of, read_as
 from .._modeling.solution import Solution
 from .._task.arrays import Array
+from .._task.partitions import ENOUGH_ROWS
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .balanced import balanced
@@ -51,8 +52,6 @@ _GUIDES = 4
 _ADDITIVE_FEATURES = 700
 #: The pieces of a curve and the levels of a category, from the finest additive basis down.
 _ADDITIVE_SIZES = (8, 100), (4, 30), (2, 10)
-#: So many marked rows, and so many others, settle a kernel's few hundred coefficients.
-_FINAL_ROWS = 100_000
 #: The trust that the blend has in the kernel model, and in the additive one.
 _KERNEL_TRUST, _CURVE_TRUST = 2.0, 1.0
 
@@ -99,7 +98,7 @@ class Recipe:
     ) -> "Recipe":
         """Return the recipe on as many of the rows as its models can use."""
         if not is_wide_and_sparse(split.rows.X):  # text has coefficients enough for any number
-            split = split.within(_FINAL_ROWS, search.rng)
+            split = split.within(ENOUGH_ROWS, search.rng)
         return cls(search, split, scaling, scenario, learners)
 
     def tune(self) -> list[list[Trial]]:
@@ -165,14 +164,15 @@ class Recipe:
         models = tuple(replace(model, link=link, scenario=plain) for model in held_out.models)
         return read_as(solution, link, self.scenario), replace(held_out, models=models)
 
-    def rank(self) -> Array:
-        """Return held-out scores of all rows, by the mean of two rounds with no guides."""
+    def rankers(self) -> list[Trial]:
+        """Return the best trials of two rounds with no guides.
+
+        The two rounds err differently, and their mean has a purer top than either.
+        """
         kernels = Kernels.plain(self.split, self.scaling, self.search.rng)
         first = _best(self._round(kernels.settings, self._unguided, "prior, 1 of 2"))
         kernels = kernels.stretched(first, self.search.rng)
-        second = _best(self._round(kernels.settings, self._unguided, "prior, 2 of 2"))
-        # The two rounds err differently, and their mean has a purer top than either.
-        return self._held_out_mean(self.split.rows, first + second, lambda _, output: output)
+        return first + _best(self._round(kernels.settings, self._unguided, "prior, 2 of 2"))
 
     @property
     def _prior(self) -> float:
@@ -187,7 +187,7 @@ class Recipe:
         return Tilted(self.split.sample, risk_at(self._prior), {})
 
     def _guided(self, rows: Rows, guides: list[Trial]) -> Tilted:
-        posterior = self._held_out_mean(rows, _best(guides), Model.training_posterior)
+        posterior = self._held_out_posterior(rows, _best(guides))
         return Tilted.of(rows, self._prior, posterior, _params(guides))
 
     def _round(
@@ -228,32 +228,16 @@ class Recipe:
         solution, held_out = self.search.refit(self.split, best, fitted_on, tilted.rows)
         return Member.of(model_of(solution), held_out, trust)
 
-    def _held_out_mean(
-        self, rows: Rows, trials: list[Trial], read: Callable[[Model, Array], Array]
-    ) -> Array:
-        """Return for each of the `rows` the mean reading of the models that held it out."""
+    def _held_out_posterior(self, rows: Rows, trials: list[Trial]) -> Array:
+        """Return for each of the `rows` the mean posterior of the models that held it out."""
         # Any model may score a fold that the sample lacks, or the rows that no fold holds out.
         mean, tuned = np.empty(len(rows)), self.split.folds.numbers(self.split.sample)
         numbers = np.searchsorted(tuned, self.split.folds.holding(rows)) % len(tuned)
         for number in range(len(tuned)):
             held, models = numbers == number, [each.held_out.models[number] for each in trials]
             outputs = outputs_of(models, rows.X[held]).T
-            mean[held] = np.mean(list(map(read, models, outputs)), axis=0)
+            mean[held] = np.mean(list(map(Model.training_posterior, models, outputs)), axis=0)
         return mean
-
-
-def rank(search: Search, split: Split, scaling: Scaling) -> Array:
-    """Return held-out scores that rank all rows by pos/unl, which needs no prior."""
-    pooled = replace(split, sample=balanced(split.sample))
-    scores = Recipe(search, pooled, scaling, Scenario(0.5)).rank()
-    if not has_text(split):
-        return scores
-    # Both are log-odds at equal weight, so they add up as independent evidence does.
-    of_folds, holder = text_member(search, split).of_folds, split.folds.holding(split.rows)
-    number = np.searchsorted(split.folds.numbers(split.validation), holder) % len(of_folds)
-    for at, own in enumerate(of_folds):
-        scores[number == at] += own.transform(split.rows.X[number == at])[:, 0]
-    return scores
 
 
 def _additive(rows: Rows) -> FeatureMap | None:

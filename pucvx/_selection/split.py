@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .._task.arrays import Array
+from .._task.partitions import ENOUGH_ROWS, Partitions
 from .._task.rows import Rows
 from .copies import copies_as_groups
 from .folds import CV, Folds
@@ -64,8 +65,8 @@ class Split:
     def of(cls, rows: Rows, cv: CV, rng: np.random.Generator) -> "Split":
         """Draw the folds, drop the rows that have no weight, and draw the parts of a big table."""
         if isinstance(cv, int | np.integer):
-            rows = copies_as_groups(rows, int(cv))
-        folds, rows = Folds.of(rows, cv, rng), rows.with_weight()
+            rows = copies_as_groups(_in_memory(rows, rng), int(cv))
+        folds, rows = Folds.of(rows, cv, rng), _in_memory(rows, rng).with_weight()
         sample = Draw.of(rows, _TUNING_ROWS, rng).taken_from(rows)
         return cls(rows, folds, sample, Draw.of(rows, _VALIDATION_ROWS, rng.spawn(1)[0]))
 
@@ -90,6 +91,15 @@ class Split:
         """Return the rows that a fold may train on, of a fresh draw as large as `validation`."""
         rows = Draw.of(self.rows, _VALIDATION_ROWS, rng).taken_from(self.rows)
         return rows if fold is None else rows.take(self.folds.training(rows, fold))
+
+
+def _in_memory(rows: Rows, rng: np.random.Generator) -> Rows:
+    """Return the rows; of a table on a cluster, as many as a model can use, which stand for all."""
+    if not isinstance(rows.X, Partitions):
+        return rows
+    labels = rows.without_columns().with_weight()
+    drawn = Draw.of(labels, ENOUGH_ROWS, rng).taken_from(labels)
+    return replace(drawn, X=rows.X[drawn.index], schema=rows.schema)
 
 
 def evenly(rows: Rows) -> Rows:

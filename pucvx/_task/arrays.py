@@ -46,7 +46,9 @@ def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
 
 
 def map_rows(function: Callable[[Matrix], Array], X: Matrix, width: int) -> RowVector:
-    """Give each row of `X` a number, a block at a time; lazily if `X` is a Dask array."""
+    """Give each row of `X` a number, a block at a time; lazily if `X` is on a cluster."""
+    if hasattr(X, "parts"):
+        return X.map(lambda rows: map_rows(function, rows, width))
     if is_dask(X):
         return X.map_blocks(
             lambda chunk: map_rows(function, chunk, width),

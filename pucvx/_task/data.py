@@ -194,9 +194,9 @@ def check_prior(train_prior: float, share: float) -> None:
 def dask_refusal(what: str) -> InputError:
     """Return the error for what would pull Dask arrays into memory, with the alternatives."""
     return InputError(
-        f"{what} cannot run on Dask arrays without collecting them. Give "
-        "PUData(positive, unlabeled) to risk_problem or ratio_problem with a linear or "
-        "Gaussian basis and the native solver, or .compute() a sample that fits in memory."
+        f"{what} cannot run on Dask data without collecting it. The estimators take such data, and "
+        "so do risk_problem and ratio_problem, as PUData(positive, unlabeled), with a linear or "
+        "kernel basis and the native solver. Otherwise, .compute() a sample that fits in memory."
     )
 
 

@@ -1,21 +1,30 @@
 """The index of a pandas object, by which its rows may be meant to pair with another's."""
 
 from itertools import product
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, is_dask
 from .errors import warn
 from .tables.cells import spelled
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def keys_of(*objects: object) -> Array | None:
     """Return the index of the first of the `objects` that has one, as integers or as text."""
     for each in objects:
-        if hasattr(each, "iloc") and hasattr(each, "index"):
+        if _has_index(each):
             keys = np.asarray(each.index)
             return keys if keys.dtype.kind in "iu" else np.array([*map(_as_text, each.index)])
     return None
+
+
+def _has_index(value: object) -> "TypeGuard[pd.Series]":
+    """Tell a pandas object. A Dask frame's index is on the cluster, and its rows go by position."""
+    return hasattr(value, "iloc") and hasattr(value, "index") and not is_dask(value)
 
 
 def _as_text(key: object) -> str:
@@ -35,7 +44,7 @@ def positions_of(wanted: Array, keys: Array) -> Array | None:
 
 def warn_if_shuffled(**arguments: object) -> None:
     """Warn if pandas would pair the rows of some arguments otherwise than by position."""
-    indexes = [(name, each.index) for name, each in arguments.items() if hasattr(each, "iloc")]  # type: ignore[attr-defined]
+    indexes = [(name, each.index) for name, each in arguments.items() if _has_index(each)]
     for (lead, own), (name, index) in product(indexes[:1], indexes[1:]):
         is_alike = len(own) == len(index) and own.is_unique and not own.equals(index)
         if is_alike and own.isin(index).all():

@@ -113,7 +113,7 @@ def label_pair(y: ArrayLike, pos_label: Hashable) -> tuple[Hashable, Hashable]:
 
 def class_weights(sample_weight: ArrayLike | None, marked: Array) -> Array:
     """Return row weights that leave some weight on both the marked and the other rows."""
-    weight = check_weights("sample_weight", sample_weight, len(marked))
+    weight = np.asarray(check_weights("sample_weight", sample_weight, len(marked)))
     if not (weight[marked].any() and weight[~marked].any()):
         raise InputError("sample_weight is zero for one whole class of y. Weight both classes.")
     for side in marked, ~marked:

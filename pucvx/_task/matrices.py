@@ -50,7 +50,7 @@ def check_weights(name: str, weights: RowVector | None, n_rows: int) -> RowVecto
     """Return non-negative row weights that sum to one; None means equal weights."""
     if weights is None:
         return read_only(np.full(n_rows, 1 / n_rows))
-    if not is_dask(weights):
+    if not (is_dask(weights) and hasattr(weights, "chunks") and weights.shape == (n_rows,)):
         weights = as_numbers(name, weights)
     if weights.shape != (n_rows,):
         raise InputError(f"{name} must hold one weight a row, ({n_rows},); got {weights.shape}.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, Matrix, RowVector, stack_rows, to_dense
+from .arrays import Array, Matrix, RowVector, is_dask, stack_rows, to_dense
 from .checked.ledger import Ledger
 from .checks import check_choice
 from .errors import InputError
@@ -24,7 +24,7 @@ from .labels import (
 from .sampling import SAMPLINGS, Sampling
 from .table_matrix import TableMatrix
 from .tables.containers import TableLike, table_of_matrix
-from .tables.schema import Schema, read_table
+from .tables.schema import Schema, read_partitions, read_table
 
 #: The kinds of row.
 MARKED, UNMARKED, KNOWN_NEGATIVE = range(3)
@@ -100,9 +100,11 @@ class Rows:
     ) -> "Rows":
         """Check and read a user's training rows `X`, and the arguments about their labels."""
         single = check_choice("sampling", sampling, SAMPLINGS) == "single_sample"
-        schema, matrix = (Schema(0), None) if X is None else read_table("X", X)
+        schema, matrix = (Schema(0), None) if X is None or is_dask(X) else read_table("X", X)
         labels, classes = label_values(y, None if matrix is None else matrix.shape[0])
         marked = labels == positive_label(classes, pos_label)
+        if is_dask(X):
+            schema, matrix = read_partitions("X", X, marked)
         rows = cls.of_marks(marked, class_weights(sample_weight, marked), single)
         return replace(rows, X=matrix, schema=schema)
 

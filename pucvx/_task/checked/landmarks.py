@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array, Matrix
+from ..partitions import Partitions
 from ..tables.schema import Schema
 
 #: So many columns are kept, and a majority decides: a mended cell does not make another table.
@@ -30,6 +31,11 @@ class Landmarks:
     @classmethod
     def of(cls, X: Matrix, schema: Schema) -> "Landmarks":
         """Keep the columns that tell the most rows apart."""
+        if isinstance(X, Partitions):  # only the rows at a glance are known, and the rest are gaps
+            glanced = cls.of(X[index := _glance_at(X)], schema)
+            values = np.full((X.shape[0], glanced.values.shape[1]), np.nan)
+            values[index] = glanced.values
+            return replace(glanced, values=values)
         table = _dense(X)
         variety = [len(np.unique(column)) for column in _glance(table).T]
         chosen = np.argsort(np.negative(variety), kind="stable")[:_COLUMNS]
@@ -47,6 +53,8 @@ class Landmarks:
 
     def contradict(self, X: Matrix, schema: Schema) -> bool:
         """Tell whether `X` should hold these columns, but lacks most, at least in this order."""
+        if isinstance(X, Partitions):
+            return self.take(index := _glance_at(X)).contradict(X[index], schema)
         if sparse.issparse(X) != self.is_sparse:
             return False
         expected = np.full(self.values.shape[1], X.shape[1] == self.width)
@@ -79,6 +87,10 @@ def _dense(X: Matrix) -> Array:
 
 def _glance(table: Array) -> Array:
     return table[:: 1 + len(table) // _GLANCE]
+
+
+def _glance_at(X: Partitions) -> Array:
+    return np.arange(0, X.shape[0], 1 + X.shape[0] // _GLANCE)
 
 
 def _ranks(table: Array) -> Array:

@@ -134,7 +134,7 @@ def _frame_in(name: str, X: object) -> Table | None:
         raise InputError(f"{name} is a lazy frame. Call .collect() on it first.")
     if not isinstance(frame, nw.DataFrame):
         return None
-    return Table(tuple(map(_label, frame.columns)), tuple(frame.iter_columns()), len(frame))
+    return Table(tuple(map(label_of, frame.columns)), tuple(frame.iter_columns()), len(frame))
 
 
 def _records_in(name: str, X: object) -> Table | None:
@@ -153,10 +153,11 @@ def _records_in(name: str, X: object) -> Table | None:
                 f"{name}, column {label!r}, has shape {values.shape}. Give every column one value "
                 "a row."
             )
-    return Table(tuple(map(_label, X)), vectors, len(vectors[0].values) if vectors else 1)
+    return Table(tuple(map(label_of, X)), vectors, len(vectors[0].values) if vectors else 1)
 
 
-def _label(key: object) -> Label:
+def label_of(key: object) -> Label:
+    """Return what a column with this key is called."""
     return int(key) if isinstance(key, int | np.integer) else str(key)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -9,10 +10,11 @@ from scipy import sparse
 from ..arrays import Array, Matrix, is_dask, to_dense
 from ..errors import InputError
 from ..matrices import as_array, check_finite, check_matrix, check_shape, check_width
+from ..partitions import ENOUGH_ROWS, Partitions, Parts, is_dask_frame
 from ..table_matrix import Source, TableMatrix
 from .cells import Cells, folded
 from .column import Block, Column
-from .containers import Label, Table, TableLike, table_in, table_of_matrix
+from .containers import Label, Table, TableLike, label_of, table_in, table_of_matrix
 from .prose import read_terms
 from .quantities import Quantities
 
@@ -96,11 +98,19 @@ class Schema:
 
     def read(self, X: TableLike | Table, name: str = "X", reader: str = "the model") -> Matrix:
         """Return the argument `name` as one number a cell, with these columns in their order."""
+        if is_dask_frame(X):
+            return self._lazily(X, name, reader)
         if (table := table_in(name, X, self.labels or ())) is not None:
             return self._numbers(matched(table, self.labels, self.count, name, reader), name)
         if self.is_plain:
             return check_width(name, check_matrix(name, X), self.count, reader)
         return self._from_codes(X, name, reader)
+
+    def _lazily(self, frame: Matrix, name: str, reader: str) -> Partitions:
+        labels = tuple(map(label_of, frame.columns))
+        names_alone = table_of_matrix(np.empty((0, len(labels))), labels)
+        matched(names_alone, self.labels, self.count, name, reader)  # a missing column is an error
+        return Partitions(Parts(frame), partial(self.read, name=name, reader=reader), self.count)
 
     def _numbers(self, table: Table, name: str) -> Array:
         def block(j: int) -> Block:
@@ -119,7 +129,7 @@ class Schema:
         if is_dask(X) or any(column.kind == "text" for column in self.columns or ()):
             raise InputError(
                 f"{name} is a matrix of numbers, but {reader} was fitted on a table with text, "
-                "dates or gaps. Pass a table in memory, with the same columns."
+                "dates or gaps. Pass a data frame with the same columns."
             )
         matrix = to_dense(X) if hasattr(X, "toarray") else as_array(name, X)
         check_shape(name, matrix.shape)
@@ -147,6 +157,17 @@ def read_table(name: str, X: TableLike | Table) -> tuple[Schema, Matrix]:
     matrix = _matrix(name, table, block)
     names = tuple(label for label in labels or () if isinstance(label, str))
     return Schema(len(columns), names if names == labels else None, tuple(columns)), matrix
+
+
+def read_partitions(name: str, X: Matrix, marked: Array) -> tuple[Schema, Partitions]:
+    """Learn the schema of a Dask collection from some of its `marked` rows and some others."""
+    parts = Parts(X if is_dask_frame(X) else check_matrix(name, X))
+    if (n_rows := sum(parts.lengths)) != len(marked):
+        raise InputError(f"y has {len(marked)} labels, but {name} has {n_rows} rows.")
+    rng, sides = np.random.default_rng(0), map(np.flatnonzero, (marked, ~marked))
+    surveyed = [rng.choice(side, min(len(side), ENOUGH_ROWS), replace=False) for side in sides]
+    schema, _ = read_table(name, parts.take(np.sort(np.concatenate(surveyed))))
+    return schema, Partitions(parts, partial(schema.read, name=name), schema.count)
 
 
 def _matrix(

@@ -1,0 +1,141 @@
+"""Programs and estimators on a Dask cluster, with data three times the workers' memory.
+
+It starts two worker processes. The rows are made afresh in each pass, in chunks of unequal length,
+one of which is empty.
+"""
+
+import argparse
+import os
+import threading
+import time
+import tracemalloc
+from functools import partial
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from common import print_header, print_row
+from distributed import Client, LocalCluster, get_worker
+from sklearn.metrics import roc_auc_score
+
+import pucvx
+
+WORKER_BYTES = 500_000_000
+SHIFT, UP = pucvx.Scenario(0.7, 0.3), pucvx.Scenario(0.7, 0.8)
+PROGRAMS = {
+    "squared": lambda d: pucvx.risk_problem(d, SHIFT, loss="squared"),
+    "logistic": lambda d: pucvx.risk_problem(d, SHIFT, loss="logistic"),
+    "double hinge": lambda d: pucvx.risk_problem(d, SHIFT),
+    "double hinge, clamped": lambda d: pucvx.risk_problem(d, UP, clamp_risk=True),
+    "double hinge, minimax": lambda d: pucvx.risk_problem(d, [SHIFT, UP]),
+    "double hinge, capped": lambda d: (p := pucvx.risk_problem(d, SHIFT)).subject_to(
+        p.false_alarm_rate <= 0.1
+    ),
+}
+
+
+def heights(n_rows, usual):
+    """Return lengths that sum to `n_rows`: none, a few, and then a half or the whole of `usual`."""
+    ends = np.cumsum([0, 7, *[usual, usual // 2] * (n_rows // usual + 1)])
+    return tuple(np.diff([0, *ends[ends < n_rows], n_rows]).tolist())
+
+
+def normal_chunk(seed, prior, block_info):
+    info = block_info[None]
+    rng = np.random.default_rng([seed, info["chunk-location"][0]])
+    X = rng.standard_normal(info["chunk-shape"])
+    X += 0.2 * (rng.random((len(X), 1)) < prior)
+    worker = get_worker()
+    worker.rows_made = getattr(worker, "rows_made", 0) + len(X)
+    return X
+
+
+def normal_rows(n_rows, prior, seed):
+    chunks = heights(n_rows, 20_000), (100,)
+    return da.map_blocks(partial(normal_chunk, seed, prior), chunks=chunks, meta=np.empty((0, 0)))
+
+
+def rows_made(client):
+    return sum(client.run(lambda dask_worker: getattr(dask_worker, "rows_made", 0)).values())
+
+
+def seconds(job):
+    started = time.perf_counter()
+    return job(), time.perf_counter() - started
+
+
+def programs(client):
+    P, U = normal_rows(1_000_000, 1.0, 0), normal_rows(3_000_000, 0.7, 1)
+    one_pass = seconds(lambda: (P.sum() + U.sum()).compute())[1]
+    print(f"{(P.nbytes + U.nbytes) / 1e9:.1f} GB, which take {one_pass:.1f} s to make and sum\n")
+    print_header("program", "passes", "time", "status", "objective")
+    for name, build in PROGRAMS.items():
+        before = rows_made(client)
+        solution, spent = seconds(lambda build=build: build(pucvx.PUData(P, U)).solve())
+        passes = (rows_made(client) - before) / (len(P) + len(U))
+        print_row(
+            name, f"{passes:.1f}", f"{spent:.0f} s", solution.status, f"{solution.objective:.9f}"
+        )
+    # The worker's nanny starts another, which has lost everything that the first one held.
+    victim = next(iter(client.nthreads()))
+    lose = partial(client.run, os._exit, 1, workers=[victim], on_error="ignore")
+    threading.Timer(5 * one_pass, lose).start()
+    solution, spent = seconds(lambda: PROGRAMS["double hinge"](pucvx.PUData(P, U)).solve())
+    assert victim not in client.nthreads()
+    name = "double hinge, losing a worker"
+    print_row(name, "", f"{spent:.0f} s", solution.status, f"{solution.objective:.9f}")
+
+
+def table_part(number, n_rows):
+    """Return a frame with numbers, gaps, levels and text, and with columns of marks and labels."""
+    rng = np.random.default_rng([2, number])
+    truth = rng.random(n_rows) < 0.2
+    X = pd.DataFrame(rng.standard_normal((n_rows, 40)) + 0.2 * truth[:, None]).add_prefix("x")
+    X["x0"] = X["x0"].where(rng.random(n_rows) > 0.1)
+    X["region"] = pd.Categorical.from_codes(rng.binomial(9, 0.4 + 0.1 * truth), list("abcdefghij"))
+    words = np.array([f"word{a}{b}" for a in "abcdefghijklmnopqrst" for b in "abcdefghij"])
+    chosen = words[rng.binomial(199, rng.random((n_rows, 8)) ** (1 + 0.5 * truth[:, None]))]
+    X["note"] = pd.array([" ".join(row) for row in chosen.tolist()], dtype="string")
+    return X.assign(marked=truth & (rng.random(n_rows) < 0.3), truth=truth)
+
+
+def at_the_driver(job):
+    tracemalloc.start()
+    result, spent = seconds(job)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return result, f"{spent:.0f} s, {peak / 1e6:.0f} MB"
+
+
+def workflow(n_rows):
+    lengths, test = heights(n_rows, 20_000), table_part(10**6, 50_000)
+    table = dd.from_map(table_part, range(len(lengths)), lengths, meta=table_part(0, 0))
+    marked, truth = table[["marked", "truth"]].compute().to_numpy().T
+    X, one_table = table.drop(columns=["marked", "truth"]), {"sampling": "single_sample"}
+    size = test.memory_usage(deep=True).sum() / len(test) * n_rows / 1e9
+    audit, planning = at_the_driver(lambda: pucvx.plan_audit(X, marked, 300, **one_table))
+    checks, model = audit.record(truth[audit.rows]), pucvx.PUClassifier("auto", **one_table)
+    fitting = at_the_driver(lambda: model.fit(X, marked, checks=checks))[1]
+    reviewing = at_the_driver(lambda: model.review(X, marked, 100, checks=checks))[1]
+    watching = at_the_driver(lambda: model.check_drift(X))[1]
+    auc = roc_auc_score(test["truth"], model.decision_function(test))
+    print_row(f"{n_rows:,}, {size:.1f} GB", planning, fitting, reviewing, watching, f"{auc:.4f}")
+
+
+if __name__ == "__main__":
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--only", choices=["programs", "workflow"])
+    arguments.add_argument("--rows", type=int, nargs="+", default=[800_000, 8_000_000])
+    args = arguments.parse_args()
+    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": WORKER_BYTES}
+    with (
+        LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as local,
+        Client(local) as client,
+    ):
+        if args.only != "workflow":
+            programs(client)
+        if args.only != "programs":
+            print_header("rows", "plan_audit", "fit", "review", "check_drift", "AUC")
+            for n_rows in args.rows:
+                workflow(n_rows)

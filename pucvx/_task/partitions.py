@@ -1,0 +1,108 @@
+"""A table that stays on a Dask cluster, and is read one partition at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .arrays import Array, Matrix, RowVector, is_dask
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+
+#: Of so many marked rows, and so many others, a model has all that it can use.
+ENOUGH_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The partitions of a Dask frame, or the blocks of rows of a Dask array, as they are."""
+
+    whole: Matrix
+
+    @cached_property
+    def delayed(self) -> "list[Delayed]":
+        """Each part. They are listed once, as Dask may cut a frame differently for each query."""
+        return list(np.ravel(self.whole.to_delayed()))
+
+    @cached_property
+    def lengths(self) -> tuple[int, ...]:
+        """The number of rows in each part. Those of a frame take a pass to count."""
+        import dask
+
+        if not is_dask_frame(self.whole):
+            return self.whole.chunks[0]
+        return dask.compute(*map(dask.delayed(len), self.delayed))
+
+    def take(self, positions: Array) -> Matrix:
+        """Return the rows at some ascending positions, in memory."""
+        import dask
+
+        starts = np.cumsum([0, *self.lengths])
+        wanted = np.split(positions, np.searchsorted(positions, starts[1:-1]))
+        taken = dask.compute(
+            *(
+                dask.delayed(_rows_of)(part, index - start)
+                for part, index, start in zip(self.delayed, wanted, starts, strict=False)
+                if len(index)
+            )
+        )
+        if not is_dask_frame(self.whole):
+            return np.concatenate(taken)
+        from dask.dataframe.dispatch import concat
+
+        return concat(list(taken), uniform=True)  # unlike pandas', it keeps categories that differ
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """Some `parts`, and how to `read` any of their rows as a matrix of so many columns.
+
+    Indexing it by positions or a mask brings those rows into memory, as `read` makes them.
+    """
+
+    parts: Parts
+    read: Callable[[Matrix], Matrix]
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return sum(self.parts.lengths), self.width
+
+    def __getitem__(self, index: Array) -> Matrix:
+        positions = np.flatnonzero(index) if index.dtype == bool else index
+        ascending, order = np.unique(positions, return_inverse=True)
+        return self.read(self.parts.take(ascending))[order]
+
+    def map(self, function: Callable[[Matrix], Array]) -> RowVector:
+        """Return a lazy Dask array of the one number that `function` gives each row."""
+        job, whole = partial(_mapped, self.read, function), self.parts.whole
+        if not is_dask_frame(whole):
+            return whole.map_blocks(job, drop_axis=1, meta=np.empty(0))
+        return whole.map_partitions(job, meta=np.empty(0))
+
+    def at_most(self, size: int) -> Matrix:
+        """Return a random sample of so many rows, or all if they are fewer, in memory."""
+        if not (n_rows := self.shape[0]):
+            raise InputError("The Dask collection is empty. Pass at least one row.")
+        rng = np.random.default_rng(0)
+        return self[np.sort(rng.choice(n_rows, min(size, n_rows), replace=False))]
+
+
+def is_dask_frame(X: object) -> bool:
+    """Tell whether `X` is a Dask data frame."""
+    return is_dask(X) and hasattr(X, "columns")
+
+
+def _rows_of(part: Matrix, index: Array) -> Matrix:
+    return part.iloc[index] if hasattr(part, "iloc") else part[index]
+
+
+def _mapped(
+    read: Callable[[Matrix], Matrix], function: Callable[[Matrix], Array], part: Matrix
+) -> Array:
+    return function(read(part)) if len(part) else np.empty(0)
