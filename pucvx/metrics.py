@@ -4,15 +4,7 @@ Everything follows from two rates of a classifier $h$:
 
 $$\text{recall} = E_P[h], \qquad \text{false positive rate} = (E_U[h] - \pi E_P[h])/(1-\pi).$$
 
-Every metric takes the same arguments and returns an `Estimate`:
-
-- `y`: two values, as for `PUData.from_labels`, on rows that the model was not fitted on;
-- `y_pred`: labels like those in `y`, booleans, or the ±1 of `Solution.predict`; for `auc`, scores;
-- `scenario`: the priors, as numbers or estimates, and the costs;
-- `sampling`: "two_sample" or "single_sample". It has no default, as the wrong one gives
-  plausible but wrong numbers;
-- optionally `pos_label`, and `sample_weight`, `propensity`, `known_negative` and `checks` as for
-  `fit`.
+Every metric takes the arguments of `risk`, and returns an `Estimate`.
 
 With checks that measure, the two rates come from the verdicts, and hold however the marks came
 about. The scenario then gives only the costs, and the test prior if that is shifted.
@@ -102,7 +94,31 @@ def risk(
     known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
-    """Estimate the expected cost of a test case."""
+    """Estimate the expected cost of a test case.
+
+    Parameters
+    ----------
+    y : array-like
+        Two values, of which one marks the known positives. The model must not have been fitted on
+        these rows.
+    y_pred : array-like
+        Its predictions: labels like those in `y`, booleans, or the ±1 of `Solution.predict`.
+    scenario : Scenario
+        The priors, as numbers or estimates, and the costs.
+    sampling : {"two_sample", "single_sample"}
+        As for `PUData.from_labels`. It has no default, because the wrong one gives plausible but
+        wrong numbers.
+    pos_label : optional
+        The value of `y` that marks positives. The default is the greater number.
+    sample_weight : array-like, optional
+        Non-negative row weights.
+    propensity : array-like, optional
+        Each row's chance of being marked, were it positive.
+    known_negative : array-like of bool, optional
+        Which rows are a random sample of verified negatives.
+    checks : Checks, optional
+        Verdicts on these rows, in place of the last two.
+    """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
     rates = known.rates(y, y_pred, scenario)
     return rates.risk().checked()
@@ -120,7 +136,13 @@ def accuracy(
     known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
-    """Estimate the share of test cases that are classified correctly."""
+    """Estimate the share of test cases that are classified correctly.
+
+    Parameters
+    ----------
+    y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative, checks
+        As for `risk`.
+    """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
     rates = known.rates(y, y_pred, scenario)
     return rates.accuracy().checked()
@@ -138,7 +160,13 @@ def recall(
     known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
-    """Estimate the share of positives that are flagged."""
+    """Estimate the share of positives that are flagged.
+
+    Parameters
+    ----------
+    y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative, checks
+        As for `risk`.
+    """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
     rates = known.rates(y, y_pred, scenario)
     return rates.recall().checked()
@@ -156,7 +184,13 @@ def false_positive_rate(
     known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
-    """Estimate the share of negatives that are flagged."""
+    """Estimate the share of negatives that are flagged.
+
+    Parameters
+    ----------
+    y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative, checks
+        As for `risk`.
+    """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
     rates = known.rates(y, y_pred, scenario)
     return rates.false_positive_rate().checked()
@@ -174,7 +208,13 @@ def precision(
     known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
-    """Estimate the share of flagged test cases that are positive; 0 if no positive is flagged."""
+    """Estimate the share of flagged test cases that are positive; 0 if no positive is flagged.
+
+    Parameters
+    ----------
+    y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative, checks
+        As for `risk`.
+    """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
     rates = known.rates(y, y_pred, scenario)
     return rates.precision().checked()
@@ -192,7 +232,13 @@ def f1(
     known_negative: ArrayLike | None = None,
     checks: Checks | None = None,
 ) -> Estimate:
-    """Estimate the harmonic mean of precision and recall."""
+    """Estimate the harmonic mean of precision and recall.
+
+    Parameters
+    ----------
+    y, y_pred, scenario, sampling, pos_label, sample_weight, propensity, known_negative, checks
+        As for `risk`.
+    """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
     rates = known.rates(y, y_pred, scenario)
     return rates.f1().checked()
@@ -212,7 +258,12 @@ def auc(
 ) -> Estimate:
     r"""Estimate the area under the ROC curve, $(\text{AUC}_{P,U} - \pi/2)/(1-\pi)$.
 
-    Higher scores must mean positive. Ties count one half.
+    Parameters
+    ----------
+    y_score : array-like
+        One score a row. Higher scores must mean positive, and ties count one half.
+    y, scenario, sampling, pos_label, sample_weight, propensity, known_negative, checks
+        As for `risk`.
     """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
     rows = known.rows(y, scenario, y_score=y_score)

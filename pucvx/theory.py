@@ -49,25 +49,59 @@ class Population(ABC):
     """A distribution of positives and one of negatives. The priors are not part of it."""
 
     def posterior(self, X: ArrayLike, prior: float) -> Array:
-        """Return the probability that each row is positive, when that class has share `prior`."""
+        """Return the probability that each row is positive, when that class has share `prior`.
+
+        Parameters
+        ----------
+        X : array-like
+            Points of the population, one a row.
+        prior : float
+            The share of positives.
+        """
         return special.expit(self._log_odds(X) + special.logit(check_share("prior", prior)))
 
     def density_ratio(self, X: ArrayLike, train_prior: float) -> Array:
-        """Return pos(x)/unl(x) for each row."""
+        """Return pos(x)/unl(x) for each row.
+
+        Parameters
+        ----------
+        X : array-like
+            Points of the population, one a row.
+        train_prior : float
+            The share of positives among the unlabeled rows.
+        """
         return self.posterior(X, train_prior) / check_share("train_prior", train_prior)
 
     def bayes_classifier(self, scenario: Scenario) -> Callable[[ArrayLike], Array]:
-        """Return the function from rows to scores that is positive where flagging costs less."""
+        """Return the function from rows to scores that is positive where flagging costs less.
+
+        Parameters
+        ----------
+        scenario : Scenario
+            The priors and costs.
+        """
         check_type("scenario", scenario, Scenario)
         offset = special.logit(scenario.as_shift().test_prior)
         return lambda X: self._log_odds(X) + offset
 
     def bayes_risk(self, scenario: Scenario) -> float:
-        """Return the least 0-1 risk that any classifier has."""
+        """Return the least 0-1 risk that any classifier has.
+
+        Parameters
+        ----------
+        scenario : Scenario
+            The priors and costs.
+        """
         return self.risk(self.bayes_classifier(scenario), scenario)
 
     def neyman_pearson_risk(self, false_alarm_rate: float) -> float:
-        """Return the least miss rate of any randomised classifier within a false alarm rate."""
+        """Return the least miss rate of any randomised classifier within a false alarm rate.
+
+        Parameters
+        ----------
+        false_alarm_rate : float
+            The share of negatives that may be flagged.
+        """
         if not 0 <= check_number("false_alarm_rate", false_alarm_rate) <= 1:
             raise InputError(f"false_alarm_rate must lie between 0 and 1, got {false_alarm_rate}.")
         return self._least_misses(false_alarm_rate)
@@ -76,6 +110,11 @@ class Population(ABC):
         """Return the least that any randomised classifier's largest risk in the scenarios can be.
 
         Their training priors play no part, as in `risk`.
+
+        Parameters
+        ----------
+        scenarios : sequence of Scenario
+            The test priors and costs to guard against.
 
         Examples
         --------
@@ -95,7 +134,15 @@ class Population(ABC):
         return worst(low)
 
     def risk(self, classifier: Scoring, scenario: Scenario) -> float:
-        r"""Return $c_{fn}\pi' P(g \le 0 \mid +) + c_{fp}(1-\pi') P(g > 0 \mid -)$."""
+        r"""Return $c_{fn}\pi' P(g \le 0 \mid +) + c_{fp}(1-\pi') P(g > 0 \mid -)$.
+
+        Parameters
+        ----------
+        classifier : model or callable
+            Anything with a `decision_function`, or a function from rows to scores.
+        scenario : Scenario
+            The priors and costs.
+        """
         check_type("scenario", scenario, Scenario)
         a, c, d = risk_weights(scenario)
         positives, negatives = self._scores(_score_function(classifier))
@@ -109,7 +156,17 @@ class Population(ABC):
         loss: str | Loss = "double_hinge",
         formulation: str = "convex",
     ) -> float:
-        """Return the population value of the risk that `pucvx.risk_problem` estimates."""
+        """Return the population value of the risk that `pucvx.risk_problem` estimates.
+
+        Parameters
+        ----------
+        classifier : model or callable
+            Anything with a `decision_function`, or a function from rows to scores.
+        scenario : Scenario
+            The priors and costs.
+        loss, formulation
+            As for `pucvx.risk_problem`.
+        """
         check_type("scenario", scenario, Scenario)
         a, c, d = weights = risk_weights(scenario)
         convex = check_choice("formulation", formulation, ("convex", "literal")) == "convex"
@@ -124,7 +181,17 @@ class Population(ABC):
     def sample(
         self, n_positive: int, n_unlabeled: int, train_prior: float, *, random_state: Seed = None
     ) -> PUData:
-        """Draw independent positive and unlabeled samples."""
+        """Draw independent positive and unlabeled samples.
+
+        Parameters
+        ----------
+        n_positive, n_unlabeled : int
+            The sizes of the two samples.
+        train_prior : float
+            The share of positives among the unlabeled rows.
+        random_state : int or Generator, optional
+            Seeds the draw.
+        """
         rng = check_random_state(random_state)
         positive = self._draw(np.ones(check_count("n_positive", n_positive), dtype=bool), rng)
         unlabeled, _ = self.sample_labeled(n_unlabeled, train_prior, random_state=rng)
@@ -133,7 +200,17 @@ class Population(ABC):
     def sample_labeled(
         self, n_rows: int, prior: float, *, random_state: Seed = None
     ) -> tuple[Array, Array]:
-        """Draw rows and their labels, +1 with probability `prior` and otherwise -1."""
+        """Draw rows and their labels, +1 with probability `prior` and otherwise -1.
+
+        Parameters
+        ----------
+        n_rows : int
+            How many rows to draw.
+        prior : float
+            The share of positives.
+        random_state : int or Generator, optional
+            Seeds the draw.
+        """
         rng = check_random_state(random_state)
         positive = rng.random(check_count("n_rows", n_rows)) < check_share("prior", prior)
         return self._draw(positive, rng), np.where(positive, 1, -1)
@@ -189,7 +266,13 @@ class FinitePopulation(Population):
             raise InputError("points must be distinct and have mass. Merge or drop the others.")
 
     def data(self, train_prior: float) -> PUData:
-        """Return the whole population as weighted samples, so that optima on it are exact."""
+        """Return the whole population as weighted samples, so that optima on it are exact.
+
+        Parameters
+        ----------
+        train_prior : float
+            The share of positives among the unlabeled rows.
+        """
         prior = check_share("train_prior", train_prior)
         mixture = prior * self.positive + (1 - prior) * self.negative
         return PUData(

@@ -159,12 +159,23 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Return a score that, as everywhere in scikit-learn, is positive for `classes_[1]`.
 
         So it is negative for flagged rows when `pos_label` sorts first. It is never clipped.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns. Dask rows give a lazy result.
         """
         X, model = read_rows(self, X), self._fit.model
         return self._sign * model.decision(model.output(X))
 
     def predict(self, X: TableLike) -> Array:
-        """Return the positive label for flagged rows, and the other label for the rest."""
+        """Return the positive label for flagged rows, and the other label for the rest.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns. Dask rows give a lazy result.
+        """
         flagged = self.decision_function(X) * self._sign > 0
         index = flagged if self._sign > 0 else ~flagged
         if isinstance(index, np.ndarray):
@@ -177,6 +188,11 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         Costs move `predict` and not the probabilities, so with unequal costs `predict` is not
         their argmax. Do not put `CalibratedClassifierCV` on top: it takes unmarked for negative.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns. Dask rows give a lazy result.
         """
         X = read_rows(self, X)
         positive = self._fit.model.posterior(X)[:, None]
@@ -186,6 +202,11 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         r"""Return pos(x)/unl(x): how much commoner such a row is among positives than overall.
 
         It needs no prior, and with one it is cut to its range $[0, 1/\pi]$.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns. Dask rows give a lazy result.
         """
         X = read_rows(self, X)
         return self._fit.model.ratio(X)
@@ -200,10 +221,15 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         known_negative: ArrayLike | None = None,
         checks: Checks | None = None,
     ) -> float:
-        """Return the negative PU estimate of the 0-1 risk. The arguments are as in `fit`.
+        """Return the negative PU estimate of the 0-1 risk.
 
         Plain accuracy on PU labels would prefer the model that flags nothing. With no prior, it is
         the mean of the two error rates on marked and unmarked rows, which orders models alike.
+
+        Parameters
+        ----------
+        X, y, sample_weight, propensity, known_negative, checks
+            As for `fit`, but of rows that the model was not fitted on.
         """
         known = {"propensity": propensity, "known_negative": known_negative}
         warn_if_shuffled(X=X, y=y, sample_weight=sample_weight, **known)
@@ -287,7 +313,12 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         transformer of your own frame, the parts are those of the nearest additive model, and what
         that misses is shared out by the columns' importance.
 
-        With `as_frame`, the result is a pandas frame with the index of `X` and the columns' names.
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns, in memory.
+        as_frame : bool
+            Return a pandas frame with the index of `X` and the columns' names.
         """
         refuse_dask("explain", X)
         rows = read_rows(self, X)
@@ -301,17 +332,34 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         Each is the change in `decision_function` when a typical row has that text and no other.
         The greatest comes first.
+
+        Parameters
+        ----------
+        column : str or int
+            The name or the position of a column of free text.
         """
         fit, position = fit_of(self), self.schema_.position(column)
         score = legible_score(fit.model, fit.influence)
         return term_effects(replace(score, coef=self._sign * score.coef), self.schema_, position)
 
     def check_drift(self, X_new: TableLike) -> Drift:
-        """Test whether a new share of positives explains a batch, without the training data."""
+        """Test whether a new share of positives explains a batch, without the training data.
+
+        Parameters
+        ----------
+        X_new : data frame, array-like or sparse matrix
+            A batch of unlabeled rows with the training columns.
+        """
         return fit_of(self).drift(read_sample(self, X_new))
 
     def estimate_test_prior(self, X_new: TableLike) -> Estimate:
-        """Estimate the share of positives in a new batch, and warn if it has drifted."""
+        """Estimate the share of positives in a new batch, and warn if it has drifted.
+
+        Parameters
+        ----------
+        X_new : data frame, array-like or sparse matrix
+            A batch of unlabeled rows with the training columns.
+        """
         return fit_of(self).test_prior(read_sample(self, X_new))
 
     def retarget(

@@ -25,10 +25,12 @@ from .base import PUEstimator
 class RatioClassifier(PUEstimator):
     """The paper's two uLSIF methods, tuned on the held-out uLSIF criterion.
 
-    The parameters not listed here, and the attributes, are those of `PUClassifier`.
+    The attributes are those of `PUClassifier`.
 
     Parameters
     ----------
+    train_prior, test_prior, cost_fn, cost_fp, sampling, pos_label
+        As for `PUClassifier`.
     direction : {"p/u", "u/p"} or sequence
         As for `ratio_problem`.
     constraint : "auto", str or sequence
@@ -46,6 +48,8 @@ class RatioClassifier(PUEstimator):
     loss : {"squared", "kl"}
         As for `ratio_problem`. "kl" is tuned on the held-out likelihood, and with the additive
         basis it is the Maxent model of ecology. Its `constraint="auto"` is "unconstrained".
+    scale, cv, n_jobs, verbose, random_state
+        As for `PUClassifier`, except that the final model is fitted on all the rows in memory.
 
     Examples
     --------

@@ -32,10 +32,12 @@ class RiskClassifier(PUEstimator):
 
     The risk is divided by $a + c$, so that the costs' unit changes nothing. Models that yield a
     ratio are compared by the held-out uLSIF criterion, the others by the held-out 0-1 risk.
-    The parameters not listed here, and the attributes, are those of `PUClassifier`.
+    The attributes are those of `PUClassifier`.
 
     Parameters
     ----------
+    train_prior, test_prior, cost_fn, cost_fp, sampling, pos_label
+        As for `PUClassifier`.
     loss, clamp_risk, l1, group_l1
         As for `risk_problem`, or a sequence to choose from.
     formulation : {"convex", "literal"}
@@ -53,6 +55,8 @@ class RiskClassifier(PUEstimator):
         As for `Problem.solve`.
     feature_groups : array-like, optional
         As for `risk_problem`. With the linear or additive basis, that is one label for each column.
+    scale, cv, n_jobs, verbose, random_state
+        As for `PUClassifier`, except that the final model is fitted on all the rows in memory.
 
     Examples
     --------

@@ -72,7 +72,13 @@ class Report:
         return pandas.DataFrame.from_dict(rows, orient="index", columns=columns)
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw precision and recall against the alert rate, with 95% bands; return the axes."""
+        """Draw precision and recall against the alert rate, with 95% bands; return the axes.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+        """
         if self.precision is None:
             raise prior_needed("A plot of the precision")
         if ax is None:

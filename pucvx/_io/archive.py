@@ -40,6 +40,13 @@ def save(
     file is refused. So is a model that holds code: a transformer or a function in its basis, or an
     estimator's own loss, solver or constraints.
 
+    Parameters
+    ----------
+    model : object
+        One of the things named above.
+    path : str or path-like
+        The file to write. Any ending will do.
+
     Examples
     --------
     >>> import pathlib, tempfile, pucvx
@@ -61,6 +68,11 @@ def save(
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read what `save` wrote. Loading runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file from this release, or from any earlier one.
 
     Raises
     ------

@@ -61,19 +61,43 @@ class Predictor:
         return f"Predictor({len(self.coef)} coefficients, {self.scenario})"
 
     def decision_function(self, X: TableLike) -> RowVector:
-        """Return a score for each row: positive means flagged. It is never clipped."""
+        """Return a score for each row: positive means flagged. It is never clipped.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns. Dask rows give a lazy result.
+        """
         return self._model.decision(self._model.output(self._read(X)))
 
     def predict(self, X: TableLike) -> RowVector:
-        """Return +1 for each flagged row and -1 for the others."""
+        """Return +1 for each flagged row and -1 for the others.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns. Dask rows give a lazy result.
+        """
         return np.where(self.decision_function(X) > 0, 1, -1)
 
     def density_ratio(self, X: TableLike) -> RowVector:
-        r"""Return the estimate of pos(x)/unl(x), clipped to its true range $[0, 1/\pi]$."""
+        r"""Return the estimate of pos(x)/unl(x), clipped to its true range $[0, 1/\pi]$.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns. Dask rows give a lazy result.
+        """
         return self._model.ratio(self._read(X))
 
     def posterior(self, X: TableLike) -> RowVector:
-        """Return the probability that each row is positive, at the test prior."""
+        """Return the probability that each row is positive, at the test prior.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns. Dask rows give a lazy result.
+        """
         return self._model.posterior(self._read(X))
 
     def retarget(
@@ -91,8 +115,16 @@ class Predictor:
     ) -> "Predictor":
         """Move the threshold to other priors or costs, or to a rate, without refitting.
 
-        The arguments are those of `PUClassifier.retarget`. A rate is met `on` rows that the model
-        was not fitted on. The result minimises no program, so it has no certificate.
+        The result minimises no program, so it has no certificate.
+
+        Parameters
+        ----------
+        test_prior, cost_fn, cost_fp, train_prior : optional
+            The parts of the scenario to change. Those that are omitted are kept.
+        recall, alert_rate, false_positive_rate, confidence : float, optional
+            The rate at which to put the threshold, as for `PUClassifier.retarget`.
+        on : PUData, optional
+            Rows that the model was not fitted on. A rate needs them, and is met on them.
         """
         point = OperatingPoint.read(
             confidence,

@@ -83,7 +83,13 @@ class Problem:
         return self._terms.variables.intercept
 
     def output(self, X: TableLike) -> cp.Expression:
-        r"""Return the CVXPY expression $\phi(X) w + b$, with one entry for each row of `X`."""
+        r"""Return the CVXPY expression $\phi(X) w + b$, with one entry for each row of `X`.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns, in memory.
+        """
         refuse_dask("output", X)
         blank = self._statement.blank
         return blank.basis.transform(blank.inputs.read(X)).copy() @ self.coef + self.intercept
@@ -93,7 +99,12 @@ class Problem:
 
         So it stands for the 0-1 risk, and those of different scenarios can be compared. It has the
         problem's loss, `pn_weight` and clamp, and no penalty. Of several scenarios, it is the
-        largest. The default is the problem's own.
+        largest.
+
+        Parameters
+        ----------
+        scenario : Scenario or sequence of them, optional
+            The priors and costs. The default is the problem's own.
 
         Examples
         --------
@@ -218,6 +229,12 @@ class Problem:
 
         The penalties and constraints stay. Sums, multiples and maxima of risks, rates and mean
         losses keep the native solver.
+
+        Parameters
+        ----------
+        expression : cvxpy.Expression
+            A convex scalar, written with this problem's `coef`, `intercept`, `output`, risks and
+            rates.
         """
         return replace(self, _lazy={"terms": self._terms.minimize(expression)})
 
@@ -226,6 +243,11 @@ class Problem:
 
         The native solver takes those that are affine in `coef` and `intercept`, bounds on `abs`,
         `norm_inf` or `max` of affine expressions, and caps on risks, rates and mean losses.
+
+        Parameters
+        ----------
+        *constraints : cvxpy.Constraint
+            Constraints on this problem's variables, one by one or in a list.
         """
         return replace(self, _lazy={"terms": self._terms.subject_to(constraints)})
 
@@ -234,6 +256,12 @@ class Problem:
 
         The native solver takes weighted sums of risks, and of the squares, quadratic forms and
         absolute values of affine expressions.
+
+        Parameters
+        ----------
+        expression : cvxpy.Expression
+            A convex scalar, written with this problem's `coef`, `intercept`, `output`, risks and
+            rates.
         """
         return replace(self, _lazy={"terms": self._terms.penalized(expression)})
 
@@ -288,9 +316,14 @@ class Problem:
     ) -> list[Solution]:
         """Solve for each `lam` in `lams`, sharing work; the solutions come in the order given.
 
-        With `l1` in place of `lams`, solve for each of those weights of the l1 penalty, at the
-        problem's own `lam`. The other parameters are those of `solve`. A value at which there is no
-        optimum raises, whatever `check` is.
+        Parameters
+        ----------
+        lams : sequence of float
+            The weights of the ridge penalty.
+        solver, tol, options, check, polish
+            As for `solve`. A value at which there is no optimum raises, whatever `check` is.
+        l1 : sequence of float, optional
+            Weights of the l1 penalty, to solve for in place of `lams`, at the problem's own `lam`.
         """
         if (lams is None) == (l1 is None):
             raise InputError(
@@ -314,6 +347,11 @@ class Problem:
 
         They come from differentiating the KKT conditions, under `l1`, groups, affine constraints,
         caps, the clamp and a minimax too. See `Sensitivity`.
+
+        Parameters
+        ----------
+        solution : Solution
+            A solution of this problem.
         """
         check_type("solution", solution, Solution)
         statement, point = statement_of(self), self._point(solution.coef, solution.intercept)
@@ -326,6 +364,13 @@ class Problem:
 
     def evaluate(self, expression: cp.Expression, solution: Predictor) -> float | Array:
         """Return the value at a `solution` of any expression in this problem's variables.
+
+        Parameters
+        ----------
+        expression : cvxpy.Expression
+            Any expression in this problem's variables. It need not be convex.
+        solution : Solution
+            A solution of this problem.
 
         Examples
         --------
@@ -351,13 +396,28 @@ class Problem:
         """Return the classifier of a point that was found elsewhere. It has no certificate.
 
         It reads its outputs by the link of the builder's risk; in a minimax, of the first scenario.
+
+        Parameters
+        ----------
+        coef : array-like
+            One coefficient for each feature of the basis.
+        intercept : float
+            It must be zero if the problem has no intercept.
         """
         self._point(coef, intercept)  # it checks them
         coef = np.array(coef, dtype=float)
         return predictor_of(replace(self._statement.blank, coef=coef, intercept=float(intercept)))
 
     def value(self, coef: ArrayLike, intercept: float = 0.0) -> float:
-        """Return the objective at any point, whether or not it meets the constraints."""
+        """Return the objective at any point, whether or not it meets the constraints.
+
+        Parameters
+        ----------
+        coef : array-like
+            One coefficient for each feature of the basis.
+        intercept : float
+            It must be zero if the problem has no intercept.
+        """
         point = self._point(coef, intercept)
         terms, design = self._lazy.get("terms"), self._statement.built.base
         return self._own.value(point) + (terms.cost_at(*design.unpack(point.theta)) if terms else 0)
@@ -372,9 +432,20 @@ class Problem:
     ) -> KKTReport:
         """Return the KKT report of any point.
 
-        `duals` has the form of `Solution.duals`; the best multipliers are found for any that
-        are left out, which may take a solve. The point itself is never moved. For a non-convex
-        problem, the report is that of the convex subproblem taken at the point.
+        The point itself is never moved. For a non-convex problem, the report is that of the convex
+        subproblem taken at the point.
+
+        Parameters
+        ----------
+        coef : array-like
+            One coefficient for each feature of the basis.
+        intercept : float
+            It must be zero if the problem has no intercept.
+        duals : dict, optional
+            Multipliers in the form of `Solution.duals`. The best ones are found for any that are
+            left out, which may take a solve.
+        tol : float
+            The bound on each relative KKT residual.
         """
         tol, point = check_positive("tol", tol), self._point(coef, intercept)
         statement = statement_of(self)

@@ -70,7 +70,12 @@ class Estimate(float):
     def between(cls, low: float, high: float, value: float | None = None) -> "Estimate":
         """Return a prior that is known from elsewhere to lie between `low` and `high`.
 
-        Models are fitted at `value`, which defaults to the midpoint.
+        Parameters
+        ----------
+        low, high : float
+            The ends of the interval.
+        value : float, optional
+            The prior at which models are fitted. The default is the midpoint.
 
         Examples
         --------

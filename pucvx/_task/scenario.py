@@ -76,7 +76,12 @@ class Scenario:
     def asymmetric(cls, train_prior: float | Estimate, alpha: float) -> "Scenario":
         """Return the scenario with no shift, `cost_fp = alpha` and `cost_fn = 1 - alpha`.
 
-        A larger `alpha` flags fewer points.
+        Parameters
+        ----------
+        train_prior : float or Estimate
+            The share of positives, in training and in test.
+        alpha : float
+            The cost of a false alarm, between 0 and 1. A larger one flags fewer rows.
         """
         alpha = check_share("alpha", alpha)
         return cls(train_prior, cost_fn=1 - alpha, cost_fp=alpha)

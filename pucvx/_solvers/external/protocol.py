@@ -63,4 +63,14 @@ class Solver(Protocol):
     def solve(
         self, qp: QP, *, tol: float, options: Mapping[str, object]
     ) -> ArrayLike | tuple[ArrayLike, ArrayLike]:
-        """Return the primal point ``x``, or the pair ``(x, y)`` with the duals."""
+        """Return the primal point ``x``, or the pair ``(x, y)`` with the duals.
+
+        Parameters
+        ----------
+        qp : QP
+            The problem.
+        tol : float
+            The tolerance of the certificate. Aim well below it.
+        options : dict
+            Whatever the user passed to `Problem.solve` as `options`.
+        """
