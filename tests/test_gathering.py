@@ -32,6 +32,7 @@ def one_thread():
 
 @pytest.fixture
 def few_rows(monkeypatch):
+    monkeypatch.setattr(gathering, "_LEAST_ENTRIES", 0)
     monkeypatch.setattr(gathering, "_LEAST_ROWS", 0)
 
 

@@ -5,6 +5,9 @@ term. The small program keeps every term, maximum and cap, and its optimum is th
 steps shrink by a steady factor. As soon as one is so short that only rows which were sure to be
 gathered cross a kink, the small program agrees with the whole, and so has found its optimum.
 This is the preprocessing of Portnoy and Koenker (1997), with a bounded number of rows.
+
+If more rows are tied on a kink than can be gathered, or if the steps stop shrinking, Newton's
+method finishes from the best point.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,7 +20,7 @@ from ..._program.program import Point, Program
 from ..._program.risk import Block, Risk
 from ..._program.sample import Sample
 from ..._task.arrays import Array, RowVector
-from ..method import ITERATION_LIMIT, Candidate, NoFeasiblePoint, RayFound
+from ..method import ITERATION_LIMIT, Candidate, NoFeasiblePoint, RayFound, Stop
 from .importance import Drawn, Question, draw, tangent_slopes
 from .job import Job
 from .newton import Newton, Schedule
@@ -27,12 +30,12 @@ _ROWS_PER_PARAMETER = 200
 _LEAST_ROWS = 10_000
 #: The gathered features take at most so many entries (256 MB).
 _MOST_ENTRIES = 2**25
-#: In memory, gathering pays only if it leaves out most of the rows.
-_LEAST_REDUCTION = 4
-#: The method gives up once more steps than this have been no shorter than the one before.
-_SETBACKS = 2
-#: With this ρ, a score moves by a hundred-thousandth as its multiplier crosses its whole range.
-_SHARP = Schedule(first=5e4, growth=10.0)
+#: In memory, gathering pays only on features of over 64 MB, and if it leaves out most of the rows.
+_LEAST_ENTRIES, _LEAST_REDUCTION = 2**23, 4
+#: Gathering ends once more steps than this have been no shorter than the one before.
+_SETBACKS = 1
+#: The narrowest smoothing of a kink in a finish by Newton's method, and the growth of its ρ.
+_LEAST_SMOOTHING, _GROWTH = 2e-5, 5.0
 
 
 def suits_gathering(program: Program) -> bool:
@@ -40,36 +43,38 @@ def suits_gathering(program: Program) -> bool:
     design = program.design
     if program.loss.kinks is None or program.bounds_scores or design.wide or design.is_affine:
         return False
-    is_large = not design.in_memory or design.n_rows > _LEAST_REDUCTION * _size(program)
-    return is_large and bool(program.table.shares.any())
+    pays = design.n_entries > _LEAST_ENTRIES and design.n_rows > _LEAST_REDUCTION * _size(program)
+    return (pays or not design.in_memory) and bool(program.table.shares.any())
 
 
 def gathering(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Yield the optimum of each small program that seems to agree with the whole."""
-    program, count, steps = job.program, 0, list[float]()
+    program, steps = job.program, list[float]()
     shapes = {name: shape for name, shape in program.dual_shapes.items() if name != "loss"}
     point = Point(job.origin.theta, {name: np.zeros(shape) for name, shape in shapes.items()})
-    while count < max_iter and _is_closing_in(steps):
-        count, before = count + 1, point.theta
-        drawn = _gathered(program, before, seed=count)
+    best = None
+    while len(steps) < max_iter and _is_closing_in(steps):
+        before, drawn = point.theta, _gathered(program, point.theta, seed=len(steps))
         small = _small_program(program, drawn)
         try:
             point = job.solve_part(small, _start(point, drawn) if steps else None)
         except (RayFound, NoFeasiblePoint):  # that proves nothing about the whole program
             break
         steps.append(float(np.linalg.norm((point.theta - before) * program.column_scale)))
-        if _guesses_matter(small, drawn, point):
-            continue
-        whole = _with_all_slopes(program, drawn, point)
-        if _has_ties(drawn):
-            # Newton's method, with the kinks hardly smoothed, shares out the tied rows'
-            # multipliers and leaves the point where it is.
-            run = Newton(program, whole, _SHARP)
-            run.converge(job.tol / 10, max_iter - count)
-            yield Candidate(run.point(), count + run.steps)
-            return
-        yield Candidate(whole, count)
-    yield Candidate(_unsure(program, point), count, ITERATION_LIMIT)
+        best = (drawn, point) if steps[-1] == min(steps) else best
+        if not _guesses_matter(small, drawn, point):
+            if _has_ties(drawn):
+                best, steps[-1] = (drawn, point), 0.0
+                break
+            yield Candidate(_with_all_slopes(program, drawn, point), len(steps))
+    if best is None:
+        yield Candidate(_unsure(program, point), len(steps), ITERATION_LIMIT)
+        return
+    # Newton's method sees every row. Its kinks are smoothed over about the error that is left.
+    schedule = Schedule(1 / max(min(steps), _LEAST_SMOOTHING), _GROWTH)
+    run = Newton(program, _with_all_slopes(program, *best), schedule)
+    is_done = run.converge(job.tol / 10, max_iter - len(steps))
+    yield Candidate(run.point(), len(steps) + run.steps, Stop() if is_done else ITERATION_LIMIT)
 
 
 def _is_closing_in(steps: Sequence[float]) -> bool:

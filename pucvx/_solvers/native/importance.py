@@ -16,6 +16,8 @@ from ..._task.losses.surrogate import Kinks, Surrogate
 
 #: A score this close to a kink is on it.
 ON_KINK = 1e-5
+#: About this share of the draws ignores the kinks, so that the model also foresees long steps.
+_EVENLY = 0.1
 
 
 class Question(NamedTuple):
@@ -76,19 +78,34 @@ def _draw_in_chunk(question: Question, chunk: Sample, start: int) -> Drawn:
     z, lengths, linear = _sweep(question, chunk)
     distances = np.min([np.abs(z - at) for at in question.kinks.at], axis=0)
     # A step moves a score by about the row's length, and the gap then counts by its square.
-    importance = chunk.weights * lengths / np.maximum(distances, ON_KINK)
+    nearness = 1 / np.maximum(distances, ON_KINK)
+    importance = chunk.weights * lengths * (nearness + _EVENLY * nearness.mean())
     rng = np.random.default_rng([question.seed, start])
     index, chances = _priority_sample(importance, int(np.ceil(question.share * len(z))), rng)
 
     slopes = tangent_slopes(question.kinks, z)
     at_zero = question.loss.value(z) - slopes * z
-    rows, weights = chunk.take(index).features(), chunk.weights[index] / chances
+    rows, weights = chunk.take(index).features(), _weights(chunk.weights, slopes, index, chances)
     linear -= Sample(rows, weights).adjoint(weights * slopes[index])
     constant = chunk.weights @ at_zero - weights @ at_zero[index]
     is_on_kink = distances[index] <= ON_KINK
     return Drawn(
         rows, weights, start + index, slopes[index], chances == 1, is_on_kink, linear, constant
     )
+
+
+def _weights(own: Array, slopes: Array, index: Array, chances: Array) -> Array:
+    """Return the weights of the drawn rows, which on each linear piece add up to those of all.
+
+    The model then has the true slope far out along the intercept, and no ray that is only noise.
+    """
+    weights = own[index] / chances
+    for slope in np.unique(slopes[index[chances < 1]]):
+        on_piece = slopes[index] == slope
+        guessed = on_piece & (chances < 1)
+        left = own @ (slopes == slope) - weights @ (on_piece & ~guessed)
+        weights[guessed] *= max(left, own[index] @ guessed) / (weights @ guessed)
+    return weights
 
 
 def _sweep(question: Question, chunk: Sample) -> tuple[Array, Array, Array]:

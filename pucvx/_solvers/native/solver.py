@@ -34,7 +34,7 @@ _SHORT_PATH, _LONG_PATH = 40, 200
 #: With so few parameters, one of them costs only a few Newton steps.
 _CHEAP_GRAM = 150
 #: The most passes of the gathering method, with any Newton steps that end it.
-_GATHERINGS = 25
+_GATHERINGS = 100
 #: A part of a program is solved to this share of the tolerance of the whole.
 _PART_ACCURACY = 0.01
 
