@@ -21,7 +21,6 @@ from sklearn.metrics import roc_auc_score
 
 import pucvx
 
-WORKER_BYTES = 500_000_000
 SHIFT, UP = pucvx.Scenario(0.7, 0.3), pucvx.Scenario(0.7, 0.8)
 PROGRAMS = {
     "squared": lambda d: pucvx.risk_problem(d, SHIFT, loss="squared"),
@@ -127,8 +126,9 @@ if __name__ == "__main__":
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--only", choices=["programs", "workflow"])
     arguments.add_argument("--rows", type=int, nargs="+", default=[800_000, 8_000_000])
+    arguments.add_argument("--worker-gb", type=float, default=0.5, help="text needs about 1")
     args = arguments.parse_args()
-    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": WORKER_BYTES}
+    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": int(args.worker_gb * 1e9)}
     with (
         LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as local,
         Client(local) as client,
