@@ -62,9 +62,13 @@ def test_the_hinge_reads_the_rows_a_few_times(monkeypatch, name):
     assert PROGRAMS[name](data).certify(solution.coef, solution.intercept, solution.duals).ok
 
 
-@pytest.mark.parametrize("name", ["clamp", "cap"])
-def test_a_smooth_loss_takes_maxima_and_caps_too(data, name):
-    local, remote = (PROGRAMS[name](d, loss="logistic").solve() for d in (data, spread(data)))
+def test_a_smooth_loss_takes_maxima_and_caps_too(data):
+    def solve(data):
+        problem = PROGRAMS["clamp"](data, loss="logistic")
+        return problem.subject_to(problem.alert_rate <= 0.8).solve()
+
+    local, remote = solve(data), solve(spread(data))
+    assert local.shadow_prices[0] > 0
     assert remote.objective == pytest.approx(local.objective, rel=2e-6)
 
 

@@ -127,6 +127,7 @@ def slow_set_up(*args, make=scs.SCS, **kwargs):
     ctypes.CDLL(None).signal(2, ctypes.c_void_p(signal.SIG_IGN))
     time.sleep(0.5)
     os.kill(os.getpid(), 2)
+    time.sleep(0.2)  # or the real set-up might take a signal that is still on its way
     return make(*args, **kwargs)
 
 scs.SCS = slow_set_up

@@ -5,9 +5,10 @@ from unittest.mock import patch
 
 import numpy as np
 from common import FASTER, split, timed
+from scale import dense_rows, solver_of
 
 import pucvx
-from pucvx._program import sample
+from pucvx._modeling import samples
 from pucvx._solvers.native import newton, solver
 
 SHIFT, LAMS = pucvx.Scenario(0.7, 0.3), np.geomspace(0.1, 1e-5, 10)
@@ -33,7 +34,7 @@ def methods(args):
         return base.minimize(base.miss_rate).subject_to(base.false_alarm_rate <= 0.2).solve()
 
     def unstored():
-        with patch.object(sample, "STORED_ENTRIES", 0):
+        with patch.object(samples, "STORED_ENTRIES", 0):
             return problem("logistic").solve()
 
     def tuned():
@@ -42,6 +43,7 @@ def methods(args):
     cases = [
         ("factorisation", "squared", lambda: problem("squared").solve()),
         ("factorisation", "squared, tuned by cross-validation", tuned),
+        ("gathering", "double hinge, 300,000 × 50", solver_of(*dense_rows(300_000, 50))),
         ("working set", "double hinge", lambda: problem("double_hinge").solve()),
         ("working set", "double hinge, a path", lambda: problem("double_hinge").solve_path(LAMS)),
         ("one pass a step", "logistic, features not stored", unstored),

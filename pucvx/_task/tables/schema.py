@@ -129,7 +129,7 @@ class Schema:
         if is_dask(X) or any(column.kind == "text" for column in self.columns or ()):
             raise InputError(
                 f"{name} is a matrix of numbers, but {reader} was fitted on a table with text, "
-                "dates or gaps. Pass a data frame with the same columns."
+                "dates or gaps. Pass a table with the same columns."
             )
         matrix = to_dense(X) if hasattr(X, "toarray") else as_array(name, X)
         check_shape(name, matrix.shape)
