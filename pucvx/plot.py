@@ -180,6 +180,7 @@ def prior_sensitivity(
     sampling : {"two_sample", "single_sample"}, optional
         As for `PUData.from_labels`. An estimator knows its own; a `Solution` takes "two_sample".
     """
+    refuse_dask("prior_sensitivity", X)
     warn_if_shuffled(X=X, y=y)
     check_choice("vary", vary, ("test_prior", "train_prior"))
     estimator, X = _last_step(estimator, X)

@@ -139,3 +139,11 @@ def test_labels_of_another_length_are_refused():
     X, _, marked = table(100)
     with pytest.raises(pucvx.InputError, match="y has 99 labels, but X has 100 rows"):
         linear(0.3).fit(spread(X), marked[1:])
+
+
+def test_side_knowledge_may_be_lazy_too():
+    X, truth, marked = table(600)
+    known = {"groups": np.arange(600) // 3, "known_negative": ~truth & (np.arange(600) % 5 == 0)}
+    lazy = {name: dd.from_pandas(pd.Series(values), 3) for name, values in known.items()}
+    local, remote = linear(0.3).fit(X, marked, **known), linear(0.3).fit(spread(X), marked, **lazy)
+    np.testing.assert_allclose(remote.decision_function(X), local.decision_function(X), atol=1e-6)

@@ -203,12 +203,11 @@ def read_groups(groups: ArrayLike, n_rows: int) -> Array:
 
 def read_negatives(known_negative: ArrayLike, marked: Array) -> Array:
     """Return which rows are verified negatives."""
-    if np.shape(known_negative) != marked.shape:
+    if (mask := vector_of(known_negative)).shape != marked.shape:
         raise InputError(
             f"known_negative must be a mask with one value a row, {marked.shape}, and not a list "
-            f"of positions; got shape {np.shape(known_negative)}."
+            f"of positions; got shape {mask.shape}."
         )
-    mask = vector_of(known_negative)
     mask = mask if mask.dtype == bool else true_labels("known_negative", mask)
     if (both := mask & marked).any():
         raise InputError(
