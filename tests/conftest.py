@@ -1,5 +1,6 @@
 import os
 
+import dask
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
@@ -15,3 +16,9 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def data():
     return blobs()
+
+
+@pytest.fixture
+def one_thread():
+    with dask.config.set(scheduler="synchronous"):  # threads only slow so small a graph
+        yield

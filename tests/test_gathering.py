@@ -1,6 +1,5 @@
 """Kinked losses, maxima and caps on rows that are many, or are on a cluster."""
 
-import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -24,10 +23,7 @@ PROGRAMS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    with dask.config.set(scheduler="synchronous"):  # threads only slow so small a graph
-        yield
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 from itertools import pairwise
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -31,10 +30,7 @@ WORDS = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    with dask.config.set(scheduler="synchronous"):
-        yield
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 @pytest.fixture

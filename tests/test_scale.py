@@ -3,7 +3,6 @@
 import tracemalloc
 
 import cvxpy as cp
-import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -184,13 +183,12 @@ def test_a_cluster_gives_the_same_answer(cluster, data, build, settings, basis):
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic"])
-def test_constraints_and_groups_on_dask_rows(data, loss):
+def test_constraints_and_groups_on_dask_rows(one_thread, data, loss):
     def solve(data):
         problem = risk_problem(data, UP, loss=loss, group_l1=0.01, feature_groups=[0, 0, 1])
         return problem.subject_to(cp.diff(problem.coef) <= 0, problem.coef <= 0.2).solve()
 
-    with dask.config.set(scheduler="synchronous"):  # threads only slow so small a graph
-        local, spread = map(solve, lazy(data))
+    local, spread = map(solve, lazy(data))
     np.testing.assert_allclose(spread.coef, local.coef, atol=1e-6)
     assert spread.coef.max() == 0.2
 

@@ -43,10 +43,9 @@ class Evidence:
         flagged = Values(self.scores > cut)
         return rates_of(self.held_out.rows, flagged, self.model.scenario, self.refutes_prior)
 
-    def recall(self) -> Estimate:
-        """Return the recall. A threshold that aims at it flatters the few checked positives."""
-        rates, point = self.rates(), self.model.point
-        found = rates.recall().estimate()
+    def recall(self, rates: Rates | VerifiedRates) -> Estimate:
+        """Return the recall of the model's `rates`. Aiming at it flatters the few finds."""
+        found, point = rates.recall().estimate(), self.model.point
         if not (isinstance(rates, VerifiedRates) and point and point.name == "recall"):
             return found
         (low, high), stopped = found.interval, rates.cut_at_a_find().recall().estimate()

@@ -219,7 +219,7 @@ class Report:
 def report_of(evidence: Evidence) -> Report:
     """Measure a model, with one warning if its prior is suspect."""
     rates, scenario = evidence.rates(), evidence.model.scenario
-    recall, alerts = evidence.recall(), rates.alert_rate().estimate()
+    recall, alerts = evidence.recall(rates), rates.alert_rate().estimate()
     if not (has_prior(scenario) or evidence.held_out.rows.sampling.is_verified):
         return Report(None, recall, alerts, None, None, _least_area(evidence), evidence)
     precision, false_alarms = rates.precision().estimate(), rates.false_positive_rate().estimate()

@@ -31,7 +31,8 @@ class DaskSample(Sample):
     def times(self, coef: Array, intercept: Array | float) -> RowVector:
         """Return ``Φ·coef + intercept``, held by the workers."""
         job = partial(Sample.times, coef=coef, intercept=intercept)
-        return self._map(job).persist()
+        run = partial(_on_chunk, job, self.basis, weights=None)
+        return self.rows.map_blocks(run, drop_axis=1, meta=np.empty(0)).persist()
 
     def adjoint(self, values: RowVector) -> Array:
         """Return ``Aᵀ·values``."""
@@ -54,10 +55,6 @@ class DaskSample(Sample):
         """Return the smallest entry of Φ."""
         return min(self.each_chunk(lambda chunk, _: chunk.minimum()))
 
-    def mean_of(self, values: RowVector | float) -> float:
-        """Return the weighted mean of one value for each row, or of one for all."""
-        return float((self.weights * values).sum() if np.ndim(values) else values)
-
     def mean_loss(self, loss: Surrogate, coef: Array, intercept: float) -> float:
         """Return the weighted mean of the rows' losses."""
         key, known = (loss, np.append(coef, intercept).tobytes()), self._mean_losses
@@ -74,10 +71,6 @@ class DaskSample(Sample):
         starts = accumulate(self.rows.chunks[0], initial=0)
         chunks = self.rows.to_delayed().ravel(), self.weights.to_delayed()
         return list(dask.compute(*map(run, *chunks, starts)))
-
-    def _map(self, job: Callable[[Sample], Array]) -> RowVector:
-        run = partial(_on_chunk, job, self.basis, weights=None)
-        return self.rows.map_blocks(run, drop_axis=1, meta=np.empty(0))
 
     def _sum(self, job: Callable[..., Array], vector: RowVector, *height: int) -> Array:
         """Add up what `job` makes of each chunk and its part of `vector`, in a tree of sums."""

@@ -52,12 +52,10 @@ class Ranking:
 
     def held_out(self) -> Array:
         """Return the score of each row of the split, by the ranker that did not see it."""
-        rows, folds = self.split.rows, self.split.folds
-        # Any ranker may score a fold that the sample lacks, or the rows that no fold holds out.
-        numbers = np.searchsorted(folds.numbers(self.split.sample), folds.holding(rows))
-        scores = np.empty(len(rows))
+        rows = self.split.rows
+        scores, numbers = np.empty(len(rows)), self.split.scorers(rows)
         for number, ranker in enumerate(self.rankers):
-            held = numbers % len(self.rankers) == number
+            held = numbers == number
             scores[held] = ranker(rows.X[held])
         return scores
 

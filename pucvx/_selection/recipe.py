@@ -230,10 +230,8 @@ class Recipe:
 
     def _held_out_posterior(self, rows: Rows, trials: list[Trial]) -> Array:
         """Return for each of the `rows` the mean posterior of the models that held it out."""
-        # Any model may score a fold that the sample lacks, or the rows that no fold holds out.
-        mean, tuned = np.empty(len(rows)), self.split.folds.numbers(self.split.sample)
-        numbers = np.searchsorted(tuned, self.split.folds.holding(rows)) % len(tuned)
-        for number in range(len(tuned)):
+        mean, numbers = np.empty(len(rows)), self.split.scorers(rows)
+        for number in np.unique(numbers):
             held, models = numbers == number, [each.held_out.models[number] for each in trials]
             outputs = outputs_of(models, rows.X[held]).T
             mean[held] = np.mean(list(map(Model.training_posterior, models, outputs)), axis=0)

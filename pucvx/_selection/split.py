@@ -75,6 +75,12 @@ class Split:
         """The rows on whose held-out outputs the chosen model is judged."""
         return self.folds.scored(self.validating.taken_from(self.rows))
 
+    def scorers(self, rows: Rows) -> Array:
+        """Return for each of the `rows` which of the tuned folds' models held it out."""
+        tuned = self.folds.numbers(self.sample)
+        # Any model may score a fold that the sample lacks, or the rows that no fold holds out.
+        return np.searchsorted(tuned, self.folds.holding(rows)) % len(tuned)
+
     def mapped(self, change: Callable[[Rows], Rows]) -> "Split":
         """Return the split of the same rows, weighted or read in another way."""
         rows = change(self.rows)

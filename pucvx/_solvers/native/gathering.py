@@ -56,8 +56,9 @@ def gathering(job: Job, max_iter: int) -> Iterator[Candidate]:
     while len(steps) < max_iter and _is_closing_in(steps):
         before, drawn = point.theta, _gathered(program, point.theta, seed=len(steps))
         small = _small_program(program, drawn)
+        start = _with_slopes(small, point, _joined(drawn, "slopes")) if steps else None
         try:
-            point = job.solve_part(small, _start(point, drawn) if steps else None)
+            point = job.solve_part(small, start)
         except (RayFound, NoFeasiblePoint):  # that proves nothing about the whole program
             break
         steps.append(float(np.linalg.norm((point.theta - before) * program.column_scale)))
@@ -68,7 +69,8 @@ def gathering(job: Job, max_iter: int) -> Iterator[Candidate]:
                 break
             yield Candidate(_with_all_slopes(program, drawn, point), len(steps))
     if best is None:
-        yield Candidate(_unsure(program, point), len(steps), ITERATION_LIMIT)
+        point = _with_slopes(program, point, _slopes_at(program, point))
+        yield Candidate(point, len(steps), ITERATION_LIMIT)
         return
     # Newton's method sees every row. Its kinks are smoothed over about the error that is left.
     schedule = Schedule(1 / max(min(steps), _LEAST_SMOOTHING), _GROWTH)
@@ -130,15 +132,10 @@ def _small_program(program: Program, drawn: Sequence[Drawn]) -> Program:
     )
 
 
-def _start(point: Point, drawn: Sequence[Drawn]) -> Point:
-    return replace(point, duals=point.duals | {"loss": _joined(drawn, "slopes")})
-
-
 def _guesses_matter(small: Program, drawn: Sequence[Drawn], point: Point) -> bool:
     """Tell whether a row that stands for others has crossed a kink, as some of them then have."""
-    assert small.loss.kinks is not None
-    slopes = tangent_slopes(small.loss.kinks, small.design.scores(point.theta))
-    return bool(((slopes != _joined(drawn, "slopes")) & ~_joined(drawn, "is_sure")).any())
+    has_crossed = _slopes_at(small, point) != _joined(drawn, "slopes")
+    return bool((has_crossed & ~_joined(drawn, "is_sure")).any())
 
 
 def _with_all_slopes(program: Program, drawn: Sequence[Drawn], point: Point) -> Point:
@@ -148,16 +145,15 @@ def _with_all_slopes(program: Program, drawn: Sequence[Drawn], point: Point) -> 
     index = np.concatenate(
         [start + each.positions for start, each in zip(starts, drawn, strict=False)]
     )
-    slopes = _unsure(program, point).duals["loss"]
+    slopes = _slopes_at(program, point)
     slopes[index[is_sure]] = point.duals["loss"][is_sure]
     return _with_slopes(program, point, slopes)
 
 
-def _unsure(program: Program, point: Point) -> Point:
-    """Return a point with the slopes that its scores alone give."""
+def _slopes_at(program: Program, point: Point) -> RowVector:
+    """Return the slopes that a point's scores alone give."""
     assert program.loss.kinks is not None
-    slopes = tangent_slopes(program.loss.kinks, program.design.scores(point.theta))
-    return _with_slopes(program, point, slopes)
+    return tangent_slopes(program.loss.kinks, program.design.scores(point.theta))
 
 
 def _with_slopes(program: Program, point: Point, slopes: RowVector) -> Point:

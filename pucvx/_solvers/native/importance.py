@@ -75,7 +75,7 @@ def tangent_slopes(kinks: Kinks, z: RowVector) -> RowVector:
 
 
 def _draw_in_chunk(question: Question, chunk: Sample, start: int) -> Drawn:
-    z, lengths, linear = _sweep(question, chunk)
+    z, slopes, lengths, linear = _sweep(question, chunk)
     distances = np.min([np.abs(z - at) for at in question.kinks.at], axis=0)
     # A step moves a score by about the row's length, and the gap then counts by its square.
     nearness = 1 / np.maximum(distances, ON_KINK)
@@ -83,7 +83,6 @@ def _draw_in_chunk(question: Question, chunk: Sample, start: int) -> Drawn:
     rng = np.random.default_rng([question.seed, start])
     index, chances = _priority_sample(importance, int(np.ceil(question.share * len(z))), rng)
 
-    slopes = tangent_slopes(question.kinks, z)
     at_zero = question.loss.value(z) - slopes * z
     rows, weights = chunk.take(index).features(), _weights(chunk.weights, slopes, index, chances)
     linear -= Sample(rows, weights).adjoint(weights * slopes[index])
@@ -108,16 +107,16 @@ def _weights(own: Array, slopes: Array, index: Array, chances: Array) -> Array:
     return weights
 
 
-def _sweep(question: Question, chunk: Sample) -> tuple[Array, Array, Array]:
-    """Return the rows' scores and squared lengths, and the gradient, from one reading of them."""
-    z, lengths = np.empty((2, chunk.n_rows))
+def _sweep(question: Question, chunk: Sample) -> tuple[Array, Array, Array, Array]:
+    """Return the rows' scores, slopes and squared lengths, and the gradient, from one reading."""
+    z, slopes, lengths = np.empty((3, chunk.n_rows))
     gradient = np.zeros(chunk.n_features + 1)
     for block, features in chunk.blocks(small=True):
         z[block] = features @ question.coef + question.intercept
         lengths[block] = (features * features) @ question.column_scale**-2 + 1
-        pulls = chunk.weights[block] * tangent_slopes(question.kinks, z[block])
-        gradient += Sample(features, None).adjoint(pulls)
-    return z, lengths, gradient
+        slopes[block] = tangent_slopes(question.kinks, z[block])
+        gradient += Sample(features, None).adjoint(chunk.weights[block] * slopes[block])
+    return z, slopes, lengths, gradient
 
 
 def _priority_sample(importance: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:

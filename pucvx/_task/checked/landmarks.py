@@ -86,10 +86,10 @@ def _dense(X: Matrix) -> Array:
 
 
 def _glance(table: Array) -> Array:
-    return table[:: 1 + len(table) // _GLANCE]
+    return table[_glance_at(table)]
 
 
-def _glance_at(X: Partitions) -> Array:
+def _glance_at(X: Matrix) -> Array:
     return np.arange(0, X.shape[0], 1 + X.shape[0] // _GLANCE)
 
 
