@@ -104,14 +104,17 @@ def test_weights_undo_a_biased_sample():
 
 @pytest.mark.parametrize("sampling", ["two_sample", "single_sample"])
 def test_probabilities_are_calibrated(sampling):
-    X, y = labeled(POPULATION.sample(1000, 3000, 0.7, random_state=0))
-    if sampling == "single_sample":
-        X, truth = POPULATION.sample_labeled(4000, 0.7, random_state=0)
-        y = (truth == 1) & (np.arange(4000) % 3 == 0)
-    model = PUClassifier(0.7, 0.3, sampling=sampling, cv=3).fit(X, y)
-    probabilities = model.predict_proba(NEW)
-    assert 0 <= probabilities.min() < probabilities.max() <= 1
-    assert np.abs(probabilities[:, 1] - POPULATION.posterior(NEW, 0.3)).mean() < 0.04
+    errors = []
+    for seed in range(5):  # one draw's error lies anywhere from half the mean to twice it
+        X, y = labeled(POPULATION.sample(1000, 3000, 0.7, random_state=seed))
+        if sampling == "single_sample":
+            X, truth = POPULATION.sample_labeled(4000, 0.7, random_state=seed)
+            y = (truth == 1) & (np.arange(4000) % 3 == 0)
+        model = PUClassifier(0.7, 0.3, sampling=sampling, cv=3).fit(X, y)
+        probabilities = model.predict_proba(NEW)
+        assert 0 <= probabilities.min() < probabilities.max() <= 1
+        errors.append(np.abs(probabilities[:, 1] - POPULATION.posterior(NEW, 0.3)).mean())
+    assert np.mean(errors) < 0.04
     moved = model.retarget(cost_fn=5)
     assert np.array_equal(moved.predict(NEW), probabilities[:, 1] > 1 / 6)
     assert (model.cost_fn, moved.cost_fn, moved.test_prior) == (1, 5, 0.3)

@@ -1,11 +1,11 @@
 """Programs and estimators on a Dask cluster, with data three times the workers' memory.
 
-It starts two worker processes. The rows are made afresh in each pass, in chunks of unequal length,
-one of which is empty.
+It starts two worker processes. The rows come in chunks of unequal length, one of which is empty.
 """
 
 import argparse
 import os
+import tempfile
 import threading
 import time
 import tracemalloc
@@ -22,6 +22,8 @@ from sklearn.metrics import roc_auc_score
 import pucvx
 
 SHIFT, UP = pucvx.Scenario(0.7, 0.3), pucvx.Scenario(0.7, 0.8)
+ONE_TABLE = {"sampling": "single_sample"}
+DRIVER_ROWS = 2_000_000, 4_000_000
 PROGRAMS = {
     "squared": lambda d: pucvx.risk_problem(d, SHIFT, loss="squared"),
     "logistic": lambda d: pucvx.risk_problem(d, SHIFT, loss="logistic"),
@@ -90,52 +92,96 @@ def table_part(number, n_rows):
     """Return a frame with numbers, gaps, levels and text, and with columns of marks and labels."""
     rng = np.random.default_rng([2, number])
     truth = rng.random(n_rows) < 0.2
-    X = pd.DataFrame(rng.standard_normal((n_rows, 40)) + 0.2 * truth[:, None]).add_prefix("x")
+    X = pd.DataFrame(rng.standard_normal((n_rows, 100)) + 0.12 * truth[:, None]).add_prefix("x")
     X["x0"] = X["x0"].where(rng.random(n_rows) > 0.1)
     X["region"] = pd.Categorical.from_codes(rng.binomial(9, 0.4 + 0.1 * truth), list("abcdefghij"))
     words = np.array([f"word{a}{b}" for a in "abcdefghijklmnopqrst" for b in "abcdefghij"])
-    chosen = words[rng.binomial(199, rng.random((n_rows, 8)) ** (1 + 0.5 * truth[:, None]))]
-    X["note"] = pd.array([" ".join(row) for row in chosen.tolist()], dtype="string")
+    has_note = rng.random(n_rows) < 0.1
+    spread = rng.random((has_note.sum(), 8)) ** (1 + 0.5 * truth[has_note, None])
+    notes = [" ".join(row) for row in words[rng.binomial(199, spread)].tolist()]
+    X["note"] = pd.Series(notes, np.flatnonzero(has_note), "string")
     return X.assign(marked=truth & (rng.random(n_rows) < 0.3), truth=truth)
 
 
-def at_the_driver(job):
-    tracemalloc.start()
-    result, spent = seconds(job)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return result, f"{spent:.0f} s, {peak / 1e6:.0f} MB"
-
-
 def workflow(n_rows):
-    lengths, test = heights(n_rows, 20_000), table_part(10**6, 50_000)
-    table = dd.from_map(table_part, range(len(lengths)), lengths, meta=table_part(0, 0))
-    marked, truth = table[["marked", "truth"]].compute().to_numpy().T
-    X, one_table = table.drop(columns=["marked", "truth"]), {"sampling": "single_sample"}
+    """Plan an audit, fit, review and test for drift, on a table in Parquet files."""
+    lengths, test = heights(n_rows, 10_000), table_part(10**6, 50_000)
     size = test.memory_usage(deep=True).sum() / len(test) * n_rows / 1e9
-    audit, planning = at_the_driver(lambda: pucvx.plan_audit(X, marked, 300, **one_table))
-    checks, model = audit.record(truth[audit.rows]), pucvx.PUClassifier("auto", **one_table)
-    fitting = at_the_driver(lambda: model.fit(X, marked, checks=checks))[1]
-    reviewing = at_the_driver(lambda: model.review(X, marked, 100, checks=checks))[1]
-    watching = at_the_driver(lambda: model.check_drift(X))[1]
-    auc = roc_auc_score(test["truth"], model.decision_function(test))
-    print_row(f"{n_rows:,}, {size:.1f} GB", planning, fitting, reviewing, watching, f"{auc:.4f}")
+    print(f"{n_rows:,} rows, which take {size:.1f} GB in memory\n")
+    print_header("step", "time", "result")
+    with tempfile.TemporaryDirectory() as folder:
+        table = dd.from_map(table_part, range(len(lengths)), lengths, meta=table_part(0, 0))
+        table.to_parquet(folder, compression=None, use_dictionary=False, write_index=False)
+        table = dd.read_parquet(folder)
+        marked, truth = table[["marked", "truth"]].compute().to_numpy().T
+        X = table.drop(columns=["marked", "truth"])
+
+        def step(name, job, describe=str):
+            result, spent = seconds(job)
+            print_row(name, f"{spent:.0f} s", describe(result))
+            return result
+
+        def auc(model):
+            return f"AUC {roc_auc_score(test['truth'], model.decision_function(test)):.4f}"
+
+        audit = step("`plan_audit`", lambda: pucvx.plan_audit(X, marked, 300, **ONE_TABLE))
+        checks, model = audit.record(truth[audit.rows]), pucvx.PUClassifier("auto", **ONE_TABLE)
+        step("`fit`", lambda: model.fit(X, marked, checks=checks), auc)
+        step(
+            "`review`",
+            lambda: model.review(X, marked, 100, checks=checks),
+            lambda review: f"{truth[review.rows].sum()} hits. {review}",
+        )
+        step("`check_drift`", lambda: model.check_drift(X))
+        X = X.compute()
+    step("`fit`, in memory", lambda: model.fit(X, marked, checks=checks), auc)
+
+
+def driver():
+    """Print by how much the peak memory of this process grows with each further row."""
+    peaks = [_peaks(n_rows) for n_rows in DRIVER_ROWS]
+    print_header("step", "bytes a row")
+    for name in peaks[0]:
+        print_row(name, f"{(peaks[1][name] - peaks[0][name]) / np.ptp(DRIVER_ROWS):.0f}")
+
+
+def _peaks(n_rows):
+    X = da.random.default_rng(0).standard_normal((n_rows, 2), chunks=(200_000, 2))
+    truth = (X[:, 0] > 0.5).compute()
+    marked, peaks = truth & (np.arange(n_rows) % 2 == 0), {}
+
+    def traced(name, job):
+        tracemalloc.start()
+        result = job()
+        peaks[name] = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return result
+
+    model = pucvx.RiskClassifier(0.3, loss="logistic", **ONE_TABLE)
+    traced("`fit`", lambda: model.fit(X, marked))
+    audit = traced("`plan_audit`", lambda: pucvx.plan_audit(X, marked, 300, **ONE_TABLE))
+    checks = audit.record(truth[audit.rows])
+    traced("`fit` with checks", lambda: model.fit(X, marked, checks=checks))
+    traced("`review`", lambda: model.review(X, marked, 100, checks=checks))
+    traced("`check_drift`", lambda: model.check_drift(X))
+    return peaks
 
 
 if __name__ == "__main__":
+    parts = ["programs", "workflow", "driver"]
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--only", choices=["programs", "workflow"])
-    arguments.add_argument("--rows", type=int, nargs="+", default=[800_000, 8_000_000])
-    arguments.add_argument("--worker-gb", type=float, default=0.5, help="text needs about 1")
+    arguments.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments.add_argument("--rows", type=int, default=4_500_000, help="of the workflow's table")
+    arguments.add_argument("--worker-gb", type=float, default=0.6)
     args = arguments.parse_args()
     settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": int(args.worker_gb * 1e9)}
     with (
         LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as local,
         Client(local) as client,
     ):
-        if args.only != "workflow":
+        if "programs" in args.only:
             programs(client)
-        if args.only != "programs":
-            print_header("rows", "plan_audit", "fit", "review", "check_drift", "AUC")
-            for n_rows in args.rows:
-                workflow(n_rows)
+        if "workflow" in args.only:
+            workflow(args.rows)
+        if "driver" in args.only:
+            driver()

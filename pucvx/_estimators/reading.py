@@ -16,7 +16,7 @@ from .._task.arrays import Matrix, is_dask
 from .._task.data import PUData
 from .._task.errors import InputError, import_extra, warn
 from .._task.labels import are_numbers, label_values, positive_label
-from .._task.partitions import ENOUGH_ROWS, Partitions, Parts
+from .._task.partitions import ENOUGH_ROWS, Partitions
 from .._task.rows import Rows
 from .._task.tables.containers import Label, TableLike, table_in
 
@@ -74,7 +74,7 @@ def read_rows(estimator: BaseEstimator, X: TableLike) -> Matrix:
 def read_batch(estimator: BaseEstimator, X: TableLike) -> Matrix:
     """Return `X` as by `read_rows`, in a form whose rows come into memory when it is indexed."""
     rows = read_rows(estimator, X)
-    return Partitions(Parts(rows), np.asarray, rows.shape[1]) if is_dask(rows) else rows
+    return Partitions.of_array(rows) if is_dask(rows) else rows
 
 
 def read_sample(estimator: BaseEstimator, X: TableLike) -> Matrix:

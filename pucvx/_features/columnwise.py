@@ -24,6 +24,11 @@ def part_of(values: Array, part: str) -> Array:
     return np.round(elapsed, 6) if part == "day" else np.floor(elapsed)
 
 
+def keys_of(codes: Array) -> Array:
+    """Return the codes of levels with infinity for a gap, which unlike NaN is equal to itself."""
+    return np.where(np.isnan(codes), np.inf, codes)
+
+
 @dataclass(frozen=True, eq=False)
 class Curves(ReadOnlyArrays):
     """Lines through the rows of `heights` at the `knots`, flat beyond them. A gap is `fill`."""
@@ -63,14 +68,18 @@ class Indicators(ReadOnlyArrays):
         """The number of features."""
         return len(self.codes)
 
+    @cached_property
+    def keys(self) -> Array:
+        """The codes, in a form that can be compared."""
+        return keys_of(self.codes)
+
     def transform(self, values: Array) -> Array:
         """Return the features of the column's values."""
-        keys, codes = (np.where(np.isnan(x), np.inf, x) for x in (values, self.codes))
-        return self.height * (codes[:, None] == keys).T
+        return self.height * (self.keys[:, None] == keys_of(values)).T
 
     def as_sparse(self, values: Array) -> sparse.csr_array:
         """Return the same features, in memory that does not grow with their number."""
-        keys, codes = (np.where(np.isnan(x), np.inf, x) for x in (values, self.codes))
+        keys, codes = keys_of(values), self.keys
         order = np.argsort(codes)
         nearest = order[np.minimum(np.searchsorted(codes[order], keys), self.size - 1)]
         has = codes[nearest] == keys
@@ -90,7 +99,7 @@ class Lookup(ReadOnlyArrays):
 
     def transform(self, values: Array) -> Array:
         """Return the feature of the column's values."""
-        values = np.nan_to_num(part_of(values, self.part), nan=np.inf)
+        values = keys_of(part_of(values, self.part))
         index = np.minimum(np.searchsorted(self.codes, values), len(self.codes) - 1)
         return np.where(self.codes[index] == values, self.heights[index], 0)[:, None]
 

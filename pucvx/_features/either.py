@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._task.arrays import Array, Matrix, map_rows
+from .._task.arrays import Array, Matrix
+from .._task.partitions import map_rows
 from .maps import ChainMap, FeatureMap
 
 

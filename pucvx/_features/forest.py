@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,11 +17,16 @@ if TYPE_CHECKING:
 
 #: A tree sees this share of the rows, and each split this share of the features.
 _ROWS, _FEATURES = 0.6, 0.25
+#: Past 100 features, a split sees only so many times the root of their number.
+_FEATURES_A_ROOT = 2.5
+#: A leaf holds at least so many rows, on a table that is large enough.
 _LEAF = 20
 #: A balanced tree has at most so many rows of each kind, and to a leaf their root over this.
 _BALANCED_ROWS, _LEAVES_PER_ROOT = 5000, 4
-#: So many walks down the trees fit in a cache, and take so many steps between two looks for leaves.
-_WALKERS, _STRIDE = 2**14, 4
+#: So many walks down the trees fit in a cache.
+_WALKERS = 2**15
+#: Walks take so many steps before we first look for those that have ended, and so many after.
+_FIRST_STRIDE, _STRIDE = 8, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +47,8 @@ class ForestMap(ReadOnlyArrays):
 
     def __post_init__(self) -> None:
         ahead = self.child - np.arange(len(self.child))
-        if (ahead < 0).any() or np.isfinite(self.threshold[ahead == 0]).any():
+        leads_out = (ahead < 0) | (self.child + (ahead > 0) >= len(self.child))
+        if leads_out.any() or np.isfinite(self.threshold[ahead == 0]).any():
             raise InputError("child must lead down the trees.")
         super().__post_init__()
 
@@ -54,7 +61,7 @@ class ForestMap(ReadOnlyArrays):
         moves = np.zeros(X.shape)
         for block in self._blocks(len(X)):
             flat = moves[block].reshape(-1)
-            for starts, before, after in self._stages(X[block], 1):
+            for starts, before, after in self._stages(X[block], repeat(1)):
                 cells = starts + self.feature[before]
                 flat += np.bincount(cells, self.value[after] - self.value[before], len(flat))
         moves, start = moves / len(self.roots), self.value[self.roots].mean(dtype=float)
@@ -66,13 +73,14 @@ class ForestMap(ReadOnlyArrays):
     def _means(self, X: Array) -> Array:
         sums = np.zeros(len(X))
         for block in self._blocks(len(X)):
-            for starts, _, after in self._stages(X[block], _STRIDE):
+            strides = chain([_FIRST_STRIDE], repeat(_STRIDE))
+            for starts, _, after in self._stages(X[block], strides):
                 at_leaf = self._leaf_value.take(after)
                 sums[block] += np.bincount(starts // X.shape[1], at_leaf, len(sums[block]))
         return sums / len(self.roots)
 
-    def _stages(self, X: Array, steps: int) -> Iterator[tuple[Array, Array, Array]]:
-        """Walk all rows down all trees, so many `steps` at a time, and drop those at a leaf.
+    def _stages(self, X: Array, strides: Iterator[int]) -> Iterator[tuple[Array, Array, Array]]:
+        """Walk all rows down all trees, a stride of steps at a time, and drop those at a leaf.
 
         Yield where each walker's row starts in `X`, flattened, and its node before and after.
         """
@@ -81,9 +89,12 @@ class ForestMap(ReadOnlyArrays):
         nodes = np.repeat(self.roots.astype(np.intp), len(X))
         while len(nodes):
             before = nodes
-            for _ in range(steps):
-                right = values.take(starts + feature.take(nodes)) > self.threshold.take(nodes)
-                nodes = child.take(nodes) + right
+            for _ in range(next(strides)):
+                # No node leads out of the trees, and "wrap" is the mode that does not check that.
+                tested = values.take(starts + feature.take(nodes, mode="wrap"))
+                goes_right = tested > self.threshold.take(nodes, mode="wrap")
+                nodes = child.take(nodes, mode="wrap")
+                nodes += goes_right
             yield starts, before, nodes
             walking = np.flatnonzero(child.take(nodes) != nodes)
             starts, nodes = starts.take(walking), nodes.take(walking)
@@ -114,22 +125,14 @@ def grow_forest(
 
     Every third tree draws its thresholds, to smooth the mean.
     """
-    from sklearn.tree import DecisionTreeRegressor
-
-    X, trees = X.astype(np.float32), []
-    leaf = int(np.clip(np.sqrt(len(X)) / 2, 1, leaf))
+    X, trees, seeds = np.asfortranarray(X, np.float32), [], _legacy(rng)
+    leaf, weights = int(np.clip(np.sqrt(len(X)) / 2, 1, leaf)), weights / weights.mean()
     for number in range(count):
-        is_random = number % 3 == 2
-        drawn = rng.permutation(len(X))[: None if is_random else 1 + int(_ROWS * len(X))]
-        chosen = np.zeros(len(X))
-        chosen[drawn] = weights[drawn] / weights.mean()
-        tree = DecisionTreeRegressor(
-            splitter="random" if is_random else "best",
-            min_samples_leaf=-(-leaf // 2) if is_random else leaf,
-            max_features=max(int(np.ceil(_FEATURES * X.shape[1])), 1),
-            random_state=int(rng.integers(2**31)),
-        )
-        trees.append(tree.fit(X, target, chosen, check_input=False).tree_)
+        if number % 3 == 2:
+            trees.append(_tree(X, target, weights, "random", -(-leaf // 2), seeds))
+        else:
+            is_drawn = rng.permutation(len(X)) <= _ROWS * len(X)
+            trees.append(_tree(X, target, weights * is_drawn, "best", leaf, seeds))
     return _forest_of(trees, link)
 
 
@@ -140,20 +143,39 @@ def grow_balanced_forest(
 
     Every other tree draws its thresholds.
     """
-    from sklearn.tree import DecisionTreeRegressor
-
     X, trees, sides = X.astype(np.float32), [], (np.flatnonzero(marked), np.flatnonzero(~marked))
-    size = min(*map(len, sides), _BALANCED_ROWS)
+    size, seeds = min(*map(len, sides), _BALANCED_ROWS), _legacy(rng)
+    leaf = max(int(np.sqrt(size) / _LEAVES_PER_ROOT), 1)
     draws = [rng.choice(s, (count, size), p=weights[s] / weights[s].sum()) for s in sides]
     for number, drawn in enumerate(np.hstack(draws)):
-        tree = DecisionTreeRegressor(
-            splitter="random" if number % 2 else "best",
-            min_samples_leaf=max(int(np.sqrt(size) / _LEAVES_PER_ROOT), 1),
-            max_features=max(int(np.ceil(_FEATURES * X.shape[1])), 1),
-            random_state=int(rng.integers(2**31)),
-        )
-        trees.append(tree.fit(X[drawn], 1.0 * marked[drawn], check_input=False).tree_)
+        splitter = "random" if number % 2 else "best"
+        trees.append(_tree(X[drawn], 1.0 * marked[drawn], None, splitter, leaf, seeds))
     return _forest_of(trees, link)
+
+
+def _legacy(rng: np.random.Generator) -> np.random.RandomState:
+    """Return the kind of generator that scikit-learn takes. Seeding one for each tree is slow."""
+    return np.random.RandomState(rng.integers(2**31))
+
+
+def _tree(
+    X: Array,
+    target: Array,
+    weights: Array | None,
+    splitter: str,
+    leaf: int,
+    seeds: np.random.RandomState,
+) -> "BaseEstimator":
+    from sklearn import config_context
+    from sklearn.tree import DecisionTreeRegressor
+
+    features = int(np.ceil(min(_FEATURES * X.shape[1], _FEATURES_A_ROOT * np.sqrt(X.shape[1]))))
+    tree = DecisionTreeRegressor(
+        splitter=splitter, min_samples_leaf=leaf, max_features=max(features, 1), random_state=seeds
+    )
+    # Checking the arguments would take a fifth as long as growing the tree.
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        return tree.fit(X, target, weights, check_input=False).tree_
 
 
 def _forest_of(trees: "list[BaseEstimator]", link: Curves) -> ForestMap:

@@ -1,6 +1,6 @@
 """Fitted bases: the maps from input rows to the features that a model is linear in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
@@ -12,19 +12,22 @@ from .._task.arrays import (
     Array,
     Matrix,
     ReadOnlyArrays,
-    map_rows,
     scaled_columns,
     squared_norms,
     to_dense,
 )
 from .._task.errors import InputError
 from .._task.matrices import check_matrix
+from .._task.partitions import map_rows
 from .._task.table_matrix import TableMatrix
 from .._task.tables.containers import cells_of, table_of_matrix
 from .._task.tables.schema import Schema
 
 if TYPE_CHECKING:
     from sklearn.base import TransformerMixin
+
+#: Below this exponent a kernel is nothing, and its products would be slow subnormal numbers.
+_LEAST_EXPONENT = -150
 
 
 @runtime_checkable
@@ -87,24 +90,29 @@ class GaussianMap(ReadOnlyArrays):
 
     def transform(self, X: Matrix) -> Array:
         """Return the features of in-memory rows."""
-        kernel = self.squared_distances(X)
-        kernel *= -0.5 / self.width**2
-        # Below this the kernel is nothing, and its products would be slow subnormal numbers.
-        np.exp(np.maximum(kernel, -150, out=kernel), out=kernel)
+        kernel = self._scaled_distances(X, -0.5 / self.width**2)
+        np.exp(kernel.clip(_LEAST_EXPONENT, 0, out=kernel), out=kernel)
         return kernel if self.whitener is None else kernel @ self.whitener
 
     def squared_distances(self, X: Matrix) -> Array:
         """Return the squared distance from each row to each centre."""
+        distances = self._scaled_distances(X, 1.0)
+        return np.maximum(distances, 0, out=distances)
+
+    def _scaled_distances(self, X: Matrix, factor: float) -> Array:
+        """Return a multiple of the squared distances. Rounding can put one just past zero."""
         _check_width(X, self.centers.shape[1])
         if sparse.issparse(X) or sparse.issparse(self.centers):
             X = sparse.csr_array(X)
             distances = to_dense(X @ (-2 * self.centers.T))
             distances += squared_norms(X)[:, None] + squared_norms(self.centers)
-        else:
-            origin, terms = self._expansion
-            X = X - origin
-            distances = np.column_stack([X, squared_norms(X), np.ones(len(X))]) @ terms
-        return np.maximum(distances, 0, out=distances)
+            return np.multiply(distances, factor, out=distances)
+        origin, of_centers = self._expansion
+        of_rows = np.empty_like(X, float, subok=False, shape=(len(X), len(of_centers)))
+        centred = np.subtract(X, origin, out=of_rows[:, :-2])
+        centred *= factor
+        of_rows[:, -2], of_rows[:, -1] = squared_norms(centred) / factor, factor
+        return of_rows @ of_centers
 
     @cached_property
     def _expansion(self) -> tuple[Array, Array]:
@@ -267,6 +275,26 @@ class ScoreMap(ReadOnlyArrays):
 
 
 def union(maps: Sequence[FeatureMap]) -> FeatureMap:
-    """Return the features of any number of dense maps, side by side."""
+    """Return the features of any number of dense maps, side by side.
+
+    If all begin with the same step, it is taken once.
+    """
+    chains = [each for each in maps if isinstance(each, ChainMap)]
+    if len(chains) == len(maps) and all(each.first is chains[0].first for each in chains):
+        return ChainMap(chains[0].first, union([each.second for each in chains]))
     half = len(maps) // 2
     return UnionMap(union(maps[:half]), union(maps[half:])) if half else maps[0]
+
+
+def sharing_first_steps(X: Matrix) -> Callable[[FeatureMap], Matrix]:
+    """Return a function that applies a map to `X`. Chains that begin alike take that step once."""
+    begun: dict[FeatureMap, Matrix] = {}
+
+    def transform(basis: FeatureMap) -> Matrix:
+        if not isinstance(basis, ChainMap):
+            return basis.transform(X)
+        if basis.first not in begun:
+            begun[basis.first] = basis.first.transform(X)
+        return basis.second.transform(begun[basis.first])
+
+    return transform

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._features.maps import FeatureMap
+from .._features.maps import FeatureMap, sharing_first_steps
 from .._measures.operating_point import OperatingPoint
-from .._task.arrays import Array, Matrix, ReadOnlyArrays, RowVector, map_rows, row_blocks
+from .._task.arrays import Array, Matrix, ReadOnlyArrays, RowVector, row_blocks
 from .._task.errors import InputError, UnavailableError, warn
 from .._task.estimate import Estimate
+from .._task.partitions import map_rows
 from .._task.rows import Rows
 from .._task.scenario import Scenario, changed, require_prior
 from .._task.tables.schema import Schema
@@ -129,9 +130,10 @@ def posterior_at(scenario: Scenario, ratio: RowVector) -> RowVector:
 def outputs_of(models: Sequence[Model], X: Matrix) -> Array:
     """Return a column of outputs for each model, on checked rows. A shared basis is run once."""
     outputs = np.empty((X.shape[0], len(models)))
-    for basis in {id(model.basis): model.basis for model in models}.values():
-        same = [index for index, model in enumerate(models) if model.basis is basis]
-        coefs = np.column_stack([models[index].coef for index in same])
-        for block in row_blocks(X.shape[0], basis.size):
-            outputs[block, same] = basis.transform(X[block]) @ coefs
+    bases = {id(model.basis): model.basis for model in models}.values()
+    for block in row_blocks(X.shape[0], max(basis.size for basis in bases)):
+        transform = sharing_first_steps(X[block])
+        for basis in bases:
+            same = [index for index, model in enumerate(models) if model.basis is basis]
+            outputs[block, same] = transform(basis) @ np.transpose([models[i].coef for i in same])
     return outputs + [model.intercept for model in models]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._features.bases import Applied
+from .._features.folding import folded
 from .._features.maps import ChainMap, FeatureMap, LinearMap, ProjectionMap, ScoreMap, union
 from .._modeling.model import Model
 from .._modeling.problem import Problem, with_floor
@@ -42,7 +43,8 @@ class Member(NamedTuple):
     @classmethod
     def of(cls, final: Model, held_out: HeldOut, trust: float) -> "Member":
         """Return the outputs of linear models."""
-        first, *rest = (ScoreMap(m.basis, m.coef, m.intercept) for m in (final, *held_out.models))
+        models = final, *held_out.models
+        first, *rest = (ScoreMap(*folded(m.basis, m.coef), m.intercept) for m in models)
         return cls(first, tuple(rest), held_out.outputs, trust)
 
     @classmethod

@@ -15,7 +15,6 @@ from .balanced import balanced, balanced_forests
 from .held_out import HeldOut
 from .recipe import Recipe, risk_at
 from .setting import Trial
-from .split import Draw
 
 #: Beside a few marks, so many other rows are enough to tune on, or so many for each mark.
 _TUNING_ROWS, _ROWS_A_MARK = 1000, 10
@@ -37,10 +36,9 @@ class Contrast:
     @classmethod
     def of(cls, recipe: Recipe) -> "Contrast":
         """Return the procedure."""
-        sample = recipe.split.sample
-        most = max(_TUNING_ROWS, _ROWS_A_MARK * int(sample.marked.sum()))
-        sample = Draw.of(sample, most, recipe.search.rng).taken_from(sample)
-        split = replace(recipe.split, sample=sample).mapped(balanced)
+        split = recipe.split.tuned_on(_TUNING_ROWS, _ROWS_A_MARK, recipe.search.rng).mapped(
+            balanced
+        )
         return cls(recipe, replace(recipe, split=split, scenario=Scenario(0.5)))
 
     def tune(self) -> list[list[Trial]]:

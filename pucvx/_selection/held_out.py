@@ -12,6 +12,9 @@ from .._task.rows import Rows
 from .folds import Folds
 from .split import evenly
 
+#: So many unlabeled rows show the quantiles of each fold's outputs, and of the final model's.
+_MATCHED_ROWS = 2500
+
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
@@ -49,7 +52,7 @@ class HeldOut:
         models were fitted on, so that the optimism of fitting cancels.
         """
         rows, aligned = self.rows, np.empty(len(self.rows))
-        some = evenly(rows.take(rows.unlabeled))
+        some = evenly(rows.take(rows.unlabeled), _MATCHED_ROWS)
         final, *of_folds = outputs_of((model, *self.models), some.X).T
         for fold, own in zip(np.unique(self.fold), of_folds, strict=True):
             seen, unseen = folds.training(some, fold), folds.holding(some) == fold

@@ -1,7 +1,7 @@
 """The bases that `PUClassifier` chooses from, and how they learn which inputs matter."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
@@ -15,6 +15,8 @@ from .._task.arrays import Array, Matrix, to_dense
 from .setting import Builder, Setting, Trial
 from .split import Split, evenly
 
+#: The widths to try, as multiples of the median distance between rows.
+_WIDTHS = (1.0, 0.5, 0.25)
 #: So many levels of a column get an indicator, and of this height, beside ranks of variance 1.
 _LEVELS, _LEVEL_HEIGHT = 30, 1.3
 #: Every input keeps this share of the mean relevance, so that a later round can still use it.
@@ -25,43 +27,40 @@ _LEAST_RELEVANCE = 0.02
 class Kernels:
     """The `features` of the final model, which are None if it is linear, and those of each fold.
 
-    They apply after the `scaler`. `widths` are multiples of the median distance between rows.
+    They apply after the `scaler`, and at each of the `widths`.
     """
 
     split: Split
     scaler: FeatureMap
     features: KernelFeatures | None = None
     of_folds: Mapping[int, KernelFeatures] = field(default_factory=dict)
-    widths: tuple[float, ...] = (1.0, 0.5, 0.25)
-    is_ranked: bool = False
+    widths: tuple[float, ...] = _WIDTHS
 
     @classmethod
-    def plain(cls, split: Split, scaling: Scaling, rng: np.random.Generator) -> "Kernels":
-        """Return kernels that treat all inputs alike."""
+    def each_scaling(
+        cls, split: Split, scaling: Scaling, rng: np.random.Generator
+    ) -> "Iterator[Kernels]":
+        """Yield kernels that treat all inputs alike: on the ranks of any skewed ones, and without.
+
+        Ranks suit most skewed columns, but not those whose far tails say the most.
+        """
         check_variety(split.rows, scaling.map)
         scaler = without_terms(scaling.map)
         if is_wide_and_sparse(split.sample.X):
-            return cls(split, scaler)
+            yield cls(split, scaler)
+            return
         if scaling.scale or (scaling.scale is None and not sparse.issparse(split.rows.X)):
             some = evenly(split.rows)
             ranks = lean(encoded(some.schema, some.X, evened, _LEVELS, _LEVEL_HEIGHT))
             # An encoding of knots and flags takes time, and only skewed columns need one.
             if not some.schema.is_plain or not _agree(some.X, ranks, scaler):
-                return cls(split, ranks, _features(split, ranks, rng), is_ranked=True)
-        return cls(split, scaler, _features(split, scaler, rng))
+                yield cls(split, ranks, _features(split, ranks, rng))
+        yield cls(split, scaler, _features(split, scaler, rng))
 
-    def unranked(
-        self, scaler: FeatureMap, best: Trial, rng: np.random.Generator
-    ) -> "Kernels | None":
-        """Return the `best` width on the plain `scaler`, unless that is in use already.
-
-        Ranks suit most skewed columns, but not those whose far tails say the most.
-        """
-        if self.features is None or not self.is_ranked:
-            return None
-        scaler = without_terms(scaler)
-        width = _width(best) / self.features.median
-        return Kernels(self.split, scaler, _features(self.split, scaler, rng), widths=(width,))
+    @property
+    def middle(self) -> "Kernels":
+        """The same kernels, at their middle width alone."""
+        return replace(self, widths=(self.widths[len(self.widths) // 2],))
 
     def stretched(self, trials: list[Trial], rng: np.random.Generator) -> "Kernels":
         """Return kernels that are wider along the inputs that mattered little to the `trials`.

@@ -3,12 +3,13 @@
 A kernel model, an additive model and a forest each score the rows out of fold, and one last
 program weighs their scores. So do a model of any free text, and the user's own learners.
 
-The kernel's logistic risk is minimised with no shift, in three rounds of cross-validation. Its
+The kernel's logistic risk is minimised with no shift, in two rounds of cross-validation. Its
 main noise comes from regions of pure positives, where the terms of P and U cancel and say nothing
-about the boundary. So each later round weights the rows by about ``1 − posterior``, from the
-last round's held-out models. One weight function on both samples leaves the population
-minimiser as it is, and this one approaches the efficiency of maximum likelihood while every
-fit stays convex. The last round also widens the kernel along inputs that mattered little.
+about the boundary. So the second round, and then the final fit, weight the rows by about
+``1 − posterior``, from the held-out models of the round before. One weight function on both samples
+leaves the population minimiser as it is, and this one approaches the efficiency of maximum
+likelihood while every fit stays convex. The second round also widens the kernel along inputs that
+mattered little.
 """
 
 from collections.abc import Callable
@@ -45,6 +46,10 @@ from .split import Split, evenly
 from .text import has_text, text_member
 from .trees import FEW_LEVELS, forest_member
 
+#: Beside the marks, so many other rows are enough to tune on, or so many for each mark.
+_TUNING_ROWS, _ROWS_A_MARK = 2000, 4
+#: A smooth risk that is solved to this tolerance has held-out scores that no longer move.
+_ROUND_TOL = 1e-3
 #: What is left of a row's weight where the posterior is 1.
 _LEAST_WEIGHT = 0.1
 #: So many of a round's best trials are averaged to guide the next.
@@ -97,8 +102,11 @@ class Recipe:
         learners: tuple[Learner, ...],
     ) -> "Recipe":
         """Return the recipe on as many of the rows as its models can use."""
-        if not is_wide_and_sparse(split.rows.X):  # text has coefficients enough for any number
-            split = split.within(ENOUGH_ROWS, search.rng)
+        if is_wide_and_sparse(split.rows.X):  # it has coefficients enough for any number of rows
+            return cls(search, split, scaling, scenario, learners)
+        split = split.within(ENOUGH_ROWS, search.rng)
+        if not has_text(split):
+            split = split.tuned_on(_TUNING_ROWS, _ROWS_A_MARK, search.rng)
         return cls(search, split, scaling, scenario, learners)
 
     def tune(self) -> list[list[Trial]]:
@@ -112,20 +120,17 @@ class Recipe:
 
     def tune_kernels(self) -> list[Trial]:
         """Return the kernels' trials of the last round, best first."""
-        kernels, sample = (
-            Kernels.plain(self.split, self.scaling, self.search.rng),
-            self.split.sample,
-        )
-        trials = self._round(kernels.settings, self._unguided, "kernels, 1 of 3")
-        guided = self._guided(sample, self._with_best_pn_weight(trials))
-        if sample.marked_share < self._prior:  # or else no positive is hidden, and no weight moves
-            trials = self._round(kernels.settings, guided, "kernels, 2 of 3")
-        if (rival := kernels.unranked(self.scaling.map, trials[0], self.search.rng)) is not None:
-            others = self._round(rival.settings, guided, "kernels, without ranks")
-            if others[0].score > trials[0].score:
-                kernels, trials = rival, others
-        kernels = kernels.stretched(_best(trials), self.search.rng)
-        return self._round(kernels.settings, self._guided(sample, trials), "kernels, 3 of 3")
+        rng = self.search.rng
+        # The first round has only to find the scaling, the row weights and the inputs that matter.
+        scalings = Kernels.each_scaling(self.split, self.scaling, rng)
+        tried = [
+            (kernels, self._round(kernels.middle.settings, self._unguided, "kernels, 1 of 2"))
+            for kernels in scalings
+        ]
+        kernels, trials = max(tried, key=lambda pair: pair[1][0].score)
+        guided = self._guided(self.split.sample, self._with_best_pn_weight(trials))
+        kernels = kernels.stretched(_best(trials), rng)
+        return self._round(kernels.settings, guided, "kernels, 2 of 2")
 
     def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
         """Fit the members, and blend them."""
@@ -169,7 +174,7 @@ class Recipe:
 
         The two rounds err differently, and their mean has a purer top than either.
         """
-        kernels = Kernels.plain(self.split, self.scaling, self.search.rng)
+        kernels = next(Kernels.each_scaling(self.split, self.scaling, self.search.rng))
         first = _best(self._round(kernels.settings, self._unguided, "prior, 1 of 2"))
         kernels = kernels.stretched(first, self.search.rng)
         return first + _best(self._round(kernels.settings, self._unguided, "prior, 2 of 2"))
@@ -194,7 +199,8 @@ class Recipe:
         self, settings: Callable[[Builder], list[Setting]], tilted: Tilted, title: str
     ) -> list[Trial]:
         tried = [
-            replace(each, params=each.params | tilted.params) for each in settings(tilted.build)
+            replace(each, params=each.params | tilted.params, has_one_peak=True, tol=_ROUND_TOL)
+            for each in settings(tilted.build)
         ]
         return self.search.run(self.split, tried, self._judge, title, tilted.rows)
 
@@ -240,6 +246,8 @@ class Recipe:
 
 def _additive(rows: Rows) -> FeatureMap | None:
     """Return the finest additive basis that is small enough to be quick, if any is."""
+    if rows.schema.count > _ADDITIVE_FEATURES:
+        return None
     for pieces, levels in _ADDITIVE_SIZES:
         basis = encoded(rows.schema, rows.X, partial(bent, pieces=pieces), levels)
         if basis.size <= _ADDITIVE_FEATURES:

@@ -1,6 +1,6 @@
 """Cross-validation along paths of `lam`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._features.bases import Applied
-from .._features.maps import ChainMap, FeatureMap, LinearMap, SelectMap
+from .._features.maps import ChainMap, FeatureMap, LinearMap, SelectMap, sharing_first_steps
 from .._modeling.solution import Solution
 from .._task.arrays import column_moments, few_used_columns
 from .._task.checks import Seed, check_random_state
@@ -22,10 +22,12 @@ from .split import Split
 
 #: The automatic grid of `lam`, in units of the features' total variance.
 _LAM_GRID = 10 ** np.arange(-0.5, -6.1, -0.5)
+#: The place in that grid where the logistic risk is most often at its best.
+_LIKELIEST = 5
 #: An automatic path ends after this many scores below its best: the rest only overfit, slowly.
 _PATIENCE = 2
-#: A fold's model is only scored, and scores are far noisier than its certificate.
-_FOLD_TOL, _FINAL_TOL = 1e-4, 1e-6
+#: The model that is handed to the user is certified at the default tolerance of `Problem.solve`.
+_FINAL_TOL = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,35 +118,35 @@ class Search:
     def _walk_path(
         self, setting: Setting, folds: Folds, rows: Rows, judged: Rows, judge: Judge
     ) -> list[Trial]:
-        """Try each `lam` from the largest down; the features and warm starts serve them all."""
-        paths, held_features, lams = [], [], None
+        """Try values of `lam`; the features and warm starts serve them all."""
+        paths, held_features, lams = [], [], list[float]()
         for fold, basis, features in _featurized(setting, folds, rows):
             lams = lams or _lams(setting, features)
             problem = setting.build(features.take(folds.training(rows, fold)), basis=basis)
-            paths.append(setting.path(problem, lams, _FOLD_TOL, self.arguments))
+            paths.append(setting.path(problem, lams, setting.tol, self.arguments))
             held_features.append(features.X[folds.holding(rows) == fold])
-        trials: list[Trial] = []
-        for lam in lams or ():
+
+        def trial_at(lam: float) -> Trial:
             try:
                 models = tuple(path.model(lam) for path in paths)
             except InfeasibleError:
                 raise
             except SolveError as error:
-                trials.append(Trial(setting, lam, error))
-            else:
-                held_out = HeldOut.of(judged, folds.holding(judged), models, held_features)
-                trials.append(Trial(setting, lam, held_out, judge(held_out)))
-            if setting.lams is None and _is_past_its_best(trials):
-                break
-        return trials
+                return Trial(setting, lam, error)
+            held_out = HeldOut.of(judged, folds.holding(judged), models, held_features)
+            return Trial(setting, lam, held_out, judge(held_out))
+
+        if setting.lams is not None:
+            return list(map(trial_at, lams))
+        return (_climb if setting.has_one_peak else _descend)(trial_at, lams)
 
 
 def _featurized(setting: Setting, folds: Folds, rows: Rows) -> Iterator[tuple[int, Applied, Rows]]:
     """Yield each fold, its basis, and all rows with that basis's features."""
-    last, features = None, rows
+    last, features, transform = None, rows, sharing_first_steps(rows.X)
     for fold in folds.numbers(rows):
         if (basis := setting.fold_bases.get(fold, setting.basis)) is not last:
-            last, applied, X = basis, basis, basis.transform(rows.X)
+            last, applied, X = basis, basis, transform(basis)
             # Empty columns get no weight, and every trial would hold their zeros.
             if not setting.names_features and (used := few_used_columns([X])) is not None:
                 applied, X = ChainMap(basis, SelectMap(used)), X[:, used]
@@ -158,7 +160,24 @@ def _lams(setting: Setting, features: Rows) -> list[float]:
     return (_LAM_GRID * (column_moments(features.X, features.weight)[1].sum() or 1.0)).tolist()
 
 
-def _is_past_its_best(trials: list[Trial]) -> bool:
-    scores = [trial.score for trial in trials]
-    # While the models are still nearly constant, a dip in the score is only noise.
-    return len(scores) > _PATIENCE + 2 and max(scores[-_PATIENCE:]) < max(scores)
+def _descend(trial_at: Callable[[float], Trial], lams: list[float]) -> list[Trial]:
+    """Try each `lam` from the largest down, until the scores are well past their best."""
+    trials = []
+    for lam in lams:
+        trials.append(trial_at(lam))
+        scores = [trial.score for trial in trials]
+        # While the models are still nearly constant, a dip in the score is only noise.
+        if len(scores) > _PATIENCE + 2 and max(scores[-_PATIENCE:]) < max(scores):
+            break
+    return trials
+
+
+def _climb(trial_at: Callable[[float], Trial], lams: list[float]) -> list[Trial]:
+    """Move from the middle of the grid to the first `lam` that beats both its neighbours."""
+    trials = {_LIKELIEST: trial_at(lams[_LIKELIEST])}
+    while True:
+        best = max(sorted(trials), key=lambda place: trials[place].score)
+        untried = [p for p in (best + 1, best - 1) if 0 <= p < len(lams) and p not in trials]
+        if not untried:
+            return [trials[place] for place in sorted(trials)]
+        trials[untried[0]] = trial_at(lams[untried[0]])

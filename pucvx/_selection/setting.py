@@ -27,9 +27,10 @@ Judge: TypeAlias = Callable[[HeldOut], float]
 class Setting:
     """One choice of everything but `lam`.
 
-    With `lams=None`, the grid is scaled to the data. If `basis` has seen the labels, `fold_bases`
-    holds one for each fold that has not seen that fold's. With `names_features`, groups or
-    constraints refer to the features by position.
+    With `lams=None`, the grid is scaled to the data, and if the score `has_one_peak` along it, only
+    the values near that peak are tried. If `basis` has seen the labels, `fold_bases` holds one for
+    each fold that has not seen that fold's. With `names_features`, groups or constraints refer to
+    the features by position.
     """
 
     params: dict[str, object]
@@ -40,6 +41,9 @@ class Setting:
     solver: SolverChoice = "auto"
     fold_bases: Mapping[int, FeatureMap] = field(default_factory=dict)
     names_features: bool = False
+    has_one_peak: bool = False
+    #: A fold's model is only scored, and scores are far noisier than its certificate.
+    tol: float = 1e-4
 
     def path(
         self, problem: Problem, lams: Sequence[float], tol: float, arguments: Collection[str]

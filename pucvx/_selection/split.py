@@ -93,6 +93,14 @@ class Split:
             return self
         return replace(self, rows=rows, validating=Draw.of(rows, _VALIDATION_ROWS, rng))
 
+    def tuned_on(self, least: int, for_a_mark: int, rng: np.random.Generator) -> "Split":
+        """Return the split whose sample has so many unmarked rows for a mark, or at `least` some.
+
+        Where marks are few, nearly all the noise is theirs, and more of the other rows add little.
+        """
+        most = max(least, for_a_mark * int(self.sample.marked.sum()))
+        return replace(self, sample=Draw.of(self.sample, most, rng).taken_from(self.sample))
+
     def drawn(self, fold: int | None, rng: np.random.Generator) -> Rows:
         """Return the rows that a fold may train on, of a fresh draw as large as `validation`."""
         rows = Draw.of(self.rows, _VALIDATION_ROWS, rng).taken_from(self.rows)
@@ -108,8 +116,8 @@ def _in_memory(rows: Rows, rng: np.random.Generator) -> Rows:
     return replace(drawn, X=rows.X[drawn.index], schema=rows.schema)
 
 
-def evenly(rows: Rows) -> Rows:
-    """Return enough of the rows to fit an encoding to, at even steps through the table."""
-    if len(rows) <= _SURVEYED_ROWS:
+def evenly(rows: Rows, most: int = _SURVEYED_ROWS) -> Rows:
+    """Return at `most` so many rows, at even steps through the table."""
+    if len(rows) <= most:
         return rows
-    return rows.take(np.linspace(0, len(rows) - 1, _SURVEYED_ROWS, dtype=int))
+    return rows.take(np.linspace(0, len(rows) - 1, most, dtype=int))

@@ -1,12 +1,13 @@
 """The forests of `PUClassifier`: one for each fold, grown on the rows that it may train on."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from .._features.columnwise import Curves, Lookup, TableMap, part_of
-from .._features.forest import grow_forest
+from .._features.columnwise import Curves, Lookup, TableMap, keys_of, part_of
+from .._features.forest import ForestMap, grow_forest
 from .._features.maps import ChainMap, FeatureMap
 from .._task.arrays import Array
 from .._task.rows import Rows
@@ -16,13 +17,20 @@ from .search import Search
 from .split import Split
 
 #: On more rows than the second number, each tree is steadier and dearer, and fewer are grown.
-_TREES, _FULL_FOREST = 240, 30_000
+_TREES, _FULL_FOREST = 160, 45_000
 #: A column with more levels, or days, than this is also given to the trees as their marked rates.
 FEW_LEVELS = 8
 #: A level's rate is drawn toward the overall one, as by rows that hold so many marks.
 _PRIOR_MARKS = 3
 #: The forests' trust among the members when positives are rare; the kernel model's is 2.
 _TRUST = 2.4
+
+
+class Grown(NamedTuple):
+    """A `forest`, whose last features are the `rates` of marks among its own rows."""
+
+    forest: ForestMap
+    rates: tuple[Lookup, ...]
 
 
 def forest_member(search: Search, split: Split, encoding: TableMap, prior: float) -> Member:
@@ -37,7 +45,7 @@ def forest_member(search: Search, split: Split, encoding: TableMap, prior: float
         delayed(_forest)(split.drawn(fold, rng), split.folds, encoding, link, count, rng)
         for (fold, count), rng in zip(counts.items(), search.rng.spawn(len(counts)), strict=True)
     )
-    forests = Parallel(search.n_jobs, prefer="threads")(jobs)
+    forests = _on_one_encoding(encoding, Parallel(search.n_jobs, prefer="threads")(jobs))
     # Where nearly all rows are positive, as under a high prior, a leaf's share is mere noise.
     trust = _TRUST * (1 - prior) ** 2
     return Member.of_ensemble(split, forests[: len(numbers)], forests[len(numbers) :], trust)
@@ -45,11 +53,22 @@ def forest_member(search: Search, split: Split, encoding: TableMap, prior: float
 
 def _forest(
     rows: Rows, folds: Folds, encoding: TableMap, link: Curves, count: int, rng: np.random.Generator
-) -> FeatureMap:
+) -> Grown:
     rates = [_marked_rates(rows, folds.holding(rows), j, part) for j, part in _many_levels(rows)]
     features = np.column_stack([encoding.transform(rows.X), *(held_out for _, held_out in rates)])
-    encoding = replace(encoding, encodings=(*encoding.encodings, *(rate for rate, _ in rates)))
-    return ChainMap(encoding, grow_forest(features, _marks(rows), rows.weight, count, link, rng))
+    forest = grow_forest(features, _marks(rows), rows.weight, count, link, rng)
+    return Grown(forest, tuple(rate for rate, _ in rates))
+
+
+def _on_one_encoding(encoding: TableMap, grown: list[Grown]) -> list[FeatureMap]:
+    """Give all forests the same features, so that a new row is encoded once and not for each."""
+    rates = tuple(rate for each in grown for rate in each.rates)
+    whole, forests = replace(encoding, encodings=encoding.encodings + rates), []
+    for number, (forest, own) in enumerate(grown):
+        is_rate = forest.feature >= encoding.size
+        feature = np.where(is_rate, forest.feature + number * len(own), forest.feature)
+        forests.append(ChainMap(whole, replace(forest, feature=feature)))
+    return list(forests)
 
 
 def _marks(rows: Rows) -> Array:
@@ -70,7 +89,7 @@ def _marked_rates(rows: Rows, holder: Array, column: int, part: str) -> tuple[Lo
 
     A row's own mark in its level's rate would be all that the trees learn.
     """
-    keys = np.nan_to_num(part_of(rows.X[:, column], part), nan=np.inf)
+    keys = keys_of(part_of(rows.X[:, column], part))
     codes, level = np.unique(keys, return_inverse=True)
     weight = rows.weight / rows.weight.mean()
     overall = np.average(_marks(rows), weights=weight)

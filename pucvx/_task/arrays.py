@@ -1,7 +1,7 @@
 """Operations on rows that work alike for dense, sparse and Dask matrices."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,22 +43,6 @@ def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     height = max(BLOCK_ENTRIES // max(width, 1), 512)
     for start in range(0, n_rows, height):
         yield slice(start, min(start + height, n_rows))
-
-
-def map_rows(function: Callable[[Matrix], Array], X: Matrix, width: int) -> RowVector:
-    """Give each row of `X` a number, a block at a time; lazily if `X` is on a cluster."""
-    if hasattr(X, "parts"):
-        return X.map(lambda rows: map_rows(function, rows, width))
-    if is_dask(X):
-        return X.map_blocks(
-            lambda chunk: map_rows(function, chunk, width),
-            drop_axis=1,
-            meta=np.empty(0),
-        )
-    result = np.empty(X.shape[0])
-    for block in row_blocks(X.shape[0], width):
-        result[block] = function(X[block])
-    return result
 
 
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .arrays import Array, Matrix, RowVector, is_dask
+from .arrays import Array, Matrix, RowVector, is_dask, row_blocks
 from .errors import InputError
 
 if TYPE_CHECKING:
@@ -68,6 +68,11 @@ class Partitions:
     read: Callable[[Matrix], Matrix]
     width: int
 
+    @classmethod
+    def of_array(cls, X: Matrix) -> "Partitions":
+        """Return the chunks of a Dask array, which need no reading."""
+        return cls(Parts(X), np.asarray, X.shape[1])
+
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and of columns."""
@@ -80,10 +85,14 @@ class Partitions:
 
     def map(self, function: Callable[[Matrix], Array]) -> RowVector:
         """Return a lazy Dask array of the one number that `function` gives each row."""
-        job, whole = partial(_mapped, self.read, function), self.parts.whole
-        if not is_dask_frame(whole):
-            return whole.map_blocks(job, drop_axis=1, meta=np.empty(0))
-        return whole.map_partitions(job, meta=np.empty(0))
+        import dask
+
+        # As a task of its own, a model is sent to each worker once, and not with every partition.
+        job = dask.delayed(partial(_mapped, self.read, function), traverse=False)
+        whole, no_rows = self.parts.whole, np.empty(0)
+        if is_dask_frame(whole):
+            return whole.map_partitions(_run, job, meta=no_rows)
+        return whole.map_blocks(_run, job, drop_axis=1, meta=no_rows)
 
     def at_most(self, size: int) -> Matrix:
         """Return a random sample of so many rows, or all if they are fewer, in memory."""
@@ -93,6 +102,20 @@ class Partitions:
         return self[np.sort(rng.choice(n_rows, min(size, n_rows), replace=False))]
 
 
+def map_rows(function: Callable[[Matrix], Array], X: Matrix, width: int) -> RowVector:
+    """Give each row of `X` a number, a block at a time; lazily if `X` is on a cluster.
+
+    `width` is how many numbers `function` holds for a row at once.
+    """
+    X = Partitions.of_array(X) if is_dask(X) else X
+    if isinstance(X, Partitions):
+        return X.map(partial(map_rows, function, width=width))
+    result = np.empty(X.shape[0])
+    for block in row_blocks(X.shape[0], width):
+        result[block] = function(X[block])
+    return result
+
+
 def is_dask_frame(X: object) -> bool:
     """Tell whether `X` is a Dask data frame."""
     return is_dask(X) and hasattr(X, "columns")
@@ -100,6 +123,10 @@ def is_dask_frame(X: object) -> bool:
 
 def _rows_of(part: Matrix, index: Array) -> Matrix:
     return part.iloc[index] if hasattr(part, "iloc") else part[index]
+
+
+def _run(part: Matrix, job: Callable[[Matrix], Array]) -> Array:
+    return job(part)
 
 
 def _mapped(

@@ -96,6 +96,10 @@ class Column:
         cells = Cells.of("levels", np.array(self.levels, dtype=object))
         return codes_of(cells, self.apart or ())[cells.of_row]
 
+    @cached_property
+    def _known_codes(self) -> frozenset[float]:
+        return frozenset(self.codes.tolist())
+
     @property
     def is_plain(self) -> bool:
         """Whether every value that `read` returns is a number that stands for itself."""
@@ -177,8 +181,10 @@ class Column:
         if self.apart is None:  # then long integers were rounded to floats
             rounded = [float(cell) if isinstance(cell, int) else cell for cell in cells.values]
             cells = Cells(rounded, cells.given, cells.of_row)
-        codes = codes_of(cells, self.apart or ())[cells.of_row]
-        if not (new := ~np.isin(codes, self.codes)).any():
+        distinct = codes_of(cells, self.apart or ())
+        is_new = np.array([code not in self._known_codes for code in distinct.tolist()], bool)
+        codes = distinct[cells.of_row]
+        if not (new := is_new[cells.of_row]).any():
             return codes
         example = spellings_of(cells)[cells.of_row[new][0]]
         if self.levels and (self.codes >= FIRST_HASH).all() and (codes < FIRST_HASH).all():

@@ -27,17 +27,21 @@ class Vector(NamedTuple):
         """Read a series of any library, or a sequence."""
         import narwhals as nw
 
-        series = nw.from_native(column, series_only=True, pass_through=True)  # type: ignore[call-overload]
+        series = column
+        if not isinstance(series, nw.Series):
+            series = nw.from_native(column, series_only=True, pass_through=True)  # type: ignore[call-overload]
         if not isinstance(series, nw.Series):
             return cls(_in_microseconds(vector_of(column)))
         dtype = series.dtype
         if zone := getattr(dtype, "time_zone", None) or "":
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        is_wide = dtype in (nw.Int128, nw.UInt128, nw.Decimal)
-        if (dtype.is_numeric() and not is_wide) or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
+        is_wide = isinstance(dtype, (nw.Int128, nw.UInt128, nw.Decimal))
+        is_plain = dtype.is_numeric() or isinstance(dtype, (nw.Boolean, nw.Datetime, nw.Duration))
+        if is_plain and not is_wide:
             return cls(_in_microseconds(series.to_numpy()), zone=zone)
+        is_declared = isinstance(dtype, (nw.Categorical, nw.Enum))
         # By way of a list, text is not padded to its longest cell and no integer is rounded.
-        return cls(np.fromiter(series.to_list(), object), dtype in (nw.Categorical, nw.Enum))
+        return cls(np.fromiter(series.to_list(), object), is_declared)
 
     def take(self, index: Array) -> "Vector":
         """Return a copy of some rows."""
