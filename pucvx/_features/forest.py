@@ -21,6 +21,8 @@ _ROWS, _FEATURES = 0.6, 0.25
 _FEATURES_A_ROOT = 2.5
 #: A leaf holds at least so many rows, on a table that is large enough.
 _LEAF = 20
+#: Features are ranks from 0 to 1, or of that size. Cut into so many bins, they sort twice as fast.
+_BINS = 256
 #: A balanced tree has at most so many rows of each kind, and to a leaf their root over this.
 _BALANCED_ROWS, _LEAVES_PER_ROOT = 5000, 4
 #: So many walks down the trees fit in a cache.
@@ -127,12 +129,13 @@ def grow_forest(
     """
     X, trees, seeds = np.asfortranarray(X, np.float32), [], _legacy(rng)
     leaf, weights = int(np.clip(np.sqrt(len(X)) / 2, 1, leaf)), weights / weights.mean()
+    binned = np.round(X * _BINS) / _BINS
     for number in range(count):
         if number % 3 == 2:
             trees.append(_tree(X, target, weights, "random", -(-leaf // 2), seeds))
         else:
             is_drawn = rng.permutation(len(X)) <= _ROWS * len(X)
-            trees.append(_tree(X, target, weights * is_drawn, "best", leaf, seeds))
+            trees.append(_tree(binned, target, weights * is_drawn, "best", leaf, seeds))
     return _forest_of(trees, link)
 
 
