@@ -3,12 +3,12 @@
 A kernel model, an additive model and a forest each score the rows out of fold, and one last
 program weighs their scores. So do a model of any free text, and the user's own learners.
 
-The kernel's logistic risk is minimised with no shift, in two rounds of cross-validation. Its
+The kernel's logistic risk is minimised with no shift, in rounds of cross-validation. Its
 main noise comes from regions of pure positives, where the terms of P and U cancel and say nothing
-about the boundary. So the second round, and then the final fit, weight the rows by about
+about the boundary. So each later round, and then the final fit, weights the rows by about
 ``1 − posterior``, from the held-out models of the round before. One weight function on both samples
 leaves the population minimiser as it is, and this one approaches the efficiency of maximum
-likelihood while every fit stays convex. The second round also widens the kernel along inputs that
+likelihood while every fit stays convex. The last round also widens the kernel along inputs that
 mattered little.
 """
 
@@ -52,6 +52,9 @@ _TUNING_ROWS, _ROWS_A_MARK = 2000, 4
 _ROUND_TOL = 1e-3
 #: What is left of a row's weight where the posterior is 1.
 _LEAST_WEIGHT = 0.1
+#: If the marks keep less than this share of their weight, the unweighted round was too noisy to
+#: guide the last one, and is run again with the weights.
+_MUCH_TILTED = 0.4
 #: So many of a round's best trials are averaged to guide the next.
 _GUIDES = 4
 _ADDITIVE_FEATURES = 700
@@ -120,17 +123,16 @@ class Recipe:
 
     def tune_kernels(self) -> list[Trial]:
         """Return the kernels' trials of the last round, best first."""
-        rng = self.search.rng
+        sample, rng = self.split.sample, self.search.rng
+        scalings = list(Kernels.each_scaling(self.split, self.scaling, rng))
         # The first round has only to find the scaling, the row weights and the inputs that matter.
-        scalings = Kernels.each_scaling(self.split, self.scaling, rng)
-        tried = [
-            (kernels, self._round(kernels.middle.settings, self._unguided, "kernels, 1 of 2"))
-            for kernels in scalings
-        ]
-        kernels, trials = max(tried, key=lambda pair: pair[1][0].score)
-        guided = self._guided(self.split.sample, self._with_best_pn_weight(trials))
+        kernels, trials = self._best_of([each.middle for each in scalings], self._unguided)
+        guided = self._guided(sample, self._with_best_pn_weight(trials))
+        if guided.rows.weights["P"].sum() < _MUCH_TILTED * sample.weights["P"].sum():
+            kernels, trials = self._best_of(scalings, guided)
+            guided = self._guided(sample, trials)
         kernels = kernels.stretched(_best(trials), rng)
-        return self._round(kernels.settings, guided, "kernels, 2 of 2")
+        return self._round(kernels.settings, guided, "kernels, stretched")
 
     def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
         """Fit the members, and blend them."""
@@ -203,6 +205,11 @@ class Recipe:
             for each in settings(tilted.build)
         ]
         return self.search.run(self.split, tried, self._judge, title, tilted.rows)
+
+    def _best_of(self, choices: list[Kernels], tilted: Tilted) -> tuple[Kernels, list[Trial]]:
+        """Return the kernels that have the best trial, and their trials."""
+        tried = [(each, self._round(each.settings, tilted, "kernels")) for each in choices]
+        return max(tried, key=lambda pair: pair[1][0].score)
 
     def _with_best_pn_weight(self, trials: list[Trial]) -> list[Trial]:
         """Try the best setting at each weight of the known negatives, if there are any."""
