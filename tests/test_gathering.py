@@ -8,7 +8,7 @@ import pucvx
 from pucvx import PUData, Scenario, risk_problem
 from pucvx._program.sample import Sample
 from pucvx._solvers.native import gathering
-from pucvx._solvers.native.importance import Question, draw
+from pucvx._solvers.native.importance import Request, draw
 from pucvx._task.losses import LOSSES
 
 from .reference import DOWN, UP, blobs, linear_model, minimum
@@ -85,7 +85,7 @@ def test_the_model_of_a_mean_loss_is_exact_at_its_point_and_unbiased_elsewhere()
     sample, here = Sample(rng.normal(size=(3000, 2)), weights), np.array([1.0, -0.5])
 
     def modelled(seed, coef):
-        drawn = draw(sample, Question(loss, loss.kinks, here, 0.2, np.ones(2), 0.05, seed))
+        drawn = draw(sample, Request(loss, loss.kinks, here, 0.2, np.ones(2), 0.05, seed))
         losses = drawn.weights @ loss.value(drawn.rows @ coef + 0.2)
         return losses + drawn.linear @ [*coef, 0.2] + drawn.constant
 

@@ -10,7 +10,7 @@ import pucvx
 from pucvx._modeling.problem import statement_of
 from pucvx._program.certificate import certify, certify_together
 from pucvx._program.program import Point
-from pucvx._program.risk import Block, Risk, RiskSum
+from pucvx._program.risk import Block, Risk, SumOfMaxima
 from pucvx._solvers.dispatch import choose_method
 from pucvx._solvers.method import NoFeasiblePoint
 from pucvx._solvers.solve import solve_convex
@@ -34,7 +34,7 @@ def program_of(loss, max_of, caps):
         positive, unlabeled = base.base.samples
         return Risk((Block(positive, on_p, 0.0), Block(unlabeled, on_u, on_u)), constant=constant)
 
-    objective = RiskSum.largest_of(risk(*r) for r in max_of)
+    objective = SumOfMaxima.largest_of(risk(*r) for r in max_of)
     return replace(base, objective=objective, caps=tuple(risk(*r) for r in caps))
 
 

@@ -51,8 +51,8 @@ class PUClassifier(PUEstimator):
         only the columns that hold amounts.
     cv : int, splitter or list of splits
         The folds. A row is scored by the first that holds it out, if any does. Tuning uses at most
-        4,000 marked rows and 4,000 others; the kernel model is then fitted on up to 100,000 of
-        each, and the linear model of sparse input on all.
+        4,000 marked rows and 4,000 others, or fewer others if marks are few. The kernel model is
+        then fitted on up to 100,000 of each, and the linear model of sparse input on all.
     n_jobs : int, optional
         The number of joblib workers, each of which takes one kernel width at a time.
     verbose : bool

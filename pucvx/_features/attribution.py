@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, scaled_columns, to_dense
+from .._task.arrays import TINY, Array, Matrix, scaled_columns, to_dense
 from .columnwise import TableMap
 from .either import EitherMap
 from .forest import ForestMap
@@ -126,7 +126,7 @@ def _of_bumps(bumps: GaussianMap, coef: Array, X: Array) -> Array:
         coef if bumps.whitener is None else bumps.whitener @ coef,
     )
     before, after = (rate * bumps.squared_distances(rows) for rows in (origin[None], X))
-    step = -np.abs(after - before) - 1e-300
+    step = -np.abs(after - before) - TINY
     slopes = heights * rate * np.exp(np.maximum(before, after)) * np.expm1(step) / step
     X = X - origin
     return X * (X * slopes.sum(axis=1)[:, None] - 2 * slopes @ (centers - origin))

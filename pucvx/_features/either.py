@@ -6,7 +6,7 @@ import numpy as np
 
 from .._task.arrays import Array, Matrix
 from .._task.partitions import map_rows
-from .maps import ChainMap, FeatureMap
+from .maps import WORKING_WIDTH, ChainMap, FeatureMap
 
 
 @dataclass(frozen=True)
@@ -34,5 +34,5 @@ def hidden_log_odds(basis: FeatureMap, X: Matrix) -> Array | None:
     """Return logit h, if the basis is made of an `EitherMap` and what calibrates it."""
     match basis:
         case ChainMap(ChainMap(both, EitherMap()), _):
-            return map_rows(lambda rows: both.transform(rows)[:, 1], X, 128)
+            return map_rows(lambda rows: both.transform(rows)[:, 1], X, WORKING_WIDTH)
     return None

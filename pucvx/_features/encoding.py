@@ -15,12 +15,26 @@ from .outliers import fences
 
 #: A level gets an indicator if it has so many rows, and is among so many of the commonest.
 _LEAST_ROWS, _MOST_LEVELS = 5, 100
+#: Models that need dense features give an indicator to only so many levels of a column.
+COMMON_LEVELS = 30
 #: An encoding is sparse if it has more features than this, and so many to each that a row fills.
 _DENSE_FEATURES, _EMPTY = 500, 10
 #: The additive basis has so many straight pieces a column.
 _PIECES = 8
 #: A normal column correlates with its ranks at 0.98, and an exponential one at 0.87.
 _EVEN = 0.9
+#: A rank is interpolated between so many quantiles, and a circle between so many points.
+_QUANTILES, _CORNERS = 64, 15
+#: The sizes of a curve's trend and of its ramps, which say how far the ridge lets each vary.
+_TREND, _RAMP = 0.5, 0.6
+#: Gaps stand so many spans below the lowest value, where no true value will.
+_FAR_BELOW = 1e6
+#: Dates must go through a cycle so many times before it says anything that they do not.
+_LEAST_CYCLES = 1.5
+#: A column is constant if its span is below this share of its size.
+_ROUNDING = 1e-12
+#: A rank is uniform, and so has a variance of one when it is multiplied by this.
+_UNIT_VARIANCE = np.sqrt(12)
 
 
 class Variable(NamedTuple):
@@ -101,8 +115,8 @@ def terms_in(schema: Schema) -> tuple[Terms, ...]:
 def as_it_is(variable: Variable) -> Curves:
     """Return a number itself, a date in years, a text's relative length, a cycle as a circle."""
     if variable.part != "whole":
-        angles = np.linspace(0, 2 * np.pi, 15)
-        knots = np.linspace(0, CYCLES[variable.part][0], 15)
+        angles = np.linspace(0, 2 * np.pi, _CORNERS)
+        knots = np.linspace(0, CYCLES[variable.part][0], _CORNERS)
         return variable.curves(knots, np.column_stack([np.cos(angles), np.sin(angles)]) / 2)
     ends = np.array([variable.known.min(), variable.known.max()])
     if variable.kind == "date":
@@ -124,8 +138,8 @@ def evened(variable: Variable) -> Curves:
 
     Ranks alone would bend the sums and differences of well-behaved columns.
     """
-    knots, ranks = variable.quantiles(64)
-    rank, plain = variable.curves(knots, np.sqrt(12) * (ranks - 0.5)), standardised(variable)
+    knots, ranks = variable.quantiles(_QUANTILES)
+    rank, plain = variable.curves(knots, _UNIT_VARIANCE * (ranks - 0.5)), standardised(variable)
     if variable.part != "whole" or len(knots) == 2:
         return rank
     each = np.hstack([curves.transform(variable.known) for curves in (rank, plain)])
@@ -134,8 +148,8 @@ def evened(variable: Variable) -> Curves:
 
 def ordered(variable: Variable) -> Curves:
     """Return the rank of a quantity, with its gaps below all values, where a tree can part them."""
-    knots, ranks = variable.quantiles(64)
-    below = np.nextafter(knots[0] - np.ptp(knots) * 1e6, -np.inf)
+    knots, ranks = variable.quantiles(_QUANTILES)
+    below = np.nextafter(knots[0] - np.ptp(knots) * _FAR_BELOW, -np.inf)
     curves = variable.curves(np.append(below, knots), np.append(-1, ranks))
     return replace(curves, fill=float(below))
 
@@ -149,15 +163,18 @@ def bent(variable: Variable, pieces: int = _PIECES) -> Curves:
     line = evened(variable).transform(knots)[:, 0] if variable.part == "whole" else ranks
     each = np.interp(variable.known, knots, line)
     trend = (line - each.mean()) / each.std()
-    return variable.curves(knots, np.column_stack([0.5 * trend, 0.6 * ramps]))
+    return variable.curves(knots, np.column_stack([_TREND * trend, _RAMP * ramps]))
 
 
 def _variables(position: int, column: Column, values: Array) -> Iterator[Variable]:
     known, is_date = values[~np.isnan(values)], column.kind == "date"
     span = np.ptp(known) if len(known) else 0.0
-    # A cycle that the dates do not go through again says nothing that they do not.
-    cycles = [part for part, (length, _) in CYCLES.items() if is_date and span > 1.5 * length]
-    for part in ("whole", *cycles) if span > 1e-12 * np.abs(known).max(initial=0) else ():
+    cycles = [
+        part for part, (length, _) in CYCLES.items() if is_date and span > _LEAST_CYCLES * length
+    ]
+    if span <= _ROUNDING * np.abs(known).max(initial=0):
+        return
+    for part in ("whole", *cycles):
         if np.ptp(each := part_of(known, part)):
             yield Variable(position, part, column.kind, each)
 
@@ -165,5 +182,5 @@ def _variables(position: int, column: Column, values: Array) -> Iterator[Variabl
 def _common_levels(values: Array, most: int) -> Array:
     codes, counts = np.unique(values, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:most]
-    least = min(_LEAST_ROWS, 2 + len(values) // 100)
+    least = min(_LEAST_ROWS, 2 + len(values) // 100)  # a small table gets by with fewer
     return codes[order[(least <= counts[order]) & (counts[order] < len(values))]]

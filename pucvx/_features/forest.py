@@ -29,6 +29,8 @@ _BALANCED_ROWS, _LEAVES_PER_ROOT = 5000, 4
 _WALKERS = 2**15
 #: Walks take so many steps before we first look for those that have ended, and so many after.
 _FIRST_STRIDE, _STRIDE = 8, 4
+#: Moves that cancel to less than this are shared out by the link's slope over so short a step.
+_LEAST_MOVE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ class ForestMap(ReadOnlyArrays):
                 flat += np.bincount(cells, self.value[after] - self.value[before], len(flat))
         moves, start = moves / len(self.roots), self.value[self.roots].mean(dtype=float)
         moved = moves.sum(axis=1)
-        moved[np.abs(moved) < 1e-9] = 1e-9
+        moved[np.abs(moved) < _LEAST_MOVE] = _LEAST_MOVE
         linked = self.link.transform(start + moved) - self.link.transform(np.array([start]))
         return moves * linked / moved[:, None]
 

@@ -14,6 +14,10 @@ from .maps import GaussianMap
 
 #: Rows among which the median distance is taken.
 _MEDIAN_ROWS = 200
+#: Two rows are the same if their squared distance is below this share of the largest.
+_ROUNDING = 1e-12
+#: Whitening drops the directions whose eigenvalue is below this share of the largest.
+NULL_EIGENVALUE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +63,11 @@ class GaussianBasis:
 def median_distance(rows: Matrix) -> float:
     """Return the median distance between rows that differ, or 1 if none do."""
     distances = GaussianMap(rows, 1.0).squared_distances(rows)
-    distances = distances[distances > 1e-12 * distances.max()]
+    distances = distances[distances > _ROUNDING * distances.max()]
     return float(np.sqrt(np.median(distances))) if distances.size else 1.0
 
 
-def whitened(bumps: GaussianMap, cutoff: float = 1e-10) -> GaussianMap:
+def whitened(bumps: GaussianMap, cutoff: float = NULL_EIGENVALUE) -> GaussianMap:
     """Return features whose inner products approximate the Gaussian kernel (Nyström)."""
     values, vectors = np.linalg.eigh(bumps.transform(bumps.centers))
     keep = values > cutoff * values[-1]

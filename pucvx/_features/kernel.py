@@ -12,6 +12,10 @@ from .._task.errors import InputError, warn
 from .._task.rows import Rows
 from .._task.tables.containers import TableLike
 from .centers import check_centers, chosen_centers
+from .gaussian import NULL_EIGENVALUE
+
+#: A kernel in single precision can miss symmetry, or semidefiniteness, by this share.
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,18 +94,18 @@ def fit_kernel(basis: KernelBasis, rows: Rows) -> KernelMap:
     gram = plain.transform(plain.centers)
     if not basis.whiten:
         return plain
-    if not gram.any() or np.abs(gram - gram.T).max() > 1e-6 * np.abs(gram).max():
+    if not gram.any() or np.abs(gram - gram.T).max() > _ROUNDING * np.abs(gram).max():
         raise InputError(
             "kernel is zero or not symmetric on the centres. Mend it, or set whiten=False."
         )
     values, vectors = np.linalg.eigh(gram)
     sizes = np.abs(values)
-    if values[0] < -1e-6 * sizes.max():
+    if values[0] < -_ROUNDING * sizes.max():
         warn(
             "kernel is not positive semidefinite, so the penalty is no RKHS norm. Its negative "
             "eigenvalues count by their size; whiten=False takes the kernel as it is."
         )
-    keep = sizes > 1e-10 * sizes.max()
+    keep = sizes > NULL_EIGENVALUE * sizes.max()
     return replace(plain, whitener=vectors[:, keep] / np.sqrt(sizes[keep]))
 
 

@@ -14,10 +14,22 @@ from .maps import (
     UnionMap,
 )
 
+#: So many principal axes of the centres are features too.
 _LINEAR_TERMS = 30
 #: The linear terms' total standard deviation; the kernel's is at most 1.
 _LINEAR_WEIGHT = 0.4
+#: So many steps of k-means spread the centres well enough.
 _LLOYD_STEPS = 5
+#: There are so many centres for each root of the number of rows, within the two limits.
+_CENTERS_A_ROOT, _LEAST_CENTERS, _MOST_CENTERS = 3, 100, 200
+#: Whitening drops directions below this share of the largest eigenvalue. The ridge would anyway.
+_CUTOFF = 1e-6
+#: The relevance of the inputs is measured on so many rows.
+_RELEVANCE_ROWS = 1000
+#: Distances that differ by less than this share of the mean one are tied.
+_TIE = 1e-6
+#: An axis is scaled as if it had this share of the mean variance more, lest noise be blown up.
+_VARIANCE_FLOOR = 0.01
 
 
 class KernelFeatures:
@@ -40,8 +52,8 @@ class KernelFeatures:
         cls, X: Matrix, weights: Array, stretch: Array, rng: np.random.Generator
     ) -> "KernelFeatures":
         """Find the centres of the stretched rows."""
-        count = int(np.clip(3 * np.sqrt(len(weights)), 100, 200))
-        drawn = X[rng.permutation(len(weights))[:200]]
+        count = int(np.clip(_CENTERS_A_ROOT * np.sqrt(len(weights)), _LEAST_CENTERS, _MOST_CENTERS))
+        drawn = X[rng.permutation(len(weights))[:_MOST_CENTERS]]
         rows = ScaleMap(np.zeros_like(stretch), stretch).transform(X)
         centers = _cluster(rows, weights, to_dense(drawn[:count]) * stretch) / stretch
         return cls(X, weights, stretch, centers, drawn)
@@ -52,7 +64,7 @@ class KernelFeatures:
 
     def basis(self, width: float) -> FeatureMap:
         """Return the basis whose kernel has the given width."""
-        kernel = whitened(GaussianMap(self._centers, width), 1e-6)
+        kernel = whitened(GaussianMap(self._centers, width), _CUTOFF)
         return ChainMap(self._stretch, UnionMap(kernel, self._linear))
 
     def relevance(self, width: float, coefs: Array) -> Array:
@@ -60,8 +72,8 @@ class KernelFeatures:
 
         The first row is for the mean of the `coefs`, and the others are for each of them.
         """
-        kernel = whitened(GaussianMap(self._centers, width), 1e-6)
-        rows = self._stretch.transform(self._X[:: -(-len(self._weights) // 1000)])
+        kernel = whitened(GaussianMap(self._centers, width), _CUTOFF)
+        rows = self._stretch.transform(self._X[:: -(-len(self._weights) // _RELEVANCE_ROWS)])
         bumps, squares = GaussianMap(self._centers, width).transform(rows), []
         for coef in (coefs.mean(axis=0), *coefs):
             pull = bumps * (kernel.whitener @ coef[: kernel.size])
@@ -77,7 +89,7 @@ def _cluster(X: Matrix, weights: Array, centers: Array) -> Array:
         distances = GaussianMap(centers, 1.0).squared_distances(X)
         # Discrete features tie often, and rounding must not be what breaks the ties.
         nearest = np.argmax(
-            distances <= distances.min(axis=1)[:, None] + 1e-6 * distances.mean(), axis=1
+            distances <= distances.min(axis=1)[:, None] + _TIE * distances.mean(), axis=1
         )
         members = sparse.csr_array((weights, (nearest, np.arange(len(weights)))))
         mass = members.sum(axis=1)
@@ -90,7 +102,7 @@ def _principal_axes(X: Matrix, weights: Array, centers: Array) -> ProjectionMap:
     origin, _ = column_moments(X, weights)
     axes = np.linalg.svd(centers - origin, full_matrices=False)[2][:_LINEAR_TERMS].T
     _, variance = column_moments(X @ axes, weights)
-    floor = 0.01 * variance.mean() or 1.0
+    floor = _VARIANCE_FLOOR * variance.mean() or 1.0
     return ProjectionMap(
         origin, _LINEAR_WEIGHT * axes / np.sqrt((variance + floor) * len(variance))
     )

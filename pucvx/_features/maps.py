@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 #: Below this exponent a kernel is nothing, and its products would be slow subnormal numbers.
 _LEAST_EXPONENT = -150
+#: A forest is one feature, but holds about so many numbers for each row while it is computed.
+WORKING_WIDTH = 128
 
 
 @runtime_checkable
@@ -269,7 +271,7 @@ class ScoreMap(ReadOnlyArrays):
 
     def transform(self, X: Matrix) -> Array:
         """Return the feature of in-memory rows."""
-        width = max(len(self.coef), 128)  # a forest is one feature, but is made from many
+        width = max(len(self.coef), WORKING_WIDTH)
         scores = map_rows(lambda rows: self.basis.transform(rows) @ self.coef, X, width)
         return scores[:, None] + self.intercept
 

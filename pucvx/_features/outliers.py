@@ -12,6 +12,8 @@ _SHARE = 0.05
 _VAST_GAP, _VAST_SHARE = 1000, 0.35
 #: The other values must differ from their commonest in so many rows, or they set no scale.
 _VARIED = 20
+#: The quick look takes about so many rows, and their span between these two quantiles.
+_GLANCE, _MIDDLE = 1000, (0.4, 0.6)
 
 
 def fences(values: Array) -> tuple[float, float]:
@@ -32,10 +34,10 @@ def fences(values: Array) -> tuple[float, float]:
 
 def suspects(X: Array) -> Array:
     """Return the columns that may have outliers: a quick look, which spares sorting the rest."""
-    if len(X) < 2000:
+    if len(X) < 2 * _GLANCE:
         return np.arange(X.shape[1])
-    low, high = np.quantile(X[:: len(X) // 1000], [0.4, 0.6], axis=0)
-    some = X[:: len(X) // 1000]
+    some = X[:: len(X) // _GLANCE]
+    low, high = np.quantile(some, _MIDDLE, axis=0)
     is_smooth = np.diff(np.sort(some, axis=0), axis=0).max(axis=0) < _GAP * (high - low)
     reach = np.maximum(X.max(axis=0) - some.max(axis=0), some.min(axis=0) - X.min(axis=0))
     return np.flatnonzero(~is_smooth | (reach > np.ptp(some, axis=0)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array, Matrix, column_moments
+from .._task.arrays import TINY, Array, Matrix, column_moments
 from .._task.checks import check_flag
 from .._task.errors import InputError, warn
 from .._task.rows import Rows
@@ -19,6 +19,9 @@ WIDE = 1000
 _AMOUNT = 20
 #: Capping makes up to this share of outliers harmless.
 _MANY_FAR = 0.04
+#: A variance below this share of the squared mean is rounding error. That of a sparse column comes
+#: from a difference of squares, which loses more digits.
+_DENSE_NOISE, _SPARSE_NOISE = 1e-24, 1e-14
 
 
 class Scaling(NamedTuple):
@@ -85,7 +88,7 @@ def warn_of_sentinels(rows: Rows) -> None:
 def _standard(X: Matrix, weights: Array) -> FeatureMap:
     is_sparse = sparse.issparse(X)
     mean, variance = column_moments(X, weights)
-    varies = variance > (1e-14 if is_sparse else 1e-24) * mean**2
+    varies = variance > (_SPARSE_NOISE if is_sparse else _DENSE_NOISE) * mean**2
     return ScaleMap(mean * (not is_sparse), varies / np.sqrt(np.where(varies, variance, 1)))
 
 
@@ -99,9 +102,9 @@ def _amounts(X: Matrix, weights: Array) -> FeatureMap:
         return LinearMap(X.shape[1])
     part = X[:, amounts]
     (mean, variance), (filled, _) = (column_moments(M, weights) for M in (part, 1.0 * (part != 0)))
-    squares = np.where(filled > 0.5, variance, (variance + mean**2) / np.maximum(filled, 1e-300))
+    squares = np.where(filled > 0.5, variance, (variance + mean**2) / np.maximum(filled, TINY))
     factor = np.ones(X.shape[1])
-    factor[amounts] = (squares > 1e-14 * mean**2) / np.sqrt(np.maximum(squares, 1e-300))
+    factor[amounts] = (squares > _SPARSE_NOISE * mean**2) / np.sqrt(np.maximum(squares, TINY))
     return ScaleMap(np.zeros_like(factor), factor)
 
 

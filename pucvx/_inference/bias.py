@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from .._measures.share import effective_rows
-from .._task.arrays import Array, to_dense
+from .._task.arrays import Array, fullest_columns, to_dense
 from .._task.rows import Rows
 from .._task.tables.column import Column
 
@@ -17,7 +17,10 @@ _FALSE_ALARMS = 0.05
 _NAMED, _LEVELS, _SPARSE_COLUMNS = 3, 5, 200
 #: So wide a gap between the two shares is a strong bias.
 _STRONG = 0.4
+#: A column of quantities is cut at each of these.
 _QUANTILES = 0.2, 0.4, 0.6, 0.8
+#: The beta function needs a positive count.
+_LEAST_COUNT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def _places(rows: Rows, scores: Array, weights: Array) -> Iterator[list[tuple[st
     yield [("that score below the typical positive", scores < middle)]
     columns = np.arange(rows.X.shape[1])
     if sparse.issparse(rows.X):
-        columns = np.argsort(-(rows.X != 0).sum(axis=0), kind="stable")[:_SPARSE_COLUMNS]
+        columns = fullest_columns(rows.X, _SPARSE_COLUMNS)
     for j, values in zip(columns, to_dense(rows.X[:, columns]).T, strict=True):
         name = repr(label) if isinstance(label := rows.schema.label(j), str) else f"column {label}"
         sides = _sides(rows.schema.column(j), values, weights)
@@ -112,5 +115,5 @@ def _p_value(first: float, second: float, n_first: float, n_second: float) -> fl
     pooled = (first * n_first + second * n_second) / (n_first + n_second)
     size = n_second * (1 + n_second / n_first)
     second, pooled = (second, pooled) if second >= pooled else (1 - second, 1 - pooled)
-    count = np.clip(second * size, 1e-9, size)
+    count = np.clip(second * size, _LEAST_COUNT, size)
     return float(2 * special.betainc(count, size - count + 1, np.clip(pooled, 0, 1)))

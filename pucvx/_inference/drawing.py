@@ -10,6 +10,8 @@ from .._task.checks import Seed, check_random_state
 _EVENLY = 0.4
 #: A chance so near to one is certainty.
 _SURE = 1 - 1e-9
+#: What rounding may add to a chance of one. It also keeps guesses of zero from summing to nothing.
+_ROUNDING = 1e-12
 
 
 def generator_after(checks: Matched | None, random_state: Seed) -> np.random.Generator:
@@ -32,7 +34,7 @@ def draw(guess: Array, weight: Array, n: int, rng: np.random.Generator) -> tuple
 
 def priorities(guess: Array, weight: Array) -> Array:
     """Return what the chances are in proportion to. The mean is one, by `weight`."""
-    root = np.sqrt(guess) + 1e-12
+    root = np.sqrt(guess) + _ROUNDING
     return (1 - _EVENLY) * root / np.average(root, weights=weight) + _EVENLY
 
 
@@ -40,7 +42,7 @@ def _chances(sizes: Array, n: int) -> Array:
     """Return chances that sum to `n`, in proportion to `sizes` but for those that reach one."""
     descending = np.sort(sizes)[::-1]
     factors = (n - np.arange(n)) / np.cumsum(descending[::-1])[::-1][:n]
-    chances = sizes * factors[np.argmax(factors * descending[:n] <= 1 + 1e-12)]
+    chances = sizes * factors[np.argmax(factors * descending[:n] <= 1 + _ROUNDING)]
     return np.where(chances > _SURE, 1.0, chances)
 
 

@@ -17,8 +17,9 @@ from .._measures.share import effective_rows
 from .._measures.shares import marked_part, sides
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
-from .._task.arrays import Array, Matrix, row_blocks, to_dense
+from .._task.arrays import TINY, Array, Matrix, fullest_columns, row_blocks, to_dense
 from .._task.errors import import_extra
+from .._task.estimate import HIGHEST_PRIOR
 from .._task.table_matrix import terms_of, text_columns
 from .._task.tables.containers import Label
 from .._task.tables.schema import Schema
@@ -26,6 +27,7 @@ from .._task.tables.schema import Schema
 if TYPE_CHECKING:
     import pandas as pd
 
+#: Each histogram has about so many bins, and a batch has drifted below this p-value.
 _BINS, _LEVEL = 8, 0.05
 #: Of sparse input, only so many of the fullest columns are watched. The score sees them all.
 _SPARSE_COLUMNS = 1000
@@ -33,6 +35,17 @@ _SPARSE_COLUMNS = 1000
 _EDGE_ROWS = 500
 #: Of text, the length is watched, and how often each of so many of the commonest terms occurs.
 _TERMS = 100
+#: λ is sought on a grid of so many points, or for the blame on a finer one, refined so many times.
+_GRID, _FINE_GRID, _REFINEMENTS = 17, 257, 4
+#: A printed verdict names so many columns, and shows no p-value below this.
+_NAMED, _LEAST_SHOWN = 5, 1e-6
+#: A bin's edges are widened by these shares of their value and of the column's spread.
+_SINGLE_PRECISION, _OF_SPREAD = 2e-7, 1e-9
+#: A count below this share of all rows is rounding. An empty bin is then given the second number,
+#: and is told from one with rows by the third.
+_ROUNDING, _TRACE, _EMPTY = 1e-12, 1e-9, 1e-6
+#: Columns that have moved for sure count by this share of their logarithm, to break ties.
+_TIE_BREAK = 1e-3
 
 
 @dataclass(frozen=True)
@@ -73,9 +86,10 @@ class Drift:
     def __str__(self) -> str:
         if not self.drifted:
             return f"No drift found: a prior shift can explain the batch (p = {self.p_value:.2g})."
-        names = ", ".join(map(repr, self.columns[:5])) + " and more" * (len(self.columns) > 5)
+        names = ", ".join(map(repr, self.columns[:_NAMED]))
+        names += " and more" if len(self.columns) > _NAMED else ""
         where = f"Columns that moved: {names}." if names else "The scores moved, but no one column."
-        p_value = f"= {self.p_value:.2g}" if self.p_value >= 1e-6 else "< 1e-06"
+        p_value = f"= {self.p_value:.2g}" if self.p_value >= _LEAST_SHOWN else f"< {_LEAST_SHOWN}"
         return f"The batch has drifted: no prior shift explains it (p {p_value}). {where}"
 
 
@@ -122,7 +136,7 @@ class Profile:
             for w in sides(rows)
         ]
         most = upper_limit(rows, held_out.models[0].link.score(outputs))
-        least_mix = -(most - float(marked_part(rows).value)) / max(1 - most, 1e-3)
+        least_mix = -(most - float(marked_part(rows).value)) / (1 - min(most, HIGHEST_PRIOR))
         shares = np.bincount(np.unique(held_out.fold, return_inverse=True)[1], rows.on("U"))
         return cls(
             held_out.models,
@@ -146,7 +160,7 @@ class Profile:
         def surprise(mix: Array) -> Array:
             return _surprise(batch, self.counts, mix)
 
-        kindest = self._least(lambda mix: surprise(mix).max(axis=-1), 17)
+        kindest = self._least(lambda mix: surprise(mix).max(axis=-1), _GRID)
         p_value = min(float(len(batch) * np.exp(-surprise(kindest).max())), 1.0)
         limit, n_columns = np.log(len(batch) / _LEVEL), len(self.columns) - len(self.levels)
         twice = np.searchsorted(self.columns[:n_columns], self.columns[n_columns:])
@@ -157,7 +171,7 @@ class Profile:
             return own
 
         if p_value < _LEVEL:  # that λ leans toward the worst column, and would blame the others
-            kindest = self._least(lambda mix: _dissent(by_column(mix), mix, limit), 257)
+            kindest = self._least(lambda mix: _dissent(by_column(mix), mix, limit), _FINE_GRID)
         blame, labels = by_column(kindest)[0], [schema.label(j) for j in self.columns[:n_columns]]
         worst = np.argsort(-blame, kind="stable")[: (blame > limit).sum()]
         each = np.minimum(len(batch) * np.exp(-blame), 1.0).tolist()
@@ -166,11 +180,11 @@ class Profile:
     def _least(self, function: Callable[[Array], Array], points: int) -> Array:
         """Return the λ that minimises `function`, as an array, from ever finer grids."""
         grid = 2 - np.geomspace(1, 2 - self.least_mix, points)  # it can reach very far down
-        for _ in range(4):
-            values = [function(part) for part in np.array_split(grid, len(grid) // 16)]
+        for _ in range(_REFINEMENTS):
+            values = [function(part) for part in np.array_split(grid, len(grid) // _GRID)]
             best = int(np.argmin(np.concatenate(values)))
             found = grid[best : best + 1]
-            grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 17)
+            grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], _GRID)
         return found
 
 
@@ -179,8 +193,7 @@ def _watched(X: Matrix, schema: Schema) -> Array:
         return np.flatnonzero([column.kind != "date" for column in schema.columns])
     if not sparse.issparse(X) or X.shape[1] <= _SPARSE_COLUMNS:
         return np.arange(X.shape[1])
-    used, counts = np.unique(X.indices, return_counts=True)
-    return np.sort(used[np.argsort(-counts, kind="stable")[:_SPARSE_COLUMNS]])
+    return np.sort(fullest_columns(X, _SPARSE_COLUMNS))
 
 
 def _evenly(index: Array) -> Array:
@@ -205,7 +218,8 @@ def _edges(table: Array) -> Array:
     """
     values = np.transpose([_quantiles(column[~np.isnan(column)]) for column in table.T])
     # The margin keeps a value in its bin when it is rounded to single precision.
-    margin = 2e-7 * np.abs(values) + 1e-9 * np.nan_to_num(table).std(axis=0) + 1e-300
+    margin = _SINGLE_PRECISION * np.abs(values) + _OF_SPREAD * np.nan_to_num(table).std(axis=0)
+    margin += TINY
     is_common = (
         np.array([np.abs(table - v) <= m for v, m in zip(values, margin, strict=True)]).mean(axis=1)
         > 0.5 / _BINS
@@ -238,7 +252,7 @@ def _histograms(
         table = table_of(X[block], outputs[block])
         above += np.transpose([weights[block] @ (table > edge) for edge in edges.T])
     counts = -np.diff(above, prepend=weights.sum(), append=0)
-    return np.where(counts > 1e-12 * weights.sum(), counts, 0)
+    return np.where(counts > _ROUNDING * weights.sum(), counts, 0)
 
 
 def _surprise(batch: Array, training: Array, mix: Array) -> Array:
@@ -248,7 +262,7 @@ def _surprise(batch: Array, training: Array, mix: Array) -> Array:
     In each bin, the rates of the three samples are fitted under ``batch = λ·P + (1 − λ)·Q``. The
     constraint's multiplier μ solves a quadratic.
     """
-    counts = np.array([batch, *training]) + 1e-9
+    counts = np.array([batch, *training]) + _TRACE
     mix, sizes = mix[:, None, None], counts.sum(axis=-1, keepdims=True)
     t, p, q = counts
     a, b, c = 1 / sizes[0], -mix / sizes[1], (mix - 1) / sizes[2]
@@ -263,9 +277,9 @@ def _surprise(batch: Array, training: Array, mix: Array) -> Array:
             for mu in (constant / half, half / square)
         ]
     gain = np.where(np.isfinite(gains), gains, 0).max(axis=0).clip(0).sum(axis=-1)
-    freedom = np.maximum((counts.sum(axis=0) > 1e-6).sum(axis=-1) - 1, 1)
+    freedom = np.maximum((counts.sum(axis=0) > _EMPTY).sum(axis=-1) - 1, 1)
     chance = special.chdtrc(freedom, 2 * gain)
-    return np.where(chance > 1e-300, -np.log(np.maximum(chance, 1e-300)), gain)
+    return np.where(chance > TINY, -np.log(np.maximum(chance, TINY)), gain)
 
 
 def _dissent(surprise: Array, mix: Array, limit: float) -> Array:
@@ -273,5 +287,5 @@ def _dissent(surprise: Array, mix: Array, limit: float) -> Array:
 
     Far below zero, λ magnifies the noise until anything fits, so that costs too.
     """
-    total = (np.minimum(surprise, limit) + 1e-3 * np.log1p(surprise)).sum(axis=-1)
+    total = (np.minimum(surprise, limit) + _TIE_BREAK * np.log1p(surprise)).sum(axis=-1)
     return total - 2 * np.minimum(mix, 0)

@@ -17,6 +17,7 @@ from .._task.arrays import Array
 from .._task.estimate import Estimate
 from .findings import Findings
 
+#: A held-out output this close to −1 has been put on the kink of the hinge.
 _KINK = 0.05
 
 

@@ -10,11 +10,12 @@ from .._measures.share import effective_rows
 from .._measures.shares import sides
 from .._measures.values import share_below
 from .._modeling.model import posterior_at
-from .._task.arrays import Array, Matrix, Numbers
+from .._task.arrays import TINY, Array, Matrix, Numbers
 from .._task.estimate import Z_95, Estimate
 from .._task.scenario import Scenario
 from .evidence import Evidence
 
+#: Where the ratio is counted on held-out rows, each bin of scores holds about so many marks.
 _MARKS_PER_BIN = 20
 #: A short list is also judged by the longer ones that would reach down to these shares of the
 #: marks, if those are so many.
@@ -51,7 +52,7 @@ def expected_hits(evidence: Evidence, X: Matrix, is_batch: bool) -> tuple[Array,
 
 
 def _hit_rate(evidence: Evidence, cut: float, is_batch: bool) -> Metric:
-    rates = evidence.rates(cut - 1e-9 * abs(cut) - 1e-300)
+    rates = evidence.rates(cut - 1e-9 * abs(cut) - TINY)
     return rates.precision() if is_batch else rates.hidden_precision()  # type: ignore[union-attr]
 
 

@@ -12,6 +12,7 @@ from .._features.maps import FeatureMap, LinearMap, ScoreMap
 from .._modeling.model import Model
 from .._selection.split import evenly
 from .._task.arrays import (
+    TINY,
     Array,
     Matrix,
     ReadOnlyArrays,
@@ -26,6 +27,8 @@ from .._task.rows import Rows
 _ROWS = 1000
 #: The root of the ridge that keeps a stand-in smooth.
 _DAMPING = 0.5
+#: Splitting a row's score holds about so many numbers at once, one for each centre of a kernel.
+_WORKING_WIDTH = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +56,8 @@ class Influence(ReadOnlyArrays):
         """Measure a model on its unlabeled training rows."""
         chosen = np.flatnonzero(rows.unlabeled)
         stand_in = _stand_in(model, evenly(rows)) if is_opaque(model.basis) else None
-        if not sparse.issparse(
-            _parts(model, stand_in, rows.X[:1])
-        ):  # a sample would miss rare words
+        # Sparse parts are measured on all rows, since a sample would miss rare words.
+        if not sparse.issparse(_parts(model, stand_in, rows.X[:1])):
             chosen = np.random.default_rng(0).permutation(chosen)[:_ROWS]
         parts = _parts(model, stand_in, rows.X[chosen])
         mean, variance = column_moments(parts, rows.on("U")[chosen])
@@ -96,7 +98,7 @@ def _parts(model: Model, stand_in: StandIn | None, X: Matrix) -> Matrix:
         rest = model.output(rows) - stand_in.additive.transform(rows)[:, 0]
         return parts + _shared_out(rest, rows, stand_in.shares)
 
-    return stack_rows([of_block(X[block]) for block in row_blocks(X.shape[0], 256)])
+    return stack_rows([of_block(X[block]) for block in row_blocks(X.shape[0], _WORKING_WIDTH)])
 
 
 def _stand_in(model: Model, rows: Rows) -> StandIn:
@@ -109,10 +111,10 @@ def _stand_in(model: Model, rows: Rows) -> StandIn:
     coef = lsmr(design, outputs - outputs.mean(), damp=_DAMPING)[0]
     additive = ScoreMap(basis, coef[:-1], float(coef[-1] + outputs.mean()))
     parts = contributions(additive, np.ones(1), rows.X)
-    return StandIn(additive, np.sqrt(column_moments(parts, rows.weight)[1]) + 1e-300)
+    return StandIn(additive, np.sqrt(column_moments(parts, rows.weight)[1]) + TINY)
 
 
 def _shared_out(rest: Array, X: Matrix, shares: Array) -> Matrix:
     """Split what a stand-in has missed by the columns' `shares`; in sparse rows, those filled."""
     sizes = scaled_columns(1.0 * (X != 0) if sparse.issparse(X) else np.ones(X.shape), shares)
-    return sparse.diags_array(rest / np.maximum(sizes.sum(axis=1), 1e-300)) @ sizes
+    return sparse.diags_array(rest / np.maximum(sizes.sum(axis=1), TINY)) @ sizes

@@ -12,9 +12,9 @@ from .._measures.share import effective_rows
 from .._measures.values import Values
 from .._modeling.model import Model, outputs_of
 from .._selection.held_out import HeldOut
-from .._task.arrays import Array, Matrix
+from .._task.arrays import TINY, Array, Matrix
 from .._task.errors import InputError, warn
-from .._task.estimate import Z_95, Estimate, Kind, as_estimate
+from .._task.estimate import HIGHEST_PRIOR, Z_95, Estimate, Kind, as_estimate
 from .._task.rows import Rows
 from .drift import Drift
 
@@ -24,6 +24,15 @@ _ASSUMPTION = (
 _AND_PRIOR = ", and that the training prior holds"
 #: Below this p-value, drift is so clear that the interval says nothing.
 _CLEAR_DRIFT = 0.01
+#: The factors on the posterior's odds, from 1/16 to 16.
+_TILTS = 4.0 ** np.arange(-2, 3)
+#: A score whose two means differ by less than this tells nothing, and by fewer standard errors than
+#: the second number, little.
+_NO_GAP, _CLEAR_GAP = 1e-9, 3
+#: No score between 0 and 1 has a greater variance than this.
+_WIDEST = 0.25
+#: A limit depends on the error at that limit, and settles within so many iterations.
+_ITERATIONS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +57,7 @@ class PriorGauge:
     @classmethod
     def calibrate(cls, held_out: HeldOut) -> "PriorGauge":
         """Measure the held-out scores."""
-        rows, tilts = held_out.rows, 4.0 ** np.arange(-2, 3)
+        rows, tilts = held_out.rows, _TILTS
         scores, is_verified = _tilted(held_out.posterior, tilts), rows.sampling.is_verified
         moments = (
             partial(class_means, calibrated(rows, held_out.posterior))
@@ -71,7 +80,7 @@ class PriorGauge:
         scores = sum(_tilted(posterior, self.tilts) for posterior in posteriors) / len(self.models)
         reading = self._best_reading(np.asarray(scores), train_prior)
         ends = as_estimate(train_prior).interval
-        limits = [reading.limit(side, min(end, 0.999)) for side in (-1, 1) for end in ends]
+        limits = [reading.limit(side, min(end, HIGHEST_PRIOR)) for side in (-1, 1) for end in ends]
         span = np.ptp([reading.share(end) for end in ends]) / (2 * Z_95)
         error, assumption = (
             np.hypot(reading.error(reading.step, train_prior), span),
@@ -91,7 +100,7 @@ class PriorGauge:
         readings = [
             _Reading(self, index, scores[index])
             for index, (on_p, on_u) in enumerate(self.means)
-            if abs(on_p - on_u) > 1e-9
+            if abs(on_p - on_u) > _NO_GAP
         ]
         if not readings:
             raise InputError(
@@ -99,7 +108,7 @@ class PriorGauge:
                 "prior. Use more informative features, or PUClassifier."
             )
         best = min(readings, key=lambda reading: reading.error(reading.step, train_prior))
-        if best.separation < 3:
+        if best.separation < _CLEAR_GAP:
             warn("The model barely tells positives from unlabeled rows: distrust this prior.")
         return best
 
@@ -111,15 +120,17 @@ class _Reading:
         self._means, self._covariance = gauge.means[index], gauge.covariances[index]
         self._squares = None if gauge.squares is None else gauge.squares[index]
         self._prior_error, self._count = gauge.train_prior_error, len(scores)
-        self._spread = scores.var(ddof=1) if len(scores) > 1 else 0.25
+        self._spread = scores.var(ddof=1) if len(scores) > 1 else _WIDEST
         self._gap = self._means[0] - self._means[1]
         self.step = (scores.mean() - self._means[1]) / self._gap
-        noise = np.sqrt(max(self._covariance.trace() - 2 * self._covariance[0, 1], 1e-300))
+        noise = np.sqrt(max(self._covariance.trace() - 2 * self._covariance[0, 1], TINY))
         self.separation = abs(self._gap) / noise
 
     def share(self, train_prior: float) -> float:
         """Return the batch's share of positives."""
-        return float(np.clip(train_prior + (1 - train_prior) * self.step, 0.001, 0.999))
+        return float(
+            np.clip(train_prior + (1 - train_prior) * self.step, 1 - HIGHEST_PRIOR, HIGHEST_PRIOR)
+        )
 
     def error(self, step: float, train_prior: float) -> float:
         """Return the share's standard error, if the true step were `step`."""
@@ -133,7 +144,7 @@ class _Reading:
         """Return the share that lies 1.96 of its own errors above or below the estimate."""
         limit = share = self.share(train_prior)
         step = self.step
-        for _ in range(1 if self._squares is None else 30):
+        for _ in range(1 if self._squares is None else _ITERATIONS):
             limit = float(np.clip(share + side * Z_95 * self.error(step, train_prior), 0, 1))
             step = (limit - train_prior) / (1 - train_prior)
         return limit

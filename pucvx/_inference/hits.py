@@ -15,7 +15,7 @@ from .._selection.held_out import HeldOut, rescaled
 from .._selection.split import evenly
 from .._task.arrays import Array, Matrix
 from .._task.checked.verdicts import NEGATIVE, POSITIVE, UNSETTLED
-from .._task.estimate import Estimate
+from .._task.estimate import TAIL, Estimate
 
 _BY_VERDICTS = "From the verdicts on rows that scored alike, however the marks came about."
 #: The log-odds of a hit are a line in the height, the normal quantile of a score's rank, plus
@@ -69,8 +69,8 @@ class Scored:
             )
         chances = curves.mean(axis=0)
         value, k = float(chances.sum()), len(scores)
-        least = min(int(np.searchsorted(_distribution(low), 0.025)), int(value))
-        most = max(min(int(np.searchsorted(_distribution(high), 0.975)), k), int(np.ceil(value)))
+        least = min(int(np.searchsorted(_distribution(low), TAIL)), int(value))
+        most = max(min(int(np.searchsorted(_distribution(high), 1 - TAIL)), k), int(np.ceil(value)))
         error = np.sqrt(np.vstack([low, high]).sum(axis=1).var() + chances @ (1 - chances))
         return chances, Estimate(value, float(error), (float(least), float(most)), _BY_VERDICTS)
 

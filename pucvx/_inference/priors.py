@@ -39,6 +39,8 @@ from .gauge import PriorGauge
 from .random_marks import verified_prior
 
 _JOB = "Estimating a prior"
+#: An audit's first guess comes from so many folds, if there are marks enough.
+_FOLDS = 5
 
 
 def plan_audit(
@@ -100,7 +102,7 @@ def plan_audit(
             "y marks one row, and plan_audit needs at least 2. Mark more, or check a plain random "
             "sample and pass its labels to estimate_train_prior(verified=...)."
         )
-    search, split, scaling = _prepared(rows, min(5, n_marked), "auto", Search.of(random_state))
+    search, split, scaling = _prepared(rows, min(_FOLDS, n_marked), "auto", Search.of(random_state))
     scored, scores = Ranking.of(search, split, scaling).of_table(rows)
     identity = Identity(keys_of(X, y), Landmarks.of(rows.X, rows.schema))
     rng = search.rng if matched is None else generator_after(matched, random_state)

@@ -12,7 +12,7 @@ from .._measures.quantity import Quantity
 from .._measures.share import CLOPPER_PEARSON, Share, effective_rows
 from .._measures.shares import Shares, marked_part
 from .._measures.values import Values, share_below
-from .._task.arrays import Array, Numbers, ReadOnlyArrays
+from .._task.arrays import TINY, Array, Numbers, ReadOnlyArrays
 from .._task.checked.verdicts import POSITIVE, UNSETTLED
 from .._task.errors import InputError, warn
 from .._task.estimate import Estimate
@@ -127,7 +127,7 @@ def verified_prior(rows: Rows, verified: ArrayLike) -> Estimate:
 
 
 def _targeted(found: Numbers, on_marked: Numbers, on_rest: Numbers, part: Numbers) -> Numbers:
-    return _plain(found * on_rest / np.maximum(on_marked, 1e-300), part)
+    return _plain(found * on_rest / np.maximum(on_marked, TINY), part)
 
 
 def _plain(found: Numbers, part: Numbers) -> Numbers:
@@ -154,4 +154,4 @@ def _standard_gap(heights: Array, weights: Array, expected: Share) -> float:
         found.size + expected.size
     )
     variance = pooled * (1 - pooled) * (1 / found.size + 1 / expected.size)
-    return float((found.value - expected.value) / np.sqrt(max(variance, 1e-300)))
+    return float((found.value - expected.value) / np.sqrt(max(variance, TINY)))

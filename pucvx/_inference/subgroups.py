@@ -12,7 +12,7 @@ from .._measures.values import Values
 from .._modeling.model import posterior_at
 from .._task.arrays import Array
 from .._task.errors import InputError, warn
-from .._task.estimate import Z_95, Estimate, as_estimate
+from .._task.estimate import TAIL, Z_95, Estimate, as_estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario, has_prior, has_shift, unknown_prior
 from .._task.tables.cells import is_missing
@@ -94,7 +94,7 @@ def _by_marks(prior: Estimate, rows: Rows, inside: Array) -> Estimate:
     of_p, of_u = (Values(inside).share(rows.on(each)) for each in "PU")
     of_p = of_p.inflated(rows.sampling.inflation)
     steps = (
-        np.hypot(np.log(max(p(0.025), _EDGE) / of_p.value), np.log(u(0.025) / of_u.value))
+        np.hypot(np.log(max(p(TAIL), _EDGE) / of_p.value), np.log(u(TAIL) / of_u.value))
         for p, u in ((of_p.lower, of_u.upper), (of_p.upper, of_u.lower))
     )
     ratio, factors = of_p.value / of_u.value, np.exp([-1, 1] * np.array(list(steps)))

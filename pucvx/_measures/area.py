@@ -1,9 +1,7 @@
 """The area under the ROC curve, from positive and unlabeled rows."""
 
-import numpy as np
-
 from .._task.arrays import Array, Numbers
-from .._task.estimate import as_estimate
+from .._task.estimate import prior_variance
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .classes import verified_wins
@@ -45,8 +43,10 @@ def _negatives_say_more(rows: Rows, prior: float) -> bool:
     if not rows.negative.any():
         return False
     of_p, of_u, of_n = (1 / effective_rows(rows.weights[sample]) for sample in "PUN")
-    gain, doubt = 1 - marked_part(rows).value, np.ptp(as_estimate(prior).interval)
-    return bool(of_p + of_n < (gain**2 * (of_p + of_u) + doubt**2 / 10) / (1 - prior) ** 2)
+    unmarked = 1 - marked_part(rows).value
+    return bool(
+        of_p + of_n < (unmarked**2 * (of_p + of_u) + prior_variance(prior)) / (1 - prior) ** 2
+    )
 
 
 def _area(won: Numbers, part: Numbers, train_prior: float, _: float) -> Numbers:

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from .._task.arrays import Array, Numbers, column_moments
+from .._task.arrays import TINY, Array, Numbers, column_moments
 from .._task.checked.ledger import Ledger
 from .._task.rows import Rows
 from .logistic import Logistic, log_odds
@@ -30,7 +30,6 @@ _OBSERVED = 0.5
 CAUTION = 0.6
 #: The size of a share that is known exactly. SciPy's quantiles fail on far larger ones.
 _EXACT = 1e13
-_TINY = 1e-300
 
 
 def calibrated(rows: Rows, *scores: Array) -> Rows:
@@ -95,7 +94,7 @@ class Assisted:
         zero. Where no row is flagged, nothing is known.
         """
         flags = flags or Values(np.ones(len(self.weight), dtype=bool))
-        total = np.maximum(flags.total(self.weight), _TINY)
+        total = np.maximum(flags.total(self.weight), TINY)
 
         def mean(values: Array) -> Numbers:
             return flags.total(self.weight * values) / total
@@ -107,7 +106,7 @@ class Assisted:
         level = _OBSERVED * value + (1 - _OBSERVED) * mean(self.counted * self.ledger.guess)
         widest, of_rows = level * (1 - level), self.inflation * squares(1.0)
         variance = squares(self.noise) + of_rows * widest
-        typical = np.where(total > _TINY, squares(self.ledger.exposure) + of_rows, 1.0)
+        typical = np.where(total > TINY, squares(self.ledger.exposure) + of_rows, 1.0)
         size = (widest + typical + 1 / _EXACT) / (variance + typical**2 + 1 / _EXACT**2)
         size = np.minimum(size, _EXACT)
         return Share(value, variance, size, CAUTION, (mean(self.doubts[0]), mean(self.doubts[1])))

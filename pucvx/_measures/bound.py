@@ -6,8 +6,8 @@ that of the marked rows in h, with equality if h holds positives only.
 
 import numpy as np
 
-from .._task.arrays import Array, Numbers
-from .._task.estimate import Z_95, Estimate, as_estimate
+from .._task.arrays import TINY, Array, Numbers
+from .._task.estimate import HIGHEST_PRIOR, TAIL, Z_95, Estimate, as_estimate
 from .._task.rows import Rows
 from .quantity import Quantity
 from .share import Share
@@ -44,7 +44,7 @@ def upper_limit(rows: Rows, scores: Array) -> float:
     cuts = cuts_between(scores)
     reached = Above(scores, cuts).total(rows.on("P"))
     cuts = np.unique(cuts[np.searchsorted(reached, _BINS)])
-    (marked, rest, part, _), level = Shares.of(rows, Above(scores, cuts)).each, 0.05 / len(cuts)
+    (marked, rest, part, _), level = Shares.of(rows, Above(scores, cuts)).each, 2 * TAIL / len(cuts)
     hidden = np.minimum(rest.value / marked.value, 1)
     most = np.minimum(_quotient_limit(rest, marked, level), 1)
     margins = (1 - part.value) * (most - hidden), (1 - hidden) * (part.upper(level) - part.value)
@@ -65,7 +65,7 @@ def is_refuted(prior: float, rows: Rows, scores: Array) -> bool:
 
 def usable_prior(value: float, marked_share: float, n_rows: int) -> float:
     """Return the nearest prior that a model can be fitted with."""
-    return float(max(min(value, 0.999), marked_share, 0.5 / n_rows))
+    return float(max(min(value, HIGHEST_PRIOR), marked_share, 0.5 / n_rows))
 
 
 def prior_estimate(
@@ -83,13 +83,13 @@ def _best_bin(rows: Rows, scores: Array) -> float:
     marked, unlabeled = flags.total(rows.on("P")), flags.total(rows.on("U"))
     # 1/√n for each sample: the size of the largest error in any bin's share.
     slack = np.linalg.norm(rows.on("P")) + np.linalg.norm(rows.on("U"))
-    best = np.argmin((unlabeled + slack) / np.maximum(marked, 1e-300))
+    best = np.argmin((unlabeled + slack) / np.maximum(marked, TINY))
     return unlabeled[best] / marked[best]
 
 
 def _quotient_limit(top: Share, bottom: Share, level: float) -> Numbers:
     """Return the upper limit of ``top / bottom`` from their own limits (Donner and Zou, 2012)."""
     high, low = top.upper(level), bottom.lower(level)
-    product, scale = top.value * bottom.value, np.maximum(low * (2 * bottom.value - low), 1e-300)
+    product, scale = top.value * bottom.value, np.maximum(low * (2 * bottom.value - low), TINY)
     root = np.sqrt(np.maximum(product**2 - high * (2 * top.value - high) * scale, 0))
     return np.where(low > 0, (product + root) / scale, 1.0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._task.arrays import Array
-from .._task.estimate import Z_95, Estimate
+from .._task.estimate import TAIL, Z_95, Estimate
 from .._task.rows import Rows
 from .assisted import CAUTION, Assisted
 from .bound import usable_prior
@@ -26,7 +26,7 @@ def prior_from_checks(rows: Rows) -> Estimate:
     value, *by_checks = part + (1 - part) * np.array(hidden.at_least(found))
     size = effective_rows(rows.on("U")) / _design_effect(rows)
     drawn = Share(value, value * (1 - value) / size, size, JEFFREYS)
-    by_rows = drawn.lower(0.025), drawn.upper(0.025)
+    by_rows = drawn.lower(TAIL), drawn.upper(TAIL)
     below, above = np.hypot(np.subtract(by_checks, value), np.subtract(by_rows, value))
     usable = usable_prior(value, part, len(rows))
     interval = float(np.clip(value - below, part, usable)), float(np.clip(value + above, usable, 1))

@@ -7,7 +7,7 @@ from scipy import special
 
 from .._task.arrays import Array, Numbers
 from .._task.errors import InputError
-from .._task.estimate import Estimate
+from .._task.estimate import TAIL, Estimate
 from .._task.rows import Rows
 from .bound import prior_estimate, usable_prior
 from .shares import Shares
@@ -28,7 +28,7 @@ def prior_from_negatives(rows: Rows, scores: Array) -> Estimate:
     negative = replace(shares.negative, value=min(shares.negative.value, shares.rest.value))
     shares = replace(shares, negative=negative)
     quantity = shares.quantity(_mixture)
-    tells = shares.quantity(lambda marked, _, __, known: marked - known).limit(-1, 0.025) > 0
+    tells = shares.quantity(lambda marked, _, __, known: marked - known).limit(-1, TAIL) > 0
     interval = quantity.interval() if tells else (0.0, 1.0)
     return prior_estimate(quantity, interval, rows.marked_share, len(rows), _NEGATIVES)
 
@@ -41,7 +41,7 @@ def prior_from_propensities(rows: Rows) -> Estimate:
     # The upper limit allows for one more mark, as heavy as the heaviest.
     extra = np.array([0, rows.sampling.by_draw(parts).max()])
     means, variances = mean + extra, variance + extra**2
-    low, high = special.gammaincinv(means**2 / variances, [0.025, 0.975]) * variances / means
+    low, high = special.gammaincinv(means**2 / variances, [TAIL, 1 - TAIL]) * variances / means
     if low > 1:
         raise InputError(
             f"propensity implies that a share of {mean:.3g} of the rows is positive, which cannot "

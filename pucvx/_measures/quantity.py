@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from .._task.arrays import Array, Numbers
-from .._task.estimate import Z_95
+from .._task.estimate import TAIL, Z_95
 from .share import CLOPPER_PEARSON, Share
 
 #: The correlation of each pair of shares that has one, by their positions.
@@ -61,7 +61,7 @@ class Quantity:
     def interval(self, *priors: float) -> tuple[float, float]:
         """Return the 95% interval. An estimate out of range counts as one at its edge."""
         results = np.append(
-            np.quantile(self.formula(*self._draws, *priors), [0.025, 0.975]), self.value(*priors)
+            np.quantile(self.formula(*self._draws, *priors), [TAIL, 1 - TAIL]), self.value(*priors)
         )
         results[:2] += [side * self._slack(side, *priors) for side in (-1, 1)]
         limits = np.clip(results - self.excess(*priors), 0, self.most)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._task.arrays import Numbers
+from .._task.arrays import TINY, Numbers
 from .._task.estimate import as_estimate
 from .._task.rows import Rows
 from .._task.scenario import Scenario, has_shift
@@ -135,4 +135,4 @@ def _alarm(
 
 def part_of(true: Numbers, false: Numbers, extra: float = 0.0) -> Numbers:
     """Return ``true / (true + false + extra)``; a negative `false` would give it a pole."""
-    return true / np.maximum(true + np.maximum(false, 0) + extra, 1e-300)
+    return true / np.maximum(true + np.maximum(false, 0) + extra, TINY)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from .._task.arrays import Array, Numbers
+from .._task.estimate import TAIL
 
 #: A few rows understate the spread of values, so it is mixed with so many rows of the widest.
 _WIDEST_ROWS = 1.0
@@ -17,7 +18,7 @@ _LEAST_COUNT = 1e-3
 #: it right on average over the shares (Brown, Cai and DasGupta, 2001).
 CLOPPER_PEARSON, JEFFREYS = 1.0, 0.5
 #: The chance that each limit of a 95% interval fails.
-_TAIL = 0.025
+_TAIL = TAIL
 
 
 @dataclass(frozen=True)

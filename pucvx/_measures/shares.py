@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from .._task.arrays import Array, Numbers
+from .._task.estimate import TAIL
 from .._task.rows import Rows
 from .._task.scenario import negatives_weight
 from .quantity import Correlations, Quantity
@@ -119,6 +120,10 @@ def allowing_for_groups(rows: Rows, scores: Array) -> Rows:
         of_groups = rows.sampling.by_draw(of_rows)
         ratio = (of_groups @ of_groups) / (of_rows @ of_rows or 1.0)
         count = max(effective_rows(rows.sampling.by_draw(weights)), 2)
-        few = (special.stdtrit(count - 1, 0.975) / special.ndtri(0.975)) ** 2 * count / (count - 1)
+        few = (
+            (special.stdtrit(count - 1, 1 - TAIL) / special.ndtri(1 - TAIL)) ** 2
+            * count
+            / (count - 1)
+        )
         effects.append(min(ratio * few, effective_rows(weights)))
     return rows.sampled(groups=None, inflation=rows.sampling.inflation * max(effects))

@@ -12,7 +12,7 @@ from .._features.maps import FeatureMap, GaussianMap, LinearMap
 from .._program.design import Design
 from .._program.operators import Entries, Scores
 from .._program.program import Program
-from .._program.risk import Block, Risk, RiskSum
+from .._program.risk import Block, Risk, SumOfMaxima
 from .._program.sample import Sample, far_origin
 from .._program.sets.box import Inequality
 from .._program.term import Term
@@ -29,7 +29,7 @@ from .links import Link, NoLink, RatioLink
 from .model import Model
 from .penalties import penalties
 from .problem import Problem
-from .risks import Risks
+from .risks import EmpiricalRisks
 from .samples import Samples, check_pn_weight
 from .statement import Origins, Statement, Written
 
@@ -105,7 +105,9 @@ def risk_problem(
     is_literal = check_choice("formulation", formulation, ("convex", "literal")) == "literal"
     features, samples, design = _featurize(rows, basis, fit_intercept)
     terms = penalties(features, l1, group_l1, feature_groups)
-    risks = Risks(samples, surrogate, scenarios, samples.pn_weight(scenarios, pn_weight), clamped)
+    risks = EmpiricalRisks(
+        samples, surrogate, scenarios, samples.pn_weight(scenarios, pn_weight), clamped
+    )
     each = [risk_weights(scenario) for scenario in scenarios]
     is_concave = is_literal and any(map(risks.k, each))
     if is_concave and (clamped or is_minimax):
@@ -130,7 +132,7 @@ def risk_problem(
 
 
 def _write_risk(
-    risks: Risks,
+    risks: EmpiricalRisks,
     pn_weight: float | None,
     is_minimax: bool,
     terms: tuple[Term, ...],
@@ -143,7 +145,7 @@ def _write_risk(
         return risks.comparable(scenarios), terms
     weights = risk_weights(scenarios[0])
     is_plain = is_literal and not risks.clamped
-    return RiskSum.largest_of(
+    return SumOfMaxima.largest_of(
         [risks.literal(weights)] if is_plain else risks.convex(weights)
     ), terms
 
@@ -244,7 +246,7 @@ def _write_ratio(
     unl = {samples.positive: gamma * prior, samples.unlabeled: 1 - gamma}
     unl |= {samples.negative: gamma * (1 - prior)} if samples.negative else {}
     pair = (pos, unl) if link.direction == "p/u" else (unl, pos)
-    return RiskSum(_ratio_risk(*pair, link)), terms
+    return SumOfMaxima(_ratio_risk(*pair, link)), terms
 
 
 def _shared(rows: Rows) -> Array | None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._program.conic import BlockTerms
 from .._program.program import Program
-from .._program.risk import RiskSum
+from .._program.risk import SumOfMaxima
 from .._solvers.external.conic_form import ConicForm
 from .._solvers.external.cvxpy_model import CVXPY_LOCK
 from .._task.arrays import Array, to_dense
@@ -22,7 +22,7 @@ from .affine import RELATIONS
 from .native_form import ForeignTermError, NativeForm
 from .readings import Probe, Reading, Readings
 from .rewriting import ready_to_compile
-from .risk_reader import RiskReader, addends, has_risk
+from .risk_reader import ExpressionReader, addends, has_risk
 from .user_terms import UserTerms, check_values
 from .valuation import Valuation
 from .variables import Node, nodes_of, shortened
@@ -53,7 +53,7 @@ class CompiledTerms:
         self._readings = [
             Reading.as_rewritten(*term) for term in everything if term.checked is not term.written
         ]
-        self._objective, self._caps = RiskSum(), dict[int, list[RiskSum]]()
+        self._objective, self._caps = SumOfMaxima(), dict[int, list[SumOfMaxima]]()
         costs = [term.checked for term in terms.costs]
         constraints = list({constraint.id: constraint for constraint in self.constraints}.values())
         # The convex-concave procedure takes one risk, and any others as plain terms.
@@ -112,7 +112,7 @@ class CompiledTerms:
         self, costs: list[cp.Expression], constraints: list[cp.Constraint]
     ) -> tuple[list[cp.Expression], list[cp.Constraint]]:
         """Take in the terms that are made of risks, and return the others."""
-        reader, others = RiskReader(self._variables), [c for c in costs if not has_risk(c)]
+        reader, others = ExpressionReader(self._variables), [c for c in costs if not has_risk(c)]
         for addend in (addend for cost in costs if has_risk(cost) for addend in addends(cost)):
             if (found := reader.cost(addend)) is None:
                 others.append(addend)

@@ -8,7 +8,7 @@ import numpy as np
 from cvxpy.atoms.affine.wraps import Wrap
 from numpy.typing import ArrayLike
 
-from .._program.risk import Risk, RiskSum
+from .._program.risk import Risk, SumOfMaxima
 from .._program.sample import Sample
 from .._task.arrays import Array
 from .._task.data import check_prior
@@ -17,7 +17,7 @@ from .._task.losses.surrogate import Surrogate
 from .._task.matrices import as_numbers
 from .._task.scenario import Scenario, scenarios_in
 from .remote_loss import RemoteLoss
-from .risks import Risks
+from .risks import EmpiricalRisks
 from .variables import Variables, shortened
 
 #: Two weights that cancel may leave this share of themselves, of either sign.
@@ -38,11 +38,13 @@ class RiskExpression(Wrap):
     A mean loss is kept as it was written, since its output may hold parameters.
     """
 
-    def __init__(self, expression: cp.Expression, meaning: RiskSum | MeanLoss, title: str) -> None:
+    def __init__(
+        self, expression: cp.Expression, meaning: SumOfMaxima | MeanLoss, title: str
+    ) -> None:
         self.meaning, self.title = meaning, title
         super().__init__(expression)
 
-    def get_data(self) -> list[RiskSum | MeanLoss | str]:
+    def get_data(self) -> list[SumOfMaxima | MeanLoss | str]:
         """Return what a copy needs, besides its argument."""
         return [self.meaning, self.title]
 
@@ -61,12 +63,14 @@ class RisksOnData:
     Each is as the one of the same name on `Problem`.
     """
 
-    def __init__(self, risks: Risks, variables: Variables, marked_share: float = 0.0) -> None:
+    def __init__(
+        self, risks: EmpiricalRisks, variables: Variables, marked_share: float = 0.0
+    ) -> None:
         self._risks, self._variables, self._marked_share = risks, variables, marked_share
         #: All expressions share each sample's mean loss, which is then written and evaluated once.
         self._mean_losses: dict[Sample, cp.Expression] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[Risks, Variables, float]]:
+    def __reduce__(self) -> tuple[type, tuple[EmpiricalRisks, Variables, float]]:
         # What CVXPY has cached in the shared expressions would hold this process's ids.
         return RisksOnData, (self._risks, self._variables, self._marked_share)
 
@@ -104,7 +108,7 @@ class RisksOnData:
                 f"{error} To give data its own prior, call on(data, scenario)."
             ) from None
 
-    def _written(self, meaning: RiskSum, title: str) -> RiskExpression:
+    def _written(self, meaning: SumOfMaxima, title: str) -> RiskExpression:
         coef, intercept = self._variables.coef, self._variables.centred_intercept
 
         def mean_loss_of(sample: Sample) -> cp.Expression:

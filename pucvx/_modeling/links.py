@@ -14,11 +14,17 @@ from .._task.scenario import Scenario, risk_weights
 _LINKED_LOSSES = tuple(name for name, loss in LOSSES.items() if loss.link)
 #: Log-odds beyond this are as good as infinite.
 _HUGE = 100.0
+#: A denominator is kept above this share of d, for a threshold that no output can reach.
+_LEAST_SHARE = 1e-9
 
 
 @dataclass(frozen=True)
 class RiskLink:
     """The link of the convex risk of `scenario`, with a `loss` by name or by its table.
+
+    Where the density ratio is r, the best output has the loss's own probability
+
+        η = r·(a + k) / (d + r·(a + 2k − c)).
 
     `lean` is the risk's k as a share of a + c, if it is not the least that makes it convex.
     """
@@ -33,9 +39,9 @@ class RiskLink:
 
     def ratio(self, output: RowVector, train_prior: float) -> RowVector:
         """Return the ratio, cut to its range ``[0, 1/train_prior]``."""
-        gain, bend, d = self._weights
+        of_positives, imbalance, d = self._weights
         eta = np.clip(self._curve.probability(output), 0, self._eta(1 / train_prior))
-        return eta * d / (gain - eta * bend)
+        return eta * d / (of_positives - eta * imbalance)
 
     def score(self, output: RowVector) -> RowVector:
         """Return what is compared with the threshold."""
@@ -49,8 +55,8 @@ class RiskLink:
 
     def _eta(self, ratio: float) -> float:
         """Return the loss's own probability at which the output stands for `ratio`."""
-        gain, bend, d = self._weights
-        return ratio * gain / max(d + ratio * bend, 1e-9 * d)
+        of_positives, imbalance, d = self._weights
+        return ratio * of_positives / max(d + ratio * imbalance, _LEAST_SHARE * d)
 
     @property
     def _weights(self) -> tuple[float, float, float]:

@@ -16,6 +16,7 @@ from .._task.scenario import Scenario, changed, require_prior
 from .._task.tables.schema import Schema
 from .links import Link, NoLink, OddsLink, RatioLink, RiskLink
 
+#: A ratio that is off by less than this share is within the noise of any fit.
 _HARMLESS = 0.05
 
 

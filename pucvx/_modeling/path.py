@@ -27,6 +27,9 @@ from .statement import Statement
 
 #: What the argument `solver` may be.
 SolverChoice: TypeAlias = str | Solver
+#: A parabola through three solutions is trusted if the first `lam` is at most so many times the
+#: next. Otherwise a line goes through those within the second factor, which a decade is.
+_NEAR, _WITHIN_REACH = 10, 11
 
 
 class Path:
@@ -71,9 +74,10 @@ class Path:
     def solve(self, lam: float, check: bool = True) -> Solution:
         """Return the solution for `lam`."""
         method = self._method
-        result, verdict = (
-            (self._ready[lam], "optimal") if lam in self._ready else self._run(method, lam)
-        )
+        if lam in self._ready:
+            result, verdict = self._ready[lam], "optimal"
+        else:
+            result, verdict = self._run(method, lam)
         if self._has_stand_in and not result.kkt.ok and (second := self._stand_in(lam)):
             warn(advice.switch(result, lam, self._arguments))
             method, result, verdict = second
@@ -169,10 +173,11 @@ def _warm_start(solved: list[tuple[float, Point]], lam: float) -> Point | None:
     if not solved:
         return None
     last = solved[-1][1]
-    if lam == 0 or solved[0][0] > 10 * lam:  # too far for a polynomial to be trusted
-        solved = [(at, point) for at, point in solved[-2:] if 0 < at <= 11 * lam]
+    if lam == 0 or solved[0][0] > _NEAR * lam:
+        solved = [(at, point) for at, point in solved[-2:] if 0 < at <= _WITHIN_REACH * lam]
     if len(solved) < 2:
         return last
-    nodes = np.log([at / lam for at, _ in solved[-2 if last.duals else 0 :]])
+    # With multipliers, the path has corners, and a line follows it better than a parabola.
+    nodes = np.log([at / lam for at, _ in (solved[-2:] if last.duals else solved)])
     weights = np.linalg.inv(np.vander(nodes))[-1]
     return replace(last, theta=weights @ [point.theta for _, point in solved[-len(nodes) :]])

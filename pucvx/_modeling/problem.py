@@ -14,7 +14,7 @@ from .._program.certificate import certify
 from .._program.operators import Entries
 from .._program.program import Point, Program
 from .._program.report import KKTReport
-from .._program.risk import RiskSum
+from .._program.risk import SumOfMaxima
 from .._program.sets.box import Inequality
 from .._program.term import Term
 from .._solvers.completion import completed
@@ -29,7 +29,7 @@ from .._task.scenario import Scenario, scenarios_in
 from .._task.tables.containers import TableLike
 from .path import Path
 from .predictor import Predictor, predictor_of
-from .risks import Risks
+from .risks import EmpiricalRisks
 from .samples import Samples
 from .sensitivity import Sensitivity, check_differentiable, exact_optimum
 from .solution import Solution
@@ -298,10 +298,9 @@ class Problem:
         SolveError
             If the certificate fails; `UnboundedError` or `InfeasibleError` if there is no optimum.
         """
-        lams = [self._statement.program.lam]
-        return self.solve_path(lams, solver, tol=tol, options=options, check=check, polish=polish)[
-            0
-        ]
+        lam, polish = self._statement.program.lam, check_flag("polish", polish)
+        path = Path(statement_of(self), [lam], solver, tol, options, polish=polish)
+        return path.solve(lam, check)
 
     def solve_path(
         self,
@@ -384,12 +383,9 @@ class Problem:
 
         check_type("solution", solution, Predictor)
         values = self._terms.variables.values(self._point(solution.coef, solution.intercept).theta)
-        if (
-            isinstance(solution, Solution)
-            and solution.variables
-            and (own := statement_of(self).terms)
-        ):
-            values |= own.by_id(solution.variables)
+        own = solution.variables if isinstance(solution, Solution) else {}
+        if own and (terms := statement_of(self).terms):
+            values |= terms.by_id(own)
         return value_at(expression, values)
 
     def predictor(self, coef: ArrayLike, intercept: float = 0.0) -> Predictor:
@@ -480,13 +476,11 @@ class Problem:
     def _own(self) -> Program:
         """The builder's part of the problem."""
         program, terms = self._statement.program, self._lazy.get("terms")
-        return (
-            program
-            if terms is None or terms.objective is None
-            else replace(program, objective=RiskSum())
-        )
+        if terms is None or terms.objective is None:
+            return program
+        return replace(program, objective=SumOfMaxima())
 
-    def _risks(self, name: str) -> Risks:
+    def _risks(self, name: str) -> EmpiricalRisks:
         if (risks := self._statement.risks) is None:
             raise UnavailableError(
                 f"{name} needs outputs that are margins, but those of ratio_problem are ratios. "

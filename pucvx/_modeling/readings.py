@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from .._program.risk import Risk, RiskSum
+from .._program.risk import Risk, SumOfMaxima
 from .._program.sample import Sample
 from .._task.arrays import Array
 from .._task.errors import PucvxError
@@ -36,7 +36,7 @@ class Probe:
         self._theta, self._design, self._loss = theta, variables.design, loss
         self._mean_losses: dict[Sample, float] = {}
 
-    def total(self, risks: RiskSum) -> float:
+    def total(self, risks: SumOfMaxima) -> float:
         """Return the value of a sum of risks."""
         maxima = (max(map(self._risk, pieces)) for pieces in risks.maxima)
         return self._risk(risks.plain) + sum(maxima)
@@ -62,7 +62,7 @@ class Reading(NamedTuple):
     ours: Callable[[Probe], Array]
 
     @classmethod
-    def as_risks(cls, term: Node, entries: Sequence[RiskSum], sign: int = 1) -> "Reading":
+    def as_risks(cls, term: Node, entries: Sequence[SumOfMaxima], sign: int = 1) -> "Reading":
         """Return the reading of a term whose entries, times `sign`, are sums of risks."""
         return cls(term, lambda probe: sign * np.array(list(map(probe.total, entries))))
 

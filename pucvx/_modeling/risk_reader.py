@@ -1,6 +1,6 @@
 """Finding the risks in what a user has made of them.
 
-Sums, non-negative multiples and maxima of risks and of affine terms are a `RiskSum`, which a
+Sums, non-negative multiples and maxima of risks and of affine terms are a `SumOfMaxima`, which a
 program holds exactly. Anything else is left to CVXPY, as any other convex term is.
 """
 
@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .._program.risk import Block, Risk, RiskSum
+from .._program.risk import Block, Risk, SumOfMaxima
 from .._program.sample import AffineSample, Sample
 from .._task.arrays import Array, Matrix, cheapest_form, to_dense
 from .affine import SELECTIONS, AffineReader, UnreadableError, origins, places
@@ -36,22 +36,22 @@ def addends(node: cp.Expression) -> Iterator[cp.Expression]:
         yield node
 
 
-class RiskReader:
+class ExpressionReader:
     """Turns each entry of an expression into a sum of risks and of their maxima."""
 
     def __init__(self, variables: Variables) -> None:
         self._design, self._affine = variables.design, AffineReader(variables.all)
         #: A mean loss that stands in several terms has its rows in the program once.
-        self._mean_losses: dict[int, RiskSum] = {}
+        self._mean_losses: dict[int, SumOfMaxima] = {}
 
-    def cost(self, node: cp.Expression) -> RiskSum | None:
+    def cost(self, node: cp.Expression) -> SumOfMaxima | None:
         """Return a scalar as a sum of risks, or None if it is none."""
         try:
             return self._entry(node, 0, 1.0)
         except UnreadableError:
             return None
 
-    def caps(self, node: cp.Expression, sign: int) -> list[RiskSum] | None:
+    def caps(self, node: cp.Expression, sign: int) -> list[SumOfMaxima] | None:
         """Return each entry of ``sign·node`` as one maximum of risks, or None if they are not."""
         try:
             entries = [_largest([self._entry(node, i, sign)]) for i in range(_few(node.size))]
@@ -60,7 +60,7 @@ class RiskReader:
             return None
         return entries
 
-    def _entry(self, node: cp.Expression, i: int, factor: float) -> RiskSum:
+    def _entry(self, node: cp.Expression, i: int, factor: float) -> SumOfMaxima:
         """Return `factor` times the entry i of `node`, counted in column-major order."""
         if isinstance(node, RiskExpression):
             if factor < 0:
@@ -68,12 +68,14 @@ class RiskReader:
             return self._meaning(node).map(lambda risk: risk.times(factor))
         if not has_risk(node):
             on_theta, constant = self._centred(self._affine.rows(node)[[i]])
-            return RiskSum(Risk(linear=to_dense(on_theta)[0], constant=constant[0]).times(factor))
+            return SumOfMaxima(
+                Risk(linear=to_dense(on_theta)[0], constant=constant[0]).times(factor)
+            )
 
-        def broadcast(argument: cp.Expression, times: float = 1.0) -> RiskSum:
+        def broadcast(argument: cp.Expression, times: float = 1.0) -> SumOfMaxima:
             return self._entry(argument, int(_at(places(argument), node, i)), factor * times)
 
-        def every(argument: cp.Expression, times: Array | float = 1.0) -> Iterator[RiskSum]:
+        def every(argument: cp.Expression, times: Array | float = 1.0) -> Iterator[SumOfMaxima]:
             factors = factor * np.broadcast_to(times, _few(argument.size))
             return (self._entry(argument, j, each) for j, each in enumerate(factors))
 
@@ -81,16 +83,16 @@ class RiskReader:
         constant, other = (first, last) if first.is_constant() else (last, first)
         match name := type(node).__name__:
             case "AddExpression":
-                return sum(map(broadcast, node.args), RiskSum())
+                return sum(map(broadcast, node.args), SumOfMaxima())
             case "NegExpression":
                 return broadcast(first, -1.0)
             case "multiply" | "DivExpression" if constant.is_constant():
                 times = _at(to_dense(constant.value), node, i)
                 return broadcast(other, times if name == "multiply" else 1 / times)
             case "MulExpression" if constant.is_constant() and constant.ndim == other.ndim == 1:
-                return sum(every(other, constant.value), RiskSum())
+                return sum(every(other, constant.value), SumOfMaxima())
             case "Sum" if node.size == 1:
-                return sum(every(first), RiskSum())
+                return sum(every(first), SumOfMaxima())
             case "maximum" | "minimum" if (factor >= 0) == (name == "maximum"):
                 return _largest(map(broadcast, node.args))
             case "max" | "min" if node.size == 1 and (factor >= 0) == (name == "max"):
@@ -99,11 +101,11 @@ class RiskReader:
                 return self._entry(*_selected(node, i), factor)
         raise UnreadableError
 
-    def _meaning(self, node: RiskExpression) -> RiskSum:
-        if isinstance(node.meaning, RiskSum):
+    def _meaning(self, node: RiskExpression) -> SumOfMaxima:
+        if isinstance(node.meaning, SumOfMaxima):
             return node.meaning
         if (key := id(node.meaning)) not in self._mean_losses:
-            self._mean_losses[key] = RiskSum(self._mean_loss(node.meaning))
+            self._mean_losses[key] = SumOfMaxima(self._mean_loss(node.meaning))
         return self._mean_losses[key]
 
     def _mean_loss(self, mean: MeanLoss) -> Risk:
@@ -147,10 +149,10 @@ def _selected(node: cp.Expression, i: int) -> tuple[cp.Expression, int]:
     return node.args[index], place - starts[index]
 
 
-def _largest(sums: Iterable[RiskSum]) -> RiskSum:
+def _largest(sums: Iterable[SumOfMaxima]) -> SumOfMaxima:
     sums = list(sums)
     _few(sum(each.n_pieces for each in sums))
-    return RiskSum.largest_of(piece for each in sums for piece in each.multiplied_out())
+    return SumOfMaxima.largest_of(piece for each in sums for piece in each.multiplied_out())
 
 
 def _few(count: int) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._program.risk import Block, Risk, RiskSum
+from .._program.risk import Block, Risk, SumOfMaxima
 from .._task.arrays import Array
 from .._task.errors import warn
 from .._task.losses.surrogate import Surrogate
@@ -21,7 +21,7 @@ _PURE = 1 - 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Risks:
+class EmpiricalRisks:
     """The risks on some `samples`, of whose risk on negatives the known ones take `pn_weight`.
 
     `scenarios` are those that the builder was given. A `clamped` risk has a second piece.
@@ -50,28 +50,28 @@ class Risks:
         clamp = self._positive(a + k, k) + self._alarms(0.0, self.pn_weight * (d - c))
         return [self.literal(weights, k), clamp] if self.clamped else [self.literal(weights, k)]
 
-    def comparable(self, scenarios: tuple[Scenario, ...]) -> RiskSum:
+    def comparable(self, scenarios: tuple[Scenario, ...]) -> SumOfMaxima:
         """Return the largest convex risk less its k. The clamps are its last pieces."""
         self._warn_of_a_peak_between(scenarios)
         pieces = [
             [risk + Risk(constant=-self.k(weights)) for risk in self.convex(weights)]
             for weights in map(risk_weights, scenarios)
         ]
-        return RiskSum.largest_of(risk for kind in zip(*pieces, strict=True) for risk in kind)
+        return SumOfMaxima.largest_of(risk for kind in zip(*pieces, strict=True) for risk in kind)
 
-    def miss_rate(self) -> RiskSum:
+    def miss_rate(self) -> SumOfMaxima:
         """Return the mean loss of P."""
-        return RiskSum(self._positive(1.0, 0.0))
+        return SumOfMaxima(self._positive(1.0, 0.0))
 
-    def alert_rate(self) -> RiskSum:
+    def alert_rate(self) -> SumOfMaxima:
         """Return the mean loss of U, were it all negative."""
-        return RiskSum(self._alarms(1.0, 0.0))
+        return SumOfMaxima(self._alarms(1.0, 0.0))
 
-    def false_alarm_rate(self) -> RiskSum:
+    def false_alarm_rate(self) -> SumOfMaxima:
         """Return the risk in which misses are free, at the worst of the training priors."""
         priors = dict.fromkeys(scenario.train_prior for scenario in self.scenarios)
         each = [RiskWeights(0.0, prior / (1 - prior), 1 / (1 - prior)) for prior in priors]
-        return RiskSum.largest_of(
+        return SumOfMaxima.largest_of(
             self.literal(weights, self.k(weights)) + Risk(constant=-self.k(weights))
             for weights in each
         )

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._program.operators import Entries
 from .._program.program import Point, Program
-from .._program.risk import RiskSum
+from .._program.risk import SumOfMaxima
 from .._program.sets.box import Box
 from .._program.term import Term
 from .._program.unit import in_its_own_unit
@@ -20,14 +20,16 @@ from .._task.matrices import as_numbers
 from .._task.scenario import Scenario
 from .distortion import distortion
 from .model import Model
-from .risks import Risks
+from .risks import EmpiricalRisks
 
 if TYPE_CHECKING:
     from .compiled_terms import CompiledTerms
 
 
 #: A builder's objective and terms.
-Written: TypeAlias = tuple[RiskSum, tuple[Term, ...]]
+Written: TypeAlias = tuple[SumOfMaxima, tuple[Term, ...]]
+#: A multiplier that is worth less than so many times the tolerance may be the solver's own error.
+_BINDING = 10
 
 
 class Origins(NamedTuple):
@@ -52,7 +54,7 @@ class Statement:
     built: Program
     blank: Model
     origins: Origins
-    risks: Risks | None = None
+    risks: EmpiricalRisks | None = None
     pn_weight: float | None = None
     warm_up: Program | None = None
     terms: "CompiledTerms | None" = None
@@ -116,13 +118,13 @@ class Statement:
         names = []
         if not (point.is_finite and program.is_complete(point)):
             return ()
-        if (clamp := self._own_mix(point)[1:].sum()) > 10 * tol:
+        if (clamp := self._own_mix(point)[1:].sum()) > _BINDING * tol:
             names.append(f"the clamp (weight {clamp:.2g})")
         sizes = {t.name: t.size(program.typical) for t in program.terms if t.set.is_constraint}
         sizes |= {outer.name: outer.size for outer in program.outer if outer.set.is_constraint}
+        least = _BINDING * tol * program.unit
         pulls = {
-            name: 1.0
-            * (np.abs(point.duals[name]) * size > 10 * tol * program.unit / np.size(size) ** 0.5)
+            name: 1.0 * (np.abs(point.duals[name]) * size > least / np.sqrt(np.size(size)))
             for name, size in sizes.items()
         }
         own = [term.name for term in self.built.terms if term.name in pulls]

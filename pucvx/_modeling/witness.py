@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from .._program.conic import BlockTerms
-from .._program.program import Point, Program, Testimony
+from .._program.program import Point, Program, SecondReading
 from .._solvers.external.conic_form import ConicForm
 from .._task.arrays import Array
 from .affine import RELATIONS
@@ -41,7 +41,7 @@ class ConicTerms:
         """Return the value of every variable, the user's own too, by its id."""
         return self.form.read(self.variables.uncentred(x), np.zeros(len(self.block)))[0]
 
-    def testimony(self, point: Point, typical: Array) -> Testimony:
+    def testimony(self, point: Point, typical: Array) -> SecondReading:
         """Return how far the expressions' values are from bearing out a solution."""
         x, y, n = point.x, self.block.gather(point.duals), len(point.theta)
         assert y is not None
@@ -60,7 +60,7 @@ class ConicTerms:
                 differences.append(excess - _OVERSHOOT * np.abs(changes).sum())
         around = [Valuation(self.values(x + sign * move)) for sign in (1, -1)]
         difference = np.max(differences, initial=0, where=np.isfinite(differences))
-        return Testimony(float(difference), self._violation(here, around))
+        return SecondReading(float(difference), self._violation(here, around))
 
     @cached_property
     def _relations(self) -> list[cp.Constraint]:
@@ -107,12 +107,12 @@ class Witness:
     variables: Variables
     conic: ConicTerms | None
 
-    def __call__(self, program: Program, point: Point) -> Testimony:
+    def __call__(self, program: Program, point: Point) -> SecondReading:
         """Raise if one of our readings is wrong at a point; return what the other terms say."""
         others = {} if self.conic is None else self.conic.values(point.x)
         self.readings.check(Probe(point.theta, others, self.variables, program.loss))
         if self.conic is None:
-            return Testimony(0.0, 0.0)
+            return SecondReading(0.0, 0.0)
         return self.conic.testimony(point, program.typical)
 
 

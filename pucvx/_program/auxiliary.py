@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from .._task.arrays import Array
+from .._task.arrays import TINY, Array
 from .operators import Combinations
 from .term import Term
 
@@ -35,7 +35,7 @@ def _next_sizes(sizes: Array, terms: Sequence[Term], *, with_offsets: bool) -> A
             if with_offsets or not term.set.can_project:
                 of_variables = of_variables + of_offsets * (with_offsets | (of_variables > 0))
             entries = sparse.coo_array(term.operator.matrix)
-            ratios = of_variables[entries.row] / np.maximum(np.abs(entries.data), 1e-300)
+            ratios = of_variables[entries.row] / np.maximum(np.abs(entries.data), TINY)
             kept = (ratios > 0) & (entries.data != 0) & (sizes[entries.col] == 0)
             logs += np.bincount(entries.col[kept], np.log(ratios[kept]), len(sizes))
             counts += np.bincount(entries.col[kept], minlength=len(sizes))

@@ -31,6 +31,14 @@ from .sets.base import MultiplierSet
 _SCORE_NOISE = 1e-7
 # A wild point overflows, and then fails the check.
 _quietly = np.errstate(all="ignore")
+#: To correct the slopes as if there were no ridge, this share of it keeps the system solvable.
+_FAINT_RIDGE = 1e-3
+#: The relative residual of the linear solve that corrects the slopes.
+_ACCURACY = 1e-8
+#: The cost of moving a kink's slope is measured over a move of at most this size.
+_PROBE = 1e-3
+#: A move that costs less than this is free, up to rounding.
+_NO_COST = 1e-12
 
 
 @_quietly
@@ -140,7 +148,7 @@ class _Check:
         """Return the slopes after a Newton step against the gradient, or the ridge's part of it."""
         program = self.program
         residual = self.absorb(self.loss_gradient)[0]
-        step = self._newton_system(program.ridge * (1 if with_ridge else 1e-3))(residual)
+        step = self._newton_system(program.ridge * (1 if with_ridge else _FAINT_RIDGE))(residual)
         moved = self.slopes - self._freedom * program.design.times(step)
         return np.clip(moved, *program.loss.slope_range(self.z))
 
@@ -256,7 +264,7 @@ class _Check:
 
     def _newton_system(self, ridge: Array) -> Solve:
         rows = None if self.program.is_quadratic else self.weights * self._freedom
-        return newton_system(self.program, Hessian(ridge, rows), 1e-8)
+        return newton_system(self.program, Hessian(ridge, rows), _ACCURACY)
 
     @cached_property
     def _freedom(self) -> RowVector:
@@ -265,6 +273,6 @@ class _Check:
         if loss.is_smooth:
             return loss.derivatives(z)[1]
         low, high = loss.slope_range(z)
-        room = np.minimum(np.minimum(slopes - low, high - slopes), 1e-3)
+        room = np.minimum(np.minimum(slopes - low, high - slopes), _PROBE)
         cost = sum(loss.tangent_gap(z, slopes + sign * room) for sign in (-1, 1))
-        return (room**2 + 1e-24) / (cost + 1e-12)
+        return (room**2 + _NO_COST**2) / (cost + _NO_COST)

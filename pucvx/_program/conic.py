@@ -9,7 +9,7 @@ from scipy import sparse
 from .._task.arrays import Array, Matrix, cheapest_form
 from .operators import Combinations, Entries
 from .program import Extension, Program
-from .risk import Risk, RiskSum
+from .risk import Risk, SumOfMaxima
 from .sets.base import MultiplierSet
 from .sets.box import Box
 from .term import Term
@@ -70,7 +70,7 @@ class BlockTerms:
         penalty, terms = self._block.penalty, (*program.terms, *self._terms)
         if len(penalty.c) > self._n_parameters or len(penalty.target):
             return replace(program, terms=terms, extension=penalty)
-        linear = RiskSum(Risk(linear=penalty.c, constant=penalty.constant))
+        linear = SumOfMaxima(Risk(linear=penalty.c, constant=penalty.constant))
         return replace(program, terms=terms, objective=program.objective + linear)
 
     def gather(self, duals: Mapping[str, Array]) -> Array | None:

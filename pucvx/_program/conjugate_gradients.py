@@ -15,6 +15,11 @@ from .factoring import LEAST_DIAGONAL, Solve, in_rows, with_rows
 _DENSE_ROWS, _SPARSE_ROWS = 3000, 100
 #: Sparse rows that each share columns with at most so many others are factored as they are.
 _FILL = 20
+#: A rough Newton step is still a descent direction, so more iterations than this are not worth it.
+_MAX_ITER = 500
+#: The preconditioner takes only this share of the rows' diagonal. All of it would scatter the one
+#: eigenvalue that the directions which no row has seen share.
+_DIAGONAL_SHARE = 0.01
 
 
 def conjugate_gradients(times: Solve, precondition: Solve, accuracy: float) -> Solve:
@@ -24,7 +29,7 @@ def conjugate_gradients(times: Solve, precondition: Solve, accuracy: float) -> S
         x, residual = np.zeros_like(rhs), rhs.copy()
         search = precondition(residual)
         first = size = residual @ search
-        for _ in range(500):
+        for _ in range(_MAX_ITER):
             image = times(search)
             if not (curvature := search @ image) > 0:
                 break
@@ -54,11 +59,10 @@ def preconditioner(design: Design, hessian: Hessian) -> Solve:
         diagonal = np.maximum(diagonal, LEAST_DIAGONAL * column_squares(terms))
     if 0 < design.n_rows + terms.shape[0] <= few:
         return in_rows(hessian.root(design), diagonal)
-    # The full diagonal would scatter the eigenvalue that all unseen directions share.
-    diagonal += 0.01 * squares
+    diagonal += _DIAGONAL_SHARE * squares
     if is_banded or 0 < terms.shape[0] <= few:
         return in_rows(terms, diagonal, keep_sparse=is_banded)
-    return partial(np.multiply, 1 / (diagonal + 0.01 * column_squares(terms)))
+    return partial(np.multiply, 1 / (diagonal + _DIAGONAL_SHARE * column_squares(terms)))
 
 
 def _gram_entries(rows: Matrix) -> float:

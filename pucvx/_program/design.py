@@ -13,7 +13,11 @@ from .._task.arrays import Array, Matrix, RowVector, is_dask, stack_rows, take_r
 from .._task.losses.surrogate import Surrogate
 from .sample import AffineSample, Sample
 
+#: So many rows of each sample show the sizes of the columns.
 _FEW_ROWS = 100
+#: No design is wide with at most the first number of features, nor a sparse one narrow with more
+#: than the second. Between them, it is wide if it has fewer rows than features.
+_ALWAYS_NARROW, _WIDE_IF_SPARSE = 256, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +38,8 @@ class Design:
     def of(cls, samples: Sequence[Sample], has_intercept: bool, origin: Array | None) -> "Design":
         """Stack samples, and judge whether they are wide."""
         n_rows, n_features = sum(s.n_rows for s in samples), samples[0].n_features
-        limit = 1000 if any(s.is_sparse for s in samples) else MAX_CENTERS
-        wide = n_features > max(256, min(n_rows, limit))
+        limit = _WIDE_IF_SPARSE if any(s.is_sparse for s in samples) else MAX_CENTERS
+        wide = n_features > max(_ALWAYS_NARROW, min(n_rows, limit))
         return cls(tuple(samples), has_intercept, wide, origin)
 
     @cached_property

@@ -17,6 +17,8 @@ LEAST_DIAGONAL = 1e-8
 #: NumPy's and SciPy's thread pools stall each other, so from this size on NumPy does the factoring.
 _THREADED = 64
 _TINY = np.finfo(float).tiny
+#: The lifts of the diagonal that are tried in turn, as shares of it.
+_LIFTS = 1e-14, 1e-12, 1e-9, 1e-5, 1.0
 
 
 def cholesky(matrix: Array, diagonal: Array, floor: Array | float = 0.0) -> Solve:
@@ -26,7 +28,7 @@ def cholesky(matrix: Array, diagonal: Array, floor: Array | float = 0.0) -> Solv
     """
     lifted, diagonal = np.array(matrix, order="C"), matrix.diagonal() + diagonal
     lift = np.maximum(np.maximum(diagonal, floor), _TINY)
-    for relative in (1e-14, 1e-12, 1e-9, 1e-5, 1.0, float(len(matrix))):
+    for relative in (*_LIFTS, float(len(matrix))):  # the last makes any matrix diagonally dominant
         lifted.flat[:: len(matrix) + 1] = diagonal + relative * lift
         if (upper := _upper_factor(lifted)) is not None:
             return lambda rhs: dtrsv(upper, dtrsv(upper, rhs, trans=1))

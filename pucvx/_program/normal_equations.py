@@ -12,6 +12,15 @@ from .design import Design
 from .factoring import LEAST_DIAGONAL, Solve, cholesky, in_rows
 from .program import Program
 
+#: This share of the typical curvature keeps a diagonal positive where there is no ridge.
+_LIFT = 1e-13
+#: With at most so many parameters, a system in the features is cheap whatever the rows are.
+_FEW_PARAMETERS = 100
+#: For rows like text: the share of their diagonal that preconditions, and the relative residual.
+_DIAGONAL_SHARE, _ROUGH = 0.004, 0.1
+#: Leaving out the rows with no curvature takes a copy, which pays if fewer than this share remain.
+_MOST_KEPT = 0.8
+
 
 def newton_system(program: Program, hessian: Hessian, accuracy: float) -> Solve:
     """Return a solver for `hessian`, working in features, in rows or matrix-free.
@@ -21,7 +30,7 @@ def newton_system(program: Program, hessian: Hessian, accuracy: float) -> Solve:
     """
     design, floor = program.design, program.typical_curvature
     if design.wide:
-        hessian = replace(hessian, diagonal=hessian.diagonal + 1e-13 * floor)
+        hessian = replace(hessian, diagonal=hessian.diagonal + _LIFT * floor)
         return _matrix_free(*_without_flat_rows(design, hessian), accuracy)
     if _has_few_rows(program, hessian):
         design, hessian = _without_flat_rows(design, hessian)
@@ -35,14 +44,14 @@ def rows_system(program: Program, rows: Matrix, diagonal: Array) -> Solve:
     """Return a solver for ``rowsᵀ·rows + diag(diagonal)``; a rough one, if they are like text."""
     design, floor = program.design, program.typical_curvature
     if not rows.shape[0]:
-        return lambda rhs: rhs / (diagonal + 1e-13 * floor)
+        return lambda rhs: rhs / (diagonal + _LIFT * floor)
     if design.wide and sparse.issparse(rows):
-        columns, diagonal = rows.T, diagonal + 1e-13 * floor
-        scale = 1 / (diagonal + 0.004 * column_squares(rows))
+        columns, diagonal = rows.T, diagonal + _LIFT * floor
+        scale = 1 / (diagonal + _DIAGONAL_SHARE * column_squares(rows))
         return conjugate_gradients(
-            lambda x: columns @ (rows @ x) + diagonal * x, lambda x: scale * x, 0.1
+            lambda x: columns @ (rows @ x) + diagonal * x, lambda x: scale * x, _ROUGH
         )
-    is_few = design.wide or (design.size > 100 and rows.shape[0] < design.size / 2)
+    is_few = design.wide or (design.size > _FEW_PARAMETERS and rows.shape[0] < design.size / 2)
     if is_few and (solve := _in_rows_if_sound(design, rows, diagonal)):
         return solve
     return cholesky(to_dense(rows.T @ rows), diagonal, floor)
@@ -64,7 +73,7 @@ def _in_rows_if_sound(design: Design, rows: Matrix, diagonal: Array) -> Solve | 
 
 def _has_few_rows(program: Program, hessian: Hessian) -> bool:
     design = program.design
-    if program.is_quadratic or not design.in_memory or design.size <= 100:
+    if program.is_quadratic or not design.in_memory or design.size <= _FEW_PARAMETERS:
         return False
     weights = [hessian.rows, *(weights for _, weights in hessian.factors)]
     return (
@@ -74,6 +83,6 @@ def _has_few_rows(program: Program, hessian: Hessian) -> bool:
 
 def _without_flat_rows(design: Design, hessian: Hessian) -> tuple[Design, Hessian]:
     active = hessian.rows != 0
-    if np.count_nonzero(active) >= 0.8 * design.n_rows:
+    if np.count_nonzero(active) >= _MOST_KEPT * design.n_rows:
         return design, hessian
     return design.take(active), replace(hessian, rows=hessian.rows[active])

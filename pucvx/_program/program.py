@@ -13,7 +13,7 @@ from .._task.arrays import Array, Matrix, RowVector, to_dense
 from .._task.losses.surrogate import Surrogate
 from .auxiliary import with_auxiliary_sizes
 from .design import Design, dot
-from .risk import Risk, RiskSum
+from .risk import Risk, SumOfMaxima
 from .risk_table import Combination, RiskTable
 from .sets.base import MultiplierSet
 from .sets.box import Inequality
@@ -87,7 +87,7 @@ class Outer(NamedTuple):
     size: Array
 
 
-class Testimony(NamedTuple):
+class SecondReading(NamedTuple):
     """By how much a second reading of a program differs in value, and finds it violated."""
 
     difference: float
@@ -109,14 +109,14 @@ class Program:
 
     base: Design
     loss: Surrogate
-    objective: RiskSum
+    objective: SumOfMaxima
     unit: float
     lam: float
     terms: tuple[Term, ...] = ()
     caps: tuple[Risk, ...] = ()
     extension: Extension | None = None
     least_unit: float | None = None
-    witness: Callable[["Program", Point], Testimony] | None = None
+    witness: Callable[["Program", Point], SecondReading] | None = None
     foreign_term: str = ""
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._task.arrays import Array, RowVector
+from .._task.arrays import TINY, Array, RowVector
 from .operators import Entries
 from .program import Program
 
@@ -63,7 +63,7 @@ def _is_ray(program: Program, direction: Array) -> bool:
     z = program.design.times(direction)
     rise, violation = 0.0 if extension is None else float(extension.c @ x), 0.0
     for term in program.terms:
-        u, size = term.operator.apply(x, z), term.operator.size(program.typical) + 1e-300
+        u, size = term.operator.apply(x, z), term.operator.size(program.typical) + TINY
         rise += term.set.support(u)
         violation = max(violation, term.set.violation(u / length, size))
     slopes = _risk_slopes(program, direction, z, length)

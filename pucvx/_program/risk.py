@@ -40,20 +40,20 @@ class Risk:
 
 
 @dataclass(frozen=True, eq=False)
-class RiskSum:
+class SumOfMaxima:
     """One `plain` risk, plus the largest of the pieces of each of the `maxima`."""
 
     plain: Risk = Risk()
     maxima: tuple[tuple[Risk, ...], ...] = ()
 
     @classmethod
-    def largest_of(cls, risks: Iterable[Risk]) -> "RiskSum":
+    def largest_of(cls, risks: Iterable[Risk]) -> "SumOfMaxima":
         """Return the maximum of one or more risks."""
         pieces = tuple(risks)
         return cls(pieces[0]) if len(pieces) == 1 else cls(maxima=(pieces,))
 
-    def __add__(self, other: "RiskSum") -> "RiskSum":
-        return RiskSum(self.plain + other.plain, self.maxima + other.maxima)
+    def __add__(self, other: "SumOfMaxima") -> "SumOfMaxima":
+        return SumOfMaxima(self.plain + other.plain, self.maxima + other.maxima)
 
     @property
     def risks(self) -> tuple[Risk, ...]:
@@ -65,9 +65,11 @@ class RiskSum:
         """How many risks `multiplied_out` would return."""
         return prod(map(len, self.maxima))
 
-    def map(self, change: Callable[[Risk], Risk]) -> "RiskSum":
+    def map(self, change: Callable[[Risk], Risk]) -> "SumOfMaxima":
         """Return the sum with each of its risks changed."""
-        return RiskSum(change(self.plain), tuple(tuple(map(change, each)) for each in self.maxima))
+        return SumOfMaxima(
+            change(self.plain), tuple(tuple(map(change, each)) for each in self.maxima)
+        )
 
     def multiplied_out(self) -> tuple[Risk, ...]:
         """Return the risks of which the whole sum is the largest."""

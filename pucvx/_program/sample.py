@@ -21,6 +21,11 @@ from .._task.arrays import (
 from .._task.losses.surrogate import Surrogate
 
 Outcome = TypeVar("Outcome")
+#: So many rows show where the features lie.
+_GLANCE = 64
+#: A column is far from zero if its squared mean is so many times its variance. Past the second
+#: number it is constant, and centring it would leave only rounding noise to be fitted.
+_FAR, _CONSTANT = 1e5, 1e26
 
 
 class Sample:
@@ -192,11 +197,10 @@ def far_origin(X: Matrix, basis: FeatureMap) -> Array | None:
     Such a column, a timestamp say, is all but the intercept's: rounding would hide its slope
     from solvers and certificate alike. A few rows tell, as any nearby origin will do.
     """
-    step = 1 if is_dask(X) else max(X.shape[0] // 64, 1)
-    features = basis.transform(take_rows(X, np.arange(0, X.shape[0], step)[:64]))
+    step = 1 if is_dask(X) else max(X.shape[0] // _GLANCE, 1)
+    features = basis.transform(take_rows(X, np.arange(0, X.shape[0], step)[:_GLANCE]))
     mean, variance = column_moments(features, np.ones(features.shape[0]))
-    # A constant column is left alone: centring would leave rounding noise to be fitted.
-    far = (1e5 * variance < mean**2) & (mean**2 < 1e26 * variance)
+    far = (_FAR * variance < mean**2) & (mean**2 < _CONSTANT * variance)
     return mean * far if far.any() else None
 
 

@@ -8,6 +8,10 @@ from .._task.arrays import Array, Numbers, RowVector
 from .operators import Entries, Operator, Scores
 from .sets.base import MultiplierSet
 
+#: A term is made as stiff as so many entries that each match the risk: in all if it is on the
+#: scores, and otherwise for each parameter.
+_STIFF_ENTRIES = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Term:
@@ -44,6 +48,6 @@ class Term:
     def metric(self, typical: Array, unit: float) -> Numbers:
         """Return for each entry the curvature that makes the term about as stiff as the risk."""
         # A long row adds to the curvature of many parameters, and a tall term adds many times.
-        crowd = len(self.operator) / (10 if self.on_scores else 10 * len(typical))
+        crowd = len(self.operator) / (_STIFF_ENTRIES * (1 if self.on_scores else len(typical)))
         size = self.operator.size(typical)
         return self.set.even(unit / max(crowd, 1) / np.where(size > 0, size, 1) ** 2)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._features.columnwise import Curves
-from .._features.encoding import encoded, ordered
+from .._features.encoding import COMMON_LEVELS, encoded, ordered
 from .._features.forest import grow_balanced_forest
 from .._features.maps import ChainMap
 from .._task.rows import MARKED, UNMARKED, Rows
@@ -15,10 +15,10 @@ from .split import Split, evenly
 
 #: The trees of all folds together.
 _TREES = 500
-#: So many levels of a column get an indicator.
-_LEVELS = 30
 #: A forest's share is kept so far from 0 and 1 before its log-odds are taken.
 _EDGE = 0.03
+#: The link is tabulated at these shares.
+_SHARES = np.linspace(0, 1, 65)
 
 
 def balanced(rows: Rows) -> Rows:
@@ -35,8 +35,8 @@ def balanced(rows: Rows) -> Rows:
 
 def log_odds_link() -> Curves:
     """Return the link from a forest's share to finite log-odds."""
-    shares = np.linspace(0, 1, 65)
-    return Curves(0, "whole", 0.0, shares, np.log((shares + _EDGE) / (1 - shares + _EDGE))[:, None])
+    odds = (_SHARES + _EDGE) / (1 - _SHARES + _EDGE)
+    return Curves(0, "whole", 0.0, _SHARES, np.log(odds)[:, None])
 
 
 def balanced_forests(split: Split, trust: float, rng: np.random.Generator) -> Member:
@@ -45,7 +45,7 @@ def balanced_forests(split: Split, trust: float, rng: np.random.Generator) -> Me
     With few marks, this does far better than weighting them (Chen, Liaw and Breiman, 2004).
     """
     some, rows = evenly(split.rows), split.validating.taken_from(split.rows)
-    encoding, folds = encoded(some.schema, some.X, ordered, _LEVELS), split.folds
+    encoding, folds = encoded(some.schema, some.X, ordered, COMMON_LEVELS), split.folds
     features, numbers, forests = encoding.transform(rows.X), folds.numbers(split.validation), []
     for fold in numbers:
         own, count = folds.training(rows, fold), -(-_TREES // len(numbers))

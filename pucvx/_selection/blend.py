@@ -25,6 +25,9 @@ from .split import Draw, Split
 _COMMON, _APART = 3.0, 0.2
 #: On a handful of marks the common weight could come out negative, and reverse the ranking.
 _LEAST_WEIGHT = 0.02
+#: A member that hardly varies has found little, and must not be blown up to the others' size. So
+#: each counts as having this share of the greatest variance, and none as having none.
+_LEAST_VARIANCE, _NO_VARIANCE = 1 / 9, 1e-12
 
 
 class Member(NamedTuple):
@@ -86,7 +89,7 @@ def blend(
     def basis(maps: Sequence[FeatureMap]) -> FeatureMap:
         return ChainMap(union(maps), mix)
 
-    lam = 0.5 / n_positives
+    lam = 0.5 / n_positives  # in the units of `mix`, this is a standard normal prior
     setting = Setting({}, LinearMap(mix.size), partial(_floored, build), [lam])
     final = Applied(basis([member.final for member in members]), rows.schema)
     solution = search.solve(training, setting, lam, final)
@@ -108,6 +111,5 @@ def _mix(scores: Array, weights: Array, members: Sequence[Member]) -> Projection
     mean, variance = column_moments(scores, weights)
     count, (trust, freedom) = len(mean), np.transpose([(m.trust, m.freedom) for m in members])
     axes = np.column_stack([_COMMON * trust / trust.sum(), freedom * (np.eye(count) - 1 / count)])
-    # A member that hardly varies has found little, and must not be blown up to the others' size.
-    spread = np.sqrt(np.maximum(variance, variance.max() / 9) + 1e-12)
+    spread = np.sqrt(np.maximum(variance, _LEAST_VARIANCE * variance.max()) + _NO_VARIANCE)
     return ProjectionMap(mean, axes[:, : count + (count > 1)] / spread[:, None])

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
-from .._features.encoding import encoded, evened, lean, without_terms
+from .._features.encoding import COMMON_LEVELS, encoded, evened, lean, without_terms
 from .._features.kernel_features import KernelFeatures
 from .._features.maps import ChainMap, FeatureMap, LinearMap
 from .._features.scaling import WIDE, Scaling, check_variety
@@ -17,10 +17,12 @@ from .split import Split, evenly
 
 #: The widths to try, as multiples of the median distance between rows.
 _WIDTHS = (1.0, 0.5, 0.25)
-#: So many levels of a column get an indicator, and of this height, beside ranks of variance 1.
-_LEVELS, _LEVEL_HEIGHT = 30, 1.3
+#: The height of a level's indicator, beside ranks of variance 1.
+_LEVEL_HEIGHT = 1.3
 #: Every input keeps this share of the mean relevance, so that a later round can still use it.
 _LEAST_RELEVANCE = 0.02
+#: Two scalers are alike if they agree within this share on the distances between so many rows.
+_ALIKE, _COMPARED_ROWS = 0.1, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ class Kernels:
             return
         if scaling.scale or (scaling.scale is None and not sparse.issparse(split.rows.X)):
             some = evenly(split.rows)
-            ranks = lean(encoded(some.schema, some.X, evened, _LEVELS, _LEVEL_HEIGHT))
+            ranks = lean(encoded(some.schema, some.X, evened, COMMON_LEVELS, _LEVEL_HEIGHT))
             # An encoding of knots and flags takes time, and only skewed columns need one.
             if not some.schema.is_plain or not _agree(some.X, ranks, scaler):
                 yield cls(split, ranks, _features(split, ranks, rng))
@@ -105,8 +107,10 @@ class Kernels:
 
 def _agree(X: Matrix, first: FeatureMap, second: FeatureMap) -> bool:
     """Tell whether two scalers give nearly the same distances between rows."""
-    a, b = (np.diff(to_dense(each.transform(X[:200])), axis=0) for each in (first, second))
-    return a.shape == b.shape and np.allclose(a, b, rtol=0.1)
+    a, b = (
+        np.diff(to_dense(each.transform(X[:_COMPARED_ROWS])), axis=0) for each in (first, second)
+    )
+    return a.shape == b.shape and np.allclose(a, b, rtol=_ALIKE)
 
 
 def _width(trial: Trial) -> float:

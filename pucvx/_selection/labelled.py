@@ -2,23 +2,22 @@
 
 import numpy as np
 
-from .._features.encoding import encoded, ordered
+from .._features.encoding import COMMON_LEVELS, encoded, ordered
 from .._features.forest import grow_forest
 from .._features.maps import ChainMap
 from .balanced import log_odds_link
 from .blend import Member
 from .split import Split, evenly
 
+#: Each fold has so many trees, with so many rows to a leaf. True labels can bear small leaves.
 _TREES, _LEAF = 60, 3
-#: So many levels of a column get an indicator.
-_LEVELS = 30
 
 
 def labelled_forests(split: Split, rng: np.random.Generator) -> Member:
     """Return a forest for each fold, which scores log-odds. Together they score new rows."""
     ledger = split.sample.ledger
     some, rows = evenly(split.rows), split.sample.take(split.sample.marked | ledger.settled)
-    encoding = encoded(some.schema, some.X, ordered, _LEVELS)
+    encoding = encoded(some.schema, some.X, ordered, COMMON_LEVELS)
     features, ledger = encoding.transform(rows.X), rows.ledger
     positive = rows.marked | ledger.found
     # Many marks must not drown the checked rows, which alone show what the marks have missed.

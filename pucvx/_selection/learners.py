@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
-from .._features.encoding import encoded, standardised
+from .._features.encoding import COMMON_LEVELS, encoded, standardised
 from .._features.maps import ChainMap, FeatureMap, TransformerMap, handed
 from .._task.arrays import Array, Matrix
 from .._task.errors import InputError, warn
@@ -78,7 +78,7 @@ def _encodings(rows: Rows, scaler: FeatureMap) -> list[FeatureMap | None]:
     if not rows.schema.columns:
         return [scaler]
     some = evenly(rows)
-    return [scaler, encoded(some.schema, some.X, standardised, most_levels=30), None]
+    return [scaler, encoded(some.schema, some.X, standardised, COMMON_LEVELS), None]
 
 
 def _fitted(learner: BaseEstimator, rows: Rows, encoding: FeatureMap | None) -> FeatureMap:

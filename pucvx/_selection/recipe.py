@@ -54,9 +54,10 @@ _ROUND_TOL = 1e-3
 _LEAST_WEIGHT = 0.1
 #: If the marks keep less than this share of their weight, the unweighted round was too noisy to
 #: guide the last one, and is run again with the weights.
-_MUCH_TILTED = 0.4
+_MUCH_REWEIGHTED = 0.4
 #: So many of a round's best trials are averaged to guide the next.
 _GUIDES = 4
+#: An additive basis with more features than this would take longer than the kernel.
 _ADDITIVE_FEATURES = 700
 #: The pieces of a curve and the levels of a category, from the finest additive basis down.
 _ADDITIVE_SIZES = (8, 100), (4, 30), (2, 10)
@@ -67,7 +68,7 @@ _KERNEL_TRUST, _CURVE_TRUST = 2.0, 1.0
 Learner: TypeAlias = Callable[[Split, FeatureMap, np.random.Generator], Member]
 
 
-class Tilted(NamedTuple):
+class Reweighted(NamedTuple):
     """Rows with confident positives weighted down, and the builder for the prior that they have."""
 
     rows: Rows
@@ -75,13 +76,15 @@ class Tilted(NamedTuple):
     params: dict[str, float]
 
     @classmethod
-    def of(cls, rows: Rows, prior: float, posterior: Array, params: dict[str, float]) -> "Tilted":
+    def of(
+        cls, rows: Rows, prior: float, posterior: Array, params: dict[str, float]
+    ) -> "Reweighted":
         """Weight the rows by about ``1 − posterior``. `params` go to the builder."""
         # Positives that are marked within U add no noise, nor does the part that N takes over.
         known = 1 - (1 - rows.marked_share / prior) * (1 - params.get("pn_weight", 0.0))
         factor = (1 + _LEAST_WEIGHT - posterior) / (1 + _LEAST_WEIGHT - known * posterior)
-        tilted = prior * (rows.on("P") @ factor) / (on_population(rows, prior) @ factor)
-        build = risk_at(min(float(tilted), (1 + prior) / 2), **params)
+        new_prior = prior * (rows.on("P") @ factor) / (on_population(rows, prior) @ factor)
+        build = risk_at(min(float(new_prior), (1 + prior) / 2), **params)
         return cls(rows.reweighted(factor), build, params)
 
 
@@ -128,7 +131,7 @@ class Recipe:
         # The first round has only to find the scaling, the row weights and the inputs that matter.
         kernels, trials = self._best_of([each.middle for each in scalings], self._unguided)
         guided = self._guided(sample, self._with_best_pn_weight(trials))
-        if guided.rows.weights["P"].sum() < _MUCH_TILTED * sample.weights["P"].sum():
+        if guided.rows.weights["P"].sum() < _MUCH_REWEIGHTED * sample.weights["P"].sum():
             kernels, trials = self._best_of(scalings, guided)
             guided = self._guided(sample, trials)
         kernels = kernels.stretched(_best(trials), rng)
@@ -137,32 +140,35 @@ class Recipe:
     def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
         """Fit the members, and blend them."""
         members = self.members(tuned, self._forests)
+        # The last program's rows are weighted too: by the kernel, or by all if some are unlike it.
         posterior = special.expit(members[0].scores)
         if has_text(self.split) or self.learners:
             members = [self._merged(members)]
             link = OddsLink(self.split.rows.marked_share)
             posterior = self._prior * link.ratio(members[0].scores, self._prior)
-        rows, build, _ = Tilted.of(self.split.validation, self._prior, posterior, _params(tuned[0]))
+        rows, build, _ = Reweighted.of(
+            self.split.validation, self._prior, posterior, _params(tuned[0])
+        )
         return self.blended(members, rows, build, self.split.validation)
 
     def members(self, tuned: list[list[Trial]], forests: Callable[[], Member]) -> list[Member]:
         """Fit the models that are to be blended, the kernel model first."""
         split, (kernels, *curves), rng = self.split, tuned, self.search.rng
         # The weights are renewed once more for the final solves.
-        tilted = self._guided(split.rows, kernels)
-        members = [self._member(kernels[0], tilted, tilted.rows, _KERNEL_TRUST)]
+        weighted = self._guided(split.rows, kernels)
+        members = [self._member(kernels[0], weighted, weighted.rows, _KERNEL_TRUST)]
         if not is_wide_and_sparse(split.rows.X):
-            fewer = split.validating.taken_from(tilted.rows)
-            members += [self._member(trials[0], tilted, fewer, _CURVE_TRUST) for trials in curves]
+            fewer = split.validating.taken_from(weighted.rows)
+            members += [self._member(trials[0], weighted, fewer, _CURVE_TRUST) for trials in curves]
             members.append(forests())
         members += [text_member(self.search, split)] if has_text(split) else []
         return members + [own(split, self.scaling.map, rng) for own in self.learners]
 
     def blended(
-        self, members: list[Member], rows: Rows, build: Builder, untilted: Rows
+        self, members: list[Member], rows: Rows, build: Builder, unweighted: Rows
     ) -> tuple[Solution, HeldOut]:
         """Weigh the members on the validation `rows`, and read the result for the scenario."""
-        prior, count = self._prior, effective_rows(untilted.on("P"))
+        prior, count = self._prior, effective_rows(unweighted.on("P"))
         solution, held_out = blend(
             self.search, self.split, members, rows, build, self._judge, count
         )
@@ -190,25 +196,25 @@ class Recipe:
         return partial(log_likelihood, self._prior)
 
     @property
-    def _unguided(self) -> Tilted:
-        return Tilted(self.split.sample, risk_at(self._prior), {})
+    def _unguided(self) -> Reweighted:
+        return Reweighted(self.split.sample, risk_at(self._prior), {})
 
-    def _guided(self, rows: Rows, guides: list[Trial]) -> Tilted:
+    def _guided(self, rows: Rows, guides: list[Trial]) -> Reweighted:
         posterior = self._held_out_posterior(rows, _best(guides))
-        return Tilted.of(rows, self._prior, posterior, _params(guides))
+        return Reweighted.of(rows, self._prior, posterior, _params(guides))
 
     def _round(
-        self, settings: Callable[[Builder], list[Setting]], tilted: Tilted, title: str
+        self, settings: Callable[[Builder], list[Setting]], weighted: Reweighted, title: str
     ) -> list[Trial]:
         tried = [
-            replace(each, params=each.params | tilted.params, has_one_peak=True, tol=_ROUND_TOL)
-            for each in settings(tilted.build)
+            replace(each, params=each.params | weighted.params, has_one_peak=True, tol=_ROUND_TOL)
+            for each in settings(weighted.build)
         ]
-        return self.search.run(self.split, tried, self._judge, title, tilted.rows)
+        return self.search.run(self.split, tried, self._judge, title, weighted.rows)
 
-    def _best_of(self, choices: list[Kernels], tilted: Tilted) -> tuple[Kernels, list[Trial]]:
+    def _best_of(self, choices: list[Kernels], weighted: Reweighted) -> tuple[Kernels, list[Trial]]:
         """Return the kernels that have the best trial, and their trials."""
-        tried = [(each, self._round(each.settings, tilted, "kernels")) for each in choices]
+        tried = [(each, self._round(each.settings, weighted, "kernels")) for each in choices]
         return max(tried, key=lambda pair: pair[1][0].score)
 
     def _with_best_pn_weight(self, trials: list[Trial]) -> list[Trial]:
@@ -236,9 +242,9 @@ class Recipe:
         encoding = encoded(some.schema, some.X, ordered, FEW_LEVELS)
         return forest_member(self.search, self.split, encoding, self._prior)
 
-    def _member(self, best: Trial, tilted: Tilted, fitted_on: Rows, trust: float) -> Member:
-        best = replace(best, setting=replace(best.setting, build=tilted.build))
-        solution, held_out = self.search.refit(self.split, best, fitted_on, tilted.rows)
+    def _member(self, best: Trial, weighted: Reweighted, fitted_on: Rows, trust: float) -> Member:
+        best = replace(best, setting=replace(best.setting, build=weighted.build))
+        solution, held_out = self.search.refit(self.split, best, fitted_on, weighted.rows)
         return Member.of(model_of(solution), held_out, trust)
 
     def _held_out_posterior(self, rows: Rows, trials: list[Trial]) -> Array:

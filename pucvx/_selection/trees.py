@@ -24,6 +24,14 @@ FEW_LEVELS = 8
 _PRIOR_MARKS = 3
 #: The forests' trust among the members when positives are rare; the kernel model's is 2.
 _TRUST = 2.4
+#: No fold gets fewer trees than this, nor more than it would if there were so many folds.
+_LEAST_TREES, _LEAST_FOLDS = 10, 4
+#: The link is tabulated at these shares, which crowd toward zero as those of rare marks do.
+_SHARES = np.linspace(0, 1, 129) ** 3
+#: The link's two odds are raised by these, and the second rounded off with this sharpness.
+_POSITIVE_FLOOR, _NEGATIVE_FLOOR, _SHARPNESS = 0.05, 0.1, 5
+#: With two samples, this keeps the ratio finite in a leaf of marked rows alone.
+_LEAST_DENSITY = 1e-3
 
 
 class Grown(NamedTuple):
@@ -38,7 +46,8 @@ def forest_member(search: Search, split: Split, encoding: TableMap, prior: float
     rows, link = split.validation, _link(split.validation, prior)
     numbers = split.folds.numbers(rows)
     trees = min(_TREES, _TREES * _FULL_FOREST // len(rows))
-    counts: dict[int | None, int] = dict.fromkeys(numbers, max(trees // max(len(numbers), 4), 10))
+    of_a_fold = max(trees // max(len(numbers), _LEAST_FOLDS), _LEAST_TREES)
+    counts: dict[int | None, int] = dict.fromkeys(numbers, of_a_fold)
     if split.folds.trains is not None:  # some rows, such as the latest, are in no fold's forest
         counts[None] = trees // 2
     jobs = (
@@ -109,8 +118,10 @@ def _link(rows: Rows, prior: float) -> Curves:
 
     Its ends are flattened, since a leaf's share is too noisy to tell 99% from 90%.
     """
-    share, overall = np.linspace(0, 1, 129) ** 3, np.average(_marks(rows), weights=rows.weight)
-    positive, rest, part = share / overall, (1 - share) / (1 - overall), rows.marked_share
-    ratio = positive / (part * positive + (1 - part) * rest + 1e-3)
-    negative = np.logaddexp(0, 5 * (1 - prior * ratio)) / 5
-    return Curves(0, "whole", 0.0, share, np.log((ratio + 0.05) / (negative + 0.1))[:, None])
+    overall, marked_share = np.average(_marks(rows), weights=rows.weight), rows.marked_share
+    positive, rest = _SHARES / overall, (1 - _SHARES) / (1 - overall)
+    ratio = positive / (marked_share * positive + (1 - marked_share) * rest + _LEAST_DENSITY)
+    # The negatives' part of the density is 1 − π·ratio, which noise must not take below zero.
+    negative = np.logaddexp(0, _SHARPNESS * (1 - prior * ratio)) / _SHARPNESS
+    odds = (ratio + _POSITIVE_FLOOR) / (negative + _NEGATIVE_FLOOR)
+    return Curves(0, "whole", 0.0, _SHARES, np.log(odds)[:, None])

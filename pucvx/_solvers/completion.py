@@ -8,7 +8,7 @@ import numpy as np
 from .._program.certificate import certify, corrected_slopes, implied_multipliers
 from .._program.program import Point, Program
 from .._program.report import worst_residual
-from .method import Candidate, Method, NoFeasiblePoint, RayFound
+from .method import SAFETY, Candidate, Method, NoFeasiblePoint, RayFound
 from .native.solver import Native, native_obstacle
 from .polish import polish
 from .solve import solve_convex
@@ -85,7 +85,7 @@ def _from_optimum(program: Program, point: Point, tol: float) -> Point:
 
     The optimum's multipliers give the highest dual bound, so they are the best for any point.
     """
-    best = _optimum(program, tol / 100) or Point(point.theta)
+    best = _optimum(program, tol / SAFETY**2) or Point(point.theta)
     duals = {
         name: best.duals.get(name, np.zeros(shape)) for name, shape in program.dual_shapes.items()
     }

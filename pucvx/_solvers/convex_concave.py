@@ -1,4 +1,8 @@
-"""The convex-concave procedure, for a risk in which one sample's loss has a negative weight."""
+"""The convex-concave procedure, for a risk in which one sample's loss has a negative weight.
+
+Each round replaces the concave term by its tangent, which lies above it, and minimises the convex
+program that results (Yuille and Rangarajan, 2003). So the objective never rises.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -46,6 +50,7 @@ def convex_concave(
     history, previous, streak = [program.value(point)], point.theta, 0
     start: Point | None = None  # the first solution's multipliers may be for other rows
     for _ in range(_MAX_ROUNDS):
+        # This is Nesterov's momentum, which starts again whenever it overshoots.
         ahead = point.theta + streak / (streak + 3) * (point.theta - previous)
         result = solve_convex(method, majorant(program, ahead), tol, options, start)
         start, iterations = result.candidate.point, iterations + result.candidate.iterations

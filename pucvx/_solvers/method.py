@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from .._program.program import Point, Program
 from .._program.report import KKTReport
 
+#: A method's own residuals only estimate the certificate's, so it aims this many times lower.
+SAFETY = 10
+
 
 @dataclass(frozen=True)
 class Stop:

@@ -13,17 +13,20 @@ from .._program.certificate import certify, implied_multipliers
 from .._program.design import dot
 from .._program.program import Point, Program
 from .._task.arrays import Array
-from .method import RayFound
+from .method import SAFETY, RayFound
 from .native.newton import Newton, Schedule
 from .native.solver import native_obstacle
 
 #: The most linear solves for missing multipliers, and for the point. Two or three are usual.
 _STEPS = 20
+#: The first ρ is high, since the multipliers are nearly right.
 _SCHEDULE = Schedule(100.0, 4.0)
 #: How near to a kink a row must be to count as on it, if no multipliers say: closely, then loosely.
 _NEARNESS = (1e-5, 1e-4)
 #: An answer is nearly right if it must move by less than this share of its own size.
 _REACH = 0.02
+#: Missing multipliers are sought with kinks smoothed over so many times that nearness.
+_SMOOTHING = 10
 
 
 def polish(program: Program, point: Point, tol: float) -> Point | None:
@@ -37,11 +40,11 @@ def polish(program: Program, point: Point, tol: float) -> Point | None:
             if certify(program, start, tol)[1].dual_feasibility > _REACH:
                 return None
             if not is_complete:
-                run = _newton(program, start, Schedule(0.1 / near))
+                run = _newton(program, start, Schedule(1 / (_SMOOTHING * near)))
                 run.settle(_STEPS)
                 start = replace(start, duals=run.point().duals)
             run = _newton(program, start, _SCHEDULE)
-            run.converge(tol / 100, _STEPS)
+            run.converge(tol / SAFETY**2, _STEPS)
             found = run.point()
             if (
                 _is_near(program, point.theta, found.theta, tol)

@@ -8,7 +8,7 @@ from .._program.operators import Entries
 from .._program.program import Point, Program
 from .._program.rays import falls_forever, intercept_falls
 from .._program.report import worst_residual
-from .._program.risk import Risk, RiskSum
+from .._program.risk import Risk, SumOfMaxima
 from .method import Candidate, Method, NoFeasiblePoint, RayFound, Result
 from .snapping import clipped, snapped_forms
 
@@ -101,7 +101,7 @@ def _is_feasible(method: Method, program: Program, tol: float) -> bool:
     if program.design.in_memory:
         return is_feasible(program)
     constraints = tuple(term for term in program.terms if term.set.is_constraint)
-    bare = replace(program, objective=RiskSum(), terms=constraints, caps=(), extension=None)
+    bare = replace(program, objective=SumOfMaxima(), terms=constraints, caps=(), extension=None)
     if not is_feasible(replace(bare, base=program.base.first_rows())):
         return False
     if not program.caps:
@@ -109,7 +109,7 @@ def _is_feasible(method: Method, program: Program, tol: float) -> bool:
     # The caps can be met just if the least of their greatest excess is zero.
     sizes = program.outer[-1].size
     excess = (cap.times(1 / size) for cap, size in zip(program.caps, sizes, strict=True))
-    worst = RiskSum.largest_of([Risk(), *excess])
+    worst = SumOfMaxima.largest_of([Risk(), *excess])
     least = replace(bare, objective=worst, lam=0.0, unit=1.0, least_unit=None, witness=None)
     result = solve_convex(method, least, tol, {})
     return not (result.kkt.ok and result.objective > tol)

@@ -20,6 +20,12 @@ Numbers: TypeAlias = Any
 
 #: Entries in a row block: 4 MB, so that a block stays in cache between two uses.
 BLOCK_ENTRIES = 2**19
+#: A block has at least so many rows, however wide they are, or matrix products would be slow.
+_LEAST_HEIGHT = 512
+#: A dense matrix of so many entries is quicker to use than any sparse one.
+_SMALL_ENTRIES = 2**16
+#: Stands in for zero where that would be divided by, or have its logarithm taken.
+TINY = 1e-300
 
 
 def is_dask(X: object) -> bool:
@@ -40,7 +46,7 @@ def array_of(values: object) -> Array:
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Yield slices that cut a matrix with `width` columns into blocks of rows."""
-    height = max(BLOCK_ENTRIES // max(width, 1), 512)
+    height = max(BLOCK_ENTRIES // max(width, 1), _LEAST_HEIGHT)
     for start in range(0, n_rows, height):
         yield slice(start, min(start + height, n_rows))
 
@@ -66,7 +72,7 @@ def to_dense(X: Matrix) -> Array:
 
 def is_small(shape: tuple[int, ...]) -> bool:
     """Tell whether a matrix costs less dense than any one operation on a sparse one does."""
-    return shape[0] * shape[1] <= 2**16
+    return shape[0] * shape[1] <= _SMALL_ENTRIES
 
 
 def cheapest_form(X: Matrix) -> Matrix:
@@ -102,6 +108,12 @@ def few_used_columns(parts: Sequence[Matrix]) -> Array | None:
     for part in parts:
         used[part.indices] = True
     return np.flatnonzero(used) if 0 < 2 * np.count_nonzero(used) < len(used) else None
+
+
+def fullest_columns(X: Matrix, count: int) -> Array:
+    """Return at most `count` columns of a CSR matrix, those with the most entries first."""
+    used, entries = np.unique(X.indices, return_counts=True)
+    return used[np.argsort(-entries, kind="stable")[:count]]
 
 
 def squared_norms(X: Matrix) -> Array:

@@ -9,6 +9,12 @@ from .errors import InputError
 
 #: Standard errors on each side of a 95% interval.
 Z_95 = 1.959964
+#: The chance that lies beyond each end of such an interval.
+TAIL = 0.025
+#: The risks divide by 1 − π, so no estimate of a prior, or limit of one, is put higher than this.
+HIGHEST_PRIOR = 0.999
+#: An interval's squared width is 12 variances if it is uniform, and 15 if normal. This is cautious.
+_SQUARED_WIDTHS = 10
 
 Kind: TypeAlias = Literal[
     "measured",
@@ -143,6 +149,12 @@ def as_prior(name: str, value: float | Estimate) -> float:
         )
     prior.estimate = given
     return prior
+
+
+def prior_variance(prior: float) -> float:
+    """Return about the variance of a prior, which may lie anywhere in its interval."""
+    low, high = as_estimate(prior).interval
+    return (high - low) ** 2 / _SQUARED_WIDTHS
 
 
 def following(train_prior: float) -> Prior:

@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from .checks import check_positive, check_share, check_type
 from .errors import InputError, UnavailableError
-from .estimate import Estimate, as_estimate, as_prior, following, follows
+from .estimate import (
+    HIGHEST_PRIOR,
+    Estimate,
+    as_estimate,
+    as_prior,
+    following,
+    follows,
+    prior_variance,
+)
 
 #: A ratio is cut off at the inverse of this where no prior is known.
 _TINY_PRIOR = 1e-3
@@ -120,8 +128,8 @@ def negatives_weight(
 
     The rest of the weight goes to the estimate from P and U, of which `part` is marked.
     """
-    low, high = as_estimate(prior).interval  # a doubtful prior moves that estimate too
-    noise = (1 - part) ** 2 / n_rest + (prior - part) ** 2 / n_marked + (high - low) ** 2 / 10
+    noise = (1 - part) ** 2 / n_rest + (prior - part) ** 2 / n_marked
+    noise += prior_variance(prior)  # a doubtful prior moves that estimate too
     from_pu = noise / (1 - prior) ** 2
     return from_pu / (from_pu + 1 / n_negative)
 
@@ -176,7 +184,10 @@ def extreme_priors(
     low, high = as_estimate(scenario.train_prior).interval
     least = min(least, scenario.train_prior)
     # Rates of negatives have a pole at a prior of 1.
-    ends = {least if doubted else max(low, least), max(min(high, 0.999), scenario.train_prior)}
+    ends = {
+        least if doubted else max(low, least),
+        max(min(high, HIGHEST_PRIOR), scenario.train_prior),
+    }
     if not has_shift(scenario):
         return [(end, end) for end in ends]
     return list(product(ends, set(as_estimate(scenario.test_prior).interval)))

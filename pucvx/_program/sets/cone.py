@@ -12,6 +12,9 @@ from .base import MultiplierSet
 if TYPE_CHECKING:
     import cvxpy as cp
 
+#: So many halvings take a bracket down to rounding error.
+_BISECTIONS = 60
+
 
 @dataclass(frozen=True)
 class Cones(MultiplierSet):
@@ -111,7 +114,7 @@ def _shift_needed(inside: Callable[..., Array], points: Array, inward: Array) ->
     """Find by bisection the least multiple of `inward` that takes each point inside."""
     low, high = np.zeros(len(points)), 4 * np.abs(points).max(axis=1)
     with np.errstate(all="ignore"):
-        for _ in range(60):
+        for _ in range(_BISECTIONS):
             middle = (low + high) / 2
             found = inside(*(points + middle[:, None] * inward).T)
             low, high = np.where(found, low, middle), np.where(found, middle, high)

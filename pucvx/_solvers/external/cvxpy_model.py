@@ -21,6 +21,8 @@ CVXPY_LOCK = threading.RLock()
 
 #: CVXPY needs about 200 bytes for each entry of the data, so this is about 4 GB.
 MAX_ENTRIES = 20_000_000
+#: A row's own variables cost as much as so many entries, and an entry as so many numbers in memory.
+_ENTRIES_A_ROW, _NUMBERS_AN_ENTRY = 10, 25
 
 
 class CvxpyModel:
@@ -190,10 +192,10 @@ def check_size(program: Program) -> None:
         entries += sum(
             s.rows.nnz if s.is_sparse else s.n_rows * design.size for s in design.samples
         )
-        entries += 10 * design.n_rows
+        entries += _ENTRIES_A_ROW * design.n_rows
     if entries > MAX_ENTRIES:
         raise InputError(
             f"This program has {entries:,} entries, for which a general solver would need about "
-            f"{gigabytes(25 * entries)}; the limit is {MAX_ENTRIES:,}. Use solver='native', "
-            "which takes affine constraints, or fewer rows or features."
+            f"{gigabytes(_NUMBERS_AN_ENTRY * entries)}; the limit is {MAX_ENTRIES:,}. Use "
+            "solver='native', which takes affine constraints, or fewer rows or features."
         )

@@ -6,11 +6,16 @@ import cvxpy as cp
 import numpy as np
 
 from ..._program.program import Program
-from ..._program.risk import RiskSum
+from ..._program.risk import SumOfMaxima
 from ..._task.arrays import Array
 from .adapters import ADAPTERS
 from .cvxpy_model import CVXPY_LOCK, CvxpyModel
 from .scaling import Scaling
+
+#: The side of the box, in typical changes of each variable, and the share of it that is its edge.
+_BOX, _EDGE = 1e3, 0.9
+#: Moving the point by a typical change costs so many units, so it moves only to become feasible.
+_TETHER = 1e3
 
 
 def is_feasible(program: Program) -> bool:
@@ -33,12 +38,12 @@ def runs_away(program: Program) -> bool:
         with CVXPY_LOCK:
             model = CvxpyModel(program, Scaling.balanced(program, weight))
             problem = model.problem()
-            boxed = [*problem.constraints, cp.norm_inf(model.x) <= 1e3]
+            boxed = [*problem.constraints, cp.norm_inf(model.x) <= _BOX]
             answer = ask(cp.Problem(problem.objective, boxed))
         if "unbounded" in answer.status:  # in a variable of the user's own
             return True
         if model.x.id in answer.primal_vars:
-            return bool(np.abs(answer.primal_vars[model.x.id]).max() > 900)
+            return bool(np.abs(answer.primal_vars[model.x.id]).max() > _EDGE * _BOX)
     return False
 
 
@@ -46,9 +51,9 @@ def best_auxiliary(program: Program, theta: Array) -> Array:
     """Return the cheapest auxiliary values at `theta`, or at a feasible point nearby."""
     with CVXPY_LOCK:
         scaling = Scaling.balanced(program)
-        model = CvxpyModel(replace(program, objective=RiskSum()), scaling)
+        model = CvxpyModel(replace(program, objective=SumOfMaxima()), scaling)
         problem, distance = model.problem(), cp.norm1(model.x - theta * program.column_scale)
-        tether = cp.Minimize(1e3 * scaling.factor * program.unit * distance)
+        tether = cp.Minimize(_TETHER * scaling.factor * program.unit * distance)
         answer = ask(cp.Problem(problem.objective + tether, problem.constraints))
     return model.point(answer.primal_vars, {}).auxiliary if answer.primal_vars else np.empty(0)
 

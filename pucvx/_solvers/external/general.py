@@ -23,6 +23,8 @@ from .scaling import Scaling
 
 #: What CVXPY makes of a problem: the solver's data, the reductions, and what undoes each of them.
 Compiled: TypeAlias = tuple[dict[str, object], SolvingChain, list[object]]
+#: Scores of this size dwarf the kinks, which lie at ±1.
+_HUGE_SCORES = 1e3
 
 
 @cache
@@ -117,7 +119,7 @@ def _unit_of_scores(program: Program, point: Point, status: str) -> float:
     size = float(np.abs(program.design.scores(point.theta)).mean())
     if "unbounded" in status and program.lam > 0:  # only the ridge holds it, and that far out
         size = program.typical_curvature.max() / program.lam / 10
-    return size if 1e3 < size < np.inf else 1.0
+    return size if _HUGE_SCORES < size < np.inf else 1.0
 
 
 def _point(model: CvxpyModel, answer: Solution) -> Point:

@@ -10,6 +10,8 @@ from ..._task.losses.surrogate import Kinks
 
 #: Fewer rows would not show how far a step moves the scores of the others.
 _LEAST_ROWS = 30
+#: Copying the rows of a narrower band pays only if it keeps at most this share of them.
+_MOST_KEPT = 0.6
 
 
 class Band:
@@ -47,7 +49,7 @@ class Band:
     def narrow(self, room: float) -> None:
         """Drop the rows that have settled farther than `room` from every kink, if they are many."""
         near = reduce(np.logical_or, (np.abs(self.u) < room) | (self.y != self.centres))
-        if not _LEAST_ROWS <= len(kept := near.nonzero()[0]) <= 0.6 * len(near):
+        if not _LEAST_ROWS <= len(kept := near.nonzero()[0]) <= _MOST_KEPT * len(near):
             return
         self.linear, self.all_centres = self.pull(self.y * ~near), self.everywhere(self.centres)
         self.index, self.rows, self.weights = self.index[kept], self.rows[kept], self.weights[kept]

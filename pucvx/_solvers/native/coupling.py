@@ -1,9 +1,9 @@
 """How maxima of risks, and caps on risks, enter the interior-point method.
 
-Each such risk is a linear constraint ``value − level + slack = 0`` on θ and on the kinks' offsets.
-Each maximum has a level of its own, which the objective adds up, and that of a cap is zero. Their
-multipliers, the `mix`, set the rows' weights and so the width of every kink's box. They are few,
-so they border the Newton system with a few more solves by the same factorisation.
+Each such risk is a linear constraint ``value − level + slack = 0`` on θ and on the kinks' primal
+slacks. Each maximum has a level of its own, which the objective adds up, and that of a cap is zero.
+Their multipliers, the `mix`, set the rows' weights and so the width of every kink's box. They are
+few, so they border the Newton system with a few more solves by the same factorisation.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Coupling:
     """The risks' part of an iterate.
 
     Each risk is a combination, by `shares`, of a few weighted sums of losses. `sides` holds what
-    each offset adds to each of those.
+    each primal slack adds to each of those.
     """
 
     def __init__(self, program: Program, shares: Array, sides: Array, product: float) -> None:
@@ -49,25 +49,25 @@ class Coupling:
     def border(
         self, ratio: Array, curvature: Array, adjoints: Callable[[Array], Array], solve: Solve
     ) -> None:
-        """Eliminate the offsets and θ, given each offset's `ratio` to its room."""
+        """Eliminate the slacks and θ, given each primal slack's `ratio` to its dual one."""
         self._tilt = curvature * (ratio[0] * self._sides[0] - ratio[1] * self._sides[1])
         rows = self._linear - self._shares @ adjoints(self._tilt)
         self._solved = np.array([solve(row) for row in rows])
         width, under = self._sides.sum(axis=0), self._under
-        of_offsets = (width * (ratio[0] * ratio[1] * curvature)) @ width.T
-        inner = rows @ self._solved.T + self._shares @ of_offsets @ self._shares.T
+        of_slacks = (width * (ratio[0] * ratio[1] * curvature)) @ width.T
+        inner = rows @ self._solved.T + self._shares @ of_slacks @ self._shares.T
         inner += np.diag(self.slack / self.mix)
         self._matrix = np.block([[inner, under], [under.T, np.zeros((under.shape[1],) * 2)]])
 
     def direction(
-        self, theta: Array, offset: Array, shift: Array, product: Array
+        self, theta: Array, primal: Array, shift: Array, product: Array
     ) -> tuple[Array, Array, Array]:
         """Return the steps of the mix, the slack and the levels.
 
-        `theta` is where a step would lead if the mix stood still, and `offset` if the rooms did.
-        The slopes would then move by ``curvature·shift``.
+        `theta` is where a step would lead if the mix stood still, and `primal` is where the primal
+        slacks would be if the dual ones did. The slopes would then move by ``curvature·shift``.
         """
-        losses = self._sides[0] @ offset[0] + self._sides[1] @ offset[1] - self._tilt @ shift
+        losses = self._sides[0] @ primal[0] + self._sides[1] @ primal[1] - self._tilt @ shift
         values = self._linear @ theta + self._constant + self._shares @ losses
         excess = values - self._under @ self._levels + product / self.mix
         try:
@@ -78,7 +78,7 @@ class Coupling:
         return d_mix, (product - self.slack * d_mix) / self.mix - self.slack, d_levels
 
     def effects(self, d_mix: Array) -> tuple[Array, Array, Array]:
-        """Return what a step of the mix adds to those of θ, the slopes and the rooms."""
+        """Return what a step of the mix adds to those of θ, the slopes and the dual slacks."""
         d_sums = d_mix @ self._shares
         return -d_mix @ self._solved, -d_sums @ self._tilt, d_sums @ self._sides
 

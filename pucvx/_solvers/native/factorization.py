@@ -1,4 +1,9 @@
-"""The minimiser of an unconstrained quadratic, in closed form."""
+"""The minimiser of an unconstrained quadratic, in closed form.
+
+The least value of ``½·θᵀ·H·θ + q·θ + (lam/2)·‖w‖²`` is where ``(H + lam·D)·θ = −q``, for the
+diagonal D that is one for each coefficient. One `lam` takes a Cholesky factorisation, and a whole
+path one eigendecomposition, as in ridge regression.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,7 +11,7 @@ import numpy as np
 
 from ..._program.factoring import cholesky
 from ..._program.program import Point, Program
-from ..method import Candidate
+from ..method import SAFETY, Candidate
 from .job import Job
 
 #: The scores of a whole path are held at once, up to this many (16 MB).
@@ -47,5 +52,5 @@ def ridge_path(program: Program, lams: Iterable[float], tol: float) -> dict[floa
     thetas = np.vstack([coefs, -(linear[n:] / hessian.diagonal()[n:])[:, None] - mean @ coefs])
     residuals = hessian @ thetas + np.outer(design.penalised, grid) * thetas + linear[:, None]
     scales = np.sqrt(hessian.diagonal()[:, None] + np.outer(design.penalised, grid))
-    is_sound = (np.abs(residuals) <= tol / 100 * np.sqrt(program.unit) * scales).all(axis=0)
+    is_sound = (np.abs(residuals) <= tol / SAFETY**2 * np.sqrt(program.unit) * scales).all(axis=0)
     return dict(zip(grid[is_sound].tolist(), map(Point, thetas.T[is_sound]), strict=True))

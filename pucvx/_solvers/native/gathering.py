@@ -20,8 +20,8 @@ from ..._program.program import Point, Program
 from ..._program.risk import Block, Risk
 from ..._program.sample import Sample
 from ..._task.arrays import Array, RowVector
-from ..method import ITERATION_LIMIT, Candidate, NoFeasiblePoint, RayFound, Stop
-from .importance import Drawn, Question, draw, tangent_slopes
+from ..method import ITERATION_LIMIT, SAFETY, Candidate, NoFeasiblePoint, RayFound, Stop
+from .importance import LocalModel, Request, draw, tangent_slopes
 from .job import Job
 from .newton import Newton, Schedule
 
@@ -75,7 +75,7 @@ def gathering(job: Job, max_iter: int) -> Iterator[Candidate]:
     # Newton's method sees every row. Its kinks are smoothed over about the error that is left.
     schedule = Schedule(1 / max(min(steps), _LEAST_SMOOTHING), _GROWTH)
     run = Newton(program, _with_all_slopes(program, *best), schedule)
-    is_done = run.converge(job.tol / 10, max_iter - len(steps))
+    is_done = run.converge(job.tol / SAFETY, max_iter - len(steps))
     yield Candidate(run.point(), len(steps) + run.steps, Stop() if is_done else ITERATION_LIMIT)
 
 
@@ -84,7 +84,7 @@ def _is_closing_in(steps: Sequence[float]) -> bool:
     return sum(after >= before for before, after in pairwise(steps)) <= _SETBACKS
 
 
-def _has_ties(drawn: Sequence[Drawn]) -> bool:
+def _has_ties(drawn: Sequence[LocalModel]) -> bool:
     """Tell whether more rows lie on a kink than could be gathered, as under a constant model."""
     return bool((_joined(drawn, "is_on_kink") & ~_joined(drawn, "is_sure")).any())
 
@@ -95,7 +95,7 @@ def _size(program: Program) -> int:
     return max(min(_ROWS_PER_PARAMETER * size, _MOST_ENTRIES // size), _LEAST_ROWS)
 
 
-def _gathered(program: Program, theta: Array, seed: int) -> list[Drawn]:
+def _gathered(program: Program, theta: Array, seed: int) -> list[LocalModel]:
     """Draw from each sample, by the weight that its loss has in the program."""
     design, loss = program.design, program.loss
     assert loss.kinks is not None
@@ -104,13 +104,13 @@ def _gathered(program: Program, theta: Array, seed: int) -> list[Drawn]:
     scale = program.column_scale[: design.n_features]
     return [
         draw(
-            sample, Question(loss, loss.kinks, *design.split(theta), scale, n / sample.n_rows, seed)
+            sample, Request(loss, loss.kinks, *design.split(theta), scale, n / sample.n_rows, seed)
         )
         for sample, n in zip(design.samples, counts, strict=True)
     ]
 
 
-def _small_program(program: Program, drawn: Sequence[Drawn]) -> Program:
+def _small_program(program: Program, drawn: Sequence[LocalModel]) -> Program:
     """Return the program with each sample's mean loss replaced by its model."""
     table, size = program.table, program.design.size
     totals = np.array([each.weights.sum() for each in drawn])
@@ -132,13 +132,13 @@ def _small_program(program: Program, drawn: Sequence[Drawn]) -> Program:
     )
 
 
-def _guesses_matter(small: Program, drawn: Sequence[Drawn], point: Point) -> bool:
+def _guesses_matter(small: Program, drawn: Sequence[LocalModel], point: Point) -> bool:
     """Tell whether a row that stands for others has crossed a kink, as some of them then have."""
     has_crossed = _slopes_at(small, point) != _joined(drawn, "slopes")
     return bool((has_crossed & ~_joined(drawn, "is_sure")).any())
 
 
-def _with_all_slopes(program: Program, drawn: Sequence[Drawn], point: Point) -> Point:
+def _with_all_slopes(program: Program, drawn: Sequence[LocalModel], point: Point) -> Point:
     """Return a small program's optimum with a multiplier for every row of the whole."""
     design, is_sure = program.design, _joined(drawn, "is_sure")
     starts = accumulate((sample.n_rows for sample in design.samples), initial=0)
@@ -160,5 +160,5 @@ def _with_slopes(program: Program, point: Point, slopes: RowVector) -> Point:
     return replace(point, duals=point.duals | {"loss": program.design.keep(slopes)})
 
 
-def _joined(drawn: Sequence[Drawn], field: str) -> Array:
+def _joined(drawn: Sequence[LocalModel], field: str) -> Array:
     return np.concatenate([getattr(each, field) for each in drawn])

@@ -20,7 +20,7 @@ ON_KINK = 1e-5
 _EVENLY = 0.1
 
 
-class Question(NamedTuple):
+class Request(NamedTuple):
     """Where to model the `loss`, the size of each column, and which `share` of the rows to draw."""
 
     loss: Surrogate
@@ -32,7 +32,7 @@ class Question(NamedTuple):
     seed: int
 
 
-class Drawn(NamedTuple):
+class LocalModel(NamedTuple):
     """The mean loss is about ``weights·ℓ(rows·w + b) + linear·(w, b) + constant``.
 
     `positions` has the rows' places in the sample, and `slopes` those of their tangents. A row
@@ -49,13 +49,13 @@ class Drawn(NamedTuple):
     constant: float
 
 
-def draw(sample: Sample, question: Question) -> Drawn:
+def draw(sample: Sample, request: Request) -> LocalModel:
     """Return the model of a sample's mean loss. It is exact at the point, and so is its slope."""
     rows, *vectors, linear, constant = zip(
-        *sample.each_chunk(partial(_draw_in_chunk, question)), strict=True
+        *sample.each_chunk(partial(_draw_in_chunk, request)), strict=True
     )
     weights, index, slopes, is_sure, is_on_kink = map(np.concatenate, vectors)
-    return Drawn(
+    return LocalModel(
         stack_rows(rows),
         weights,
         index,
@@ -74,21 +74,21 @@ def tangent_slopes(kinks: Kinks, z: RowVector) -> RowVector:
     return len(kinks.at) * middle + half * sides
 
 
-def _draw_in_chunk(question: Question, chunk: Sample, start: int) -> Drawn:
-    z, slopes, lengths, linear = _sweep(question, chunk)
-    distances = np.min([np.abs(z - at) for at in question.kinks.at], axis=0)
+def _draw_in_chunk(request: Request, chunk: Sample, start: int) -> LocalModel:
+    z, slopes, lengths, linear = _sweep(request, chunk)
+    distances = np.min([np.abs(z - at) for at in request.kinks.at], axis=0)
     # A step moves a score by about the row's length, and the gap then counts by its square.
     nearness = 1 / np.maximum(distances, ON_KINK)
     importance = chunk.weights * lengths * (nearness + _EVENLY * nearness.mean())
-    rng = np.random.default_rng([question.seed, start])
-    index, chances = _priority_sample(importance, int(np.ceil(question.share * len(z))), rng)
+    rng = np.random.default_rng([request.seed, start])
+    index, chances = _priority_sample(importance, int(np.ceil(request.share * len(z))), rng)
 
-    at_zero = question.loss.value(z) - slopes * z
+    at_zero = request.loss.value(z) - slopes * z
     rows, weights = chunk.take(index).features(), _weights(chunk.weights, slopes, index, chances)
     linear -= Sample(rows, weights).adjoint(weights * slopes[index])
     constant = chunk.weights @ at_zero - weights @ at_zero[index]
     is_on_kink = distances[index] <= ON_KINK
-    return Drawn(
+    return LocalModel(
         rows, weights, start + index, slopes[index], chances == 1, is_on_kink, linear, constant
     )
 
@@ -107,14 +107,14 @@ def _weights(own: Array, slopes: Array, index: Array, chances: Array) -> Array:
     return weights
 
 
-def _sweep(question: Question, chunk: Sample) -> tuple[Array, Array, Array, Array]:
+def _sweep(request: Request, chunk: Sample) -> tuple[Array, Array, Array, Array]:
     """Return the rows' scores, slopes and squared lengths, and the gradient, from one reading."""
     z, slopes, lengths = np.empty((3, chunk.n_rows))
     gradient = np.zeros(chunk.n_features + 1)
     for block, features in chunk.blocks(small=True):
-        z[block] = features @ question.coef + question.intercept
-        lengths[block] = (features * features) @ question.column_scale**-2 + 1
-        slopes[block] = tangent_slopes(question.kinks, z[block])
+        z[block] = features @ request.coef + request.intercept
+        lengths[block] = (features * features) @ request.column_scale**-2 + 1
+        slopes[block] = tangent_slopes(request.kinks, z[block])
         gradient += Sample(features, None).adjoint(chunk.weights[block] * slopes[block])
     return z, slopes, lengths, gradient
 

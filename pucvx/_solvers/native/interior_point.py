@@ -1,10 +1,15 @@
 """Mehrotra's interior-point method, for kinks, linear constraints and several kinked risks.
 
+It solves ``minimise f(θ) + Σ_k max_{low_k ≤ y ≤ high_k} y·u_k`` for a smooth f, where each u_k is
+affine in θ. A kink of the loss has two finite sides, an inequality one, and an equality none.
+
+With ``u = above − below`` for two non-negative primal slacks, a multiplier y is optimal when
+``below·(y − low) = 0`` and ``above·(high − y) = 0``. The brackets are the dual slacks. The method
+follows the central path, on which all those products are equal, by the predictor-corrector steps
+of Mehrotra (1992). The slacks and the multipliers are eliminated row by row.
+
 Each iteration costs one weighted Gram product and one factorisation, several times a Newton
 step, but their number hardly grows as the ridge fades and the problem turns into an LP.
-
-A kink at ``u = 0`` with slope ``y`` in ``[low, high]`` is optimal when ``u = above − below``,
-``below·(y − low) = 0`` and ``above·(high − y) = 0``. Those unknowns are eliminated row by row.
 A smooth risk enters each iteration as its quadratic model.
 """
 
@@ -20,8 +25,8 @@ from ..._program.program import Point, Program
 from ..._program.rays import falls_forever
 from ..._program.sets.box import Box
 from ..._program.term import Term
-from ..._task.arrays import Array
-from ..method import ITERATION_LIMIT, Candidate, RayFound, Stop
+from ..._task.arrays import TINY, Array
+from ..method import ITERATION_LIMIT, SAFETY, Candidate, RayFound, Stop
 from .coupling import Coupling, first_mix
 from .job import Job
 
@@ -37,6 +42,10 @@ _ROWS_A_PARAMETER, _DRIFT = 300, 0.1
 #: A low cap takes scores far beyond their typical size, and a path that starts too near the kinks
 #: reaches those only in short steps.
 _ROOM_FOR_CAPS = 4
+#: A step goes at most this share of the way to where a slack would be zero.
+_TO_BOUNDARY = 0.995
+#: A gap and a residual that are below these are rounding error.
+_LEAST_GAP, _LEAST_RESIDUAL = 1e-16, 1e-13
 
 
 def suits_interior_point(program: Program) -> bool:
@@ -69,8 +78,8 @@ def interior_point(job: Job, max_iter: int) -> Iterator[Candidate]:
         if falls_forever(program, path.theta):
             raise RayFound
         gap = path.gap() / path.objective_size()
-        stalled = not (gap > 1e-16 or path.residual() > 1e-13)
-        if max(gap, path.residual()) < tol / 10 or stalled or iteration == max_iter:
+        stalled = not (gap > _LEAST_GAP or path.residual() > _LEAST_RESIDUAL)
+        if max(gap, path.residual()) < tol / SAFETY or stalled or iteration == max_iter:
             yield Candidate(path.point(), iteration, Stop() if stalled else ITERATION_LIMIT)
         if stalled:
             return
@@ -85,18 +94,32 @@ def _loss_terms(program: Program, weights: Array) -> list[Term]:
     return [Term("loss", scores, box, at - program.design.offsets) for at in kinks.at]
 
 
+class _System(NamedTuple):
+    """Each primal slack's `ratio` to its dual one, each kink's `curvature`, and what they give.
+
+    `solve` takes the system in θ alone, and `residual` is that of ``u = above − below``.
+    """
+
+    ratio: Array
+    curvature: Array
+    solve: Solve
+    residual: Array
+
+
 class _Step(NamedTuple):
+    """A change of each part of an iterate. The last three are those of a `Coupling`."""
+
     theta: Array
     y: Array
-    room: Array
-    offset: Array
+    dual_slack: Array
+    primal_slack: Array
     mix: Array
     slack: Array
     levels: Array
 
 
 class _CentralPath:
-    """An iterate. Row 0 of `room` and `offset` is the low side of each kink, row 1 the high."""
+    """An iterate. Row 0 of either slack is the low side of each kink, row 1 the high."""
 
     def __init__(self, program: Program) -> None:
         self.program, self.theta = program, np.zeros(program.design.size)
@@ -114,8 +137,8 @@ class _CentralPath:
         self.regularisation = is_equality / (_EQUALITY_RHO * metric)
         width = np.where(self.has_side.all(axis=0), (high - low) / 2, metric * size)
         self.y = np.select(list(self.has_side), [low + width, high - width], 0.0)
-        self.room = np.array([width, width])
-        self.offset = (
+        self.dual_slack = np.array([width, width])
+        self.primal_slack = (
             self.has_side * (size + np.abs(self.at)) * (_ROOM_FOR_CAPS if program.caps else 1)
         )
         self.coupling: Coupling | None = None
@@ -127,7 +150,7 @@ class _CentralPath:
     def gap(self) -> float:
         """Return the total complementarity."""
         of_risks = self.coupling.mix @ self.coupling.slack if self.coupling else 0.0
-        return float(np.vdot(self.room, self.offset) + of_risks)
+        return float(np.vdot(self.dual_slack, self.primal_slack) + of_risks)
 
     def objective_size(self) -> float:
         """Return about the size of the objective."""
@@ -139,50 +162,65 @@ class _CentralPath:
 
     def step(self) -> None:
         """Take one predictor-corrector step."""
-        ratio, coupling = self.offset / self.room, self.coupling
+        system, (mix, slack) = self._system(), self._of_risks
+        # The predictor aims at no complementarity at all, and shows how much of that can be had.
+        d, length = self._direction(system, np.zeros_like(self.dual_slack), 0 * mix)
+        reached = np.vdot(
+            self.dual_slack + length * d.dual_slack, self.primal_slack + length * d.primal_slack
+        )
+        reached += (mix + length * d.mix) @ (slack + length * d.slack)
+        centring = (reached / self.gap()) ** 3
+        target = centring * self.gap() / (self.has_side.sum() + len(mix))
+        # The corrector aims at that, less the second-order terms that the predictor has left out.
+        of_kinks = target - length * d.dual_slack * d.primal_slack
+        self._move(*self._direction(system, of_kinks, target - length * d.mix * d.slack))
+
+    @property
+    def _of_risks(self) -> tuple[Array, Array]:
+        """The multipliers and the slacks of any maxima and caps."""
+        if self.coupling is None:
+            return np.empty(0), np.empty(0)
+        return self.coupling.mix, self.coupling.slack
+
+    def _system(self) -> _System:
+        """Factor the Newton system, which the predictor and the corrector share."""
+        ratio = self.primal_slack / self.dual_slack
         curvature = 1 / (ratio.sum(axis=0) + self.regularisation)
         solve = self._factor(curvature)
-        if coupling:
-            coupling.border(ratio, curvature, self._adjoints_of_losses, solve)
-        primal = self._apply(self.theta) - self.at + self.offset[0] - self.offset[1]
-        mix, slack = (coupling.mix, coupling.slack) if coupling else np.empty((2, 0))
+        if self.coupling:
+            self.coupling.border(ratio, curvature, self._adjoints_of_losses, solve)
+        below, above = self.primal_slack
+        return _System(ratio, curvature, solve, self._apply(self.theta) - self.at + below - above)
 
-        def direction(product: Array, of_risks: Array) -> tuple[_Step, float]:
-            change = self.has_side * (product / self.room - self.offset)
-            shift = primal + change[0] - change[1]
-            d_theta = -solve(self.dual + self._adjoint(curvature * shift))
-            moved = self._apply(d_theta) + shift
-            d_y, risks = curvature * moved, (mix, slack, mix)
-            widening: Array | float = 0.0
-            if coupling:
-                risks = coupling.direction(
-                    self.theta + d_theta, self.offset + change, moved, of_risks
-                )
-                on_theta, on_y, widening = coupling.effects(risks[0])
-                d_theta, d_y = d_theta + on_theta, d_y + curvature * self._apply(on_theta) + on_y
-            d_room = self.has_side * np.array([d_y, -d_y]) + widening
-            step = _Step(d_theta, d_y, d_room, change - ratio * d_room, *risks)
-            shares = (
-                d_room / self.room,
-                step.offset / (self.offset + 1e-300),
-                step.mix / mix,
-                step.slack / slack,
-            )
-            return step, 0.995 / max(0.995, *(-each.min(initial=0) for each in shares))
-
-        d, length = direction(np.zeros_like(self.room), 0 * mix)
-        reached = np.vdot(self.room + length * d.room, self.offset + length * d.offset)
-        reached += (mix + length * d.mix) @ (slack + length * d.slack)
-        centre = (reached / self.gap()) ** 3 * self.gap() / (self.has_side.sum() + len(mix))
-        self._move(
-            *direction(centre - length * d.room * d.offset, centre - length * d.mix * d.slack)
+    def _direction(self, system: _System, of_kinks: Array, of_risks: Array) -> tuple[_Step, float]:
+        """Return the Newton step toward these products of slacks, and how far it may be taken."""
+        (ratio, curvature, solve, residual), (mix, slack) = system, self._of_risks
+        change = self.has_side * (of_kinks / self.dual_slack - self.primal_slack)
+        shift = residual + change[0] - change[1]
+        d_theta = -solve(self.dual + self._adjoint(curvature * shift))
+        moved = self._apply(d_theta) + shift
+        d_y, d_risks = curvature * moved, (mix, slack, mix)
+        widening: Array | float = 0.0
+        if self.coupling:
+            reached = self.theta + d_theta, self.primal_slack + change
+            d_risks = self.coupling.direction(*reached, moved, of_risks)
+            on_theta, on_y, widening = self.coupling.effects(d_risks[0])
+            d_theta, d_y = d_theta + on_theta, d_y + curvature * self._apply(on_theta) + on_y
+        d_dual = self.has_side * np.array([d_y, -d_y]) + widening
+        d = _Step(d_theta, d_y, d_dual, change - ratio * d_dual, *d_risks)
+        shares = (
+            d.dual_slack / self.dual_slack,
+            d.primal_slack / (self.primal_slack + TINY),
+            d.mix / mix,
+            d.slack / slack,
         )
+        return d, _TO_BOUNDARY / max(_TO_BOUNDARY, *(-each.min(initial=0) for each in shares))
 
     def _move(self, d: _Step, length: float) -> None:
         self.theta = self.theta + length * d.theta
         self.y += length * d.y
-        self.room += length * d.room
-        self.offset += length * d.offset
+        self.dual_slack += length * d.dual_slack
+        self.primal_slack += length * d.primal_slack
         if self.coupling:
             self.coupling.move(length, d.mix, d.slack, d.levels)
         self.dual = self._gradient()
@@ -202,7 +240,7 @@ class _CentralPath:
         return Point(self.theta, duals)
 
     def _sides(self) -> tuple[Array, Array]:
-        """Return the risks' shares in sums of losses, and what each kink's offsets add to those.
+        """Return the risks' shares in sums of losses, and what each kink's slacks add to those.
 
         The sums are those of the samples or of the risks themselves, whichever are fewer.
         """

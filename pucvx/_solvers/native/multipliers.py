@@ -10,8 +10,8 @@ from ..._task.arrays import Array
 
 #: A violation is slow to fall if this share of it is left, unless it is as small as the second.
 _SLOW, _NEGLIGIBLE = 0.5, 1e-9
-#: The metric of such a term is raised tenfold, up to so many times.
-_BOOSTS = 4
+#: The metric of such a term is raised by this factor, up to so many times.
+_BOOST, _BOOSTS = 10, 4
 
 
 class Update(NamedTuple):
@@ -59,5 +59,5 @@ class Multipliers:
         """
         violation = self.set.violation(update.u, self.size)
         if violation > max(_SLOW * self._last_violation, _NEGLIGIBLE) and self._boosts < _BOOSTS:
-            self.metric, self._boosts = 10 * self.metric, self._boosts + 1
+            self.metric, self._boosts = _BOOST * self.metric, self._boosts + 1
         self._last_violation = violation

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._program.design import Design
 from ..._program.program import Point, Program
-from ..._program.risk import Block, Risk, RiskSum
+from ..._program.risk import Block, Risk, SumOfMaxima
 from ..._program.sample import Sample
 from ..._task.arrays import Array, few_used_columns
 
@@ -35,7 +35,9 @@ class Narrowed:
         kept, plain = np.append(used, np.arange(design.n_features, design.size)), whole.plain
         blocks = tuple(Block(*pair, 0.0) for pair in zip(samples, plain.shares, strict=True))
         narrow = Design.of(samples, design.has_intercept, None)
-        program = replace(whole, base=narrow, objective=RiskSum(Risk(blocks, plain.linear[kept])))
+        program = replace(
+            whole, base=narrow, objective=SumOfMaxima(Risk(blocks, plain.linear[kept]))
+        )
         return cls(whole, program, kept)
 
     def cut(self, point: Point) -> Point:

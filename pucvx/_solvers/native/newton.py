@@ -1,7 +1,12 @@
 """Newton's method, inside the method of multipliers where the program is not smooth.
 
-It takes any program that the native solver does. The inner problem is to minimise the augmented
-Lagrangian, which is done by semismooth Newton steps, as in Li, Sun and Toh (2018). Near the
+It takes any program that the native solver does, which is
+
+    minimise  f(θ) + Σ_j max_{y ∈ C_j} y·(K_j·θ − o_j)
+
+for a smooth f. The sum holds the kinks of the loss, the penalties and the constraints. The outer
+iteration sets each y to the projection of ``y + ρ·(K_j·θ − o_j)`` onto C_j, and raises ρ. The inner
+one minimises the augmented Lagrangian by semismooth Newton steps (Li, Sun and Toh, 2018). Near the
 optimum only the few rows on a kink have curvature, so a step costs little more than two products
 with the data. A previous solution, with its multipliers, is a good start.
 """
@@ -17,7 +22,7 @@ from ..._program.program import Point, Program
 from ..._program.rays import falls_forever
 from ..._program.sets.box import Equality
 from ..._task.arrays import Array
-from ..method import ITERATION_LIMIT, Candidate, RayFound, Stop
+from ..method import ITERATION_LIMIT, SAFETY, Candidate, RayFound, Stop
 from .job import Job
 from .lagrangian import Evaluation, Lagrangian
 from .line_search import step_length
@@ -34,6 +39,14 @@ _SLOW_GROWTH = 1.3
 _LEAP = 100
 #: A step that gains less than this many units has found the multipliers of a nearly right point.
 _SETTLED = 1e-9
+#: The first ρ. Multipliers from a nearby problem deserve a sharper start than guessed ones.
+_COLD, _WARM = 0.5, 10.0
+#: Under equalities alone there is no active set to be found, so ρ starts high and grows fast.
+_EQUALITY_RHO, _EQUALITY_GROWTH = 1e3, 30.0
+#: An update of the multipliers is in vain if it leaves this share of the least error so far.
+_NO_PROGRESS = 0.99
+#: Conjugate gradients stop at these relative residuals: with multipliers, and at most without.
+_ROUGH_STEP, _SMOOTH_STEP = 0.2, 0.1
 
 
 @dataclass(frozen=True)
@@ -55,11 +68,10 @@ class Schedule:
         soften = cold and program.loss.kinks is not None
         smooth = program.loss.is_smooth and not program.has_outer
         if smooth and all(isinstance(term.set, Equality) for term in program.terms):
-            return cls(first=1e3, growth=30.0)  # there is no active set to be found
+            return cls(_EQUALITY_RHO, _EQUALITY_GROWTH)
         if program.design.wide:  # matrix-free steps get dearer with ρ
-            return cls(first=0.5, lingers_until=10.0, may_soften=soften)
-        # Multipliers from a nearby problem deserve a sharper start than guessed ones.
-        return cls(first=0.5 if cold else 10.0, may_soften=soften)
+            return cls(first=_COLD, lingers_until=_WARM, may_soften=soften)
+        return cls(first=_COLD if cold else _WARM, may_soften=soften)
 
     def after(self, rho: float) -> float:
         """Return the next ρ."""
@@ -70,7 +82,7 @@ class Schedule:
 def newton(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Yield ever more accurate minimisers."""
     run = Newton(job.program, job.origin, Schedule.of(job.program, job.origin), job.memory)
-    for target in job.tol / 10 ** np.arange(1, _CANDIDATES + 1):
+    for target in job.tol / SAFETY ** np.arange(1, _CANDIDATES + 1):
         converged = run.converge(target, max_iter)
         is_cut_short = not converged and run.steps >= max_iter
         yield Candidate(run.point(), run.steps, ITERATION_LIMIT if is_cut_short else Stop())
@@ -109,8 +121,9 @@ class Newton:
             # The inner problem needs no more accuracy than the multipliers' step has.
             if flat or (is_full_step(length) and decrease < lagrangian.movement(self.here)):
                 if (error := lagrangian.error(self.here, size)) > target:
-                    is_stuck = lagrangian.rho == LAST_RHO and error > 0.99 * least_error
-                    least_error, in_vain = min(error, least_error), (in_vain + 1) * is_stuck
+                    is_stuck = lagrangian.rho == LAST_RHO and error > _NO_PROGRESS * least_error
+                    least_error = min(error, least_error)
+                    in_vain = in_vain + 1 if is_stuck else 0
                     gradient = self._advance(gradient)
                 elif flat and decrease < np.inf:
                     return True
@@ -158,7 +171,7 @@ class Newton:
             return self._memory.direction(self.here, gradient, of_terms)
         hessian = lagrangian.hessian(self.here)
         hessian.diagonal += damping(program, residual, lagrangian.rho)
-        accuracy = 0.2 if lagrangian.multipliers else min(0.1, np.sqrt(residual))
+        accuracy = _ROUGH_STEP if lagrangian.multipliers else min(_SMOOTH_STEP, np.sqrt(residual))
         return -newton_system(program, hessian, accuracy)(gradient)
 
 

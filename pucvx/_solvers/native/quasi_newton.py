@@ -2,8 +2,8 @@
 
 A Gram product costs as much as one gradient for every dozen features. So it is taken over a
 part of the rows, kept from step to step and from one `lam` to the next, and corrected by the
-gradients seen since (L-BFGS). It is renewed, over more rows, only when progress is slow.
-The terms' curvature is cheap and changes abruptly, so it is exact at every step.
+gradients seen since (L-BFGS; Liu and Nocedal, 1989). It is renewed, over more rows, only when
+progress is slow. The terms' curvature is cheap and changes abruptly, so it is exact at every step.
 """
 
 from typing import NamedTuple
@@ -17,16 +17,25 @@ from ..._program.program import Program
 from ..._task.arrays import Array
 from .lagrangian import Evaluation
 
+#: A Gram product costs one gradient for every so many features.
 _FEATURES_A_GRADIENT = 12
 #: A solve that needs more renewals than this is a hard one, and gets exact Newton steps.
 _RENEWALS = 3
+#: With fewer parameters than this, exact Newton steps are as cheap.
+_LEAST_SIZE = 30
+#: The first Gram product costs about so many gradients, but has from 3 to 300 rows a parameter.
+_FIRST_COST, _LEAST_ROWS, _MOST_ROWS = 4, 3, 300
+#: A step was foreseen badly if the gradient's squared error is this share of its squared size.
+_SURPRISE = 0.01
+#: This share of the typical curvature is added, since some rows may miss a direction altogether.
+_LIFT = 1e-9
 
 
 def suits_quasi_newton(program: Program) -> bool:
     """Tell whether a program's risk is smooth, and its Gram products dear enough to save."""
     design = program.design
     is_smooth = program.is_curved and not (program.has_outer or program.bounds_scores)
-    return is_smooth and design.in_memory and not design.wide and design.size > 30
+    return is_smooth and design.in_memory and not design.wide and design.size > _LEAST_SIZE
 
 
 class _Step(NamedTuple):
@@ -49,7 +58,8 @@ class QuasiNewton:
         """Start a solve. The last Gram product is kept if it was of the same rows."""
         design = program.design
         if self._design is None or self._design.samples != design.samples:
-            n_rows = np.clip(48 * design.n_rows // design.size, 3 * design.size, 300 * design.size)
+            n_rows = _FIRST_COST * _FEATURES_A_GRADIENT * design.n_rows // design.size
+            n_rows = np.clip(n_rows, _LEAST_ROWS * design.size, _MOST_ROWS * design.size)
             self._gram, self._design, self._stride = None, design, max(design.n_rows // n_rows, 1)
         self._program, self._renewals = program, 0
         self._solve: Solve | None = None
@@ -86,7 +96,7 @@ class QuasiNewton:
         surprise = change + length * last.gradient
         if self._of_terms is not None:
             surprise += self._of_terms.times(move)
-        return bool(surprise @ self._apply(surprise) > 0.01 * length**2 * last.size)
+        return bool(surprise @ self._apply(surprise) > _SURPRISE * length**2 * last.size)
 
     def _renew(self, here: Evaluation, *, finer: bool) -> None:
         if finer:
@@ -104,7 +114,7 @@ class QuasiNewton:
         if self._solve is None:
             assert self._gram is not None
             floor, gram = self._program.typical_curvature, self._gram
-            diagonal = self._program.ridge + 1e-9 * floor
+            diagonal = self._program.ridge + _LIFT * floor
             if of_terms is not None:
                 gram, diagonal = (
                     of_terms.added_to(gram, self._program.design),

@@ -16,6 +16,8 @@ _DAMPING = 1e-6
 _SHARPEST_START = 10.0
 #: A step whose length is within this of one was foreseen well by its quadratic model.
 _FULL_STEP = 0.5
+#: A step that moves the point by less than this share of the target has nothing left to gain.
+_STALLED = 0.01
 
 
 def damping(program: Program, residual: float, rho: float) -> Array:
@@ -34,7 +36,7 @@ def softened(rho: float, distances: Array) -> float:
 
 def has_stalled(decrease: float, target: float, size: float) -> bool:
     """Tell whether a step gained so little that the point is far more accurate than `target`."""
-    return decrease <= (target / 100) ** 2 * size
+    return decrease <= (_STALLED * target) ** 2 * size
 
 
 def is_full_step(length: float) -> bool:

@@ -1,5 +1,7 @@
 """Newton's method with one pass a step, for features that are read or computed afresh each time.
 
+It minimises ``Σ_i weight_i·ℓ(z_i) + linear·θ + (lam/2)·‖w‖²`` for a smooth loss ℓ.
+
 A line search and separate products would each need a pass of their own. Here the objective, its
 gradient and its Hessian come together, and a step is taken on trust, and shortened if it fails.
 """
@@ -13,6 +15,12 @@ from ..._program.program import Point, Program
 from ..._task.arrays import Array
 from ..method import ITERATION_LIMIT, Candidate
 from .job import Job
+from .safeguards import has_stalled
+
+#: Armijo's rule: a step must gain this share of what its slope promises, up to rounding error.
+_ARMIJO, _ROUNDING = 1e-4, 1e-12
+#: A step that fails is cut to no less than this share of its length.
+_SHORTEST = 0.1
 
 
 def suits_sweeps(program: Program) -> bool:
@@ -28,15 +36,16 @@ def sweeps(job: Job, max_iter: int) -> Iterator[Candidate]:
     step, level, slope = 0 * theta, np.inf, 0.0
     for count in range(1, max_iter + 1):
         value, gradient, hessian = _sweep(program, theta + step)
-        if not value <= level + 1e-4 * slope + 1e-12 * program.unit:
-            share = max(0.1, slope / (slope - (value - level)) / 2)  # the parabola's lowest point
+        if not value <= level + _ARMIJO * slope + _ROUNDING * program.unit:
+            # This is the lowest point of the parabola through what is known of the step.
+            share = max(_SHORTEST, slope / (slope - (value - level)) / 2)
             step, slope = share * step, share * slope
             continue
         theta, level = theta + step, value
         step = -cholesky(hessian, program.ridge, program.typical_curvature)(gradient)
         if -(slope := gradient @ step) <= tol * program.unit:
             yield Candidate(Point(theta + step), count)
-            if -slope <= (tol / 100) ** 2 * program.unit:
+            if has_stalled(-slope, tol, program.unit):
                 return
     yield Candidate(Point(theta), max_iter, ITERATION_LIMIT)
 

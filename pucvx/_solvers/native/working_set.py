@@ -1,7 +1,11 @@
 """The method of multipliers for a kinked loss under a ridge alone, on the rows near a kink.
 
-It is the method of `newton`, for the commonest program. After a few steps nearly every row has
-found its side of the kinks, so those rows are summed once, and steps run on a band of the others.
+It is the method of `newton` for the commonest program, which is
+
+    minimise  Σ_i weight_i·ℓ(z_i) + linear·θ + (lam/2)·‖w‖²
+
+for a piecewise linear ℓ. After a few steps nearly every row has found its side of the kinks. As in
+the shrinking of SVM solvers, those rows are summed once, and steps run on a band of the others.
 The band is drawn afresh when the scores drift out of it, or when it can be much narrower.
 """
 
@@ -13,7 +17,7 @@ import numpy as np
 from ..._program.normal_equations import rows_system
 from ..._program.program import Point, Program
 from ..._task.arrays import Array, scaled_rows
-from ..method import ITERATION_LIMIT, Candidate, Stop
+from ..method import ITERATION_LIMIT, SAFETY, Candidate, Stop
 from .band import Band
 from .job import Job
 from .line_search import step_length
@@ -29,9 +33,17 @@ _CHEAP_SKETCH = 2**23
 _MARGIN, _WARM_ROOM = 3.0, 0.5
 #: The first ρ. Cold, every row is on a smoothed kink, and the first step is a least-squares fit.
 _COLD, _WARM = 0.25, 10.0
+#: The growth of ρ at each update of the multipliers.
 _GROWTH = 1.8
 #: A step shorter than this shows that the sketch was too small to hold the curvature.
 _SHORT_STEP = 0.6
+#: The multipliers are updated once a step gains less than so many times what their own would.
+_EAGERNESS = 2.5
+#: A band is narrowed only if that makes it so many times as narrow. All rows count as a band of the
+#: second number times their mean distance from the kinks.
+_NARROWING, _WHOLE_WIDTH = 3, 1.5
+#: An entry of the gradient that is below this share of a significant one is rounding error.
+_ROUNDING = 1e-14
 
 
 def suits_working_set(program: Program) -> bool:
@@ -43,7 +55,7 @@ def suits_working_set(program: Program) -> bool:
 def working_set(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Yield a minimiser, and then a more accurate one."""
     run = _Run(job.program, job.origin)
-    for target in job.tol / 10, job.tol / 1000:
+    for target in job.tol / SAFETY, job.tol / SAFETY**3:
         converged = run.converge(target, max_iter)
         yield Candidate(run.point(), run.steps, Stop() if converged else ITERATION_LIMIT)
         if not converged:
@@ -83,7 +95,7 @@ class _Run:
             is_level = residual <= target and gradient @ gradient <= program.lam * target * size
             flat = is_level or has_stalled(decrease, target, size)
             # The inner problem needs no more accuracy than the multipliers' step has.
-            if flat or (is_full_step(length) and decrease < 2.5 * band.movement()):
+            if flat or (is_full_step(length) and decrease < _EAGERNESS * band.movement()):
                 if band.slackness() > target * size:
                     self._advance()
                     # Rows that the update pushes off a kink mostly come back: the step holds them.
@@ -114,7 +126,7 @@ class _Run:
         roots = np.sqrt(stride * band.rho * band.weights[kept] * counts[kept])
         diagonal = program.ridge + damping(program, residual, band.rho)
         # Where the risk is flat, so slight a damping would turn rounding error into a step.
-        gradient = gradient * (np.abs(gradient) > 1e-14 * program.unit * program.column_scale)
+        gradient = gradient * (np.abs(gradient) > _ROUNDING * program.unit * program.column_scale)
         return -rows_system(program, scaled_rows(band.rows, kept, roots), diagonal)(gradient)
 
     def _step(self, direction: Array) -> tuple[float, float]:
@@ -133,8 +145,8 @@ class _Run:
             band.rho = softened(band.rho, u)
         band.move_to(u)
         if band.rows.size > _FEW_ENTRIES:
-            width = band.room if band.room < np.inf else 1.5 * np.abs(u).mean()
-            if _MARGIN * reach < width / 3:
+            width = band.room if band.room < np.inf else _WHOLE_WIDTH * np.abs(u).mean()
+            if _MARGIN * reach < width / _NARROWING:
                 band.narrow(_MARGIN * reach)
         return (-slope * length, length) if length else (np.inf, 0.0)
 

@@ -13,6 +13,8 @@ from ..tables.schema import Schema
 _COLUMNS = 3
 #: So many rows show which columns vary most, and which is most like a landmark.
 _GLANCE = 200
+#: A column may have been saved in single precision since, which moves it by this share.
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,4 +108,4 @@ def _rises_with(first: Array, second: Array) -> bool:
     known = ~np.isnan(first + second)
     first, second = first[known].astype(np.float32), second[known]
     steps = np.diff(second[np.lexsort((second, first))])
-    return bool((steps >= -1e-6 * np.abs(second).max(initial=0)).all())
+    return bool((steps >= -_ROUNDING * np.abs(second).max(initial=0)).all())

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, Matrix, squared_norms
+from ..arrays import TINY, Array, Matrix, squared_norms
 from ..errors import InputError
 from ..keys import keys_of
 from ..rows import Rows
@@ -82,7 +82,7 @@ def _trust_in_weights(rows: Rows, features: Callable[[Matrix], Matrix]) -> float
     weighted, step = weighted[known], (weighted - plain)[known]
     mean, gap = X.T @ weighted, X.T @ step
     distances = squared_norms(X) - 2 * X @ mean + mean @ mean
-    return float(np.clip(1 - step**2 @ distances / max(gap @ gap, 1e-300), 0, 1))
+    return float(np.clip(1 - step**2 @ distances / max(gap @ gap, TINY), 0, 1))
 
 
 def _with_positives(rows: Rows, weights: Array) -> Rows:

@@ -9,6 +9,10 @@ from ..arrays import Array, ReadOnlyArrays, RowVector, is_dask
 
 #: Between these margins, a straight line is within about 1e-6 of a smooth link.
 _MARGINS = np.sinh(np.linspace(-10, 10, 8001))
+#: A link must cover this much of the way from 0 to 1, with no step longer than the second number.
+_COVERED, _JUMP = 0.98, 0.1
+#: It pauses if a step is shorter than this, unless it is within the second number of an end.
+_PAUSE, _END = 1e-9, 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +28,8 @@ class LinkTable(ReadOnlyArrays):
         with np.errstate(all="ignore"):
             values = 1 + derivative(_MARGINS.copy())
         margins, values = _MARGINS[np.isfinite(values)], values[np.isfinite(values)]
-        steps, inside = np.diff(np.clip(values, 0, 1)), np.abs(values[1:] - 0.5) < 0.499
-        if steps.sum() < 0.98 or steps.max() > 0.1 or (steps[inside] < 1e-9).any():
+        steps, inside = np.diff(np.clip(values, 0, 1)), np.abs(values[1:] - 0.5) < 0.5 - _END
+        if steps.sum() < _COVERED or steps.max() > _JUMP or (steps[inside] < _PAUSE).any():
             return None
         return cls(margins, np.maximum.accumulate(values))
 

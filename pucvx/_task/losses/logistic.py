@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from ..arrays import Array
+from ..arrays import TINY, Array
 from .surrogate import Surrogate
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+#: The exponential of a greater number would overflow.
+_HUGE = 700
 
 
 class Logistic(Surrogate):
@@ -27,7 +30,7 @@ class Logistic(Surrogate):
         return cp.logistic(-z)
 
     def derivative(self, z: Array) -> Array:
-        return -1 / (1 + np.exp(np.minimum(z, 700)))
+        return -1 / (1 + np.exp(np.minimum(z, _HUGE)))
 
     def derivatives(self, z: Array) -> tuple[Array, Array]:
         slope = self.derivative(z)
@@ -42,4 +45,4 @@ class Logistic(Surrogate):
 
     def margin(self, probability: float) -> float:
         # After a fall of the training prior, a threshold can lie beyond every output.
-        return np.log(probability / max(1 - probability, 1e-300))
+        return np.log(probability / max(1 - probability, TINY))

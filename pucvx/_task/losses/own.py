@@ -13,6 +13,17 @@ from .surrogate import Surrogate
 if TYPE_CHECKING:
     import cvxpy as cp
 
+#: The relative step of a central difference for a slope, and the step and tolerance of its check.
+_STEP, _CHECK_STEP, _CHECK_TOL = 1e-6, 1e-5, 1e-5
+#: Two forms of a loss must agree to this share. The second is the rounding error of one value.
+_AGREEMENT, _ROUNDING = 1e-8, 1e-13
+#: So many steps of a ternary search take a bracket down to rounding error.
+_TRISECTIONS = 70
+#: By this margin, the slope of any usual loss has reached its limit.
+_FLAT = 30
+#: The growth of a loss is measured at this margin, and is faster than linear past this slope.
+_FAR, _STEEP = 1e9, 1e3
+
 
 class Loss(ABC):
     r"""A convex, linear-odd loss: $\ell(z) - \ell(-z) = -z$.
@@ -44,7 +55,7 @@ class Loss(ABC):
 
     def derivative(self, z: Array) -> Array:
         """Return the slope of the loss at each margin; by default, by central differences."""
-        step = 1e-6 * (1 + np.abs(z))
+        step = _STEP * (1 + np.abs(z))
         return (self.value(z + step) - self.value(z - step)) / (2 * step)
 
     def curvature(self, z: Array) -> Array:
@@ -84,7 +95,7 @@ class OwnLoss(Surrogate):
         """Find the point of tangency by a ternary search."""
         high = np.full_like(z, _reach(z))
         low = -high
-        for _ in range(70):
+        for _ in range(_TRISECTIONS):
             left, right = (2 * low + high) / 3, (low + 2 * high) / 3
             rising = self.value(right) - self.value(left) > slope * (right - left)
             low, high = np.where(rising, low, left), np.where(rising, right, high)
@@ -93,15 +104,15 @@ class OwnLoss(Surrogate):
 
 def _reach(z: Array) -> float:
     """Return the margin up to which a loss known only by its values is explored."""
-    return 30 + 2 * float(np.abs(z).max())
+    return _FLAT + 2 * float(np.abs(z).max())
 
 
 def _growth(loss: Loss) -> float:
     """Return the slope at the largest margin that still leaves digits to solve with."""
     with np.errstate(all="ignore"):
-        near, far = loss.value(np.array([1e9, 2e9]))
-        slope = float(far - near) / 1e9
-    return round(slope, 12) if slope < 1e3 else np.inf
+        near, far = loss.value(np.array([_FAR, 2 * _FAR]))
+        slope = float(far - near) / _FAR
+    return round(slope, 12) if slope < _STEEP else np.inf
 
 
 #: Margins on which a user's loss is tried: symmetric, and clear of the usual kinks.
@@ -114,10 +125,10 @@ def _check_linear_odd(loss: Loss) -> None:
         raise InputError(f"loss: {name}.value must return one finite number for each margin.")
     factor = (values[::-1] - values) / _MARGINS
     # The even part of a steep loss leaves its rounding error in the difference.
-    noise, middle = 1e-8 + 1e-13 * np.abs(values / _MARGINS), factor[len(factor) // 2]
-    if np.allclose(factor, 1, rtol=1e-8, atol=noise):
+    noise, middle = _AGREEMENT + _ROUNDING * np.abs(values / _MARGINS), factor[len(factor) // 2]
+    if np.allclose(factor, 1, rtol=_AGREEMENT, atol=noise):
         return
-    if np.allclose(factor, middle, rtol=1e-8, atol=noise) and middle > 0:
+    if np.allclose(factor, middle, rtol=_AGREEMENT, atol=noise) and middle > 0:
         raise InputError(
             f"loss: {name} is not linear-odd: l(z) - l(-z) is {-middle:g}z where it must be "
             f"-z, which would solve to a wrong classifier. Divide the loss by {middle:g}."
@@ -138,7 +149,7 @@ def _check_expression(loss: Loss) -> None:
             f"loss: {name}.expression must return one entry for each margin, convex by the "
             "DCP rules. Rewrite it with CVXPY's atoms."
         )
-    if not np.allclose(expression.value, loss.value(_MARGINS), rtol=1e-8):
+    if not np.allclose(expression.value, loss.value(_MARGINS), rtol=_AGREEMENT):
         raise InputError(f"loss: {name}.expression and .value differ. Make them one function.")
 
 
@@ -149,8 +160,8 @@ def _check_derivatives(loss: Loss, is_smooth: bool) -> None:
             raise InputError(f"loss: {type(loss).__name__} has curvature; define derivative too.")
         pairs.append(("curvature", loss.curvature, loss.derivative))
     for name, claimed, primitive in pairs:
-        measured = (primitive(_MARGINS + 1e-5) - primitive(_MARGINS - 1e-5)) / 2e-5
-        if not np.allclose(claimed(_MARGINS), measured, atol=1e-5):
+        rise = primitive(_MARGINS + _CHECK_STEP) - primitive(_MARGINS - _CHECK_STEP)
+        if not np.allclose(claimed(_MARGINS), rise / (2 * _CHECK_STEP), atol=_CHECK_TOL):
             raise InputError(
                 f"loss: {type(loss).__name__}.{name} disagrees with finite differences. "
                 "Correct it, or leave it out."

@@ -21,8 +21,8 @@ from .prose import Vocabulary, learn_terms, lengths_of, read_terms
 from .quantities import Quantities, kind_of, parsed
 from .vectors import Vector
 
-#: A batch may hold this much more of gaps or new levels than training did, without a warning.
-_SLACK = 0.05
+#: A batch may hold so many times training's share of gaps or new levels, and this much more.
+_FACTOR, _SLACK = 1.5, 0.05
 #: The median is taken of so many rows.
 _MEDIAN_ROWS = 10_000
 
@@ -212,5 +212,5 @@ class Column:
         return values if self.strange else np.where(gaps, self.typical, values)
 
     def _is_surprising(self, strange: Array) -> bool:
-        expected = min(1.5 * self.strange + _SLACK, 1)
+        expected = min(_FACTOR * self.strange + _SLACK, 1)
         return bool(special.bdtrc(strange.sum() - 1, len(strange), expected) < doubts.BY_CHANCE)
