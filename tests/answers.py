@@ -58,6 +58,44 @@ def later_answers(model):
         return plain(found)
 
 
+def notes(n_rows):
+    """Return `table` with a column of free text, and the rows' true labels and biased marks."""
+    words = "the pump was checked and found in good order on site today".split()  # noqa: SIM905
+    texts = [
+        " ".join([*(words[(k * k + j * k // 7 + j) % 12] for j in range(6)), f"unit {k % 50}"])
+        + (" leaks" if k % 6 == 0 else "")
+        for k in range(n_rows)
+    ]
+    truth = np.arange(n_rows) % 3 == 0
+    return table(n_rows).assign(note=texts), truth, truth & (np.sin(np.arange(n_rows)) > 0)
+
+
+def answers_with_checks(model):
+    """Return what a file of version 3 or later offers."""
+    X, truth, marked = notes(240)
+    with warnings.catch_warnings(action="ignore", category=pucvx.PucvxWarning):
+        match model:
+            case pucvx.Checks():
+                return plain(model.to_frame().astype(float).to_numpy())
+            case pucvx.Audit() | pucvx.Review():
+                is_audit, verdicts = isinstance(model, pucvx.Audit), truth[model.rows]
+                figure = model.estimate(verdicts) if is_audit else model.expected_hits
+                return [interval(figure), answers_with_checks(model.record(verdicts))]
+            case pucvx.Solution():
+                return plain([of_predictor(model, ROWS), model.lam, model.l1, model.method])
+        report, batch = model.report(), X[:12]
+        found = {"scores": model.decision_function(batch), "ratio": model.density_ratio(batch)}
+        found |= {"parts": model.explain(batch), "leaks": model.terms("note")["leaks"]}
+        found |= {"moved": model.retarget(recall=0.7).decision_function(batch)}
+        found |= {"report": [interval(report.recall), interval(report.auc)]}
+        found |= {"drift": model.check_drift(X[:60]).p_value}
+        if model.train_prior is not None:
+            estimates = report.remaining, model.estimate_test_prior(X[:60])
+            found |= {"estimates": [*map(interval, estimates)]}
+            found |= {"hits": interval(model.review(X, marked, 10).expected_hits)}
+        return plain(found)
+
+
 def interval(estimate):
     return [estimate.value, *estimate.interval]
 

@@ -23,7 +23,7 @@ from pucvx._io.migrations import upgraded
 from pucvx._io.records import RECORDS
 from pucvx._modeling.predictor import model_of, predictor_of
 
-from .answers import answers, later_answers, leaves
+from .answers import answers, answers_with_checks, later_answers, leaves
 from .reference import DOWN, blobs, labeled
 
 DATA, VERSION_1 = blobs(), Path(__file__).parent / "version1"
@@ -95,6 +95,17 @@ def test_version_2_files_offer_all_that_they_did(name):
     expected = json.loads((VERSION_2 / "answers.json").read_text())[name]
     found = later_answers(load(VERSION_2 / f"{name}.pucvx"))
     assert leaves(found) == pytest.approx(leaves(expected), abs=1e-7, nan_ok=True)
+
+
+VERSION_3 = VERSION_1.with_name("version3")
+ANSWERS_3 = json.loads((VERSION_3 / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("name", ANSWERS_3)
+def test_version_3_files_offer_all_that_they_did(name):
+    """The files and their answers were written by release 0.3.0. Never regenerate them."""
+    found = answers_with_checks(load(VERSION_3 / f"{name}.pucvx"))
+    assert leaves(found) == pytest.approx(leaves(ANSWERS_3[name]), abs=1e-7, nan_ok=True)
 
 
 def test_version_2_estimates_get_their_kind_from_their_wording():
