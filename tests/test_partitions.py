@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import cloudpickle
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -14,21 +15,7 @@ import pucvx
 from pucvx._selection import split
 
 ONE_TABLE = {"sampling": "single_sample"}
-WORDS = [
-    "the",
-    "of",
-    "pump",
-    "valve",
-    "was",
-    "checked",
-    "and",
-    "found",
-    "in",
-    "order",
-    "on",
-    "site",
-]
-
+WORDS = "the of pump valve was checked and found in order on site".split()  # noqa: SIM905
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -87,6 +74,14 @@ def test_scores_read_nothing_until_they_are_asked_for():
     np.testing.assert_allclose(scores.compute(), model.decision_function(X))
     with pytest.raises(pucvx.InputError, match="lacks the column 'size'"):
         model.predict(frame.drop(columns="size"))
+
+
+def test_a_model_travels_once_however_many_partitions_there_are():
+    X, _, marked = table(300)
+    model = linear(0.3, basis="gaussian", lam=0.01, width=1.0).fit(X, marked)
+    graph = model.decision_function(dd.from_pandas(X, 10)).dask
+    centres = model.solution_.basis.second.centers.nbytes
+    assert sum(len(cloudpickle.dumps(task)) > centres for task in graph.values()) == 1
 
 
 def test_the_loop_on_a_table_that_is_never_collected(few_rows):
