@@ -71,9 +71,9 @@ class _Known(NamedTuple):
         check_type("scenario", scenario, Scenario)
         warn_if_shuffled(y=y, **output, **self._asdict())
         rows = Rows.read(y, self.sampling, self.pos_label, self.sample_weight)
-        if self.checks is not None:
-            rows = read_checks(self.checks, rows, label_pair(y, self.pos_label), y)[0]
         rows = rows.knowing(self.propensity, self.known_negative)
+        if self.checks is not None:
+            rows = read_checks(self.checks, rows, label_pair(y, self.pos_label), y)
         check_prior(scenario.train_prior, rows.marked_share)
         return rows
 

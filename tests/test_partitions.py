@@ -12,7 +12,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold
 
 import pucvx
-from pucvx._selection import split
+from pucvx._inference import drawing
+from pucvx._selection import thinning
 
 ONE_TABLE = {"sampling": "single_sample"}
 WORDS = "the of pump valve was checked and found in order on site".split()  # noqa: SIM905
@@ -23,7 +24,8 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 @pytest.fixture
 def few_rows(monkeypatch):
     """Make the table too large to be brought into memory."""
-    monkeypatch.setattr(split, "ENOUGH_ROWS", 500)
+    monkeypatch.setattr(thinning, "ENOUGH_ROWS", 500)
+    monkeypatch.setattr(drawing, "ENOUGH_ROWS", 500)
 
 
 def table(n_rows, seed=0, text=False):
@@ -105,6 +107,63 @@ def test_the_loop_on_a_table_that_is_never_collected(few_rows):
     assert model.score(frame, marked, checks=checks) == model.score(X, marked, checks=checks)
     with pytest.raises(pucvx.InputError, match="another table"):
         linear().fit(spread(X.iloc[::-1]), marked, checks=checks)
+
+
+def test_rows_drawn_through_a_pool_have_the_chances_that_are_stated(few_rows):
+    rng = np.random.default_rng(0)
+    guess, weight = rng.random(4000) ** 4, rng.choice([0, 1, 5], 4000)
+    weight[:2] = 10**6  # sure to be drawn
+    totals = []
+    for _ in range(400):
+        rows, chances = drawing.draw(guess, weight, 40, rng)
+        assert len(set(rows)) == 40
+        assert (chances[:2] == 1).all()
+        assert ((chances > 0) == (weight > 0)).all()
+        totals.append([(1 / chances[rows]).sum(), (guess[rows] / chances[rows]).sum()])
+    truths = np.count_nonzero(weight), guess @ (weight > 0)
+    np.testing.assert_allclose(np.mean(totals, axis=0), truths, rtol=0.02)
+
+
+def test_a_thinned_table_measures_what_the_whole_one_does(few_rows, tmp_path):
+    X, truth, marked = table(6000)
+    first = pucvx.plan_audit(spread(X), marked, 150, **ONE_TABLE)
+    checks = first.record(truth[first.rows])
+    pucvx.save(pucvx.plan_audit(spread(X), marked, 150, checks=checks, **ONE_TABLE), tmp_path / "a")
+    second = pucvx.load(tmp_path / "a")
+    checks += second.record(truth[second.rows])
+    whole, thin = (linear().fit(rows, marked, checks=checks).report() for rows in (X, spread(X)))
+    assert len(checks.to_frame()) == 300
+    for mine, theirs in (
+        (thin.remaining, whole.remaining),
+        (thin.train_prior, whole.train_prior),
+        (second.estimate(truth[second.rows]), whole.train_prior),
+    ):
+        width = np.ptp(theirs.interval)
+        assert abs(mine - theirs) < width / 2
+        assert width < np.ptp(mine.interval) < 2 * width
+
+
+def test_checks_of_a_frame_know_parts_of_it_again():
+    X, truth, marked = table(3000)
+    audit = pucvx.plan_audit(spread(X), marked, 200, **ONE_TABLE)
+    checks, part = (
+        audit.record(truth[audit.rows]),
+        np.random.default_rng(0).permutation(3000)[:2000],
+    )
+    model = linear().fit(X.iloc[part], marked[part], checks=checks[part])
+    low, high = model.train_prior_estimate_.interval
+    assert low < truth.mean() < high
+    with pytest.raises(pucvx.InputError, match="other values"):
+        linear().fit(X.iloc[part[::-1]], marked[part], checks=checks[part])
+
+
+def test_a_round_that_is_left_out_is_noticed_on_rows_that_are_not_collected(few_rows):
+    X, truth, marked = table(6000)
+    first = pucvx.plan_audit(spread(X), marked, 1, **ONE_TABLE)
+    checks = first.record(truth[first.rows])
+    second = pucvx.plan_audit(spread(X), marked, 50, checks=checks, **ONE_TABLE)
+    with pytest.raises(pucvx.InputError, match="gave no chance to 1 rows"):
+        linear(0.3).fit(spread(X), marked, checks=second.record(truth[second.rows]))
 
 
 @pytest.mark.parametrize("cv", [3, KFold(3)], ids=["count", "splitter"])

@@ -109,9 +109,10 @@ def figures(model, rows, score):
     for name in "recall", "precision", "false_positive_rate", "auc":
         found |= judged(name, getattr(report, name), *truths[name])
     capped = score(model.retarget(false_positive_rate=0.1, confidence=0.95))
-    found["cap on false alarms: holds %"] = (
-        true_rates(capped, rows)["false_positive_rate"][0] <= 0.1
-    )
+    rate, error = true_rates(capped, rows)["false_positive_rate"]
+    found["cap on false alarms: holds %"] = rate <= 0.1
+    found["cap on false alarms: holds within the test rows' error %"] = rate <= 0.1 + error
+    found["cap on false alarms: mean rate %"] = rate
     return found | {"called biased %": "biased." in str(report)}
 
 

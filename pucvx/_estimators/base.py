@@ -34,9 +34,10 @@ from .._selection.folds import CV
 from .._selection.search import Search
 from .._selection.setting import Procedure, results_table
 from .._selection.split import Split
+from .._selection.thinning import in_memory
 from .._task.arrays import Array, Matrix
 from .._task.checked.checks import Checks
-from .._task.checked.weights import read_checks
+from .._task.checked.weights import match_checks, read_checks
 from .._task.checks import Seed, check_count, check_flag
 from .._task.data import check_prior, refuse_dask
 from .._task.errors import UnavailableError
@@ -128,10 +129,11 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         # Read.
         known = {"propensity": propensity, "known_negative": known_negative, "groups": groups}
         warn_if_shuffled(X=X, y=y, sample_weight=sample_weight, **known)
-        rows = read_training(self, X, y, sample_weight)
-        rows, matched = read_checks(checks, rows, self._labels, X, y)
-        rows = rows.knowing(**known)
-        split = Split.of(rows, self._priors.folds(self.cv, rows), search.rng)
+        table = read_training(self, X, y, sample_weight).knowing(**known)
+        keys = None if checks is None else keys_of(X, y)
+        table, matched = match_checks(checks, table, self._labels, keys)
+        rows, matched = in_memory(table, matched, search.rng)
+        split = Split.of(rows, self._priors.folds(self.cv, rows), search.rng, table)
         # Encode.
         scaling = Scaling.of(split.rows, self.scale)
         search = search.after(scaling.map)
@@ -147,8 +149,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         model = model_of(self.solution_)
         if self.train_prior is None:
             model, held_out = without_prior(model, held_out)
-        findings = Findings.of(rows, matched, model, held_out) if matched else None
-        self._fit = Fit.of(model, held_out, split.folds, findings, len(rows))
+        findings = Findings.of(rows, matched, model, held_out, len(table)) if matched else None
+        self._fit = Fit.of(model, held_out, split.folds, findings, len(table))
         self.cv_results_ = results_table(tuned[0])
         self.best_params_ = self.cv_results_["params"][0]
         self._show_prior()
@@ -236,11 +238,9 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         matrix, model = read_batch(self, X), self._fit.model
         scores = np.asarray(model.decision(model.output(matrix)))
         labels = label_values(y, len(scores))[0]
-        rows = Rows.read(labels, self.sampling, self.pos_label_, sample_weight)
-        if checks is not None:
-            rows = replace(rows, X=matrix, schema=model.inputs)
-            rows = read_checks(checks, rows, self._labels, X, y)[0]
-        rows = calibrated(rows.knowing(**known), scores)
+        rows = Rows.read(labels, self.sampling, self.pos_label_, sample_weight).knowing(**known)
+        rows = replace(rows, X=matrix, schema=model.inputs)
+        rows = calibrated(read_checks(checks, rows, self._labels, X, y), scores)
         scenario = model.scenario
         if not has_prior(scenario):
             scenario = Scenario(unknown_prior(rows.marked_share), EVEN)

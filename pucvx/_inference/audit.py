@@ -10,12 +10,13 @@ from scipy import special
 
 from .._measures.assisted import calibrated
 from .._measures.classes import prior_from_checks
+from .._selection.thinning import thinned
 from .._task.arrays import Array, ReadOnlyArrays
-from .._task.checked.checks import Checks, Matched
+from .._task.checked.checks import Checks
 from .._task.checked.draft import Draft, verdicts_for
 from .._task.checked.identity import Identity
 from .._task.checked.verdicts import POSITIVE, UNSETTLED
-from .._task.checked.weights import with_checks
+from .._task.checked.weights import match_checks
 from .._task.checks import check_flag
 from .._task.errors import InputError, UnavailableError, warn
 from .._task.estimate import Estimate
@@ -36,10 +37,11 @@ class Setup:
     earlier: Checks | None
 
     def with_verdicts(self, checks: Checks) -> Rows:
-        """Return the rows with the ledger of the earlier checks and these."""
+        """Return rows that stand for the table, with the ledger of the earlier checks and these."""
         checks = checks if self.earlier is None else self.earlier + checks
-        matched = Matched.of(checks, self.rows.marked, self.draft.labels, self.draft.identity.keys)
-        return with_checks(self.rows, matched)
+        draft = self.draft
+        table, matched = match_checks(checks, self.rows, draft.labels, draft.identity.keys)
+        return thinned(table, matched, np.random.default_rng(0))[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,29 +132,45 @@ def parts_of(audit: Audit) -> tuple[AuditPlan, Setup | None]:
 
 
 class Origin(NamedTuple):
-    """A whole `table`, the `labels` of its y, its `identity`, and its `earlier` checks."""
+    """A whole `table`, the `labels` of its y, its `identity`, and its `earlier` checks.
+
+    `is_open` tells which rows those checks have left to be drawn.
+    """
 
     table: Rows
     labels: tuple[Hashable, Hashable] = (False, True)
     identity: Identity = Identity()
     earlier: Checks | None = None
+    is_open: Array | bool = True
 
 
 def drawn_audit(
     origin: Origin, scored: Rows, scores: Array, n: int, rng: np.random.Generator
 ) -> Audit:
-    """Draw `n` open rows among those that have held-out `scores`, the log-odds of pos/unl."""
-    table, labels, identity, earlier = origin
-    guess, weight = np.zeros((2, len(table)))
-    guess[scored.index] = special.expit(scores + special.logit(_FIRST_GUESS))
-    weight[scored.index] = scored.weights["U"] * ~scored.marked
-    identity = replace(identity, guess=guess.copy())
-    if (ledger := table.sampling.ledger) is not None:
-        weight *= ~ledger.checked
-        if ledger.measures:
-            guess = calibrated(table, guess).ledger.guess
-    rows, chances = draw(guess, weight, n, rng)
-    draft = Draft(chances, max(int((chances[rows] < 1).sum()), 1), table.marked, labels, identity)
-    plan = AuditPlan.of(scored, scores, np.searchsorted(scored.index, rows), chances[scored.index])
-    table = table.without_columns().sampled(ledger=None, inflation=scored.sampling.inflation)
+    """Draw `n` open rows of a table by their held-out `scores`, the log-odds of pos/unl.
+
+    The `scored` rows stand for the table, and have the ledger of any earlier checks.
+    """
+    table, labels, identity, earlier, is_open = origin
+    guess, unlabeled = (
+        special.expit(scores + float(special.logit(_FIRST_GUESS))),
+        table.weights["U"],
+    )
+    rows, chances = draw(_improved(guess, scored), unlabeled * (is_open & ~table.marked), n, rng)
+    n_drawn = max(int((chances[rows] < 1).sum()), 1)
+    draft = Draft(chances, n_drawn, table.marked, labels, replace(identity, guess=guess))
+    stands_for = unlabeled[rows] / unlabeled.sum() / chances[rows]
+    plan = AuditPlan.of(scored, scores[scored.index], scores[rows], stands_for)
+    table = table.without_columns().sampled(inflation=scored.sampling.inflation)
     return Audit(rows, plan, Setup(draft, table, earlier))
+
+
+def _improved(guess: Array, scored: Rows) -> Array:
+    """Return the guess at every row, fitted to any earlier verdicts on the `scored` rows."""
+    if not scored.sampling.is_verified:
+        return guess
+    before = guess[scored.index]
+    after = calibrated(scored, before).ledger.guess
+    improved = np.interp(guess, np.sort(before), np.sort(after)).astype(guess.dtype)
+    improved[scored.index] = after
+    return improved

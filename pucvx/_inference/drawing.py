@@ -5,9 +5,12 @@ import numpy as np
 from .._task.arrays import Array
 from .._task.checked.checks import Matched
 from .._task.checks import Seed, check_random_state
+from .._task.partitions import ENOUGH_ROWS
 
 #: This share of the draws is spread evenly, so that they also look where no marks are.
 _EVENLY = 0.4
+#: The pool of a large table has at least so many rows for each that is drawn from it.
+_POOLED_FOR_A_DRAW = 10
 #: A chance so near to one is certainty.
 _SURE = 1 - 1e-9
 #: What rounding may add to a chance of one. It also keeps guesses of zero from summing to nothing.
@@ -25,11 +28,18 @@ def draw(guess: Array, weight: Array, n: int, rng: np.random.Generator) -> tuple
     Chances in proportion to the root of a right `guess` at each label would give a total the least
     variance. Drawing at even steps along the guesses spreads the rows over them.
     """
-    order = np.lexsort((rng.random(len(guess)), guess))  # ties are shuffled
-    order = order[weight[order] > 0]
-    chances = np.zeros(len(guess))
-    chances[order] = _chances((weight * priorities(guess, weight))[order], n)
-    return np.sort(order[_systematic(chances[order], n, rng)]), chances
+    sizes = weight * priorities(guess, weight)
+    n_pooled = max(ENOUGH_ROWS, _POOLED_FOR_A_DRAW * n)
+    if np.count_nonzero(weight) <= n_pooled:
+        return _along(guess, sizes, n, rng)
+    # A large table is not sorted: a pool is drawn from it first, and the rows from the pool.
+    chances = _chances(sizes, n_pooled)
+    pool = np.flatnonzero(rng.random(len(chances), dtype=np.float32) < chances)
+    rows, in_pool = _along(guess[pool], sizes[pool] / chances[pool].astype(float), n, rng)
+    in_both = chances[pool] * in_pool
+    chances *= n / n_pooled
+    chances[pool] = in_both
+    return pool[rows], chances
 
 
 def priorities(guess: Array, weight: Array) -> Array:
@@ -38,12 +48,28 @@ def priorities(guess: Array, weight: Array) -> Array:
     return (1 - _EVENLY) * root / np.average(root, weights=weight) + _EVENLY
 
 
+def _along(guess: Array, sizes: Array, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return `n` rows at even steps along the guesses, and all rows' chances by their `sizes`."""
+    order = np.lexsort((rng.random(len(guess)), guess))  # ties are shuffled
+    order = order[sizes[order] > 0]
+    chances = _chances(sizes.astype(float), n)
+    return np.sort(order[_systematic(chances[order], n, rng)]), chances
+
+
 def _chances(sizes: Array, n: int) -> Array:
     """Return chances that sum to `n`, in proportion to `sizes` but for those that reach one."""
-    descending = np.sort(sizes)[::-1]
-    factors = (n - np.arange(n)) / np.cumsum(descending[::-1])[::-1][:n]
-    chances = sizes * factors[np.argmax(factors * descending[:n] <= 1 + _ROUNDING)]
-    return np.where(chances > _SURE, 1.0, chances)
+    chances = sizes * _factor(sizes, n)
+    chances[chances > _SURE] = 1
+    return chances
+
+
+def _factor(sizes: Array, n: int) -> float:
+    """Return the chance for a unit of size, once the fewest possible rows are taken for sure."""
+    ascending = np.sort(sizes)
+    largest = ascending[-n:].astype(float)
+    totals = ascending[:-n].sum(dtype=float) + np.cumsum(largest)  # of the rows up to each
+    factors = np.arange(1, n + 1) / totals
+    return float(factors[np.flatnonzero(factors * largest <= 1 + _ROUNDING)[-1]])
 
 
 def _systematic(chances: Array, n: int, rng: np.random.Generator) -> Array:

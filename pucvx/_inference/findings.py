@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._measures.assisted import calibrated
 from .._measures.classes import prior_from_checks
 from .._modeling.model import Model
@@ -28,15 +30,20 @@ class Findings:
     bias: Bias | None
 
     @classmethod
-    def of(cls, table: Rows, checks: Matched, model: Model, held_out: HeldOut) -> "Findings":
-        """Summarise the checks of a whole `table`. The held-out rows must have their columns."""
-        scored, scores = Scored.of(model, held_out), hidden_scores(model, table.X)
-        scores[scored.rows] = scored.scores
-        progress = Progress.of(table, checks, scores)
+    def of(
+        cls, rows: Rows, checks: Matched, model: Model, held_out: HeldOut, n_rows: int
+    ) -> "Findings":
+        """Summarise the checks of a table of `n_rows`, from the `rows` that stand for it.
+
+        Both those and the held-out rows must have their columns.
+        """
+        scored, scores = Scored.of(model, held_out), hidden_scores(model, rows.X)
+        scores[np.searchsorted(rows.index, scored.rows)] = scored.scores
+        progress = Progress.of(rows, checks, scores)
         if not held_out.rows.sampling.is_verified:
-            return cls(len(table), scored, progress, None, None)
+            return cls(n_rows, scored, progress, None, None)
         bias = Bias.of(held_out.rows, model.link.score(held_out.outputs))
-        return cls(len(table), scored, progress, prior_from_checks(calibrated(table)), bias)
+        return cls(n_rows, scored, progress, prior_from_checks(calibrated(rows)), bias)
 
     def against(self, train_prior: float) -> str:
         """Return a warning if the checks speak against a prior that was given, or else ""."""

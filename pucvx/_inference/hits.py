@@ -58,9 +58,9 @@ class Scored:
     def hits(self, scores: Array, among: Array) -> tuple[Array, Estimate]:
         """Return the chance that each listed row is positive, and how many are.
 
-        The list has the `scores`, and was chosen from rows with the scores `among`.
+        The list has the `scores`, and was chosen from `among` rows with these ascending ones.
         """
-        known, listed = (_heights(each, np.sort(among)) for each in (self.scores, scores))
+        known, listed = (_heights(each, among) for each in (self.scores, scores))
         low = high = curves = _chances(listed, known, self.verdicts)
         if (unsettled := self.verdicts == UNSETTLED).any():  # they count against each limit
             low, high = (

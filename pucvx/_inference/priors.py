@@ -18,11 +18,12 @@ from .._selection.ranking import Ranking
 from .._selection.recipe import Recipe
 from .._selection.search import Search
 from .._selection.split import Split
+from .._selection.thinning import in_memory
 from .._task.arrays import is_dask
 from .._task.checked.checks import Checks
 from .._task.checked.identity import Identity
 from .._task.checked.landmarks import Landmarks
-from .._task.checked.weights import read_checks
+from .._task.checked.weights import match_checks
 from .._task.checks import Seed, check_count
 from .._task.data import PUData, check_prior, refuse_dask, rows_in_memory
 from .._task.errors import InputError
@@ -90,7 +91,7 @@ def plan_audit(
     warn_if_shuffled(X=X, y=y, sample_weight=sample_weight)
     rows = Rows.read(y, sampling, pos_label, sample_weight, X)
     labels, used = label_pair(y, pos_label), rows.weight > 0
-    rows, matched = read_checks(checks, rows, labels, X, y)
+    rows, matched = match_checks(checks, rows, labels, keys_of(X, y))
     is_open = used & ~rows.marked & (True if matched is None else ~matched.checked)
     n_marked = rows.marked[used].sum()
     if check_count("n", n) > is_open.sum():
@@ -102,11 +103,14 @@ def plan_audit(
             "y marks one row, and plan_audit needs at least 2. Mark more, or check a plain random "
             "sample and pass its labels to estimate_train_prior(verified=...)."
         )
-    search, split, scaling = _prepared(rows, min(_FOLDS, n_marked), "auto", Search.of(random_state))
-    scored, scores = Ranking.of(search, split, scaling).of_table(rows)
+    search = Search.of(random_state)
+    local, _ = in_memory(rows, matched, search.rng)
+    search, split, scaling = _prepared(local, min(_FOLDS, n_marked), "auto", search)
+    scores = Ranking.of(search, split, scaling).of_table(rows)
     identity = Identity(keys_of(X, y), Landmarks.of(rows.X, rows.schema))
+    origin = Origin(rows, labels, identity, checks, is_open)
     rng = search.rng if matched is None else generator_after(matched, random_state)
-    return drawn_audit(Origin(rows, labels, identity, checks), scored, scores, n, rng)
+    return drawn_audit(origin, split.folds.scored(split.rows), scores, n, rng)
 
 
 def estimate_train_prior(

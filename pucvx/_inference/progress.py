@@ -30,11 +30,12 @@ class Progress:
 
     @classmethod
     def of(cls, table: Rows, checks: Matched, scores: Array) -> "Progress":
-        """Go through the rounds on a whole table, whose `scores` are as for `remaining`."""
+        """Go through the rounds on a table, whose `scores` are as for `remaining`."""
         steps = [checks.first(count + 1) for count in range(len(checks.rounds))]
         verdicts = np.array([verdicts_of(step.rounds) for step in steps])
-        verdicts = verdicts[:, (table.weight > 0) & ~table.marked]
-        checked, found = (verdicts != UNCHECKED).sum(axis=1), (verdicts == POSITIVE).sum(axis=1)
+        counts = checks.stands_for * ((table.weight > 0) & ~table.marked)
+        checked = np.rint((verdicts != UNCHECKED) @ counts).astype(int)
+        found = np.rint((verdicts == POSITIVE) @ counts).astype(int)
         return cls(checked, found, tuple(remaining(table, step, scores) for step in steps))
 
     def draw(self, ax: "Axes") -> "Axes":

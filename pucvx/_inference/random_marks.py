@@ -57,16 +57,15 @@ class AuditPlan(ReadOnlyArrays):
     n_rows: int
 
     @classmethod
-    def of(cls, rows: Rows, scores: Array, drawn: Array, chances: Array) -> "AuditPlan":
-        """Return the plan of rows that were `drawn` with these `chances`, by held-out scores."""
+    def of(cls, rows: Rows, scores: Array, of_drawn: Array, stands_for: Array) -> "AuditPlan":
+        """Return the plan from the held-out `scores` of some `rows`, and those `of_drawn` rows."""
         power = min(_POWER, effective_rows(rows.weights["P"]) / _MARKS_PER_POWER)
-        priority = (share_below(scores, rows.weights["U"]) ** power + _FLOOR) / (1 + _FLOOR)
+        weights = np.append(rows.weights["U"], np.zeros(len(of_drawn)))
+        ranks = share_below(np.append(scores, of_drawn), weights)
+        priority, drawn = np.split((ranks**power + _FLOOR) / (1 + _FLOOR), [len(rows)])
         expected = Values(_height(priority)).share(rows.weights["P"] * priority)
-        stands_for, means = (
-            (rows.on("U") / np.where(chances, chances, 1)),
-            Shares.of(rows, Values(priority)),
-        )
-        return cls(priority[drawn], stands_for[drawn], means.each[:3], expected, len(rows))
+        means = Shares.of(rows, Values(priority)).each[:3]
+        return cls(drawn, stands_for, means, expected, len(rows))
 
     def if_random(self, found: Array) -> Estimate:
         """Return the prior as `prior_if_random` does, from what a version-2 audit has kept."""

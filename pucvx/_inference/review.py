@@ -124,27 +124,35 @@ def review_of(
         scores = np.asarray(model.link.score(model.output(table.X)))
     else:
         scores = hidden_scores(model, table.X)
-    ranking = np.flatnonzero(is_open)[np.argsort(-scores[is_open], kind="stable")]
-    top, chances, identity = ranking[: k - n_drawn], None, table.identity
+    top, chances, identity = _highest(scores, is_open, k - n_drawn), None, table.identity
     verdicts, drawn = _verdicts(evidence, table, scores, is_batch), top[:0]
     if n_drawn:
         guess = share_below(scores, 1.0 * is_open) ** _POWER
         if verdicts is None and evidence.findings is None:
             identity = replace(identity, guess=guess)
-        rest = is_open & ~np.isin(np.arange(len(scores)), top)
-        drawn, chances = draw(guess, 1.0 * rest, n_drawn, rng)
+        is_open[top] = False
+        drawn, chances = draw(guess, is_open, n_drawn, rng)
         chances[top] = 1
-    rows = ranking[np.isin(ranking, np.append(top, drawn))]
+    rows = np.append(top, drawn[np.argsort(-scores[drawn], kind="stable")])
     if verdicts is None:
         require_prior(
             model.scenario, "review, to count its hits,", "decision_function ranks rows without."
         )
         probabilities, hits = _by_marks(evidence, table.X, rows, len(top), is_batch)
     else:
-        probabilities, hits = verdicts.hits(scores[rows], scores[~table.marked])
+        among = scores[~table.marked]
+        among.sort()  # in place, as it may be long
+        probabilities, hits = verdicts.hits(scores[rows], among)
     return Review(
         rows, probabilities, hits, Draft(chances, n_drawn, table.marked, table.labels, identity)
     )
+
+
+def _highest(scores: Array, is_open: Array, count: int) -> Array:
+    """Return so many of the open rows, from the highest score down. Ties go by position."""
+    lowest = np.partition(scores[is_open], -count)[-count] if count else np.inf
+    rows = np.flatnonzero(is_open & (scores >= lowest))
+    return rows[np.argsort(-scores[rows], kind="stable")[:count]]
 
 
 def _draws(k: int, explore: float) -> int:

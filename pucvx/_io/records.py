@@ -371,7 +371,10 @@ RECORDS = {
         {"keys": (_ARRAY, _NONE), "landmarks": (Landmarks, _NONE), "guess": (_ARRAY, _NONE)},
     ),
     "Landmarks": Record(
-        Landmarks, {"values": _ARRAY, "names": tuple, "width": int, "is_sparse": bool}
+        Landmarks,
+        {"values": _ARRAY, "names": tuple, "width": int, "is_sparse": bool}
+        | {"rows": (_ARRAY, _NONE)},
+        defaults={"rows": None},
     ),
     "Draft": Record(
         Draft,

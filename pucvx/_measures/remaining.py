@@ -28,32 +28,36 @@ _ROUNDING = 1e-3
 def remaining(table: Rows, checks: Matched, scores: Array) -> Estimate | None:
     """Return the number after some `checks`, or None if they measure nothing.
 
-    Each row that has a weight counts once. Its score must owe nothing to its own verdict.
+    Rows are counted, whatever their weights, unless that is zero. A row's score must owe nothing
+    to its own verdict.
     """
     used = table.weight > 0
     rows, unmarked = table.sampled(ledger=checks.ledger(used)), used & ~table.marked
     if not rows.sampling.is_verified:
         return None
-    ledger = calibrated(rows, scores).ledger
-    is_open, bins = unmarked & ~ledger.checked, _bins(scores, unmarked)
+    ledger, counts = calibrated(rows, scores).ledger, unmarked * checks.stands_for
+    is_open, bins = unmarked & ~ledger.checked, _bins(scores, counts)
     weight, noise, exposure = np.zeros((3, len(table)))
     for share, at_risk, drawn, chance in draws_of(checks.rounds, table.marked, used):
-        undrawn = np.bincount(bins, at_risk & ~drawn)
-        left = (np.bincount(bins, is_open) / np.maximum(undrawn, 1))[bins]
+        undrawn = np.bincount(bins, counts * (at_risk & ~drawn))
+        left = (np.bincount(bins, counts * is_open) / np.maximum(undrawn, 1))[bins]
         weight += share * left * drawn * (1 - chance) / chance
         noise += (share * left) ** 2 * drawn * (1 - chance) / chance**2
         exposure += (share * left) ** 2 * at_risk * (1 - chance) / chance
     # A row that could not be settled may itself be one that remains.
     ledger = replace(ledger, weight=weight + ledger.unsettled, noise=noise, exposure=exposure)
-    count, unknown = unmarked.sum(), unmarked & ~ledger.settled
-    found = Assisted(ledger, unmarked / count, inflation=0.0, counted=unknown).share()
-    value, low, high = np.minimum(count * np.array(found.at_least(0.0)), unknown.sum())
+    count, unknown = counts.sum(), unmarked & ~ledger.settled
+    left_out = max(1 - unmarked.sum() / count, 0.0)  # a thinned table is a sample of the whole
+    ledger = ledger.standing_for(checks.stands_for)
+    found = Assisted(ledger, counts / count, inflation=left_out, counted=unknown).share()
+    value, low, high = np.minimum(count * np.array(found.at_least(0.0)), counts @ unknown)
     interval = float(np.floor(low + _ROUNDING)), float(abs(np.ceil(high - _ROUNDING)))
     error = float(count * np.sqrt(found.variance))
     return Estimate(float(np.clip(value, *interval)), error, interval, BY_CHECKS)
 
 
-def _bins(scores: Array, among: Array) -> Array:
-    ascending = np.sort(scores[among])
-    above = len(ascending) - np.searchsorted(ascending, scores, "right")
+def _bins(scores: Array, counts: Array) -> Array:
+    order = np.argsort(scores)
+    below = np.append(0, np.cumsum(counts[order]))
+    above = below[-1] - below[np.searchsorted(scores[order], scores, "right")]
     return np.ceil(np.log(np.maximum(above / _TOP_BIN, 1)) / np.log(_GROWTH)).astype(int)

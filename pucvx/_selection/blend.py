@@ -19,7 +19,8 @@ from .folds import Folds
 from .held_out import HeldOut
 from .search import Search
 from .setting import Builder, Judge, Setting
-from .split import Draw, Split
+from .split import Split
+from .thinning import Draw
 
 #: The standard deviations that the ridge allows the members' common weight, and their differences.
 _COMMON, _APART = 3.0, 0.2

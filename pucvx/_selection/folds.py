@@ -101,8 +101,7 @@ def _drawn(rows: Rows, cv: int, rng: np.random.Generator) -> Array:
         raise InputError("Cross-validation needs at least 2 unmarked rows. Add unlabeled rows.")
     if rows.sampling.groups is not None:
         return _dealt_groups(rows.sampling.groups, rows.marked, used, cv, rng)
-    for stratum in rows.strata:
-        stratum = stratum[used[stratum]]
+    for stratum in rows.strata():
         fold[stratum] = rng.permutation(len(stratum)) % cv
     return fold
 

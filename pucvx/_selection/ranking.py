@@ -8,7 +8,6 @@ from .._features.maps import FeatureMap
 from .._features.scaling import Scaling
 from .._modeling.model import Model, outputs_of
 from .._task.arrays import Array, Matrix
-from .._task.partitions import Partitions
 from .._task.rows import Rows
 from .._task.scenario import Scenario
 from .balanced import balanced
@@ -59,12 +58,12 @@ class Ranking:
             scores[held] = ranker(rows.X[held])
         return scores
 
-    def of_table(self, table: Rows) -> tuple[Rows, Array]:
-        """Return the rows of the whole table that have a weight, and a held-out score for each."""
-        scored = self.split.folds.scored(self.split.rows)
-        if not isinstance(table.X, Partitions):
-            return scored, self.held_out()
-        scores = np.asarray(table.X.map(self.rankers[0]))  # no ranker has seen most of them
-        scores[scored.index] = self.held_out()
-        rows = table.without_columns().with_weight().sampled(inflation=scored.sampling.inflation)
-        return rows, scores[rows.index]
+    def of_table(self, table: Rows) -> Array:
+        """Return a held-out score for each row of the whole table that has a weight."""
+        rows = self.split.rows
+        if len(rows) == np.count_nonzero(table.weight):
+            scores = np.full(len(table), -np.inf)
+        else:  # the others are on a cluster, and no ranker has seen them
+            scores = np.asarray(table.X.map(self.rankers[0]).astype(np.float32))
+        scores[rows.index] = self.held_out()
+        return scores

@@ -7,49 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from .._task.arrays import Array
-from .._task.partitions import ENOUGH_ROWS, Partitions
 from .._task.rows import Rows
 from .copies import copies_as_groups
 from .folds import CV, Folds
+from .thinning import Draw
 
 #: So many marked rows, and so many others, are tuned on; and are scored for the chosen setting.
 _TUNING_ROWS, _VALIDATION_ROWS = 4000, 25_000
 #: So many rows are enough to see the quantiles and the levels of their columns.
 _SURVEYED_ROWS = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class Draw:
-    """Some rows of each kind, drawn to stand for all.
-
-    `factor` has an entry for each row of the user's table: what its weights are multiplied by, or
-    zero if it was not drawn. None means that all were.
-    """
-
-    factor: Array | None = None
-
-    @classmethod
-    def of(cls, rows: Rows, most: int, rng: np.random.Generator) -> "Draw":
-        """Draw at `most` so many rows of each kind."""
-        strata = rows.strata
-        if max(map(len, strata)) <= most:
-            return cls()
-        factor = np.zeros(rows.index.max() + 1)
-        for stratum in strata:
-            drawn = rng.choice(stratum, min(most, len(stratum)), replace=False)
-            factor[rows.index[drawn]] = rows.weight[stratum].sum() / rows.weight[drawn].sum()
-        return cls(factor)
-
-    def taken_from(self, rows: Rows) -> Rows:
-        """Return those of the `rows` that were drawn, however they have been weighted since."""
-        if self.factor is None:
-            return rows
-        rows = rows.reweighted(self.factor[rows.index]).with_weight()
-        if (ledger := rows.sampling.ledger) is None:
-            return rows
-        # A row now weighs as much as several, but the checks drew each of those on its own.
-        exposure = ledger.exposure / self.factor[rows.index]
-        return rows.sampled(ledger=replace(ledger, exposure=exposure))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +28,14 @@ class Split:
     validating: Draw
 
     @classmethod
-    def of(cls, rows: Rows, cv: CV, rng: np.random.Generator) -> "Split":
-        """Draw the folds, drop the rows that have no weight, and draw the parts of a big table."""
+    def of(cls, rows: Rows, cv: CV, rng: np.random.Generator, table: Rows | None = None) -> "Split":
+        """Draw the folds, drop the rows that have no weight, and draw the parts of a big table.
+
+        If the `rows` stand for a larger `table`, a user's own splits go by the positions there.
+        """
         if isinstance(cv, int | np.integer):
-            rows = copies_as_groups(_in_memory(rows, rng), int(cv))
-        folds, rows = Folds.of(rows, cv, rng), _in_memory(rows, rng).with_weight()
+            table = rows = copies_as_groups(rows, int(cv))
+        folds, rows = Folds.of(table or rows, cv, rng), rows.with_weight()
         sample = Draw.of(rows, _TUNING_ROWS, rng).taken_from(rows)
         return cls(rows, folds, sample, Draw.of(rows, _VALIDATION_ROWS, rng.spawn(1)[0]))
 
@@ -105,15 +74,6 @@ class Split:
         """Return the rows that a fold may train on, of a fresh draw as large as `validation`."""
         rows = Draw.of(self.rows, _VALIDATION_ROWS, rng).taken_from(self.rows)
         return rows if fold is None else rows.take(self.folds.training(rows, fold))
-
-
-def _in_memory(rows: Rows, rng: np.random.Generator) -> Rows:
-    """Return the rows; of a table on a cluster, as many as a model can use, which stand for all."""
-    if not isinstance(rows.X, Partitions):
-        return rows
-    labels = rows.without_columns().with_weight()
-    drawn = Draw.of(labels, ENOUGH_ROWS, rng).taken_from(labels)
-    return replace(drawn, X=rows.X[drawn.index], schema=rows.schema)
 
 
 def evenly(rows: Rows, most: int = _SURVEYED_ROWS) -> Rows:

@@ -124,7 +124,7 @@ class PUData:
         warn_if_shuffled(X=X, y=y, sample_weight=sample_weight)
         rows = Rows.read(y, sampling, pos_label, sample_weight, _own_copy(X))
         if checks is not None:
-            rows = as_checked(read_checks(checks, rows, label_pair(y, pos_label), X, y)[0])
+            rows = as_checked(read_checks(checks, rows, label_pair(y, pos_label), X, y))
         data = cls.__new__(cls)
         data._show(replace(rows, X=_held(rows.X)))
         return data

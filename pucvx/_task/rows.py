@@ -26,8 +26,8 @@ from .table_matrix import TableMatrix
 from .tables.containers import TableLike, table_of_matrix
 from .tables.schema import Schema, read_partitions, read_table
 
-#: The kinds of row.
-MARKED, UNMARKED, KNOWN_NEGATIVE = range(3)
+#: The kinds of row. The last is only a stratum.
+MARKED, UNMARKED, KNOWN_NEGATIVE, _CHECKED = np.arange(4, dtype=np.int8)
 
 
 class Weighted(NamedTuple):
@@ -77,8 +77,7 @@ class Rows:
     @classmethod
     def of_marks(cls, marked: Array, weight: Array, single_sample: bool) -> "Rows":
         """Return rows of which nothing is known but their marks."""
-        kind = np.where(marked, MARKED, UNMARKED).astype(np.int8)
-        return cls.of(kind, weight, Sampling(single_sample))
+        return cls.of(np.where(marked, MARKED, UNMARKED), weight, Sampling(single_sample))
 
     @classmethod
     def of_samples(cls, samples: Sequence[Weighted], schema: Schema) -> "Rows":
@@ -105,8 +104,11 @@ class Rows:
         marked = labels == positive_label(classes, pos_label)
         if is_dask(X):
             schema, matrix = read_partitions("X", X, marked)
-        rows = cls.of_marks(marked, class_weights(sample_weight, marked), single)
-        return replace(rows, X=matrix, schema=schema)
+        if is_dask(X) and sample_weight is None:
+            weight = np.ones(len(marked), dtype=np.uint8)  # a byte a row, until some are drawn
+        else:
+            weight = class_weights(sample_weight, marked)
+        return replace(cls.of_marks(marked, weight, single), X=matrix, schema=schema)
 
     def knowing(
         self,
@@ -115,11 +117,6 @@ class Rows:
         groups: ArrayLike | None = None,
     ) -> "Rows":
         """Check and add what else a user knows about the rows."""
-        if self.sampling.ledger is not None and not (propensity is None and known_negative is None):
-            raise InputError(
-                "checks takes the place of propensity and known_negative, so pass it alone. Add "
-                "any known negatives to it, as checks + Checks.of(verdicts)."
-            )
         rows = self if groups is None else self.sampled(groups=read_groups(groups, len(self)))
         if known_negative is not None:
             rows = rows._with_negatives(read_negatives(known_negative, self.marked))
@@ -137,6 +134,12 @@ class Rows:
     def index(self) -> Array:
         """Each row's position in the user's table, which it keeps in every subset."""
         return np.arange(len(self)) if self.origin is None else self.origin
+
+    def positions(self, some: Array) -> Array:
+        """Return the `index` of some rows, given by their positions here or by a mask."""
+        if self.origin is not None:
+            return self.origin[some]
+        return np.flatnonzero(some) if some.dtype == bool else some
 
     @cached_property
     def marked(self) -> Array:
@@ -159,17 +162,16 @@ class Rows:
         assert self.sampling.ledger is not None
         return self.sampling.ledger
 
-    @property
-    def strata(self) -> list[Array]:
-        """The positions of the rows of each kind. Checked rows count as a kind of their own.
+    def strata(self, checked: Array | None = None) -> list[Array]:
+        """Return the positions of the rows of each kind that have a weight.
 
-        Their verdicts play no part, so that no row's fold says anything of its label.
+        Checked rows count as a kind of their own. Their verdicts play no part, so that no row's
+        fold says anything of its label. Rows with no ledger yet are told which are `checked`.
         """
-        ledger = self.sampling.ledger
-        kind = (
-            self.kind if ledger is None else np.where(ledger.checked, KNOWN_NEGATIVE + 1, self.kind)
-        )
-        return [np.flatnonzero(kind == each) for each in np.unique(kind)]
+        checked = checked if self.sampling.ledger is None else self.ledger.checked
+        kind = self.kind if checked is None else np.where(checked, _CHECKED, self.kind)
+        used = self.weight > 0
+        return [np.flatnonzero(used & (kind == each)) for each in np.unique(kind[used])]
 
     @cached_property
     def samples(self) -> dict[str, Weighted]:
@@ -216,7 +218,7 @@ class Rows:
             self.sampling.take(index),
             None if self.X is None else self.X[index],
             self.schema,
-            origin=self.index[index],
+            origin=self.positions(index),
         )
 
     def with_weight(self) -> "Rows":
@@ -227,7 +229,7 @@ class Rows:
         """Return the rows with their columns in one matrix, which `take` needs."""
         return replace(self, X=stack_rows(self.X)) if isinstance(self.X, Stack) else self
 
-    def reweighted(self, factor: Array) -> "Rows":
+    def reweighted(self, factor: Array | float) -> "Rows":
         """Return the rows with each one's weights multiplied."""
         return replace(self, weights={name: w * factor for name, w in self.weights.items()})
 
@@ -276,7 +278,7 @@ class Rows:
                 "known_negative leaves no unlabeled row. Leave some, or if the rows are one "
                 'sample of the population, set sampling="single_sample".'
             )
-        kind = np.where(known, KNOWN_NEGATIVE, self.kind).astype(np.int8)
+        kind = np.where(known, KNOWN_NEGATIVE, self.kind)
         return replace(
             self, kind=kind, weights={**self.weights, "U": unlabeled, "N": weight * known}
         )

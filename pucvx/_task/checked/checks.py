@@ -147,11 +147,15 @@ class Checks:
 
 @dataclass(frozen=True, eq=False)
 class Matched:
-    """Checks that have been matched with a table, and that table's marks before any find."""
+    """Checks that have been matched with a table, and that table's marks before any find.
+
+    If the table has been thinned since, each row that is left `stands_for` a number of rows.
+    """
 
     rounds: tuple[Round, ...]
     marked: Array
     guess: Array
+    stands_for: Array | float = 1.0
 
     @classmethod
     def of(
@@ -167,11 +171,12 @@ class Matched:
         check_type("checks", checks, Checks)
         if len(checks) != len(marked):
             raise InputError(OTHER_TABLE.format(f"it has {len(checks)} rows, not {len(marked)}"))
-        checks = checks._by_keys(np.arange(len(marked)) if keys is None else keys)
+        if checks._identity.keys is not None:
+            checks = checks._by_keys(np.arange(len(marked)) if keys is None else keys)
         rounds, identity = tuple(each.read(labels) for each in checks._rounds), checks._identity
         if X is not None and identity.landmarks and identity.landmarks.contradict(X, schema):
             raise InputError(OTHER_TABLE.format("the columns of X hold other values"))
-        guess = np.full(len(marked), 0.5) if identity.guess is None else identity.guess
+        guess = np.broadcast_to(0.5, len(marked)) if identity.guess is None else identity.guess
         return cls(rounds, first_marks(rounds, marked), guess)
 
     @property
@@ -181,7 +186,13 @@ class Matched:
 
     def ledger(self, used: Array) -> Ledger:
         """Return the ledger of a table in which the `used` rows count."""
-        return ledger_of(self.rounds, self.marked, used, self.guess)
+        ledger = ledger_of(self.rounds, self.marked, used, self.guess.astype(float))
+        return ledger.standing_for(self.stands_for)
+
+    def take(self, index: Array, stands_for: Array | float) -> "Matched":
+        """Return the checks of some rows, each of which `stands_for` a number of rows."""
+        rounds = tuple(each.take(index) for each in self.rounds)
+        return Matched(rounds, self.marked[index], self.guess[index], stands_for)
 
     def first(self, count: int) -> "Matched":
         """Return the checks as they were after so many rounds."""

@@ -13,6 +13,8 @@ from ..tables.schema import Schema
 _COLUMNS = 3
 #: So many rows show which columns vary most, and which is most like a landmark.
 _GLANCE = 200
+#: In fewer rows than this, any column could pass for a landmark.
+_FEWEST = 10
 #: A column may have been saved in single precision since, which moves it by this share.
 _ROUNDING = 1e-6
 
@@ -23,21 +25,21 @@ class Landmarks:
 
     Of a table that `is_sparse`, they are each row's sum and its number of entries.
     Only the order of the values counts, so a table may be scaled, rounded or rearranged by column.
+    Of a table on a cluster, they are known only in a few `rows`.
     """
 
     values: Array
     names: tuple[str, ...]
     width: int
     is_sparse: bool
+    rows: Array | None = None
 
     @classmethod
     def of(cls, X: Matrix, schema: Schema) -> "Landmarks":
         """Keep the columns that tell the most rows apart."""
-        if isinstance(X, Partitions):  # only the rows at a glance are known, and the rest are gaps
-            glanced = cls.of(X[index := _glance_at(X)], schema)
-            values = np.full((X.shape[0], glanced.values.shape[1]), np.nan)
-            values[index] = glanced.values
-            return replace(glanced, values=values)
+        if isinstance(X, Partitions):
+            rows = _glance_at(X)
+            return replace(cls.of(X[rows], schema), rows=rows)
         table = _dense(X)
         variety = [len(np.unique(column)) for column in _glance(table).T]
         chosen = np.argsort(np.negative(variety), kind="stable")[:_COLUMNS]
@@ -51,12 +53,17 @@ class Landmarks:
 
     def take(self, index: Array) -> "Landmarks":
         """Return the landmarks of some rows."""
-        return replace(self, values=self.values[index])
+        if self.rows is None:
+            return replace(self, values=self.values[index])
+        known = np.flatnonzero(np.isin(index, self.rows))
+        values = self.values[np.searchsorted(self.rows, index[known])]
+        return replace(self, values=values, rows=known)
 
     def contradict(self, X: Matrix, schema: Schema) -> bool:
         """Tell whether `X` should hold these columns, but lacks most, at least in this order."""
-        if isinstance(X, Partitions):
-            return self.take(index := _glance_at(X)).contradict(X[index], schema)
+        if self.rows is not None or isinstance(X, Partitions):
+            rows = _glance_at(X) if self.rows is None else self.rows
+            return len(rows) >= _FEWEST and self._in(rows).contradict(X[rows], schema)
         if sparse.issparse(X) != self.is_sparse:
             return False
         expected = np.full(self.values.shape[1], X.shape[1] == self.width)
@@ -65,12 +72,15 @@ class Landmarks:
 
     def differ(self, other: "Landmarks") -> bool:
         """Tell whether two sets of landmarks that should be alike are not."""
-        are_comparable = (self.width, self.names, self.is_sparse) == (
-            other.width,
-            other.names,
-            other.is_sparse,
-        )
-        return are_comparable and self._are_missing(self.values, other.values)
+        if known := [each.rows for each in (self, other) if each.rows is not None]:
+            rows = np.intersect1d(known[0], known[-1])
+            return len(rows) >= _FEWEST and self._in(rows).differ(other._in(rows))
+        mine, theirs = ((each.width, each.names, each.is_sparse) for each in (self, other))
+        return mine == theirs and self._are_missing(self.values, other.values)
+
+    def _in(self, rows: Array) -> "Landmarks":
+        """Return the landmarks of a table of just these `rows`, which must all be known."""
+        return replace(self.take(rows), rows=None)
 
     @staticmethod
     def _are_missing(landmarks: Array, table: Array) -> bool:

@@ -5,7 +5,7 @@ Round t draws rows with chances p, and has a share ω of the estimate. A row tha
 unmarked row has an expected weight of one (Horvitz and Thompson, 1952).
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -67,6 +67,13 @@ class Ledger:
     def residual(self) -> Array:
         """Each verdict less its guess, and zero where there is none."""
         return np.where(self.settled, self.verdict - self.guess, 0.0)
+
+    def standing_for(self, count: Array | float) -> "Ledger":
+        """Return the ledger of rows that each weigh as much as a `count` of them.
+
+        The checks drew each of those on its own, so their noise averages out.
+        """
+        return replace(self, exposure=self.exposure / count)
 
     def take(self, index: Array) -> "Ledger":
         """Return the entries of some rows."""

@@ -120,9 +120,9 @@ class RoundDraw(NamedTuple):
 def draws_of(rounds: Sequence[Round], marked: Array, used: Array) -> Iterator[RoundDraw]:
     """Yield the rounds that measure, of a table with these first marks whose `used` rows count."""
     at_risk, total = used & ~marked, sum(each.draws for each in rounds)
-    for number, each in enumerate(rounds, 1):
+    for each in rounds:
         if each.chances is not None:
-            chance = _chances(each, each.chances, number, at_risk)
+            chance = np.where(at_risk, each.chances.astype(float), 1.0)
             yield RoundDraw(each.draws / total, at_risk, at_risk & each.checked, chance)
         at_risk = at_risk & ~each.checked
 
@@ -176,23 +176,36 @@ def _check_marks(then: Array, now: Array) -> None:
         )
 
 
-def _chances(own: Round, chances: Array, number: int, at_risk: Array) -> Array:
-    """Return the chances of the rows `at_risk` of being drawn, and one for the others."""
-    chance = np.where(at_risk, chances, 1.0)
-    if (passed := chance == 0).any():
+def check_chances(rounds: Sequence[Round], marked: Array, used: Array) -> None:
+    """Refuse chances that cannot be those of a table with these first marks and `used` rows."""
+    at_risk = used & ~marked
+    if not (at_risk & (verdicts_of(rounds) == UNCHECKED)).any():
+        return  # nothing is left to estimate, so the chances play no part
+    for number, each in enumerate(rounds, 1):
+        if each.chances is not None:
+            _check_all_had_a_chance(each.chances, number, at_risk)
+            if each.marked is None:
+                _check_plausible(each.chances[at_risk], each.checked, number, at_risk)
+        at_risk = at_risk & ~each.checked
+
+
+def _check_all_had_a_chance(chances: Array, number: int, at_risk: Array) -> None:
+    if (passed := at_risk & (chances == 0)).any():
         raise InputError(
             f"Round {number} of checks gave no chance to {passed.sum()} rows that are neither "
             f"marked nor checked before it, the first at position {np.argmax(passed)}. Add up all "
             "the rounds, earliest first, as in earlier + later. If those rows could not be drawn, "
             "give them no weight, or use Checks.of without chances."
         )
-    implied, count = (1 / chance[own.checked & at_risk]).sum(), at_risk.sum()
-    if own.marked is None and abs(implied - count) > 1 + _IMPLAUSIBLE * np.sqrt(
-        ((1 - chance) / chance).sum().clip(max=implied**2 / (own.checked.sum() or 1))
-    ):
+
+
+def _check_plausible(chance: Array, checked: Array, number: int, at_risk: Array) -> None:
+    """Refuse a user's own `chance` of each row `at_risk` if it does not fit the number drawn."""
+    implied, count = (1 / chance[checked[at_risk]]).sum(), at_risk.sum()
+    variance = min(((1 - chance) / chance).sum(), implied**2 / (checked.sum() or 1))
+    if abs(implied - count) > 1 + _IMPLAUSIBLE * np.sqrt(variance):
         raise InputError(
             f"By their chances, the verdicts in round {number} of checks stand for {implied:,.0f} "
             f"rows, but there are {count:,}. Give each row's chance of being among the checked, "
             "such as 300/5000, and a verdict for every row that was drawn; '?' if it is unsettled."
         )
-    return chance

@@ -11,31 +11,46 @@ from ..errors import InputError
 from ..keys import keys_of
 from ..rows import Rows
 from .checks import Checks, Matched
+from .rounds import check_chances
 
 
 def read_checks(
     checks: Checks | None, rows: Rows, labels: Sequence[Hashable], *indexed: object
-) -> tuple[Rows, Matched | None]:
-    """Return freshly read rows with any `checks`, and those as they were matched with the rows.
+) -> Rows:
+    """Return freshly read rows with the ledger of any `checks`.
 
     `labels` are those of y. The first of the `indexed` arguments with an index names the rows.
     """
     if checks is None:
+        return rows
+    return with_ledger(*match_checks(checks, rows, labels, keys_of(*indexed)))
+
+
+def match_checks(
+    checks: Checks | None, rows: Rows, labels: Sequence[Hashable], keys: Array | None
+) -> tuple[Rows, Matched | None]:
+    """Return freshly read rows with their first marks as all of P, and the `checks` of them."""
+    if checks is None:
         return rows, None
-    matched = Matched.of(checks, rows.marked, labels, keys_of(*indexed), rows.X, rows.schema)
-    return with_checks(rows, matched), matched
-
-
-def with_checks(rows: Rows, checks: Matched) -> Rows:
-    """Return freshly read rows with their first marks, which are still all of P, and a ledger."""
-    if not rows.weight[checks.marked].any():
+    if rows.sampling.propensity is not None or "N" in rows.weights:
+        raise InputError(
+            "checks takes the place of propensity and known_negative, so pass it alone. Add "
+            "any known negatives to it, as checks + Checks.of(verdicts)."
+        )
+    matched = Matched.of(checks, rows.marked, labels, keys, rows.X, rows.schema)
+    if not rows.weight[matched.marked].any():
         raise InputError(
             "y marks only rows that checks has found, and some must have been marked before. If "
             "they were, leave their verdicts out of Checks.of."
         )
-    marked = Rows.of_marks(checks.marked, rows.weight, rows.sampling.single_sample)
-    rows = replace(rows, kind=marked.kind, weights=marked.weights)
-    return rows.sampled(ledger=checks.ledger(rows.weight > 0))
+    check_chances(matched.rounds, matched.marked, rows.weight > 0)
+    first = Rows.of_marks(matched.marked, rows.weight, rows.sampling.single_sample)
+    return replace(rows, kind=first.kind, weights=first.weights), matched
+
+
+def with_ledger(rows: Rows, checks: Matched | None) -> Rows:
+    """Return the rows with the ledger of any `checks` that have been matched with them."""
+    return rows if checks is None else rows.sampled(ledger=checks.ledger(rows.weight > 0))
 
 
 def as_marked(rows: Rows) -> Rows:
