@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -49,7 +49,7 @@ class Schema:
         """Whether some column's numbers only stand for its levels, dates or text."""
         return any(column.kind != "number" for column in self.columns or ())
 
-    @property
+    @cached_property
     def labels(self) -> tuple[Label, ...] | None:
         """What the columns are called, in text or not."""
         if self.columns and self.columns[0].label is not None:
