@@ -152,10 +152,9 @@ def drawn_audit(
     The `scored` rows stand for the table, and have the ledger of any earlier checks.
     """
     table, labels, identity, earlier, is_open = origin
-    guess, unlabeled = (
-        special.expit(scores + float(special.logit(_FIRST_GUESS))),
-        table.weights["U"],
-    )
+    # A plain float keeps the scores of a table on a cluster in single precision.
+    guess = special.expit(scores + float(special.logit(_FIRST_GUESS)))
+    unlabeled = table.weights["U"]
     rows, chances = draw(_improved(guess, scored), unlabeled * (is_open & ~table.marked), n, rng)
     n_drawn = max(int((chances[rows] < 1).sum()), 1)
     draft = Draft(chances, n_drawn, table.marked, labels, replace(identity, guess=guess))

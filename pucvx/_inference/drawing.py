@@ -32,14 +32,7 @@ def draw(guess: Array, weight: Array, n: int, rng: np.random.Generator) -> tuple
     n_pooled = max(ENOUGH_ROWS, _POOLED_FOR_A_DRAW * n)
     if np.count_nonzero(weight) <= n_pooled:
         return _along(guess, sizes, n, rng)
-    # A large table is not sorted: a pool is drawn from it first, and the rows from the pool.
-    chances = _chances(sizes, n_pooled)
-    pool = np.flatnonzero(rng.random(len(chances), dtype=np.float32) < chances)
-    rows, in_pool = _along(guess[pool], sizes[pool] / chances[pool].astype(float), n, rng)
-    in_both = chances[pool] * in_pool
-    chances *= n / n_pooled
-    chances[pool] = in_both
-    return pool[rows], chances
+    return _through_a_pool(guess, sizes, n, n_pooled, rng)
 
 
 def priorities(guess: Array, weight: Array) -> Array:
@@ -54,6 +47,23 @@ def _along(guess: Array, sizes: Array, n: int, rng: np.random.Generator) -> tupl
     order = order[sizes[order] > 0]
     chances = _chances(sizes.astype(float), n)
     return np.sort(order[_systematic(chances[order], n, rng)]), chances
+
+
+def _through_a_pool(
+    guess: Array, sizes: Array, n: int, n_pooled: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Draw in two phases, so that a large table need not be put in order of its guesses.
+
+    About `n_pooled` rows are drawn independently, and the `n` from those. A row of the pool has
+    the product of its two chances (Särndal, Swensson and Wretman, 1992, chapter 9).
+    """
+    chances = _chances(sizes, n_pooled)
+    pool = np.flatnonzero(rng.random(len(chances), dtype=np.float32) < chances)
+    first = chances[pool].astype(float)
+    rows, second = _along(guess[pool], sizes[pool] / first, n, rng)
+    chances *= n / n_pooled  # what the other rows could expect; it enters only the variance
+    chances[pool] = first * second
+    return pool[rows], chances
 
 
 def _chances(sizes: Array, n: int) -> Array:
