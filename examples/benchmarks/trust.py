@@ -215,7 +215,7 @@ if __name__ == "__main__":
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--tables", type=Path, help=TABLES_HELP)
     arguments.add_argument("--model", choices=MODELS, default="pu")
-    arguments.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS)
+    arguments.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS[:4])
     arguments.add_argument("--seeds", type=int, nargs=2, default=(0, 13), metavar=("FROM", "TO"))
     arguments.add_argument("--jobs", type=int, default=-1, help="worker processes")
     arguments.add_argument("--output", type=Path, help="a CSV file for every run's figures")
