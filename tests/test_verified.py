@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score, f1_score, precision_score, recall_sc
 
 import pucvx
 from pucvx import Checks, PucvxWarning, Scenario, metrics
+from pucvx._inference.hits import Scored
 from pucvx._measures.logistic import Logistic
 from pucvx._measures.share import NONE, Share
 from pucvx._measures.verified import VerifiedRates
@@ -90,6 +91,24 @@ def test_every_figure_holds_under_biased_marks(setting):
     assert recall < 0.94
     assert prior == pytest.approx(0.3, abs=0.012)
     assert width < 0.3
+
+
+def test_hits_hold_if_the_audit_has_taken_another_kind_of_row_than_is_listed():
+    """Two kinds of row share the top scores. The audit takes most of the worse kind."""
+    covered = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        kind = np.repeat([0, 1, 2], [1800, 50, 70])
+        scores = rng.normal(4 * (kind > 0))
+        guess = rng.normal(np.array([0, 4, 0.5])[kind])
+        truth = rng.random(len(kind)) < np.array([0.04, 0.5, 0.9])[kind]
+        checked = rng.random(len(kind)) < np.array([0.08, 0.8, 0.08])[kind]
+        verdicts = Scored(np.flatnonzero(checked), scores[checked], truth[checked].astype(int))
+        rows, everyone = np.argsort(np.where(checked, np.inf, -scores))[:60], kind >= 0
+        estimates = (verdicts.hits(rows, scores, everyone, each)[1] for each in (guess, None))
+        covered.append([covers(each, truth[rows].sum()) for each in estimates])
+    by_the_guess, without = np.mean(covered, axis=0)
+    assert without < 0.7 < 0.92 < by_the_guess
 
 
 def test_without_checks_the_same_floor_fails():

@@ -1,6 +1,10 @@
 """How many rows of a list will prove positive, by the verdicts on rows that scored alike.
 
 A row is listed, or checked, for its columns alone. So verdicts need no chances to say this.
+
+Rows that score alike may still differ. An audit favours the rows that look like marks, and may have
+taken nearly all of them, so that the list holds another kind of positive. The audit's first guess
+shows how far the two differ, and the interval widens with that.
 """
 
 from dataclasses import dataclass
@@ -13,7 +17,7 @@ from .._measures.logistic import Logistic
 from .._modeling.model import Model
 from .._selection.held_out import HeldOut, rescaled
 from .._selection.split import evenly
-from .._task.arrays import Array, Matrix
+from .._task.arrays import TINY, Array, Matrix
 from .._task.checked.verdicts import NEGATIVE, POSITIVE, UNSETTLED
 from .._task.estimate import TAIL, Estimate
 
@@ -23,8 +27,12 @@ _BY_VERDICTS = "From the verdicts on rows that scored alike, however the marks c
 _SPREADS = np.array([3.0, 1.0, 1.0])
 #: The prior mean of the slope, and the width of the bump.
 _SLOPE, _WIDTH = 0.7, 0.6
-#: In log-odds, a list differs by so much from checked rows of its height.
-_UNLIKE = 0.3
+#: In log-odds, a list differs by so much from checked rows of its height, and by so much more for
+#: each unit between the heights of their first guesses. Both were set on real and made-up tables,
+#: on other seeds than the benchmark's.
+_UNLIKE, _UNLIKE_BY_GUESS = 0.3, 0.85
+#: The first guesses of a list are compared with those of checked rows within about this height.
+_NEAR = 0.3
 _NORMAL = special.ndtri((np.arange(99) + 0.5) / 99)
 
 
@@ -55,20 +63,29 @@ class Scored:
         """Return these rows and some others."""
         return Scored(*map(np.append, vars(self).values(), vars(other).values()))
 
-    def hits(self, scores: Array, among: Array) -> tuple[Array, Estimate]:
-        """Return the chance that each listed row is positive, and how many are.
+    def hits(
+        self, rows: Array, scores: Array, among: Array, guess: Array | None
+    ) -> tuple[Array, Estimate]:
+        """Return the chance that each of the listed `rows` is positive, and how many are.
 
-        The list has the `scores`, and was chosen from `among` rows with these ascending ones.
+        They were chosen from the rows `among` of a table that has these `scores`. Its first `guess`
+        is None if the verdicts are not all of that table.
         """
-        known, listed = (_heights(each, among) for each in (self.scores, scores))
-        low = high = curves = _chances(listed, known, self.verdicts)
+        known, listed = _heights(scores[among], self.scores, scores[rows])
+        unlike = _UNLIKE
+        if guess is not None:
+            of_known, of_list = _heights(guess[among], guess[self.rows], guess[rows])
+            near = np.exp(-0.5 * ((known - np.median(listed)) / _NEAR) ** 2) + TINY
+            gap = np.average(of_known, weights=near) - of_list.mean()
+            unlike = np.hypot(_UNLIKE, _UNLIKE_BY_GUESS * gap)
+        low = high = curves = _chances(listed, known, self.verdicts, unlike)
         if (unsettled := self.verdicts == UNSETTLED).any():  # they count against each limit
             low, high = (
-                _chances(listed, known, np.where(unsettled, worst, self.verdicts))
+                _chances(listed, known, np.where(unsettled, worst, self.verdicts), unlike)
                 for worst in (NEGATIVE, POSITIVE)
             )
         chances = curves.mean(axis=0)
-        value, k = float(chances.sum()), len(scores)
+        value, k = float(chances.sum()), len(rows)
         least = min(int(np.searchsorted(_distribution(low), TAIL)), int(value))
         most = max(min(int(np.searchsorted(_distribution(high), 1 - TAIL)), k), int(np.ceil(value)))
         error = np.sqrt(np.vstack([low, high]).sum(axis=1).var() + chances @ (1 - chances))
@@ -81,13 +98,20 @@ def hidden_scores(model: Model, X: Matrix) -> Array:
     return np.asarray(model.link.score(model.output(X)) if own is None else own)
 
 
-def _heights(scores: Array, ascending: Array) -> Array:
-    ends = np.searchsorted(ascending, scores) + np.searchsorted(ascending, scores, "right")
-    return special.ndtri((ends + 1) / 2 / (len(ascending) + 1))
+def _heights(population: Array, *values: Array) -> list[Array]:
+    """Return the normal quantiles of the ranks of some values. It sorts the `population`."""
+    population.sort()  # in place, as it may be long
+    ends = (
+        np.searchsorted(population, v) + np.searchsorted(population, v, "right") for v in values
+    )
+    return [special.ndtri((each + 1) / 2 / (len(population) + 1)) for each in ends]
 
 
-def _chances(listed: Array, known: Array, verdicts: Array) -> Array:
-    """Return a row of chances at the heights `listed` for each of many equally likely curves."""
+def _chances(listed: Array, known: Array, verdicts: Array, unlike: float) -> Array:
+    """Return a row of chances at the heights `listed` for each of many equally likely curves.
+
+    The list's log-odds may be `unlike` the curve's by that standard deviation.
+    """
     settled, centre = verdicts >= NEGATIVE, np.median(listed)
 
     def design(heights: Array) -> Array:
@@ -100,7 +124,7 @@ def _chances(listed: Array, known: Array, verdicts: Array) -> Array:
     fitted, log_odds = special.expit(X @ coef), of_list @ coef
     precision = X.T * (fitted * (1 - fitted)) @ X + np.diag(_SPREADS**-2)
     typical = of_list.mean(axis=0)
-    spread = np.sqrt(typical @ np.linalg.solve(precision, typical) + _UNLIKE**2)
+    spread = np.sqrt(typical @ np.linalg.solve(precision, typical) + unlike**2)
     # The list is in order of its scores, and so must its chances be.
     return special.expit(np.sort(log_odds)[::-1] + spread * _NORMAL[:, None])
 

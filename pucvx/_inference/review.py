@@ -140,9 +140,8 @@ def review_of(
         )
         probabilities, hits = _by_marks(evidence, table.X, rows, len(top), is_batch)
     else:
-        among = scores[~table.marked]
-        among.sort()  # in place, as it may be long
-        probabilities, hits = verdicts.hits(scores[rows], among)
+        first_guess = _first_guess(evidence, table, is_batch)
+        probabilities, hits = verdicts.hits(rows, scores, ~table.marked, first_guess)
     return Review(
         rows, probabilities, hits, Draft(chances, n_drawn, table.marked, table.labels, identity)
     )
@@ -181,6 +180,13 @@ def _verdicts(
     if learned:
         return learned.joined(own)
     return own if len(fresh) else None
+
+
+def _first_guess(evidence: Evidence, table: Candidates, is_batch: bool) -> Array | None:
+    """Return the guess by which the table was audited, if all verdicts are on its own rows."""
+    findings = None if is_batch else evidence.findings
+    is_own = findings is None or findings.n_rows == len(table.marked)
+    return table.checks.guess if table.checks and is_own else None
 
 
 def _look_learned(evidence: Evidence, marked: Array) -> bool:
