@@ -67,6 +67,14 @@ def test_a_small_parquet_file_gives_the_model_that_memory_does(tmp_path):
         np.testing.assert_allclose(lazy.compute(), getattr(local, method)(X), atol=1e-6)
 
 
+def test_scores_can_be_assigned_to_the_frame_that_they_are_of(tmp_path):
+    X, _, marked = table(300)
+    dd.from_pandas(X.assign(**dict.fromkeys("uvwxyz", 1.0)), 12).to_parquet(tmp_path)
+    frame, model = dd.read_parquet(tmp_path), linear(0.3).fit(X, marked)
+    scored = frame.assign(score=model.decision_function(frame[list(X)])).compute()
+    np.testing.assert_allclose(scored["score"], model.decision_function(X))
+
+
 def test_scores_read_nothing_until_they_are_asked_for():
     X, _, marked = table(300)
     model, reads = linear(0.3).fit(X, marked), []

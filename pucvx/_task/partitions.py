@@ -86,13 +86,15 @@ class Partitions:
     def map(self, function: Callable[[Matrix], Array]) -> RowVector:
         """Return a lazy Dask array of the one number that `function` gives each row."""
         import dask
+        import dask.array as da
 
         # As a task of its own, a model is sent to each worker once, and not with every partition.
         job = dask.delayed(partial(_mapped, self.read, function), traverse=False)
-        whole, no_rows = self.parts.whole, np.empty(0)
-        if is_dask_frame(whole):
-            return whole.map_partitions(_run, job, meta=no_rows)
-        return whole.map_blocks(_run, job, drop_axis=1, meta=no_rows)
+        if not is_dask_frame(self.parts.whole):
+            return self.parts.whole.map_blocks(_run, job, drop_axis=1, meta=np.empty(0))
+        # In Dask 2025.1, `map_partitions` would hand over the task itself, and not its result.
+        results = [dask.delayed(_run)(part, job) for part in self.parts.delayed]
+        return da.concatenate([da.from_delayed(result, (np.nan,), float) for result in results])
 
     def at_most(self, size: int) -> Matrix:
         """Return a random sample of so many rows, or all if they are fewer, in memory."""
