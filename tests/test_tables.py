@@ -73,6 +73,8 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_a_table_gives_one_result(form):
+    if form == "128-bit integers" and not hasattr(pl, "Int128"):
+        pytest.skip("this polars has no such type")
     given, fitted = FORMS[form], clone(QUICK).fit(FORMS[form](X), Y)
     for model, rows in (MODEL, given(NEW)), (fitted, given(NEW)), (fitted, NEW):
         np.testing.assert_allclose(model.decision_function(rows), SCORES, atol=1e-4)

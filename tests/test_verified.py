@@ -158,7 +158,7 @@ def test_with_every_row_checked_the_metrics_are_the_plain_ones(sampling):
         assert getattr(metrics, name)(y, output, Scenario(0.5), **known) == pytest.approx(expected)
     data = pucvx.PUData.from_labels(X, y, **known)
     prior = np.average(truth[inside], weights=weight[inside])
-    assert pucvx.estimate_train_prior(data) == pytest.approx(prior)
+    assert pucvx.estimate_train_prior(data) == pytest.approx(prior, rel=1e-12)
     fitted = linear(sampling).fit(X, y, checks=checks)
     assert fitted.report().remaining.interval == (0, 0)
     flagged = fitted.predict(X)

@@ -28,7 +28,7 @@ _OBSERVED = 0.5
 #: Between the limits of Jeffreys and of Clopper and Pearson. On real tables, floors on the recall
 #: failed a little too often with the first, and flagged needlessly many rows with the second.
 CAUTION = 0.6
-#: The size of a share that is known exactly. SciPy's quantiles fail on far larger ones.
+#: The size of a share that is known exactly. It is finite, so that it can enter any formula.
 _EXACT = 1e13
 
 

@@ -123,7 +123,7 @@ class Quantity:
 
 
 def _drawn(share: Share, levels: Array, is_upper: Array) -> Array:
-    if np.isinf(share.size):
+    if share.is_exact:
         return np.full(len(levels), share.value)
     # The mid-p distribution is the even mixture of the two exact ones. Limits that lie halfway
     # already would be discounted twice, and fail where no positive was drawn.

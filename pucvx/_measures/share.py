@@ -14,6 +14,8 @@ _WIDEST_ROWS = 1.0
 _ROUNDING = 1e-12
 #: The lower limit of a smaller count is zero.
 _LEAST_COUNT = 1e-3
+#: A share of more rows than this is its own limit. SciPy's quantiles are slow there, and then fail.
+_AS_GOOD_AS_EXACT = 1e10
 #: The rows that a limit adds against itself: one makes it exact for every share, and a half makes
 #: it right on average over the shares (Brown, Cai and DasGupta, 2001).
 CLOPPER_PEARSON, JEFFREYS = 1.0, 0.5
@@ -46,6 +48,11 @@ class Share:
         size = n_rows * (n_rows + _WIDEST_ROWS) / (n_rows * spread + _WIDEST_ROWS)
         return cls(value, variance, np.minimum(size, n_rows) if of_flags else size)
 
+    @property
+    def is_exact(self) -> Array:
+        """Where the share has no noise to speak of."""
+        return np.greater(self.size, _AS_GOOD_AS_EXACT)
+
     def inflated(self, factor: float) -> "Share":
         """Return the share with `factor` times the variance. None or all have none to inflate."""
         varies = self.value * (1 - self.value) > _ROUNDING
@@ -65,15 +72,13 @@ class Share:
 
     def lower(self, level: Numbers) -> Numbers:
         """Return the limit below which the truth lies with chance `level`."""
-        if np.isinf(self.size).all():
+        if (is_exact := self.is_exact).all():
             return self.value
-        count = self.value * self.size
-        shapes = (
-            np.maximum(count + 1 - self.caution, _LEAST_COUNT),
-            self.size - count + self.caution,
-        )
-        limit = special.betaincinv(*shapes, level)
-        return np.where(count > _LEAST_COUNT, limit, 0.0)
+        size = np.where(is_exact, 1.0, self.size)
+        count = self.value * size
+        shapes = np.maximum(count + 1 - self.caution, _LEAST_COUNT), size - count + self.caution
+        limit = np.where(count > _LEAST_COUNT, special.betaincinv(*shapes, level), 0.0)
+        return np.where(is_exact, self.value, limit)
 
     def upper(self, level: Numbers) -> Numbers:
         """Return the limit above which the truth lies with chance `level`."""
