@@ -23,7 +23,9 @@ import pucvx
 
 SHIFT, UP = pucvx.Scenario(0.7, 0.3), pucvx.Scenario(0.7, 0.8)
 ONE_TABLE = {"sampling": "single_sample"}
-DRIVER_ROWS = 2_000_000, 4_000_000
+#: With fewer rows, the peak is that of the fixed sample which is fitted, and hides the growth.
+DRIVER_ROWS = 8_000_000, 16_000_000
+WORKER_GB = {"programs": 0.5, "workflow": 0.8, "driver": 0.8}
 PROGRAMS = {
     "squared": lambda d: pucvx.risk_problem(d, SHIFT, loss="squared"),
     "logistic": lambda d: pucvx.risk_problem(d, SHIFT, loss="logistic"),
@@ -133,7 +135,7 @@ def workflow(n_rows):
             lambda review: f"{truth[review.rows].sum()} hits. {review}",
         )
         step("`check_drift`", lambda: model.check_drift(X))
-        X = X.compute()
+        X = X.compute(scheduler="synchronous")  # no worker could hold it
     step("`fit`, in memory", lambda: model.fit(X, marked, checks=checks), auc)
 
 
@@ -167,21 +169,23 @@ def _peaks(n_rows):
     return peaks
 
 
+def cluster(worker_gb):
+    # Arrow's own allocator keeps freed memory, for which Dask may pause a small worker for good.
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
+    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": int(worker_gb * 1e9)}
+    return LocalCluster(host="127.0.0.1", dashboard_address=None, **settings)
+
+
 if __name__ == "__main__":
-    parts = ["programs", "workflow", "driver"]
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--only", nargs="+", choices=parts, default=parts)
-    arguments.add_argument("--rows", type=int, default=4_500_000, help="of the workflow's table")
-    arguments.add_argument("--worker-gb", type=float, default=0.6)
+    arguments.add_argument("--only", nargs="+", choices=WORKER_GB, default=WORKER_GB)
+    arguments.add_argument("--rows", type=int, default=6_000_000, help="of the workflow's table")
     args = arguments.parse_args()
-    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": int(args.worker_gb * 1e9)}
-    with (
-        LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as local,
-        Client(local) as client,
-    ):
-        if "programs" in args.only:
-            programs(client)
-        if "workflow" in args.only:
-            workflow(args.rows)
-        if "driver" in args.only:
-            driver()
+    for part in args.only:
+        with cluster(WORKER_GB[part]) as local, Client(local) as client:
+            if part == "programs":
+                programs(client)
+            elif part == "workflow":
+                workflow(args.rows)
+            else:
+                driver()
