@@ -52,6 +52,8 @@ AFFINE = {
 }
 USER_CONSTRAINTS = AFFINE | CURVED
 TOL = 1e-6
+#: ECOS has no wheel for some Pythons. Its cases then go to Clarabel, and are still judged.
+ECOS = "ecos" if cp.ECOS in cp.installed_solvers() else "clarabel"
 #: The largest share of cases that may end in a way that proves nothing: among those of the native
 #: solver with a ridge that counts, and among the rest.
 CAPS = {
@@ -265,7 +267,7 @@ def draw_case(seed):
         P, U = sparse.csr_array(P), sparse.csc_matrix(U)
     weight = pick(None, None, np.append(1, rng.integers(0, 4, U.shape[0] - 1)))
     data = pucvx.PUData(P, U, unlabeled_weight=weight)
-    solver = pick(*["auto"] * 8, "clarabel", "clarabel", "ecos", "osqp", "scs")
+    solver = pick(*["auto"] * 8, "clarabel", "clarabel", ECOS, "osqp", "scs")
     user = pick(*["none"] * 15, "sign", *CURVED)
     return Case(data, scenario, settings, features, distortion, user, solver)
 
