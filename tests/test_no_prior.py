@@ -140,3 +140,22 @@ def test_bad_learners_are_named(learners):
         PUClassifier(0.3, cv=2, learners=learners, sampling="two_sample").fit(
             *table("two_sample", 70)[:2]
         )
+
+
+def test_a_learner_that_takes_no_weights_gets_rows_as_often_as_they_weigh():
+    seen = []
+
+    class Watching(KNeighborsClassifier):
+        def fit(self, X, y):
+            seen.append((X[:, 0], y))
+            return super().fit(X, y)
+
+    X, y = np.random.default_rng(0).normal(size=(600, 2)), np.arange(600) < 200
+    weight = np.where(X[:, 0] > 0, 4.0, 1.0)
+    model = PUClassifier(0.3, sampling="two_sample", cv=2, scale=False, learners=[Watching()])
+    model.fit(X, y, weight)
+    column, marks = seen[0]
+    assert marks.sum() == 200
+    for side in (True, False):
+        expected = np.average(X[y == side, 0] > 0, weights=weight[y == side])
+        assert np.mean(column[marks == side] > 0) == pytest.approx(expected, abs=0.03)

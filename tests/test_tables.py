@@ -1,5 +1,6 @@
 """Tables as people have them give the clean result, or a message that names the column."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -207,13 +208,29 @@ def test_a_few_new_levels_and_new_gaps_are_scored():
     np.testing.assert_allclose(*map(MODEL.decision_function, (filled, median)), atol=0.01)
 
 
-@pytest.mark.parametrize("key", [np.arange(1200), [f"C{n}" for n in range(1200)]])
+@pytest.mark.parametrize(
+    "key",
+    [
+        np.arange(1200),
+        *([form.format(n) for n in range(1200)] for form in ("C{}", "claim {}", "10.0.{}.1")),
+    ],
+)
 def test_an_identifier_is_named_and_does_no_harm(key):
     with pytest.warns(PucvxWarning, match="'key'.*identifier"):
         model = clone(QUICK).fit(X.assign(key=key), Y)
     later = NEW.assign(key=[each * 99 for each in key[:1000]])
     np.testing.assert_allclose(model.decision_function(later), SCORES, atol=1e-6)
     assert not model.check_drift(later).drifted
+
+
+@pytest.mark.parametrize("form", ["Rs. {:,.2f}", "{:.2f} m2", "{:.2f} x10^9/L", "Rs. {:.0f}"])
+def test_amounts_in_an_unknown_spelling_are_not_left_out_as_an_identifier(form):
+    amounts = (X.amount.fillna(1) * 100).round(2)
+    column = amounts.map(form.format)
+    with pytest.raises(InputError, match="'amount', has numbers within text") as refusal:
+        clone(QUICK).fit(X.assign(amount=column), Y)
+    remedy = re.search(r"as with (.*\(float\))", str(refusal.value))[1]
+    np.testing.assert_allclose(eval(remedy, {"column": column}), amounts, atol=0.5)
 
 
 def test_rows_that_were_numbered_by_their_labels_are_refused():

@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from .._features.encoding import COMMON_LEVELS, encoded, standardised
 from .._features.maps import ChainMap, FeatureMap, TransformerMap, handed
 from .._task.arrays import Array, Matrix
-from .._task.errors import InputError, warn
+from .._task.errors import InputError
 from .._task.rows import Rows
 from .blend import Member
 from .recipe import Learner
@@ -58,11 +59,6 @@ def _member(
     """Fit a learner in each fold and on all rows, on the first form of them that it takes."""
     rows, failures = split.rows, []
     learner = _seeded(learner, rng)
-    if _is_weighted(rows) and not has_fit_parameter(learner, "sample_weight"):
-        warn(
-            f"learners: {type(learner).__name__} takes no sample_weight, so it is given none. Its "
-            "scores are still weighed and calibrated on the weighted rows."
-        )
     for encoding in _encodings(rows, scaler):
         try:
             final = _fitted(learner, rows, encoding)
@@ -87,14 +83,25 @@ def _encodings(rows: Rows, scaler: FeatureMap) -> list[FeatureMap | None]:
 def _fitted(learner: BaseEstimator, rows: Rows, encoding: FeatureMap | None) -> FeatureMap:
     as_cells, inputs = encoding is None, rows.schema
     X = handed(rows.X if encoding is None else encoding.transform(rows.X), as_cells, inputs)
-    weights = {}
-    if _is_weighted(rows) and has_fit_parameter(learner, "sample_weight"):
-        weight = np.where(rows.marked, rows.on("P") * rows.marked.sum(), 0)
-        rest = ~rows.marked * rows.weight
-        weights = {"sample_weight": weight + rest / rest[~rows.marked].mean()}
-    fitted = clone(learner).fit(X, rows.marked.astype(int), **weights)
+    fitted = _fit(clone(learner), X, rows)
     scores = TransformerMap(LogOdds(fitted, _EDGE * rows.marked.mean()), 1, as_cells, inputs)
     return scores if encoding is None else ChainMap(encoding, scores)
+
+
+def _fit(learner: BaseEstimator, X: Matrix, rows: Rows) -> BaseEstimator:
+    """Fit a learner to the marks. One that takes no weights gets each row as often as it weighs."""
+    marks = rows.marked.astype(int)
+    if not _is_weighted(rows):
+        return learner.fit(X, marks)
+    rest = ~rows.marked * rows.weight
+    weight = np.where(rows.marked, rows.on("P") * marks.sum(), rest / rest[~rows.marked].mean())
+    if has_fit_parameter(learner, "sample_weight"):
+        return learner.fit(X, marks, sample_weight=weight)
+    # Evenly spaced draws, one class after the other, keep each class's number of rows.
+    order = np.argsort(marks, kind="stable")
+    ends = np.cumsum(weight[order])
+    drawn = order[np.searchsorted(ends, (np.arange(len(order)) + 0.5) * ends[-1] / len(order))]
+    return learner.fit(_safe_indexing(X, drawn), marks[drawn])
 
 
 def _is_weighted(rows: Rows) -> bool:

@@ -12,10 +12,10 @@ from scipy import sparse
 
 from ..arrays import Array
 from ..checks import check_choice
-from ..errors import warn
+from ..errors import InputError, warn
 from ..privacy import LEAST_ROWS, blurred_quantiles, common_values
 from . import guard
-from .cells import Cell, Cells
+from .cells import Cell, Cells, spelled
 from .containers import Label
 from .levels import FIRST_HASH, code_of, codes_of, common_levels, spellings_of
 from .prose import Vocabulary, is_prose, learn_terms, lengths_of, read_terms
@@ -40,6 +40,8 @@ _FEW_VALUES, _FEW_UNITS = 20, 3
 _KEY_ROWS = 100
 #: Integers are an identifier if none are equal where so many pairs would be by chance.
 _KEY_PAIRS = 20
+#: A number that stands apart or has decimals, unlike those in "C123" and "10.0.0.1".
+_AMOUNT = re.compile(r"(?<!\S)[0-9]+(?!\S)|(?<![\d.])\d+[.,]\d+(?![\d.@])")
 #: A number is tiny below this part of this quantile of the training rows' sizes.
 _TINY_PART, _SMALL = 1 / 3, 0.02
 #: A number is far beyond the training rows by so many times their size, a date by half a century.
@@ -111,11 +113,10 @@ class Column:
         learn = {"category": column._with_levels, "text": column._with_terms}
         column, block = learn.get(column.kind, column._with_quantities)(where, vector)
         is_vain = column.kind == "category" and not column.levels and len(marked) >= _KEY_ROWS
+        if is_vain and not vector.is_declared:
+            _refuse_amounts(where, Cells.of(where, vector.values))
         if is_vain or column.kind == "identifier":
-            warn(
-                f"{where} looks like an identifier: its values hardly recur, so nothing is learned "
-                "from it. Drop it, or if it holds numbers or dates in a rare spelling, convert it."
-            )
+            warn(f"{where} looks like an identifier: its values hardly recur, so it is left out.")
         counted, is_odd = column._odd(block)
         usual_gaps = guard.usual_share(column._gaps(block), marked)
         usual_odd = guard.usual_share(is_odd, marked[counted])
@@ -295,10 +296,29 @@ def _would_merge(cells: list[Cell], is_varied: bool) -> bool:
     return len(set(map(float, codes))) < len(codes)
 
 
+def _refuse_amounts(where: str, cells: Cells) -> None:
+    """Refuse to leave out text that hardly recurs because it holds a measurement."""
+    found = [match for cell in cells.known if (match := _AMOUNT.search(spelled(cell)))]
+    if 2 * len(found) <= len(cells.known):
+        return
+    if all(match[0].isdigit() for match in found):
+        frames = {match.string.replace(match[0], "", 1) for match in found}
+        if len(frames) > _FEW_VALUES or _are_serial(np.array([float(m[0]) for m in found])):
+            return
+    raise InputError(
+        f"{where} has numbers within text, such as {found[0].string!r:.60}. Convert it, as with "
+        r"""column.str.replace(",", "").str.extract(r"(-?\d+\.?\d*)")[0].astype(float), or drop """
+        "it if it only names the rows."
+    )
+
+
 def _is_identifier(vector: Vector, found: Quantities) -> bool:
+    return vector.kind in "iuO" and not found.unit and _are_serial(found.values)
+
+
+def _are_serial(values: Array) -> bool:
     """Tell whether whole numbers lie so close that, were they measured, some would be equal."""
-    values = found.values
-    if vector.kind not in "iuO" or len(values) < _KEY_ROWS or found.unit or (values % 1 != 0).any():
+    if len(values) < _KEY_ROWS or (values % 1 != 0).any():
         return False
     is_close = 2 * _KEY_PAIRS * np.ptp(values) <= len(values) ** 2
     return bool(is_close and len(np.unique(values)) == len(values))
