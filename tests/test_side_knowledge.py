@@ -210,3 +210,13 @@ X, Y, _, CHANCE = biased(300, 0)
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_group_with_no_known_negative_is_reported_on_by_its_marks():
+    X, truth = POPULATION.sample_labeled(4000, 0.3, random_state=0)
+    position, positive = np.arange(4000), truth == 1
+    marked, negative = positive & (position % 4 < 2), ~positive & (position % 8 == 0)
+    model = clone(LINEAR).set_params(assume_random=True).fit(X, marked, known_negative=negative)
+    low, high = model.report(by=position % 2)[1].precision.interval
+    flagged = model.predict(X) & (position % 2 == 1)
+    assert low < positive[flagged].mean() < high < low + 0.3

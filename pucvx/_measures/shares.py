@@ -39,7 +39,7 @@ class Shares:
         marked = values.share(on_marked).allowing_for(unseen_weight(rows))
         rest = values.share(on_rest)
         shares = cls(marked.inflated(inflation), rest.inflated(inflation), marked_part(rows))
-        if "N" not in rows.weights:
+        if not rows.negative.any():
             return shares
         known = values.share(rows.on("N"))
         covariance = values.products(rows.on("N") * on_rest, known.value, rest.value)
