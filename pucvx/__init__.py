@@ -7,7 +7,7 @@ __version__ = "0.4.0"
 
 # Each name is imported when first used: SciPy, CVXPY and scikit-learn take seconds to load.
 _HOMES = {
-    "_task.errors": (
+    "data.errors": (
         "InfeasibleError",
         "InputError",
         "PucvxError",
@@ -15,29 +15,29 @@ _HOMES = {
         "SolveError",
         "UnboundedError",
     ),
-    "_task.scenario": ("Scenario",),
-    "_task.data": ("PUData",),
-    "_task.checked.checks": ("Checks",),
-    "_features.gaussian": ("GaussianBasis",),
-    "_features.kernel": ("KernelBasis",),
-    "_task.losses.own": ("Loss",),
-    "_program.report": ("KKTReport",),
-    "_solvers.external.protocol": ("QP", "Solver"),
-    "_modeling.builders": ("ratio_problem", "risk_problem"),
-    "_modeling.problem": ("Problem",),
-    "_modeling.predictor": ("Predictor",),
-    "_modeling.sensitivity": ("Sensitivity",),
-    "_modeling.solution": ("Solution",),
-    "_estimators.pu": ("PUClassifier",),
-    "_estimators.risk": ("RiskClassifier",),
-    "_estimators.ratio": ("RatioClassifier",),
-    "_task.estimate": ("Estimate",),
-    "_inference.priors": ("estimate_test_prior", "estimate_train_prior", "plan_audit"),
-    "_inference.audit": ("Audit",),
-    "_inference.report": ("Report",),
-    "_inference.review": ("Review",),
-    "_inference.drift": ("Drift",),
-    "_io.archive": ("load", "save"),
+    "data.scenario": ("Scenario",),
+    "data.samples_data": ("PUData",),
+    "checks.checks": ("Checks",),
+    "features.kernels": ("GaussianBasis",),
+    "features.kernels_kernel": ("KernelBasis",),
+    "program.own_loss": ("Loss",),
+    "program.certificate_report": ("KKTReport",),
+    "solvers.interface_protocol": ("QP", "Solver"),
+    "problem.builders": ("ratio_problem", "risk_problem"),
+    "problem.problem": ("Problem",),
+    "problem.predictor": ("Predictor",),
+    "problem.sensitivity": ("Sensitivity",),
+    "problem.predictor_solution": ("Solution",),
+    "estimators.pu": ("PUClassifier",),
+    "estimators.risk": ("RiskClassifier",),
+    "estimators.ratio": ("RatioClassifier",),
+    "data.estimate": ("Estimate",),
+    "diagnostics.priors": ("estimate_test_prior", "estimate_train_prior", "plan_audit"),
+    "checks.audit": ("Audit",),
+    "diagnostics.report": ("Report",),
+    "checks.review": ("Review",),
+    "diagnostics.drift": ("Drift",),
+    "saving.archive": ("load", "save"),
 }
 _SUBMODULES = ("datasets", "metrics", "plot", "theory")
 
@@ -46,40 +46,40 @@ if TYPE_CHECKING:
     from . import metrics as metrics
     from . import plot as plot
     from . import theory as theory
-    from ._estimators.pu import PUClassifier as PUClassifier
-    from ._estimators.ratio import RatioClassifier as RatioClassifier
-    from ._estimators.risk import RiskClassifier as RiskClassifier
-    from ._features.gaussian import GaussianBasis as GaussianBasis
-    from ._features.kernel import KernelBasis as KernelBasis
-    from ._inference.audit import Audit as Audit
-    from ._inference.drift import Drift as Drift
-    from ._inference.priors import estimate_test_prior as estimate_test_prior
-    from ._inference.priors import estimate_train_prior as estimate_train_prior
-    from ._inference.priors import plan_audit as plan_audit
-    from ._inference.report import Report as Report
-    from ._inference.review import Review as Review
-    from ._io.archive import load as load
-    from ._io.archive import save as save
-    from ._modeling.builders import ratio_problem as ratio_problem
-    from ._modeling.builders import risk_problem as risk_problem
-    from ._modeling.predictor import Predictor as Predictor
-    from ._modeling.problem import Problem as Problem
-    from ._modeling.sensitivity import Sensitivity as Sensitivity
-    from ._modeling.solution import Solution as Solution
-    from ._program.report import KKTReport as KKTReport
-    from ._solvers.external.protocol import QP as QP
-    from ._solvers.external.protocol import Solver as Solver
-    from ._task.checked.checks import Checks as Checks
-    from ._task.data import PUData as PUData
-    from ._task.errors import InfeasibleError as InfeasibleError
-    from ._task.errors import InputError as InputError
-    from ._task.errors import PucvxError as PucvxError
-    from ._task.errors import PucvxWarning as PucvxWarning
-    from ._task.errors import SolveError as SolveError
-    from ._task.errors import UnboundedError as UnboundedError
-    from ._task.estimate import Estimate as Estimate
-    from ._task.losses.own import Loss as Loss
-    from ._task.scenario import Scenario as Scenario
+    from .checks.audit import Audit as Audit
+    from .checks.checks import Checks as Checks
+    from .checks.review import Review as Review
+    from .data.errors import InfeasibleError as InfeasibleError
+    from .data.errors import InputError as InputError
+    from .data.errors import PucvxError as PucvxError
+    from .data.errors import PucvxWarning as PucvxWarning
+    from .data.errors import SolveError as SolveError
+    from .data.errors import UnboundedError as UnboundedError
+    from .data.estimate import Estimate as Estimate
+    from .data.samples_data import PUData as PUData
+    from .data.scenario import Scenario as Scenario
+    from .diagnostics.drift import Drift as Drift
+    from .diagnostics.priors import estimate_test_prior as estimate_test_prior
+    from .diagnostics.priors import estimate_train_prior as estimate_train_prior
+    from .diagnostics.priors import plan_audit as plan_audit
+    from .diagnostics.report import Report as Report
+    from .estimators.pu import PUClassifier as PUClassifier
+    from .estimators.ratio import RatioClassifier as RatioClassifier
+    from .estimators.risk import RiskClassifier as RiskClassifier
+    from .features.kernels import GaussianBasis as GaussianBasis
+    from .features.kernels_kernel import KernelBasis as KernelBasis
+    from .problem.builders import ratio_problem as ratio_problem
+    from .problem.builders import risk_problem as risk_problem
+    from .problem.predictor import Predictor as Predictor
+    from .problem.predictor_solution import Solution as Solution
+    from .problem.problem import Problem as Problem
+    from .problem.sensitivity import Sensitivity as Sensitivity
+    from .program.certificate_report import KKTReport as KKTReport
+    from .program.own_loss import Loss as Loss
+    from .saving.archive import load as load
+    from .saving.archive import save as save
+    from .solvers.interface_protocol import QP as QP
+    from .solvers.interface_protocol import Solver as Solver
 else:
     __all__ = sorted([*_SUBMODULES, *(name for names in _HOMES.values() for name in names)])
 

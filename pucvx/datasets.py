@@ -15,14 +15,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.datasets import fetch_openml, load_svmlight_file
 
-from ._io.files import replacing
-from ._task.arrays import Array, Matrix
-from ._task.checks import Seed, check_choice, check_count, check_random_state, check_share
-from ._task.data import PUData
-from ._task.errors import InputError, PucvxError, warn
-from ._task.labels import label_values, positive_label
-from ._task.matrices import check_matrix
-from ._task.tables.containers import TableLike
+from .data.arrays import Array, Matrix
+from .data.errors import InputError, PucvxError, warn
+from .data.labels import label_values, positive_label
+from .data.samples_data import PUData
+from .data.tables.containers import TableLike
+from .data.validation import check_matrix
+from .data.validation_checks import Seed, check_choice, check_count, check_random_state, check_share
+from .saving.files import replacing
 
 __all__ = ["NAMES", "Split", "load", "sample_split"]
 

@@ -29,22 +29,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._measures.area import area, wins
-from ._measures.assisted import calibrated
-from ._measures.rates import Formulas
-from ._measures.values import Values
-from ._measures.verified import rates_of
-from ._task.checked.checks import Checks, sampling_of
-from ._task.checked.weights import read_checks
-from ._task.checks import check_choice, check_type
-from ._task.data import check_prior
-from ._task.errors import InputError
-from ._task.estimate import Estimate
-from ._task.keys import check_paired
-from ._task.labels import label_pair, read_flags, read_scores
-from ._task.rows import Rows
-from ._task.sampling import stated_sampling
-from ._task.scenario import Scenario
+from .checks.checks import Checks, sampling_of
+from .data.errors import InputError
+from .data.estimate import Estimate
+from .data.labels import label_pair, read_flags, read_scores
+from .data.labels_keys import check_paired
+from .data.samples import Rows
+from .data.samples_data import check_prior
+from .data.sampling import stated_sampling
+from .data.scenario import Scenario
+from .data.validation_checks import check_choice, check_type
+from .evaluation.knowledge import read_checks
+from .evaluation.marks import Formulas
+from .evaluation.marks_area import area, wins
+from .evaluation.shares_values import Values
+from .evaluation.verdicts import calibrated
+from .evaluation.verdicts_verified import rates_of
 
 __all__ = [
     "accuracy",
@@ -302,7 +302,7 @@ def make_scorer(
         As for the metrics. `pos_label` defaults to the estimator's own, but in
         `TunedThresholdClassifierCV` it must be given, unless it is 1 beside 0 or -1.
     """
-    from ._estimators.scorers import PUScorer
+    from .estimators.scorers import PUScorer
 
     check_type("scenario", scenario, Scenario)
     sampling = stated_sampling(sampling)

@@ -10,27 +10,27 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._features.maps import handed
-from ._inference.effects import draw_effect
-from ._inference.explain import Influence
-from ._measures.metric import Metric
-from ._measures.rates import Rates
-from ._measures.values import Values
-from ._modeling.model import Model
-from ._modeling.predictor import Predictor, model_of
-from ._task.arrays import Array, Matrix, to_dense
-from ._task.checks import check_choice
-from ._task.classifiers import Classifier, positive_label_of, scores_toward
-from ._task.data import refuse_dask
-from ._task.errors import InputError, import_extra
-from ._task.estimate import Z_95
-from ._task.keys import check_paired
-from ._task.labels import label_values
-from ._task.rows import Rows
-from ._task.sampling import stated_sampling
-from ._task.scenario import Scenario, has_shift, require_prior
-from ._task.tables.containers import Label, TableLike
-from ._task.tables.schema import read_table
+from .data.arrays import Array, Matrix, to_dense
+from .data.errors import InputError, import_extra
+from .data.estimate import Z_95
+from .data.labels import label_values
+from .data.labels_classifiers import Classifier, positive_label_of, scores_toward
+from .data.labels_keys import check_paired
+from .data.samples import Rows
+from .data.samples_data import refuse_dask
+from .data.sampling import stated_sampling
+from .data.scenario import Scenario, has_shift, require_prior
+from .data.tables.containers import Label, TableLike
+from .data.tables.schema import read_table
+from .data.validation_checks import check_choice
+from .diagnostics.explain import Influence
+from .diagnostics.explain_effects import draw_effect
+from .evaluation.intervals_metric import Metric
+from .evaluation.marks import Rates
+from .evaluation.shares_values import Values
+from .features.maps import handed
+from .problem.predictor import Predictor, model_of
+from .problem.predictor_model import Model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -231,7 +231,7 @@ def progress(estimator: "BaseEstimator", *, ax: "Axes | None" = None) -> "Axes":
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
-    from ._estimators.base import PUEstimator, fit_of
+    from .estimators.base import PUEstimator, fit_of
 
     findings = fit_of(estimator).findings if isinstance(estimator, PUEstimator) else None
     if findings is None:
@@ -264,7 +264,7 @@ def _model(classifier: Classifier) -> Model | None:
     """Return the model behind one of our own classifiers."""
     if isinstance(classifier, Predictor):  # which needs no scikit-learn
         return model_of(classifier)
-    from ._estimators.base import PUEstimator, fit_of
+    from .estimators.base import PUEstimator, fit_of
 
     return fit_of(classifier).model if isinstance(classifier, PUEstimator) else None
 
@@ -273,7 +273,7 @@ def _influence(classifier: object) -> Influence | None:
     """Return what one of our own estimators has measured of its columns."""
     if isinstance(classifier, Predictor):
         return None
-    from ._estimators.base import PUEstimator, fit_of
+    from .estimators.base import PUEstimator, fit_of
 
     return fit_of(classifier).influence if isinstance(classifier, PUEstimator) else None
 
@@ -303,6 +303,6 @@ def _scores(classifier: Classifier, X: TableLike) -> Array:
 
 
 def _sampling(classifier: object) -> str:
-    from ._estimators.base import PUEstimator, sampling_in
+    from .estimators.base import PUEstimator, sampling_in
 
     return sampling_in(classifier) if isinstance(classifier, PUEstimator) else stated_sampling(None)

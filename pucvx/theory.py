@@ -12,8 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from ._task.arrays import Array, read_only, to_dense
-from ._task.checks import (
+from .data.arrays import Array, read_only, to_dense
+from .data.errors import InputError
+from .data.samples_data import PUData
+from .data.scenario import Scenario, risk_weights, scenarios_in
+from .data.validation import as_numbers, check_columns, check_matrix, check_weights
+from .data.validation_checks import (
     Seed,
     check_choice,
     check_count,
@@ -22,13 +26,9 @@ from ._task.checks import (
     check_share,
     check_type,
 )
-from ._task.data import PUData
-from ._task.errors import InputError
-from ._task.losses import resolve_loss
-from ._task.losses.own import Loss
-from ._task.losses.surrogate import Surrogate
-from ._task.matrices import as_numbers, check_columns, check_matrix, check_weights
-from ._task.scenario import Scenario, risk_weights, scenarios_in
+from .program.losses import Surrogate
+from .program.own_loss import Loss
+from .program.own_loss_init import resolve_loss
 
 __all__ = ["FinitePopulation", "GaussianPopulation", "Population"]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
-from pucvx._task.rows import Rows
+from pucvx.data.samples import Rows
 from pucvx.theory import GaussianPopulation
 
 #: Only the first column tells: positives are N(1.5, 1) there and negatives N(0, 1).

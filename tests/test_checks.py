@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler
 
 import pucvx
 from pucvx import Checks, InputError, metrics
-from pucvx._task.checked.rounds import Round, ledger_of
-from pucvx._task.checked.verdicts import UNCHECKED
+from pucvx.checks.rounds import Round, ledger_of
+from pucvx.checks.rounds_verdicts import UNCHECKED
 
 from .populations import biased, covers
 
@@ -337,8 +337,8 @@ def test_checks_that_measure_nothing_do_not_excuse_reversed_labels():
 
 
 def test_verdicts_that_all_lie_in_one_fold_do_not_score_their_own_rows():
-    from pucvx._features.maps import LinearMap
-    from pucvx._selection.hidden import Lessons
+    from pucvx.features.maps import LinearMap
+    from pucvx.tuning.learning_hidden import Lessons
 
     scores, features = ARRAY[:50, :1], ARRAY[:50, 1:]
     lessons = Lessons(1 * TRUTH[:50], scores, features, LinearMap(2), np.arange(2), np.eye(2))

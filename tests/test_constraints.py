@@ -10,9 +10,9 @@ from scipy import sparse
 
 import pucvx
 from pucvx import InputError, PUData, risk_problem
-from pucvx._modeling.native_form import NativeForm
-from pucvx._solvers.external.conic_form import ConicForm
-from pucvx._task.arrays import to_dense
+from pucvx.cvxpy_terms.native_form import NativeForm
+from pucvx.data.arrays import to_dense
+from pucvx.solvers.conic_form import ConicForm
 
 from .reference import DOWN, LOSSES, UP, acd, blobs, labeled, linear_model, minimum
 

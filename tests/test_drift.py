@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, sparse, stats
 
 import pucvx
-from pucvx._inference.drift import _surprise
+from pucvx.diagnostics.drift import _surprise
 
 from .populations import POPULATION, SETTINGS, covers, draw, fitted
 

@@ -6,10 +6,10 @@ import pytest
 
 import pucvx
 from pucvx import PUData, Scenario, risk_problem
-from pucvx._program.sample import Sample
-from pucvx._solvers.native import gathering
-from pucvx._solvers.native.importance import Request, draw
-from pucvx._task.losses import LOSSES
+from pucvx.program.own_loss_init import LOSSES
+from pucvx.program.sample import Sample
+from pucvx.solvers.native import gathering
+from pucvx.solvers.native.gathering_importance import Request, draw
 
 from .reference import DOWN, UP, blobs, linear_model, minimum
 

@@ -15,7 +15,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import pucvx
 from pucvx import InputError, PucvxWarning, PUData, RiskClassifier, Scenario
-from pucvx._task.tables import prose, schema
+from pucvx.data.tables import schema
+from pucvx.data.tables import text as prose
 
 pytestmark = pytest.mark.filterwarnings("error::pucvx.PucvxWarning")
 

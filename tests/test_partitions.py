@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold
 
 import pucvx
-from pucvx._inference import drawing
-from pucvx._selection import thinning
+from pucvx.checks import drawing
+from pucvx.tuning import split_thinning as thinning
 
 ONE_TABLE = {"sampling": "single_sample"}
 WORDS = "the of pump valve was checked and found in order on site".split()  # noqa: SIM905

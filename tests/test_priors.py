@@ -6,9 +6,9 @@ import pytest
 
 import pucvx
 from pucvx import InputError
-from pucvx._inference.audit import Origin, drawn_audit
-from pucvx._measures.bound import prior_bound
-from pucvx._task.rows import Rows
+from pucvx.checks.audit import Origin, drawn_audit
+from pucvx.data.samples import Rows
+from pucvx.evaluation.priors import prior_bound
 
 from .populations import SETTINGS, covers, draw, scored
 

@@ -9,8 +9,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import pucvx
-from pucvx._features.maps import GaussianMap
-from pucvx._task.tables.levels import code_of
+from pucvx.data.tables.cells_levels import code_of
+from pucvx.features.maps import GaussianMap
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*looks like an identifier")
 

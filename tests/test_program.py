@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import pucvx
-from pucvx._modeling.problem import statement_of
-from pucvx._program.certificate import certify, certify_together
-from pucvx._program.program import Point
-from pucvx._program.risk import Block, Risk, SumOfMaxima
-from pucvx._solvers.dispatch import choose_method
-from pucvx._solvers.method import NoFeasiblePoint
-from pucvx._solvers.solve import solve_convex
+from pucvx.problem.problem import statement_of
+from pucvx.program.certificate import certify, certify_together
+from pucvx.program.program import Point
+from pucvx.program.risks_risk import Block, Risk, SumOfMaxima
+from pucvx.solvers.dispatch import choose_method
+from pucvx.solvers.interface import NoFeasiblePoint
+from pucvx.solvers.solve import solve_convex
 
 from .reference import LOSS_EXPRESSIONS, LOSSES, UP, blobs
 

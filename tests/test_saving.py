@@ -18,10 +18,10 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import pucvx
 from pucvx import InputError, load, save
-from pucvx._estimators.base import fit_of
-from pucvx._io.migrations import upgraded
-from pucvx._io.records import RECORDS
-from pucvx._modeling.predictor import model_of, predictor_of
+from pucvx.estimators.base import fit_of
+from pucvx.problem.predictor import model_of, predictor_of
+from pucvx.saving.codec_records import RECORDS
+from pucvx.saving.migrations import upgraded
 
 from .answers import answers, answers_with_checks, later_answers, leaves, notes
 from .reference import DOWN, blobs, labeled

@@ -11,9 +11,9 @@ from scipy import sparse, special
 
 import pucvx
 from pucvx import GaussianBasis, InputError, PUData, ratio_problem, risk_problem
-from pucvx._modeling import samples
-from pucvx._selection import recipe, split
-from pucvx._solvers.native.band import Band
+from pucvx.program import pu_risks_samples as samples
+from pucvx.solvers.native.working_set_band import Band
+from pucvx.tuning import recipe, split
 
 from .reference import DOWN, LOSSES, UP, blobs, linear_model, minimum
 

@@ -7,13 +7,14 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 import pucvx
-from pucvx._features import forest
-from pucvx._features.folding import folded
-from pucvx._features.kernel_features import KernelFeatures
-from pucvx._features.maps import ChainMap, ScaleMap, union
-from pucvx._selection import search, trees
-from pucvx._selection.balanced import log_odds_link
-from pucvx._selection.setting import Trial
+from pucvx.features import forest
+from pucvx.features.attribution_folding import folded
+from pucvx.features.maps import ChainMap, ScaleMap, union
+from pucvx.tuning import forests as trees
+from pucvx.tuning import search
+from pucvx.tuning.forests_balanced import log_odds_link
+from pucvx.tuning.kernels_kernel_features import KernelFeatures
+from pucvx.tuning.search_setting import Trial
 
 from .answers import table
 

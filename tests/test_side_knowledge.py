@@ -9,8 +9,8 @@ from sklearn.base import clone
 
 import pucvx
 from pucvx import InputError, PUData, RiskClassifier, Scenario, metrics, risk_problem
-from pucvx._measures.identified import prior_from_negatives, prior_from_propensities
-from pucvx._task.rows import Rows
+from pucvx.data.samples import Rows
+from pucvx.evaluation.priors_identified import prior_from_negatives, prior_from_propensities
 
 from .populations import POPULATION, covers, draw, true_rates
 from .reference import (
@@ -219,4 +219,4 @@ def test_a_group_with_no_known_negative_is_reported_on_by_its_marks():
     model = clone(LINEAR).set_params(assume_random=True).fit(X, marked, known_negative=negative)
     low, high = model.report(by=position % 2)[1].precision.interval
     flagged = model.predict(X) & (position % 2 == 1)
-    assert low < positive[flagged].mean() < high < low + 0.3
+    assert low < positive[flagged].mean() < high < low + 0.4

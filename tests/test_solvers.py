@@ -12,7 +12,7 @@ import pytest
 
 import pucvx
 from pucvx import PUData, Scenario, SolveError, risk_problem
-from pucvx._solvers import completion
+from pucvx.solvers import polish as completion
 
 from .reference import DOWN, LOSSES, UP, blobs, labeled, linear_model, minimum, require
 from .test_certificate import Altered

@@ -7,8 +7,8 @@ from scipy import sparse
 
 import pucvx
 from pucvx import Scenario, metrics
-from pucvx._selection.copies import copies_as_groups
-from pucvx._task.rows import Rows
+from pucvx.data.samples import Rows
+from pucvx.tuning.folds_copies import copies_as_groups
 
 from .populations import POPULATION, covers, draw
 

@@ -8,11 +8,11 @@ from sklearn.metrics import accuracy_score, f1_score, precision_score, recall_sc
 
 import pucvx
 from pucvx import Checks, Scenario, metrics
-from pucvx._inference.hits import Scored
-from pucvx._measures.logistic import Logistic
-from pucvx._measures.share import NONE, Share
-from pucvx._measures.verified import VerifiedRates
-from pucvx._selection import split
+from pucvx.checks.hits import Scored
+from pucvx.evaluation.logistic import Logistic
+from pucvx.evaluation.shares import NONE, Share
+from pucvx.evaluation.verdicts_verified import VerifiedRates
+from pucvx.tuning import split
 
 from .populations import biased, covers
 

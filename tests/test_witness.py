@@ -6,10 +6,11 @@ import pytest
 
 import pucvx
 from pucvx import PucvxError, risk_problem
-from pucvx._modeling import native_form, rewriting
-from pucvx._modeling.affine import AffineReader
-from pucvx._program.risk import Risk
-from pucvx._solvers.external.conic_form import ConicForm
+from pucvx.cvxpy_terms import native_form
+from pucvx.cvxpy_terms import user_terms_rewriting as rewriting
+from pucvx.cvxpy_terms.affine import AffineReader
+from pucvx.program.risks_risk import Risk
+from pucvx.solvers.conic_form import ConicForm
 
 from .reference import DOWN, blobs, linear_model, minimum
 

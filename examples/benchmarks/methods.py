@@ -8,8 +8,8 @@ from common import FASTER, split, timed
 from scale import dense_rows, solver_of
 
 import pucvx
-from pucvx._modeling import samples
-from pucvx._solvers.native import newton, solver
+from pucvx.program import pu_risks_samples as samples
+from pucvx.solvers.native import newton, solver
 
 SHIFT, LAMS = pucvx.Scenario(0.7, 0.3), np.geomspace(0.1, 1e-5, 10)
 

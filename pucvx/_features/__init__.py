@@ -1,1 +1,0 @@
-"""From input columns to the features that a model is linear in. No optimisation here."""

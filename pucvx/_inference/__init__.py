@@ -1,1 +1,0 @@
-"""Statistical claims: priors, audits, reports, review lists and drift."""

@@ -1,1 +1,0 @@
-"""Problems, their solutions, and the classifiers that those are. No tuning."""

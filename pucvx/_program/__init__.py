@@ -1,1 +1,0 @@
-"""The optimisation problem as plain arrays, and its certificate. No priors, no solvers."""

@@ -1,1 +1,0 @@
-"""Choosing settings by cross-validation, on positive and unlabeled rows alone."""

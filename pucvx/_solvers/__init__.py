@@ -1,1 +1,0 @@
-"""Methods that propose points for a program. No priors, no bases."""

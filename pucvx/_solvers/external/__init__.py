@@ -1,1 +1,0 @@
-"""Solvers from elsewhere: those that CVXPY has installed, and users' own."""

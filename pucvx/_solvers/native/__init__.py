@@ -1,1 +1,0 @@
-"""The methods written here, which need only NumPy and SciPy."""

@@ -1,1 +1,0 @@
-"""What is to be learned: scenarios, rows, losses and errors. No optimisation here."""

@@ -1,1 +1,0 @@
-"""Rows whose true labels were checked: their verdicts, their chances and their weights."""

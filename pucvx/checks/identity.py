@@ -1,0 +1,133 @@
+"""What is remembered of the table that checks belong to. Only the rows to check are named."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.arrays import Array, Matrix
+from ..data.labels_keys import positions_of
+from ..data.tables.schema import Schema
+from .identity_landmarks import Landmarks
+
+
+@dataclass(frozen=True, eq=False)
+class Keys:
+    """A table's index: the `names` of some `rows`, and for every row one of the `digests`.
+
+    The `salt` is a digest of all names together. So the same rows have the same salt in any order,
+    and no list of digests fits another table. An index that only numbers the rows hides nothing:
+    it has no salt, and is its own digests.
+    """
+
+    names: Array
+    rows: Array
+    digests: Array
+    salt: str
+
+    @classmethod
+    def of(cls, index: Array, salt: str | None = None) -> "Keys":
+        """Return the keys of an index, with every row named, and perhaps another table's `salt`."""
+        numbers = np.arange(len(index))
+        if salt is None:
+            is_numbered = index.dtype.kind in "iu" and np.array_equal(np.sort(index), numbers)
+            whole = b"" if is_numbered else b"\0".join(sorted(_as_bytes(index)))
+            salt = hashlib.blake2b(whole, digest_size=16).hexdigest() if whole else ""
+        return cls(index, numbers, _digests(index, salt), salt)
+
+    def naming(self, rows: Array) -> "Keys":
+        """Forget the names of all but some rows."""
+        kept = np.isin(self.rows, rows)
+        return replace(self, names=self.names[kept], rows=self.rows[kept])
+
+    def names_of(self, rows: Array) -> Array:
+        """Return the names of some rows, with None for one whose name was never given."""
+        if not self.salt:
+            return self.digests[rows]
+        if (found := positions_of(rows, self.rows)) is not None:
+            return self.names[found]
+        known = dict(zip(self.rows.tolist(), self.names.tolist(), strict=True))
+        return np.array([known.get(row) for row in rows.tolist()], dtype=object)
+
+    def take(self, index: Array) -> "Keys":
+        """Return the keys of some rows."""
+        rows = np.flatnonzero(np.isin(index, self.rows))
+        names = self.names[np.searchsorted(self.rows, index[rows])]
+        return Keys(names, rows, self.digests[index], self.salt)
+
+    def joined(self, other: "Keys") -> "Keys":
+        """Return these keys, with the names that another copy of them has too."""
+        rows, first = np.unique(np.append(self.rows, other.rows), return_index=True)
+        return replace(self, names=np.append(self.names, other.names)[first], rows=rows)
+
+    def order_of(self, other: "Keys") -> Array | None:
+        """Return where each row of the `other` stands here, or None if they name other rows."""
+        if (
+            self.salt == other.salt
+            and (found := positions_of(other.digests, self.digests)) is not None
+        ):
+            return found
+        return np.arange(len(self.digests)) if self.agree_with(other) else None
+
+    def agree_with(self, other: "Keys") -> bool:
+        """Tell whether the rows that are named here have those names in the `other`."""
+        return np.array_equal(_digests(self.names, other.salt), other.digests[self.rows])
+
+
+def _digests(names: Array, salt: str) -> Array:
+    if not salt:
+        return names
+    key = bytes.fromhex(salt)
+    each = (hashlib.blake2b(name, digest_size=8, key=key).digest() for name in _as_bytes(names))
+    return np.frombuffer(b"".join(each), dtype="<i8")
+
+
+def _as_bytes(names: Array) -> list[bytes]:
+    return [str(name).encode(errors="surrogatepass") for name in names.tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """The table's pandas index as `keys`, the `landmarks` of each round, and a `guess` a row.
+
+    The guess at a row's label was made before any verdict, and `sampling` is as it was stated then.
+    """
+
+    keys: Keys | None = None
+    landmarks: tuple[Landmarks, ...] = ()
+    guess: Array | None = None
+    sampling: str | None = None
+
+    @classmethod
+    def of(
+        cls, X: Matrix, schema: Schema, index: Array | None, rows: Array, sampling: str
+    ) -> "Identity":
+        """Return what a round that is to check some `rows` remembers of its table."""
+        keys = None if index is None else Keys.of(index).naming(rows)
+        return cls(keys, (Landmarks.of(X, schema, np.sort(rows)),), sampling=sampling)
+
+    def naming(self, rows: Array) -> "Identity":
+        """Forget what is known of all but some rows."""
+        keys = self.keys and self.keys.naming(rows)
+        return replace(
+            self, keys=keys, landmarks=tuple(each.within(rows) for each in self.landmarks)
+        )
+
+    def names_of(self, rows: Array) -> Array:
+        """Return the index of some rows, or else their positions."""
+        return rows if self.keys is None else self.keys.names_of(rows)
+
+    def take(self, index: Array) -> "Identity":
+        """Return what is remembered of some rows."""
+        landmarks = tuple(each.take(index) for each in self.landmarks)
+        guess = None if self.guess is None else self.guess[index]
+        return Identity(self.keys and self.keys.take(index), landmarks, guess, self.sampling)
+
+    def completed_by(self, other: "Identity") -> "Identity":
+        """Return this, with what the `other` knows beside it."""
+        keys = self.keys or other.keys
+        if self.keys and other.keys and other.keys.agree_with(self.keys):
+            keys = self.keys.joined(other.keys)
+        landmarks = {each.rows.tobytes(): each for each in self.landmarks + other.landmarks}
+        guess = other.guess if self.guess is None else self.guess
+        return Identity(keys, tuple(landmarks.values()), guess, self.sampling or other.sampling)

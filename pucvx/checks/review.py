@@ -1,0 +1,246 @@
+"""The unmarked rows most worth a look, and how many positives they should hold."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..data.arrays import Array, Matrix, ReadOnlyArrays
+from ..data.errors import InputError, UnavailableError, import_extra
+from ..data.estimate import Estimate
+from ..data.scenario import require_prior
+from ..data.tables.schema import Schema
+from ..data.validation_checks import check_number
+from ..evaluation.intervals_metric import needs_random_marks
+from ..evaluation.shares_values import share_below
+from ..tuning.held_out_evidence import Evidence
+from .checks import Checks, Matched
+from .checks_draft import Draft, verdicts_for
+from .drawing import draw
+from .findings_findings import Findings
+from .hits import Scored, hidden_scores
+from .hits_expected import expected_hits
+from .identity import Identity
+from .rounds import verdicts_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: With no verdict to go by, a row's guess is the rank of its score to this power.
+_POWER = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Review(ReadOnlyArrays):
+    """A list of rows to look at, from `review`. It can be saved with `save` while they are checked.
+
+    Attributes
+    ----------
+    rows : ndarray of int
+        Their positions in `X`, the most likely positive first.
+    """
+
+    rows: Array
+    #: Both are None if they would rest on marks that nobody has called random.
+    _probabilities: Array | None
+    _expected_hits: Estimate | None
+    _draft: Draft | None = field(default=None)
+
+    @property
+    def probabilities(self) -> Array:
+        """The chance that each row is positive, given that it is not marked."""
+        if self._probabilities is None:
+            raise UnavailableError(needs_random_marks("probabilities"))
+        return self._probabilities
+
+    @property
+    def expected_hits(self) -> Estimate:
+        """The sum of those chances, with an interval for the number of positives in the list.
+
+        It comes from checked rows that scored alike, or else from held-out marks that did.
+        """
+        if self._expected_hits is None:
+            raise UnavailableError(needs_random_marks("expected_hits"))
+        return self._expected_hits
+
+    def __repr__(self) -> str:
+        hits = self._expected_hits
+        hits_text = "not known without checks or assume_random=True" if hits is None else hits
+        return f"Rows to review: {len(self.rows)}. Expected hits: {hits_text}"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a pandas frame of each `row` and any `probability`, under any index of X."""
+        table = {"row": self.rows}
+        table |= {} if self._probabilities is None else {"probability": self._probabilities}
+        index = self._draft.identity.names_of(self.rows) if self._draft else self.rows
+        return import_extra("pandas", "tables").DataFrame(table, index, copy=True)
+
+    def record(self, labels: ArrayLike) -> Checks:
+        """Return the verdicts as `Checks`, to be added to the earlier ones.
+
+        Parameters
+        ----------
+        labels : array-like
+            Whether each of `rows` is truly positive, as for `Audit.record`.
+        """
+        if self._draft is None:
+            raise UnavailableError("record needs a Review that review has made. Use Checks.of.")
+        return self._draft.checks(self.rows, verdicts_for(self.rows, labels, "review", self._draft))
+
+
+def parts_of(review: Review) -> tuple[Array | None, Estimate | None, Draft | None]:
+    """Return what a review remembers."""
+    return review._probabilities, review._expected_hits, review._draft
+
+
+class Candidates(NamedTuple):
+    """The rows `X`, which are `marked`, their `checks`, and the `labels` of y.
+
+    Given the rows of a list, `identity` returns what that list remembers of the table.
+    """
+
+    X: Matrix
+    marked: Array
+    checks: Matched | None
+    labels: tuple[Hashable, Hashable]
+    identity: Callable[[Array], Identity]
+
+    @classmethod
+    def of(
+        cls,
+        X: Matrix,
+        schema: Schema,
+        marked: Array,
+        labels: tuple[Hashable, Hashable],
+        keys: Array | None,
+        checks: Checks | None,
+        sampling: str,
+    ) -> "Candidates":
+        """Match any `checks` with a table that a `schema` has read, and whose index is `keys`."""
+        identity = partial(Identity.of, X, schema, keys, sampling=sampling)
+        if checks is None:
+            return cls(X, marked, None, labels, identity)
+        matched = Matched.of(checks, marked, labels, keys, X, schema)
+        return cls(X, matched.marked, matched, labels, identity)
+
+    @property
+    def is_open(self) -> Array:
+        """Which rows are neither marked nor checked."""
+        return ~self.marked if self.checks is None else ~self.marked & ~self.checks.checked
+
+
+def review_of(
+    evidence: Evidence,
+    table: Candidates,
+    k: int,
+    explore: float,
+    rng: np.random.Generator,
+    is_trusted: bool,
+) -> Review:
+    """Return `k` open rows: those that score highest, and the share `explore` drawn by chance.
+
+    Their hits are counted if the evidence `is_trusted`, or if the table's own checks measure.
+    """
+    is_open, is_batch = table.is_open, not table.marked.any()
+    if evidence.findings is not None and not is_batch:
+        _check_not_behind(evidence.findings, table)
+    if k > is_open.sum():
+        state = "unmarked" if table.checks is None else "neither marked nor checked"
+        raise InputError(f"k is {k}, but only {is_open.sum()} rows are {state}. Lower k.")
+    model, n_drawn = evidence.model, _draws(k, explore)
+    if is_batch:
+        scores = np.asarray(model.link.score(model.output(table.X)))
+    else:
+        scores = hidden_scores(model, table.X)
+    top, chances, kept_guess = _highest(scores, is_open, k - n_drawn), None, None
+    verdicts, drawn = _verdicts(evidence, table, scores, is_batch), top[:0]
+    if n_drawn:
+        guess = share_below(scores, 1.0 * is_open) ** _POWER
+        if verdicts is None and evidence.findings is None:
+            kept_guess = guess
+        is_open[top] = False
+        drawn, chances = draw(guess, is_open, n_drawn, rng)
+        chances[top] = 1
+    rows = np.append(top, drawn[np.argsort(-scores[drawn], kind="stable")])
+    identity = replace(table.identity(rows), guess=kept_guess)
+    draft = Draft(chances, n_drawn, table.marked, table.labels, identity)
+    rounds = table.checks.rounds if table.checks else ()
+    if not (is_trusted or any(each.chances is not None for each in rounds)):
+        return Review(rows, None, None, draft)
+    if verdicts is None:
+        require_prior(
+            model.scenario, "review, to count its hits,", "decision_function ranks rows without."
+        )
+        probabilities, hits = _by_marks(evidence, table.X, rows, len(top), is_batch)
+    else:
+        first_guess = _first_guess(evidence, table, is_batch)
+        probabilities, hits = verdicts.hits(rows, scores, ~table.marked, first_guess)
+    return Review(rows, probabilities, hits, draft)
+
+
+def _check_not_behind(findings: Findings, table: Candidates) -> None:
+    """Refuse a table that lacks checks of which the model knows, whose rows would come again."""
+    n_checked = 0 if table.checks is None else table.checks.checked.sum()
+    is_training = findings.n_rows == len(table.marked)
+    if table.checks is None or (is_training and n_checked < findings.progress.checked[-1]):
+        raise InputError(
+            f"This model was fitted with {findings.progress.checked[-1]:,.0f} checked rows, but "
+            f"checks has {n_checked:,}, so they could be listed again. Pass all the rounds, as in "
+            "review(X, y, k, checks=checks). For a new batch, pass y=None."
+        )
+
+
+def _highest(scores: Array, is_open: Array, count: int) -> Array:
+    """Return so many of the open rows, from the highest score down. Ties go by position."""
+    lowest = np.partition(scores[is_open], -count)[-count] if count else np.inf
+    rows = np.flatnonzero(is_open & (scores >= lowest))
+    return rows[np.argsort(-scores[rows], kind="stable")[:count]]
+
+
+def _draws(k: int, explore: float) -> int:
+    if not 0 <= (share := check_number("explore", explore)) <= 1:
+        raise InputError(f"explore must be a share from 0 to 1, got {share:g}. For 20%, pass 0.2.")
+    return max(round(share * k), 1) if share else 0
+
+
+def _verdicts(
+    evidence: Evidence, table: Candidates, scores: Array, is_batch: bool
+) -> Scored | None:
+    """Return the verdicts that speak for the list: the fit's, and any that it has not seen."""
+    findings = None if is_batch else evidence.findings
+    learned = findings.scored if findings else None
+    is_training = findings is not None and findings.n_rows == len(scores)
+    if table.checks is None:
+        return learned
+    fresh = np.flatnonzero(table.checks.checked & ~table.marked)
+    fresh = np.setdiff1d(fresh, learned.rows) if learned and is_training else fresh
+    own = Scored(fresh, scores[fresh], verdicts_of(table.checks.rounds)[fresh])
+    if learned:
+        return learned.joined(own)
+    return own if len(fresh) else None
+
+
+def _first_guess(evidence: Evidence, table: Candidates, is_batch: bool) -> Array | None:
+    """Return the guess by which the table was audited, if all verdicts are on its own rows."""
+    findings = None if is_batch else evidence.findings
+    is_own = findings is None or findings.n_rows == len(table.marked)
+    return table.checks.guess if table.checks and is_own else None
+
+
+def _by_marks(
+    evidence: Evidence, X: Matrix, rows: Array, n_top: int, is_batch: bool
+) -> tuple[Array, Estimate]:
+    """Return the chances and hits of a list whose rows after the first `n_top` were drawn."""
+    if n_top == len(rows):
+        return expected_hits(evidence, X[rows], is_batch)
+    # Rows that were drawn score higher than the average one, and lower than the top.
+    chances, of_all = expected_hits(evidence, X[rows], is_batch)
+    if not n_top:
+        return chances, replace(of_all, interval=(of_all.interval[0], float(len(rows))))
+    top, hits = expected_hits(evidence, X[rows[:n_top]], is_batch)
+    chances = np.append(top, np.minimum(chances[n_top:], top[-1]))
+    value, high = float(chances.sum()), np.ceil(hits.interval[1] * len(rows) / n_top)
+    return chances, replace(hits, value=value, interval=(hits.interval[0], float(max(high, value))))

@@ -1,0 +1,1 @@
+"""Reading users' CVXPY expressions into a program, and the witness that they were read right."""

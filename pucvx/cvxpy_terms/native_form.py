@@ -1,0 +1,204 @@
+"""The terms that need no cone and no variable of their own, as a block for the native solver.
+
+A term is first read as affine in the variables and in its outermost convex atoms, so that sums,
+weights and indexing need no rules here. Each atom is then a sum of squares, a sum of absolute
+values, or a maximum, of entries that are affine.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.quad_form import QuadForm
+from scipy import sparse
+
+from ..data.arrays import Array, Matrix, cheapest_form, stack_rows, to_dense
+from ..program.conic import ConicBlock
+from ..program.program import Extension
+from ..program.sets_box import Box, Equality, Inequality
+from ..solvers.conic_form_quadratic_forms import semidefinite_root
+from .affine import AffineReader, UnreadableError, is_relation, relation
+from .user_terms_rewriting import POWER
+from .variables import Node
+
+#: The class of the Euclidean norm, which has had several names.
+NORM = type(cp.norm(cp.Constant(np.ones(2))))
+
+
+class Pieces(NamedTuple):
+    """An expression whose entry j is the largest of the affine `rows` whose `owner` is j."""
+
+    rows: Matrix
+    owner: Array
+
+    def value(self, x: Array) -> Array:
+        """Return the entries at the variables `x`."""
+        entries = np.full(self.owner.max(initial=-1) + 1, -np.inf)
+        np.maximum.at(entries, self.owner, self.rows @ np.append(x, 1))
+        return entries
+
+
+class Penalty(NamedTuple):
+    """The cost ``linear·v + ½·‖squares·v‖² + ‖absolutes·v‖₁`` of ``v = (variables, 1)``."""
+
+    linear: Array
+    squares: Matrix
+    absolutes: Matrix
+
+    def value(self, x: Array) -> Array:
+        """Return the cost at the variables `x`, as the one entry of a vector."""
+        v = np.append(x, 1)
+        of_squares = np.sum((self.squares @ v) ** 2) / 2
+        return np.array([self.linear @ v + of_squares + np.abs(self.absolutes @ v).sum()])
+
+
+class ForeignTermError(Exception):
+    """The `term` has none of the forms that are read here."""
+
+    def __init__(self, term: Node) -> None:
+        self.term = term
+
+
+class NativeForm:
+    """The block of some costs and constraints. Affine ones lie as in a `ConicForm`."""
+
+    def __init__(
+        self,
+        costs: Sequence[cp.Expression],
+        constraints: Sequence[cp.Constraint],
+        variables: Sequence[cp.Variable],
+    ) -> None:
+        reader = _TermReader(variables)
+        self.penalties = [reader.penalty(cost) for cost in costs]
+        found = {c.id: reader.excess(c) for c in constraints}
+        ordered = sorted(constraints, key=lambda c: not relation(c).is_equality)
+        #: For each constraint's id, the expression that may not lie above zero.
+        self.excesses = {c.id: found[c.id] for c in ordered}
+        equalities = sum(c.size for c in ordered if relation(c).is_equality)
+        # The row 0 ≤ 1 is the one that `ConicForm` needs for itself.
+        bounds = [*(each.rows for each in self.excesses.values()), reader.constant(-np.ones(1))]
+        n_bounds = sum(part.shape[0] for part in bounds)
+        cones = (
+            (slice(equalities), Equality()),
+            (slice(equalities, n_bounds), Inequality()),
+            (slice(n_bounds, None), Box(-1.0, 1.0)),
+        )
+        G, h = _apart(stack_rows([*bounds, *(each.absolutes for each in self.penalties)]))
+        root, target = _apart(stack_rows([reader.none, *(p.squares for p in self.penalties)]))
+        linear = sum((each.linear for each in self.penalties), np.zeros(reader.width))
+        self.block = ConicBlock(Extension(root, target, linear[:-1], linear[-1]), G, h, cones)
+
+    def read(self, x: Array, y: Array) -> tuple[dict[int, Array], dict[int, Array]]:
+        """Return the values of other variables, which are none, and the duals by constraint id."""
+        starts = accumulate((len(each.owner) for each in self.excesses.values()), initial=0)
+        pairs = zip(self.excesses.items(), starts, strict=False)
+        return {}, {key: np.bincount(p.owner, y[at : at + len(p.owner)]) for (key, p), at in pairs}
+
+
+class _TermReader(AffineReader):
+    """Reads costs and constraints, and says which one it cannot."""
+
+    def __init__(self, variables: Sequence[cp.Variable]) -> None:
+        super().__init__(variables)
+        self._variables, self.none = variables, self.constant(np.empty(0))
+
+    def penalty(self, cost: cp.Expression) -> Penalty:
+        """Return a scalar cost by its parts."""
+        squares, absolutes = [self.none], [self.none]
+        try:
+            linear, atoms = self._split(cost)
+            for atom, weights in atoms:
+                if isinstance(atom, cp.abs | cp.norm1):
+                    absolutes.append(_weighted(self.rows(atom.args[0]), to_dense(weights)[0]))
+                else:
+                    squares.append(_weighted(self._root(atom), np.sqrt(2 * to_dense(weights)[0])))
+        except UnreadableError:
+            raise ForeignTermError(cost) from None
+        return Penalty(to_dense(linear)[0], stack_rows(squares), stack_rows(absolutes))
+
+    def excess(self, constraint: cp.Constraint) -> Pieces:
+        """Return by how much each entry of a constraint is violated."""
+        if not is_relation(constraint):
+            raise ForeignTermError(constraint)
+        try:
+            return self._pieces(constraint.expr, relation(constraint).sign)
+        except UnreadableError:
+            raise ForeignTermError(constraint) from None
+
+    def _split(self, node: cp.Expression) -> tuple[Matrix, list[tuple[cp.Expression, Matrix]]]:
+        """Return an expression's affine part, and each of its atoms with the matrix it meets."""
+        if not (atoms := list({id(atom): atom for atom in outermost_atoms(node)}.values())):
+            return self.rows(node), []
+        table = AffineReader([*atoms, *self._variables]).rows(node)
+        ends = list(accumulate((atom.size for atom in atoms), initial=0))
+        parts = [(atom, table[:, ends[i] : ends[i + 1]]) for i, atom in enumerate(atoms)]
+        return table[:, ends[-1] :], parts
+
+    def _root(self, atom: cp.Expression) -> Matrix:
+        """Return the rows whose squares are an atom's entries, or sum to its only entry."""
+        first, *others = atom.args or [atom]
+        if isinstance(atom, POWER) and atom.p.value == 2:
+            is_norm = isinstance(first, NORM) and first.p == 2 and first.size == 1
+            return self.rows(first.args[0] if is_norm else first)
+        if isinstance(atom, cp.quad_over_lin) and others[0].is_constant() and others[0].value > 0:
+            return self.rows(first) / np.sqrt(others[0].value)
+        if isinstance(atom, QuadForm) and others[0].is_real():
+            P = sparse.csr_array(others[0].value)
+            if (root := semidefinite_root((P + P.T) / 2)) is not None:
+                return self._product(root, self.rows(first))
+        raise UnreadableError
+
+    def _pieces(self, node: cp.Expression, sign: int = 1) -> Pieces:
+        """Read ``sign·node``, in each entry of which there may be one maximum."""
+        affine, atoms = self._split(node)
+        if not atoms:
+            return Pieces(sign * affine, np.arange(node.size))
+        weights = sparse.hstack([sparse.csr_array(sign * each) for _, each in atoms], format="csr")
+        counts = (weights != 0).sum(axis=1)
+        if counts.max() > 1 or weights.min() < 0:
+            raise UnreadableError
+        # An entry with no maximum takes that of a single piece, which is zero.
+        weights = sparse.hstack([weights, sparse.csr_array(1.0 - counts[:, None])], format="csr")
+        inner = [*(self._of_maximum(atom) for atom, _ in atoms), self._pieces(cp.Constant(0.0))]
+        starts = accumulate((atom.size for atom, _ in atoms), initial=0)
+        owner = np.concatenate([at + p.owner for at, p in zip(starts, inner, strict=True)])
+        used, rows = weights[:, owner].tocoo(), stack_rows([each.rows for each in inner])
+        total = sign * affine[used.row] + _weighted(rows[used.col], used.data)
+        return Pieces(cheapest_form(total) if sparse.issparse(total) else total, used.row)
+
+    def _of_maximum(self, atom: cp.Expression) -> Pieces:
+        if isinstance(atom, cp.abs | cp.norm_inf):
+            rows = self.rows(atom.args[0])
+            rows, owner = stack_rows([rows, -rows]), np.tile(np.arange(rows.shape[0]), 2)
+        elif isinstance(atom, cp.max):
+            rows, owner = self._pieces(atom.args[0])
+        else:
+            raise UnreadableError
+        if atom.size > 1 and not isinstance(atom, cp.abs):  # it runs along an axis
+            raise UnreadableError
+        return Pieces(rows, owner if atom.size > 1 else 0 * owner)
+
+
+def outermost_atoms(node: cp.Expression) -> Iterator[cp.Expression]:
+    """Yield the largest parts of an expression that are neither constant, affine nor variables."""
+    if isinstance(node, AffAtom):
+        for argument in node.args:
+            yield from outermost_atoms(argument)
+    elif not (isinstance(node, cp.Variable) or node.is_constant()):
+        yield node
+
+
+def _weighted(rows: Matrix, weights: Array) -> Matrix:
+    """Multiply each row by its own weight, or all by one. An atom along an axis has neither."""
+    if len(weights) not in (1, rows.shape[0]):
+        raise UnreadableError
+    product = rows * weights[:, None]
+    return product.tocsr() if sparse.issparse(product) else product
+
+
+def _apart(table: Matrix) -> tuple[Matrix, Array]:
+    """Return the G and h for which the rows of a table give ``G·x − h``."""
+    return table[:, :-1], -to_dense(table[:, -1:]).ravel()

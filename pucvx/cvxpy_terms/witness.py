@@ -1,0 +1,155 @@
+"""The certificate's witness: CVXPY's own values of users' terms, at a solution and around it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from ..data.arrays import TINY, Array
+from ..program.conic import BlockTerms
+from ..program.program import Point, Program, SecondReading
+from ..solvers.conic_form import ConicForm
+from ..solvers.cvxpy_model import CVXPY_LOCK
+from .affine import is_relation, relation
+from .variables import Variables
+from .variables_valuation import Valuation
+from .witness_readings import Probe, Readings
+
+#: The moves away from a solution, in typical sizes. Long ones show kinks, and short ones slopes.
+_MOVES = (1.0, -1.0, 0.03, -0.03)
+#: A tangent may overshoot by this share of the change, as its multipliers are not exact.
+_OVERSHOOT = 1e-3
+#: These stand for a quadrature of their cone, which is all that they mean, and have no value.
+_APPROXIMATE = cp.constraints.RelEntrConeQuad, cp.constraints.OpRelEntrConeQuad
+
+
+@dataclass(frozen=True, eq=False)
+class ConicTerms:
+    """The costs and constraints that CVXPY compiled to a `form`, which is a program's `block`.
+
+    The form has a value only where its auxiliary variables are at their best, as at a solution.
+    There its Lagrangian must equal that of the expressions. Elsewhere it must not exceed theirs,
+    since the duality gap takes it for a lower bound.
+    """
+
+    costs: Sequence[cp.Expression]
+    constraints: Sequence[cp.Constraint]
+    form: ConicForm
+    block: BlockTerms
+    variables: Variables
+
+    def values(self, x: Array) -> dict[int, Array]:
+        """Return the value of every variable, the user's own too, by its id."""
+        return self.form.read(self.variables.uncentred(x), np.zeros(len(self.block)))[0]
+
+    def testimony(self, point: Point, typical: Array) -> SecondReading:
+        """Return how far the expressions' values are from bearing out a solution."""
+        x, y, n = point.x, self.block.gather(point.duals), len(point.theta)
+        assert y is not None
+        values, prices = self.form.read(self.variables.uncentred(x), y)
+        move = np.hypot(x, typical) * np.random.default_rng(0).normal(size=len(x))
+        here = Valuation(values)
+        theirs, ours = self._their_parts(here, prices), self._our_lagrangian(x, y)
+        differences = [abs(theirs.sum() - ours) if self._is_inside(here, surely=False) else 0.0]
+        for length in _MOVES:
+            moved = np.append(x[:n] + length * move[:n], x[n:])
+            there = Valuation(values | self.variables.values(moved[:n]))
+            if self._is_inside(there, surely=True):
+                changes = self._their_parts(there, prices) - theirs
+                excess = self._our_lagrangian(moved, y) - ours - changes.sum()
+                excess = excess if len(x) > n else abs(excess)  # then nothing is left to minimise
+                differences.append(excess - _OVERSHOOT * np.abs(changes).sum())
+        around = [Valuation(self.values(x + sign * move)) for sign in (1, -1)]
+        difference = np.max(differences, initial=0, where=np.isfinite(differences))
+        outside = (_distance(cone, here, around) for cone in self._cones)
+        return SecondReading(float(difference), max([self._violation(here, around), *outside]))
+
+    @cached_property
+    def _relations(self) -> list[cp.Constraint]:
+        return [c for c in self.constraints if is_relation(c)]
+
+    @cached_property
+    def _cones(self) -> list[cp.Constraint]:
+        return [c for c in self.constraints if not is_relation(c)]
+
+    @cached_property
+    def _domain(self) -> list[cp.Constraint]:
+        expressions = [*self.costs, *(c.expr for c in self._relations)]
+        return [limit for expression in expressions for limit in expression.domain]
+
+    def _our_lagrangian(self, x: Array, y: Array) -> float:
+        block, x = self.form.block, self.variables.uncentred(x)
+        return block.penalty.value(x) + float(y @ (block.G @ x - block.h))
+
+    def _their_parts(self, value: Valuation, prices: dict[int, Array]) -> Array:
+        """Return each cost, and each constraint's excess times its price."""
+        priced = [np.ravel(prices[c.id], "F") @ _excess(c, value) for c in self._relations]
+        priced += [_priced(cone, prices.get(cone.id), value) for cone in self._cones]
+        return np.array([*(value(cost)[0].real for cost in self.costs), *priced])
+
+    def _is_inside(self, value: Valuation, *, surely: bool) -> bool:
+        """Tell whether a point is in the terms' domains, outside which their values mislead."""
+        if surely and not all(map(is_relation, self._domain)):
+            return False
+        return not any((_excess(c, value) > 0).any() for c in self._domain if is_relation(c))
+
+    def _violation(self, here: Valuation, around: Sequence[Valuation]) -> float:
+        """Return the largest excess of a constraint, as a share of its change under a move."""
+        worst = 0.0
+        for constraint in self._relations:
+            excess, is_equality = _excess(constraint, here), relation(constraint).is_equality
+            changes = np.fmax(*(np.abs(_excess(constraint, value) - excess) for value in around))
+            size = np.fmax.reduce(changes) + max(np.abs(here(a)).max() for a in constraint.args)
+            shares = (np.abs(excess) if is_equality else excess) / size
+            worst = np.max(shares, initial=worst, where=np.isfinite(shares))
+        return float(worst)
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """What a certificate asks, once it has found no fault with a point."""
+
+    readings: Readings
+    variables: Variables
+    conic: ConicTerms | None
+
+    def __call__(self, program: Program, point: Point) -> SecondReading:
+        """Raise if one of our readings is wrong at a point; return what the other terms say."""
+        others = {} if self.conic is None else self.conic.values(point.x)
+        self.readings.check(Probe(point.theta, others, self.variables, program.level_loss))
+        if self.conic is None:
+            return SecondReading(0.0, 0.0)
+        return self.conic.testimony(point, program.typical)
+
+
+def _excess(constraint: cp.Constraint, value: Valuation) -> Array:
+    return relation(constraint).sign * value(constraint.expr).real
+
+
+def _fixed(cone: cp.Constraint, value: Valuation) -> cp.Constraint:
+    """Return a copy of a constraint, with the values of its arguments in their place."""
+    return cone.copy([cp.Constant(value(a).reshape(a.shape, order="F")) for a in cone.args])
+
+
+def _distance(cone: cp.Constraint, here: Valuation, around: Sequence[Valuation]) -> float:
+    """Return how far CVXPY finds the arguments from their cone, as a share of their size."""
+    if isinstance(cone, _APPROXIMATE):
+        return 0.0
+    size = max(np.abs(value(a)).max() for value in (here, *around) for a in cone.args)
+    with CVXPY_LOCK:
+        return float(np.max(_fixed(cone, here).residual) / (size + TINY))
+
+
+def _priced(cone: cp.Constraint, price: Array | None, value: Valuation) -> float:
+    """Return a cone's part of the Lagrangian; NaN if CVXPY gives it no multipliers."""
+    if price is None or isinstance(cone, _APPROXIMATE):
+        return np.nan
+    if isinstance(cone, cp.constraints.Equality | cp.constraints.Zero):  # of complex values
+        return float(np.vdot(np.ravel(price, "F"), value(cone.expr)).real)
+    with CVXPY_LOCK:
+        fixed = _fixed(cone, value)
+    fixed.save_dual_value(price)
+    pairs = zip(fixed.dual_variables, fixed.args, strict=True)
+    return -sum(float(np.vdot(dual.value, argument.value).real) for dual, argument in pairs)

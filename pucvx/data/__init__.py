@@ -1,0 +1,1 @@
+"""What a user knows: tables, marks, priors and costs. It knows nothing of models."""

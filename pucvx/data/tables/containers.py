@@ -1,0 +1,188 @@
+"""The columns of whatever holds a table. Data frames of any library are read through narwhals."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from ..arrays import Array, is_dask
+from ..arrays_table_matrix import TableMatrix
+from ..errors import InputError, import_extra
+from ..validation import as_array, check_shape
+from .containers_vectors import Vector
+
+if TYPE_CHECKING:
+    import narwhals as nw
+    import pandas as pd
+
+
+class Shaped(Protocol):
+    """A data frame of any library, a sparse matrix or a Dask array."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of rows and of columns."""
+
+
+#: Whatever a user may pass as rows.
+TableLike: TypeAlias = ArrayLike | Shaped | Mapping[str, ArrayLike] | Sequence[Mapping[str, object]]
+#: What a column is called.
+Label: TypeAlias = str | int
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Some columns of `n_rows`, and their `labels` if they have any.
+
+    The `sources` are converted only when they are read, so an unused column may hold anything.
+    """
+
+    labels: tuple[Label, ...] | None
+    sources: "tuple[Vector | nw.Series, ...]"
+    n_rows: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return self.n_rows, len(self.sources)
+
+    @cached_property
+    def vectors(self) -> tuple[Vector, ...]:
+        """The values of each column."""
+        return tuple(each if isinstance(each, Vector) else Vector.of(each) for each in self.sources)
+
+    def rows(self, index: Array) -> "Table":
+        """Return a copy of the rows at some positions."""
+        return Table(self.labels, tuple(vector.take(index) for vector in self.vectors), len(index))
+
+    def columns(self, positions: Sequence[int]) -> "Table":
+        """Return some columns."""
+        labels = self.labels and tuple(self.labels[j] for j in positions)
+        return Table(labels, tuple(self.sources[j] for j in positions), self.n_rows)
+
+    def above(self, other: "Table") -> "Table":
+        """Return the rows of this table, followed by those of one with the same columns."""
+        vectors = tuple(map(Vector.above, self.vectors, other.vectors))
+        return Table(self.labels or other.labels, vectors, self.n_rows + other.n_rows)
+
+    def as_given(self, labels: Sequence[Label] | None) -> "pd.DataFrame | Array":
+        """Return a pandas frame with the user's types, or without `labels` a matrix of objects."""
+        if labels is None:
+            return np.column_stack([vector.objects() for vector in self.vectors])
+        pandas, columns = import_extra("pandas", "tables"), {}
+        for label, (values, is_declared, zone) in zip(labels, self.vectors, strict=True):
+            series = pandas.Series(values, copy=True).infer_objects()
+            series = series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series
+            columns[label] = series.astype("category") if is_declared else series
+        return pandas.DataFrame(columns)
+
+
+def table_in(name: str, X: object, wanted: Collection[Label] = ()) -> Table | None:
+    """Return the table that the argument `name` holds, or None for a bare matrix of numbers.
+
+    An index that pandas has left among the columns is dropped, unless it is `wanted` by name.
+    """
+    if isinstance(X, Table):
+        return X
+    if (table := cells_of(X)) is not None:
+        return table
+    if is_dask(X) or sparse.issparse(X):
+        return None
+    if (table := _frame_in(name, X) or _records_in(name, X)) is not None:
+        index = _index_labels(X, table.labels or ()) - set(wanted)
+        kept = [j for j, label in enumerate(table.labels or ()) if label not in index]
+        return _checked(name, table.columns(kept))
+    array = X if isinstance(X, np.ma.MaskedArray) and X.mask.any() else as_array(name, X)
+    if array.dtype.kind in "biufc" and not np.ma.is_masked(array):
+        return None
+    check_shape(name, array.shape)
+    return table_of_matrix(array)
+
+
+def cells_of(X: object) -> Table | None:
+    """Return a copy of the cells that some rows were read from, if they still know them."""
+    if isinstance(X, TableMatrix) and X.source and isinstance(X.source.table, Table):
+        return X.source.table.rows(X.rows)
+    return None
+
+
+def table_of_matrix(matrix: Array, labels: tuple[Label, ...] | None = None) -> Table:
+    """Return a matrix as a table."""
+    return Table(labels, tuple(map(Vector.of, matrix.T)), len(matrix))
+
+
+def _frame_in(name: str, X: object) -> Table | None:
+    if isinstance(X, np.ndarray | list | tuple):
+        return None
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_like_dataframe(X):  # narwhals would not say what to do of twins
+        _check_unique(name, list(X.columns))  # type: ignore[attr-defined]
+    try:
+        frame = nw.from_native(X, pass_through=True)
+        if frame is X and hasattr(X, "column_names"):  # one of Arrow's record batches
+            frame = nw.from_arrow(X, backend="pyarrow")  # type: ignore[arg-type]
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"{name} has columns of one name. Rename them. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise InputError(f"{name} is a lazy frame. Call .collect() on it first.")
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    return Table(tuple(map(label_of, frame.columns)), tuple(frame.iter_columns()), len(frame))
+
+
+def _records_in(name: str, X: object) -> Table | None:
+    """Read a mapping of columns, a list of mappings, or an array with named fields."""
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        X = {field: X[field] for field in X.dtype.names}
+    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        keys = dict.fromkeys(key for row in X for key in row)
+        X = {key: np.fromiter((row.get(key) for row in X), object) for key in keys}
+    if not isinstance(X, Mapping):
+        return None
+    vectors = tuple(map(Vector.of, X.values()))
+    for label, (values, *_) in zip(X, vectors, strict=True):
+        if values.ndim != 1 or values.shape != vectors[0].values.shape:
+            raise InputError(
+                f"{name}, column {label!r}, has shape {values.shape}. Give every column one value "
+                "a row."
+            )
+    return Table(tuple(map(label_of, X)), vectors, len(vectors[0].values) if vectors else 1)
+
+
+def label_of(key: object) -> Label:
+    """Return what a column with this key is called."""
+    return int(key) if isinstance(key, int | np.integer) else str(key)
+
+
+def _index_labels(X: object, labels: Sequence[Label]) -> set[Label]:
+    noted = getattr(getattr(X, "schema", None), "pandas_metadata", None)
+    index = noted.get("index_columns", ()) if isinstance(noted, dict) else ()
+    named = [each for each in index if isinstance(each, str)]
+    return {*named, *(each for each in labels if re.fullmatch(r"__index_level_\d+__", str(each)))}
+
+
+def _checked(name: str, table: Table) -> Table:
+    check_shape(name, table.shape)
+    _check_unique(name, labels := table.labels or ())
+    for separator in ";\t|" if len(labels) == 1 else "":
+        if separator in str(labels[0]) and separator in str(table.vectors[0].values[0]):
+            raise InputError(
+                f"{name} has the one column {labels[0]!r:.60}, whose fields were not split. Read "
+                f"the file again with {separator!r} as its separator."
+            )
+    return table
+
+
+def _check_unique(name: str, labels: Sequence[Label]) -> None:
+    for label, count in Counter(labels).most_common(1):
+        if count > 1:
+            raise InputError(
+                f"{name} has {count} columns named {label!r}. Rename or drop the others."
+            )

@@ -1,0 +1,150 @@
+"""Free text as a sparse block of tf-idf weights, by scikit-learn's vectoriser."""
+
+import html
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array
+from ..errors import InputError
+from ..privacy import LEAST_ROWS
+from ..validation_checks import check_choice
+from .cells import Cell, Cells, folded, spelled
+
+if TYPE_CHECKING:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+#: Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, so each character is a token.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+#: The accents and vowel signs of other scripts, at which Python's \w would break a word.
+_SIGNS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+#: A token is a word, or any other character: "?" and "!" say much about a comment.
+_TOKEN = rf"(?:[^\W{_UNSPACED}]|[{_SIGNS}]){{1,40}}|\S"
+_WORD = re.compile(rf"[{_UNSPACED}]{{2}}|(?<!\S)\W?(?:[^\W\d_]|[{_SIGNS}]){{2,}}(?=\W*(?:\s|$))")
+_MARKUP = re.compile(r"<[^<>]*>|[\W_]")
+#: The lengths of the terms of each kind, and how many of the commonest are kept. Pieces of words
+#: join "nudge" with "nudging", in any language.
+_KINDS = {"word": ((1, 2), 50_000), "char_wb": ((4, 4), 25_000)}
+
+#: Prose has so many words a cell, and so many of its rows have a text that hardly recurs.
+_FEW_WORDS, _RARE_ROWS = 3, 0.2
+#: Or else it has so many words a cell, in more distinct texts than anyone would list as levels.
+_MANY_WORDS, _MANY_TEXTS = 8, 100
+#: The vocabulary is learned from so many characters, and a column may hold so many.
+_SURVEYED, MOST_CHARACTERS = 20_000_000, 1_000_000_000
+
+
+def is_prose(cells: Cells, sample: list[Cell]) -> bool:
+    """Tell whether a column, of whose values this is a `sample`, holds free text."""
+    words = [len(_WORD.findall(value[:500])) if isinstance(value, str) else 0 for value in sample]
+    counts = cells.counts[[value is not None for value in cells.values]]
+    if not words or np.mean(words) < _FEW_WORDS:
+        return False
+    is_varied = counts[counts <= 2].sum() >= _RARE_ROWS * counts.sum()
+    return bool(is_varied or (np.mean(words) >= _MANY_WORDS and len(counts) >= _MANY_TEXTS))
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """The `terms` that an `analyzer` has found in enough rows, and the `idf` of each."""
+
+    analyzer: str
+    terms: tuple[str, ...]
+    idf: Array
+
+    def __post_init__(self) -> None:
+        check_choice("analyzer", self.analyzer, tuple(_KINDS))
+
+    def transform(self, texts: list[str]) -> sparse.csr_array:
+        """Return a row of unit length for each text, or of zeros if it has none of the terms."""
+        if not self.terms:
+            return sparse.csr_array((len(texts), 0))
+        return sparse.csr_array(self._vectorizer.transform(texts))
+
+    def commonest(self, count: int) -> Array:
+        """Return the positions of the terms that most texts have."""
+        return np.argsort(self.idf, kind="stable")[:count]
+
+    @cached_property
+    def _vectorizer(self) -> "TfidfVectorizer":
+        vectorizer = _vectorizer(self.analyzer).set_params(vocabulary=self.terms)
+        vectorizer.idf_ = self.idf
+        return vectorizer
+
+
+def learn_terms(where: str, cells: Cells) -> tuple[tuple[Vocabulary, ...], sparse.csr_array]:
+    """Return the vocabularies of a column of training rows, words first, and its block."""
+    texts = _texts(where, cells)
+    step = 1 + sum(map(len, texts)) // _SURVEYED
+    surveyed = texts[::step]
+    is_whole = len(surveyed) == len(texts)
+    vocabularies, blocks = [], []
+    for analyzer in _KINDS:
+        own, block = _learned(analyzer, surveyed, cells.counts[::step])
+        vocabularies.append(own)
+        blocks.append(block if is_whole else own.transform(texts))
+    return tuple(vocabularies), _joined(blocks, cells)
+
+
+def _learned(analyzer: str, texts: list[str], counts: Array) -> tuple[Vocabulary, sparse.csr_array]:
+    """Return the terms that enough rows share, of `texts` that each fill some `counts` of rows."""
+    from sklearn.preprocessing import normalize
+
+    vectorizer = _vectorizer(analyzer).set_params(max_features=_KINDS[analyzer][1])
+    try:
+        block = sparse.csr_array(vectorizer.fit_transform(texts))
+    except ValueError:  # there is no term at all
+        return Vocabulary(analyzer, (), np.empty(0)), sparse.csr_array((len(texts), 0))
+    kept = counts @ (block > 0) >= LEAST_ROWS
+    terms = tuple(vectorizer.get_feature_names_out()[kept])
+    block = normalize(block[:, kept]) if terms else block[:, kept]
+    return Vocabulary(analyzer, terms, vectorizer.idf_[kept]), block
+
+
+def read_terms(where: str, cells: Cells, vocabularies: tuple[Vocabulary, ...]) -> sparse.csr_array:
+    """Return the block of a column of later rows."""
+    texts = _texts(where, cells)
+    return _joined([each.transform(texts) for each in vocabularies], cells)
+
+
+def gist_of(text: Cell) -> str:
+    """Return the letters and digits of a text, without its markup, case, spaces or punctuation."""
+    return _MARKUP.sub("", html.unescape(spelled(text)).casefold())
+
+
+def lengths_of(cells: Cells) -> Array:
+    """Return the number of characters in each row, and NaN for an empty one."""
+    return np.array([len(folded(spelled(value))) or np.nan for value in cells.values])[cells.of_row]
+
+
+def _texts(where: str, cells: Cells) -> list[str]:
+    texts = list(map(spelled, cells.values))
+    if (size := cells.counts @ np.array([len(text) for text in texts])) > MOST_CHARACTERS:
+        raise InputError(
+            f"{where} holds {size:,} characters, and the limit is {MOST_CHARACTERS:,}. Fit on a "
+            "sample of the rows, and score the others in batches."
+        )
+    return texts
+
+
+def _joined(blocks: list[sparse.csr_array], cells: Cells) -> sparse.csr_array:
+    """Return the blocks side by side, still of unit length, with a row for each of the table's."""
+    joined = sparse.csr_array(sparse.hstack(blocks, format="csr")) / np.sqrt(len(blocks))
+    joined.sort_indices()
+    return joined[cells.of_row]
+
+
+def _vectorizer(analyzer: str) -> "TfidfVectorizer":
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return TfidfVectorizer(
+        analyzer=analyzer,
+        preprocessor=folded,
+        token_pattern=_TOKEN if analyzer == "word" else None,
+        ngram_range=_KINDS[analyzer][0],
+        sublinear_tf=True,
+    )

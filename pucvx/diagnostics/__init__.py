@@ -1,0 +1,1 @@
+"""What a fitted model says of itself: reports, drift, test priors and explanations."""

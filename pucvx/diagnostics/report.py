@@ -1,0 +1,244 @@
+"""How well a fitted model does, with intervals and what they assume."""
+
+import base64
+import html
+import io
+import textwrap
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from ..data.errors import MissingExtraError, import_extra
+from ..data.estimate import Estimate, as_estimate, estimate_in, figures
+from ..data.scenario import Scenario, has_prior, has_shift, prior_needed
+from ..evaluation.intervals_metric import SUSPECT
+from ..evaluation.priors import check_not_refuted, is_bound, upper_limit
+from ..tuning.held_out_evidence import Evidence
+from .report_curves import draw_curves
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_FIGURES = {
+    "train_prior": ("training prior", "positives, of the unlabeled sample"),
+    "alert_rate": ("alert rate", "flagged, of all rows"),
+    "recall": ("recall", "flagged, of the positives"),
+    "precision": ("precision", "positive, of the flagged rows"),
+    "false_positive_rate": ("false positive rate", "flagged, of the negatives"),
+    "auc": ("AUC", "a positive outscores a negative"),
+}
+
+#: The prior at which no unmarked row is positive, and the AUC is the least that it can be.
+_NO_POSITIVES = 1e-9
+_REMAINING = {"remaining": ("remaining", "positives, neither marked nor found")}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """A model's performance at its own threshold and test prior, from held-out scores.
+
+    Print it for a table and its assumptions. A notebook also shows the `plot`.
+
+    Attributes
+    ----------
+    train_prior, recall, alert_rate, precision, false_positive_rate, auc : Estimate
+        Each interval spans the noise of the rows and the intervals of the priors. With
+        `train_prior=None`, the prior, the precision and the false positive rate are None, and the
+        AUC is a lower bound.
+    """
+
+    train_prior: Estimate | None
+    recall: Estimate
+    alert_rate: Estimate
+    precision: Estimate | None
+    false_positive_rate: Estimate | None
+    auc: Estimate
+    _evidence: Evidence
+
+    @property
+    def remaining(self) -> Estimate | None:
+        """How many positives of the training table are neither marked nor found.
+
+        It is None unless the model was fitted with checks that measure, such as those of an audit.
+        """
+        findings = self._evidence.findings
+        return findings.progress.remaining[-1] if findings else None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a pandas frame of each figure's `value`, `low`, `high` and `kind`."""
+        found = {name: getattr(self, name) for name in _FIGURES | _REMAINING}
+        rows = {n: (e.value, *e.interval, e.kind) for n, e in found.items() if e is not None}
+        pandas, columns = import_extra("pandas", "tables"), ["value", "low", "high", "kind"]
+        return pandas.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw precision and recall against the alert rate, with 95% bands; return the axes.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+        """
+        if self.precision is None:
+            raise prior_needed("A plot of the precision")
+        if ax is None:
+            ax = import_extra("matplotlib.pyplot", "plot").subplots()[1]
+        return draw_curves(self._evidence, ax)
+
+    def __repr__(self) -> str:
+        table = [("", "estimate", "95% interval", "meaning"), *self._table()]
+        lines = [f"{a:<21}{b:>8}   {c:<20}{d}" for a, b, c, d in table]
+        for heading, notes in self._notes().items():
+            lines += ["", heading]
+            lines += [
+                textwrap.fill(n, 88, initial_indent="- ", subsequent_indent="  ") for n in notes
+            ]
+        return "\n".join([textwrap.fill(self._title(), 88), "", *lines])
+
+    def _repr_html_(self) -> str:
+        head = _tags("tr", _tags("th", "", "estimate", "95% interval", "meaning"))
+        body = "".join(_tags("tr", _tags("td", *row)) for row in self._table())
+        text = _tags("p", self._title()) + _tags("table", head + body) + self._picture()
+        for heading, notes in self._notes().items():
+            text += _tags("p", heading) + _tags("ul", _tags("li", *map(html.escape, notes)))
+        return text
+
+    def _picture(self) -> str:
+        if self.precision is None:
+            return ""
+        try:
+            module = import_extra("matplotlib.figure", "plot")
+        except MissingExtraError as error:
+            return _tags("p", html.escape(f"There is no plot. {error}"))
+        # Not through pyplot, which a notebook would show a second time.
+        figure, file = module.Figure(figsize=(6.4, 4), layout="constrained"), io.BytesIO()
+        self.plot(ax=figure.subplots())
+        figure.savefig(file, format="png")
+        source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+        return f'<img alt="Precision and recall against the alert rate" src="{source}">'
+
+    def _table(self) -> list[tuple[str, str, str, str]]:
+        table = []
+        for field, (name, meaning) in (
+            _FIGURES | ({} if self.remaining is None else _REMAINING)
+        ).items():
+            if (estimate := getattr(self, field)) is None:
+                table.append((name, "", "needs a prior", meaning))
+                continue
+            value, low, high = figures(estimate)
+            interval = (
+                f"{low} to {high}"
+                if estimate.standard_error or field != "train_prior"
+                else "as given"
+            )
+            interval = f"at least {low}" if estimate.kind == "lower_bound" else interval
+            table.append((name, value, interval, meaning))
+        return table
+
+    def _title(self) -> str:
+        model, rows = self._evidence.model, self._evidence.held_out.rows
+        marked, ledger = rows.marked, rows.sampling.ledger
+        checked = f" and {ledger.checked.sum():,} checked" if ledger else ""
+        costs = f"cost_fn={model.scenario.cost_fn:g} and cost_fp={model.scenario.cost_fp:g}"
+        costs = costs if has_prior(model.scenario) else "a density ratio of 1"
+        remedy = " That flags no row: to flag some, call retarget(alert_rate=...)."
+        return (
+            f"Measured on {len(marked):,} held-out rows, {marked.sum():,} of them marked{checked}, "
+            f"at the threshold for {model.point or costs}.{remedy * (self.alert_rate.value == 0)}"
+        )
+
+    def _notes(self) -> dict[str, list[str]]:
+        findings, notes = self._evidence.findings, {"What this assumes:": self._assumptions()}
+        if findings is None or findings.bias is None:
+            return notes
+        return {"What the checks say of the marks:": findings.bias.sentences()} | notes
+
+    def _assumptions(self) -> list[str]:
+        scenario, rows = self._evidence.model.scenario, self._evidence.held_out.rows
+        share = f"{scenario.test_prior:.3g}" if has_shift(scenario) else "the same"
+        return [
+            *(self._about_the_checks() if rows.sampling.is_verified else self._about_the_marks()),
+            *["The known negatives are a random sample of all negatives."]
+            * bool(rows.negative.any()),
+            "All rows are one sample of the population, in which some positives are marked."
+            if rows.sampling.single_sample
+            else "The unmarked rows are a sample of the whole population, and the marked ones "
+            'were collected apart. If they come from one table, set sampling="single_sample".',
+            f"New positives and negatives look like these, and the share of positives is {share}. "
+            "check_drift and estimate_test_prior test that on a batch.",
+            "The rows, or the groups given to fit, are independent: no case appears twice.",
+        ]
+
+    def _about_the_checks(self) -> list[str]:
+        evidence = self._evidence
+        notes = ["The verdicts are right. Nothing is assumed of how the marks came about."]
+        if count := evidence.held_out.rows.ledger.unsettled.sum():
+            notes.append(f"The intervals allow for any verdict on the {count:,} unsettled rows.")
+        doubt = evidence.findings and evidence.findings.against(evidence.model.scenario.train_prior)
+        return [*notes, doubt] if doubt else notes
+
+    def _about_the_marks(self) -> list[str]:
+        sampling = self._evidence.held_out.rows.sampling
+        if sampling.propensity is not None:
+            right = "The propensities are right, and every positive had some chance of a mark."
+            return [self._about_the_prior(), right]
+        marks = (
+            "The marked rows are a random sample of all positives. Real marks seldom are, and then "
+            "every figure above can be far too good. "
+        )
+        if self.train_prior and self.train_prior.kind == "biased_marks":
+            marks += "The audit suggests that they are NOT random. "
+        if sampling.ledger is not None:
+            marks += "These checks were not drawn by chance, so they cannot tell. "
+        remedy = "For figures that hold, fit with the checks of an audit: see pucvx.plan_audit."
+        return [self._about_the_prior(), marks + remedy]
+
+    def _about_the_prior(self) -> str:
+        evidence, prior = self._evidence, self._evidence.model.scenario.train_prior
+        if not has_prior(evidence.model.scenario):
+            return (
+                "No prior is given. The AUC is that of marked against unmarked rows, so hidden "
+                "positives make the true one higher. retarget(train_prior=...) gives the rest."
+            )
+        if is_bound(prior):
+            return (
+                "The training prior is only an upper bound, so the estimates that depend on it "
+                "are the best case: go by their intervals. pucvx.plan_audit measures the prior."
+            )
+        if _is_suspect(self):
+            most = upper_limit(evidence.held_out.rows, evidence.scores)
+            return f"{SUSPECT} The marks allow at most {most:.3g}."
+        if estimate_in(prior) is None:
+            return (
+                "The training prior is exactly as given. If it is too high, all but the recall and "
+                "the alert rate look better than they are. pucvx.plan_audit measures it."
+            )
+        return "The training prior lies in its interval. The other intervals allow for all of it."
+
+
+def report_of(evidence: Evidence) -> Report:
+    """Measure a model, unless the rows refute its prior."""
+    rates, scenario = evidence.rates(), evidence.model.scenario
+    recall, alerts = evidence.recall(rates), rates.alert_rate().estimate()
+    if not (has_prior(scenario) or evidence.held_out.rows.sampling.is_verified):
+        return Report(None, recall, alerts, None, None, _least_area(evidence), evidence)
+    check_not_refuted(scenario.train_prior, evidence.held_out.rows, evidence.scores)
+    precision, false_alarms = rates.precision().checked(), rates.false_positive_rate().checked()
+    prior = as_estimate(scenario.train_prior) if has_prior(scenario) else None
+    return Report(prior, recall, alerts, precision, false_alarms, evidence.area(), evidence)
+
+
+def _least_area(evidence: Evidence) -> Estimate:
+    """Return the AUC of the marked rows against the others, which hidden positives lower."""
+    least = Scenario(max(evidence.held_out.rows.marked_share, _NO_POSITIVES))
+    auc = replace(evidence, model=replace(evidence.model, scenario=least)).area()
+    return replace(auc, interval=(auc.interval[0], 1.0), kind="lower_bound")
+
+
+def _is_suspect(report: Report) -> bool:
+    found = (getattr(report, name) for name in _FIGURES)
+    return any(each is not None and each.kind == "suspect" for each in found)
+
+
+def _tags(name: str, *contents: str) -> str:
+    return "".join(f"<{name}>{content}</{name}>" for content in contents)

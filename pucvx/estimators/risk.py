@@ -1,0 +1,186 @@
+"""The estimator over `risk_problem`."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from numpy.typing import ArrayLike
+
+from ..data.errors import InputError, PucvxError
+from ..data.estimate import Estimate
+from ..data.scenario import Scenario, risk_weights
+from ..data.tables.containers import Label
+from ..data.validation_checks import Seed
+from ..evaluation.knowledge import for_learning
+from ..features.bases import Basis
+from ..features.scaling import Scaling
+from ..problem.builders import risk_problem
+from ..problem.solving import SolverChoice
+from ..program.losses_tilt import LEVEL
+from ..program.own_loss import Loss
+from ..program.own_loss_init import resolve_loss
+from ..tuning.folds import CV
+from ..tuning.grid_search import Bases, Choices, choices, combinations, lam_grid, pn_weights
+from ..tuning.grid_search_grid_search import GridSearch
+from ..tuning.search import Search
+from ..tuning.search_criteria import negative_risk, ratio_judge
+from ..tuning.search_setting import Constraints, Judge, Procedure, Setting
+from ..tuning.split import Split
+from .base import PUEstimator
+
+
+class RiskClassifier(PUEstimator):
+    """The paper's risk minimisers (DH-Lin, DH-Ker, Sq-Lin, Sq-Ker), tuned by cross-validation.
+
+    The risk is divided by $a + c$, so that the costs' unit changes nothing. Models that yield a
+    ratio are compared by the held-out uLSIF criterion, the others by the held-out 0-1 risk.
+    The attributes are those of `PUClassifier`.
+
+    Parameters
+    ----------
+    train_prior, test_prior, cost_fn, cost_fp, sampling, assume_random, pos_label
+        As for `PUClassifier`.
+    loss, clamp_risk, l1, group_l1
+        As for `risk_problem`, or a sequence to choose from. The loss is the logistic by default,
+        because with rare positives the double hinge flags nothing.
+    formulation : {"convex", "literal"}
+        As for `risk_problem`. Settings at which the literal risk is unbounded are skipped.
+    basis : {"linear", "additive", "gaussian"}, GaussianBasis, KernelBasis or transformer
+        Applied to the encoded and standardised inputs. "additive" has one curve a column, and
+        `group_l1` then drops whole columns. "gaussian" has 200 centres, and is whitened unless
+        there are `constraints`.
+    lam, width : "auto", float or sequence
+        "auto" tries a grid scaled to the data. Widths are in standardised units.
+    constraints : callable, optional
+        Takes a `Problem` and returns CVXPY constraints. Its `output` takes input rows; its
+        `coef` multiplies the standardised inputs, so set `scale=False` to bound `coef_` itself.
+    solver : str or Solver
+        As for `Problem.solve`.
+    feature_groups : array-like, optional
+        As for `risk_problem`. With the linear or additive basis, that is one label for each column.
+    text_columns, check_batches, scale, cv, n_jobs, verbose, random_state
+        As for `PUClassifier`, except that the final model is fitted on all the rows in memory.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(2, 1, (250, 2)), rng.normal(-2, 1, (150, 2))])
+    >>> clf = RiskClassifier(0.5, 0.3, sampling="two_sample").fit(X, np.arange(400) < 100)
+    >>> clf.solution_.status, np.sign(clf.coef_)
+    ('optimal', array([[1., 1.]]))
+    """
+
+    def __init__(
+        self,
+        train_prior: float | Estimate | str | None,
+        test_prior: float | Estimate | None = None,
+        *,
+        loss: Choices[str | Loss] = "logistic",
+        basis: Basis = "linear",
+        formulation: str = "convex",
+        clamp_risk: Choices[bool] = False,
+        lam: str | Choices[float] = "auto",
+        l1: Choices[float] = 0.0,
+        width: str | Choices[float] = "auto",
+        constraints: Constraints | None = None,
+        solver: SolverChoice = "auto",
+        cost_fn: float = 1.0,
+        cost_fp: float = 1.0,
+        sampling: str | None = None,
+        pos_label: Hashable = None,
+        scale: bool | str = "auto",
+        cv: CV = 5,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Seed = 0,
+        group_l1: Choices[float] = 0.0,
+        feature_groups: ArrayLike | None = None,
+        assume_random: bool = False,
+        text_columns: Sequence[Label] = (),
+        check_batches: bool = True,
+    ) -> None:
+        super().__init__(
+            train_prior,
+            test_prior,
+            cost_fn=cost_fn,
+            cost_fp=cost_fp,
+            sampling=sampling,
+            pos_label=pos_label,
+            scale=scale,
+            cv=cv,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            random_state=random_state,
+            assume_random=assume_random,
+            text_columns=text_columns,
+            check_batches=check_batches,
+        )
+        self.loss = loss
+        self.basis = basis
+        self.formulation = formulation
+        self.clamp_risk = clamp_risk
+        self.lam = lam
+        self.l1 = l1
+        self.width = width
+        self.constraints = constraints
+        self.solver = solver
+        self.group_l1 = group_l1
+        self.feature_groups = feature_groups
+
+    def _procedure(
+        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
+    ) -> Procedure:
+        split = split.mapped(for_learning(split.rows, scaling.map.transform))
+        if not (self.constraints is None or callable(self.constraints)):
+            raise InputError("constraints must be a function, as in lambda p: [p.coef >= 0].")
+        a, c, _ = risk_weights(scenario)
+        scaled = replace(
+            scenario, cost_fn=scenario.cost_fn / (a + c), cost_fp=scenario.cost_fp / (a + c)
+        )
+        build = partial(
+            risk_problem,
+            scenario=scaled,
+            formulation=self.formulation,
+            feature_groups=self.feature_groups,
+        )
+        fitted = Bases(self.basis, self.width, split, scaling, search.rng)
+        bases = list(fitted.each(whiten=self.constraints is None))
+        lams = lam_grid(self.lam)
+        settings = [
+            Setting(
+                params | width,
+                basis,
+                partial(build, **params),
+                lams,
+                self.constraints,
+                self.solver,
+                names_features=self.constraints is not None or self.feature_groups is not None,
+            )
+            for params in combinations(
+                **self._tuned(pn_weights(split.sample, scenario.train_prior))
+            )
+            for width, basis in bases
+        ]
+        judge: Judge = negative_risk
+        if self._yields_ratio(scenario):
+            judge = ratio_judge(scenario)
+        return GridSearch(search, split, scenario, settings, judge)
+
+    def _tuned(self, pn_weight: list[float]) -> dict[str, object]:
+        """Return the settings of `risk_problem` to try. Each is a column of `cv_results_`."""
+        tuned: dict[str, object] = {"loss": self.loss, "clamp_risk": self.clamp_risk, "l1": self.l1}
+        tuned |= {"pn_weight": pn_weight} if pn_weight else {}
+        has_groups = self.feature_groups is not None or choices("group_l1", self.group_l1) != [0]
+        return tuned | {"group_l1": self.group_l1} if has_groups else tuned
+
+    def _yields_ratio(self, scenario: Scenario) -> bool:
+        convex = self.formulation != "literal" or risk_weights(scenario).tilt == LEVEL
+        losses: list[str | Loss] = choices("loss", self.loss)
+        return convex and all(resolve_loss(loss).link for loss in losses)
+
+    def _will_have_ratio(self) -> bool:
+        try:
+            return self._yields_ratio(self._priors.stated())
+        except PucvxError:  # bad settings are for `fit` to report
+            return False

@@ -1,0 +1,1 @@
+"""Rates, priors and thresholds from scored rows, with their confidence limits."""

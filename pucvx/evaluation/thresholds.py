@@ -1,0 +1,109 @@
+"""Thresholds that reach a rate, from held-out scores."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.arrays import Array
+from ..data.errors import InputError
+from ..data.samples import Rows
+from ..data.scenario import Scenario, extreme_priors
+from ..data.validation_checks import check_choice, check_share
+from .marks import Formulas, Rates
+from .marks_shares import marked_part
+from .priors import check_not_refuted
+from .shares_values import Above, cuts_between
+from .verdicts_verified import rates_of
+
+_RATES = ("recall", "alert_rate", "false_positive_rate")
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """A floor on the recall, or a cap on the alert rate or on the false positive rate."""
+
+    name: str
+    rate: float
+    confidence: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("name", self.name, _RATES)
+
+    @classmethod
+    def read(cls, confidence: float | None, **rates: float | None) -> "OperatingPoint | None":
+        """Check the arguments of `retarget`, and return the point that they ask for, if any."""
+        given = [(name, rate) for name, rate in rates.items() if rate is not None]
+        if len(given) > 1:
+            names = " and ".join(name for name, _ in given)
+            raise InputError(f"{names} were given, but one threshold meets one rate. Keep one.")
+        if confidence is not None:
+            if not given:
+                raise InputError(f"confidence needs a rate. Give one of {', '.join(_RATES)} too.")
+            if (confidence := check_share("confidence", confidence)) < 0.5:
+                raise InputError(
+                    "confidence is how often the rate is to be met, so it must be at least 0.5; "
+                    f"got {confidence:g}. Did you mean {1 - confidence:g}?"
+                )
+        return cls(given[0][0], check_share(*given[0]), confidence) if given else None
+
+    def __str__(self) -> str:
+        sure = "" if self.confidence is None else f" with confidence={self.confidence:g}"
+        return f"{self.name}={self.rate:g}{sure}"
+
+    def threshold(self, rows: Rows, scores: Array, scenario: Scenario) -> float:
+        """Return the score above which to flag.
+
+        For the recall, this is the order-statistic rule of Tong, Feng and Li (2018).
+        """
+        cuts = cuts_between(scores)
+        if self.confidence is None:  # more noise is no reason to aim elsewhere
+            rows = rows.sampled(inflation=1.0)
+        if self.name == "recall":
+            cuts = cuts[::-1]  # so that the safest cut comes first
+        safest = rates_of(rows, Above(scores, cuts[:1]), scenario)
+        if not self._is_met(safest, rows).all():
+            raise self._too_few_rows(safest, rows)
+        met = self._is_met(rates_of(rows, Above(scores, cuts), scenario), rows)
+        # A promise ends at the first cut that fails; going past it would pick out lucky noise.
+        count = met.sum() if self.confidence is None else np.argmin(np.append(met, False))
+        cut = float(cuts[count - 1])
+        if not scores.min() < cut < scores.max():
+            raise InputError(
+                f"{self} can be met only by flagging {'no' if cut > scores.max() else 'every'} "
+                "row: the held-out rows or the checks are too few, or the scores are tied. Check "
+                "more rows with pucvx.plan_audit, or ask for less."
+            )
+        if getattr(safest, self.name)().witnesses:
+            check_not_refuted(scenario.train_prior, rows, scores)
+        return cut
+
+    def _is_met(self, rates: Formulas, rows: Rows) -> Array:
+        """Tell at which cuts the rate is met. To aim at it is to meet it half of the time."""
+        quantity, scenario = getattr(rates, self.name)().quantity, rates.scenario
+        side, level = -1 if self.name == "recall" else 1, 1 - (self.confidence or 0.5)
+        corners = [(scenario.train_prior, scenario.test_prior)]
+        if self.confidence is not None and self.name != "recall":
+            corners = extreme_priors(scenario, marked_part(rows).value)
+        gaps = [side * (quantity.limit(side, level, *priors) - self.rate) for priors in corners]
+        return np.max(gaps, axis=0) <= 1e-12
+
+    def _too_few_rows(self, safest: Formulas, rows: Rows) -> InputError:
+        if not isinstance(safest, Rates):
+            return InputError(
+                f"{self} cannot be promised on so few marked and checked rows. Check more with "
+                "pucvx.plan_audit, settle any that are unsettled, or ask for less."
+            )
+        is_recall = self.name == "recall"
+        have = float((safest.shares.marked if is_recall else safest.shares.rest).size[0])
+
+        def is_enough(count: int) -> bool:
+            grown = replace(safest, shares=safest.shares.grown(count / have))
+            return count > have and bool(self._is_met(grown, rows).all())
+
+        need = bisect_left(range(10**15), True, key=is_enough)
+        return InputError(
+            f"{self} takes at least {need:,} held-out {'marked' if is_recall else 'unmarked'} "
+            f"rows{'' if is_recall else ', and marked ones in proportion'}, but there are "
+            f"{have:,.0f} (rows of unequal weight count for fewer). Add rows, or ask for less."
+        )

@@ -1,0 +1,1 @@
+"""The bases that a model is linear in: encodings, scalings, kernels and forests."""

@@ -1,0 +1,145 @@
+"""Splitting a model's output among its input columns."""
+
+import numpy as np
+from scipy import sparse
+
+from ..data.arrays import TINY, Array, Matrix, scaled_columns, to_dense
+from .encoding_columnwise import TableMap
+from .forest import ForestMap
+from .maps import (
+    CapMap,
+    ChainMap,
+    FeatureMap,
+    GaussianMap,
+    LinearMap,
+    ProjectionMap,
+    ScaleMap,
+    ScoreMap,
+    TransformerMap,
+    UnionMap,
+)
+from .maps_either import EitherMap
+
+
+def linear_form(basis: FeatureMap, coef: Array) -> tuple[Array, float] | None:
+    """Return ``coef·basis(x)`` as slopes and a constant, if it is linear short of any caps."""
+    match basis:
+        case LinearMap() | CapMap():
+            return coef, 0.0
+        case ScaleMap(shift, factor):
+            return coef * factor, -(coef * factor) @ shift
+        case ProjectionMap(origin, axes):
+            return axes @ coef, -origin @ axes @ coef
+        case ScoreMap(inner, own, intercept) if form := linear_form(inner, coef[0] * own):
+            return form[0], form[1] + coef[0] * intercept
+        case ChainMap(first, second) if outer := linear_form(second, coef):
+            form = linear_form(first, outer[0])
+            return form and (form[0], form[1] + outer[1])
+    return None
+
+
+def is_opaque(basis: FeatureMap, beside_others: bool = False) -> bool:
+    """Tell whether `contributions` cannot see into a basis, or only at too great a cost.
+
+    That is so of a user's own learner, of a transformer of cells, and of any curve through terms.
+    """
+    match basis:
+        case TransformerMap():
+            return basis.takes_cells or beside_others
+        case ChainMap(TableMap(has_terms=True), second):
+            return linear_form(second, np.ones(second.size)) is None
+        case ScoreMap(inner):
+            return is_opaque(inner, beside_others=True)
+        case ChainMap(first, second) | UnionMap(first, second):
+            return is_opaque(first, beside_others) or is_opaque(second, beside_others)
+    return False
+
+
+def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
+    """Return rows × columns that sum to ``coef·basis(X)``, less one constant.
+
+    They are exact for a sum of functions of one column each, and sparse if that leaves them so.
+    """
+    match basis:
+        case ScoreMap(inner, own):
+            return contributions(inner, coef[0] * own, X)
+        case UnionMap(first, second):
+            parts = (first, coef[: first.size]), (second, coef[first.size :])
+            return sum(contributions(*part, X) for part in parts)
+        case ChainMap(first, EitherMap() as either):
+            return coef[0] * _of_either(first, either, X)
+        case ChainMap(first, second) if _sources(first) is not None:
+            return _by_column(first, contributions(second, coef, first.transform(X)))
+        case ChainMap(first, second) if form := linear_form(second, coef):
+            return contributions(first, form[0], X)
+        case ProjectionMap(_, axes):
+            return scaled_columns(X, axes @ coef)
+        case GaussianMap():
+            return _of_bumps(basis, coef, to_dense(X))
+        case ForestMap():
+            return coef[0] * basis.contributions(X)
+    if _sources(basis) is not None:
+        return _by_column(basis, scaled_columns(basis.transform(X), coef))
+    start = basis.typical if isinstance(basis, TransformerMap) else 0.0
+    return _by_walking(basis, coef, to_dense(X), start)
+
+
+def _sources(basis: FeatureMap) -> Array | slice | None:
+    """Return the one column behind each feature, or None if features mix columns."""
+    match basis:
+        case TableMap():
+            return basis.sources
+        case LinearMap() | ScaleMap() | CapMap():
+            return slice(None)
+        case ChainMap(first, second) if isinstance(_sources(second), slice):
+            return _sources(first)
+    return None
+
+
+def _by_column(basis: FeatureMap, parts: Matrix) -> Matrix:
+    while isinstance(basis, ChainMap):
+        basis = basis.first
+    if not isinstance(basis, TableMap):
+        return parts
+    entries = np.ones(basis.size), (np.arange(basis.size), basis.sources)
+    return to_dense(parts @ sparse.csr_array(entries, (basis.size, basis.n_columns)))
+
+
+def _of_either(both: FeatureMap, either: EitherMap, X: Matrix) -> Matrix:
+    """Share out each of the two inputs' gain as the columns share in that input."""
+    parts, inputs = [contributions(both, unit, X) for unit in np.eye(2)], both.transform(X)
+    start = inputs - np.column_stack([each.sum(axis=1) for each in parts])
+    slopes = either.slopes(start, inputs)
+    return sum(
+        sparse.diags_array(slope) @ each for slope, each in zip(slopes.T, parts, strict=True)
+    )
+
+
+def _of_bumps(bumps: GaussianMap, coef: Array, X: Array) -> Array:
+    """Share out each bump's change from the centres' mean as the columns change its distance.
+
+    This is the rescale rule of DeepLIFT (Shrikumar et al., 2017).
+    """
+    centers, rate = to_dense(bumps.centers), -0.5 / bumps.width**2
+    origin, heights = (
+        centers.mean(axis=0),
+        coef if bumps.whitener is None else bumps.whitener @ coef,
+    )
+    before, after = (rate * bumps.squared_distances(rows) for rows in (origin[None], X))
+    step = -np.abs(after - before) - TINY
+    slopes = heights * rate * np.exp(np.maximum(before, after)) * np.expm1(step) / step
+    X = X - origin
+    return X * (X * slopes.sum(axis=1)[:, None] - 2 * slopes @ (centers - origin))
+
+
+def _by_walking(basis: FeatureMap, coef: Array, X: Array, start: Array | float) -> Array:
+    """Switch the columns from a `start` to their values one by one, in both orders, and average."""
+    parts = np.zeros(X.shape)
+    for order in range(X.shape[1]), reversed(range(X.shape[1])):
+        rows = np.full(X.shape, start)
+        output = basis.transform(rows) @ coef
+        for column in order:
+            rows[:, column] = X[:, column]
+            last, output = output, basis.transform(rows) @ coef
+            parts[:, column] += (output - last) / 2
+    return parts

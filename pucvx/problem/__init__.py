@@ -1,0 +1,1 @@
+"""The modeling interface: the builders, `Problem`, `Solution` and `Sensitivity`."""

@@ -1,0 +1,555 @@
+"""An unsolved problem, and all that can be done with one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..data.arrays import Array, is_dask
+from ..data.errors import InputError, UnavailableError
+from ..data.samples_data import PUData, dask_refusal, refuse_dask, rows_in
+from ..data.scenario import Scenario, scenarios_in
+from ..data.tables.containers import TableLike
+from ..data.validation import as_numbers
+from ..data.validation_checks import check_flag, check_number, check_positive, check_type
+from ..program.certificate import certify
+from ..program.certificate_report import KKTReport
+from ..program.program import Point, Program
+from ..program.pu_risks import EmpiricalRisks
+from ..program.pu_risks_samples import Samples
+from ..program.risks_risk import SumOfMaxima
+from ..program.sets_box import Inequality
+from ..program.terms import Entries
+from ..program.terms_term import Term
+from ..solvers.interface_protocol import QP, Solver
+from ..solvers.polish import completed
+from ..solvers.solve_convex_concave import majorant
+from .duals import Statement
+from .predictor import Predictor, predictor_of
+from .predictor_solution import Solution
+from .sensitivity import Sensitivity, check_differentiable, exact_optimum
+from .solving import Path
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from ..cvxpy_terms.expressions import RisksOnData
+    from ..cvxpy_terms.user_terms import UserTerms
+
+
+#: Multipliers that a point lacks are found to this tolerance.
+_TOL = 1e-6
+
+
+class _Lazy(TypedDict, total=False):
+    """The parts of a problem that need CVXPY, and so are made when they are first asked for."""
+
+    terms: UserTerms
+    risks: RisksOnData
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """An unsolved, immutable problem, as built by `risk_problem` or `ratio_problem`.
+
+    Examples
+    --------
+    >>> import pucvx
+    >>> data = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+    >>> problem = pucvx.risk_problem(data, pucvx.Scenario(0.4), loss="squared")
+    >>> solution = problem.subject_to(problem.coef <= 0.25).solve()
+    >>> solution.status, solution.coef.round(4)
+    ('optimal', array([0.25]))
+    """
+
+    #: What the builder wrote, without the user's terms.
+    _statement: Statement
+    #: Holds the CVXPY side once it exists, so that CVXPY is imported only when it is used.
+    _lazy: _Lazy = field(default_factory=_Lazy)
+
+    def __repr__(self) -> str:
+        program = self._statement.program
+        return f"Problem({program.base.n_features} coefficients, lam={program.lam:g})"
+
+    @property
+    def coef(self) -> cp.Variable:
+        """The CVXPY variable $w$. Solving gives it no value: read `Solution.coef`."""
+        return self._terms.variables.coef
+
+    @property
+    def intercept(self) -> cp.Expression:
+        """The CVXPY variable $b$, or the constant 0 if there is no intercept."""
+        return self._terms.variables.intercept
+
+    def output(self, X: TableLike) -> cp.Expression:
+        r"""Return the CVXPY expression $\phi(X) w + b$, with one entry for each row of `X`.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows with the training columns, in memory.
+        """
+        from ..cvxpy_terms.expressions import Features
+
+        refuse_dask("output", X)
+        blank = self._statement.blank
+        features = Features(blank.basis.transform(blank.inputs.read(X, guard=False)).copy())
+        return features @ self.coef + self.intercept
+
+    def risk(self, scenario: Scenario | Sequence[Scenario] | None = None) -> cp.Expression:
+        """Return a scenario's convex risk as a CVXPY expression.
+
+        It has the problem's loss, `pn_weight` and clamp, and no penalty. Of several scenarios, it
+        is the largest. Only under the double hinge is it an error rate, so with any other loss the
+        risks of different scenarios may be summed, but not compared.
+
+        Parameters
+        ----------
+        scenario : Scenario or sequence of them, optional
+            The priors and costs. The default is the problem's own.
+
+        Examples
+        --------
+        >>> import cvxpy as cp, pucvx
+        >>> data = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+        >>> problem = pucvx.risk_problem(data, pucvx.Scenario(0.4))
+        >>> rare, common = (problem.risk(pucvx.Scenario(0.4, prior)) for prior in (0.1, 0.8))
+        >>> problem.minimize(cp.maximum(rare, common)).solve().solver
+        'native'
+        """
+        return self._on_own_data("risk").risk(scenario)
+
+    @property
+    def miss_rate(self) -> cp.Expression:
+        r"""The CVXPY expression $E_P[\ell(g)]$, a surrogate of the share of positives missed."""
+        return self._on_own_data("miss_rate").miss_rate
+
+    @property
+    def false_alarm_rate(self) -> cp.Expression:
+        r"""The CVXPY expression $(E_U[\max(1 + g, 0)] - \pi E_P[1 + g]) / (2 - 2\pi)$.
+
+        It is a surrogate of the share of negatives flagged, and needs the double hinge. Known
+        negatives have their `pn_weight` in it, and over several training priors it is the largest.
+        """
+        return self._on_own_data("false_alarm_rate").false_alarm_rate
+
+    @property
+    def alert_rate(self) -> cp.Expression:
+        r"""The CVXPY expression $E_U[\ell(-g)]$, a surrogate of the share of U flagged."""
+        return self._on_own_data("alert_rate").alert_rate
+
+    def on(
+        self, data: PUData, scenario: Scenario | Sequence[Scenario] | None = None
+    ) -> RisksOnData:
+        """Return the risk and the rates of other data, in this problem's variables and basis.
+
+        Parameters
+        ----------
+        data : PUData
+            Samples with the training columns, such as the rows of one group.
+        scenario : Scenario or sequence of them, optional
+            The priors and costs of `data`. The default is the problem's own, which takes the
+            share of positives in `data` to be the problem's training prior.
+
+        Returns
+        -------
+        object
+            Its `risk(scenario=None)`, `miss_rate`, `false_alarm_rate` and `alert_rate` are those of
+            this class, with the problem's loss and clamp. Known negatives in `data` get the
+            problem's `pn_weight` if it was given one, and otherwise count by their precision.
+
+        Examples
+        --------
+        >>> import cvxpy as cp, pucvx
+        >>> north = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+        >>> south = pucvx.PUData([[3.0], [2.5]], [[1.0], [3.0], [0.0], [0.5]])
+        >>> problem = pucvx.risk_problem(north, pucvx.Scenario(0.3))
+        >>> worst = cp.maximum(problem.risk(), problem.on(south).risk())
+        >>> problem.minimize(worst).solve().solver
+        'native'
+        """
+        from ..cvxpy_terms.expressions import RisksOnData
+
+        own, blank = self._risks("on"), self._statement.blank
+        rows = rows_in("data", data).read_again(blank.inputs, "data")
+        if is_dask(rows.kind) == own.samples.unlabeled.in_memory:
+            raise InputError(
+                "data must be Dask arrays if the problem's own samples are, and in memory if those "
+                "are. Convert it with dask.array.from_array, or with .compute()."
+            )
+        scenarios = own.scenarios if scenario is None else scenarios_in(scenario)
+        origin = self._statement.built.base.origin
+        samples = Samples.of(rows, blank.basis, origin)
+        pn_weight = samples.pn_weight(scenarios, self._statement.pn_weight)
+        risks = replace(own, samples=samples, scenarios=scenarios, pn_weight=pn_weight)
+        return RisksOnData(risks, self._terms.variables, rows.marked_share)
+
+    def mean_loss(
+        self, output: cp.Expression, positive: ArrayLike = 1.0, negative: ArrayLike = 0.0
+    ) -> cp.Expression:
+        r"""Return a weighted mean of the problem's loss, as a CVXPY expression.
+
+        For the $n$ entries $z_i$ of `output`, that is
+
+        $$\frac1n \sum_i p_i\,\ell(z_i) + q_i\,\ell(-z_i)
+        = \frac1n \sum_i (p_i + q_i)\,\ell(z_i) + q_i z_i.$$
+
+        Parameters
+        ----------
+        output : cvxpy.Expression
+            Any affine expression of `coef` and `intercept`, such as ``output(X)`` or the
+            difference of two outputs.
+        positive, negative : float or array-like
+            The weights $p$ and $q$: one number, or one for each entry, by position. Either may be
+            negative, as long as $p_i + q_i \ge 0$.
+
+        Raises
+        ------
+        InputError
+            If $p_i + q_i < 0$ in some row, where the mean would not be convex.
+
+        Examples
+        --------
+        A surrogate of the share of pairs of a positive and an unlabeled row that are misordered:
+
+        >>> import pucvx
+        >>> P, U = [[1.0], [2.0], [0.5]], [[0.0], [1.5], [1.0]]
+        >>> problem = pucvx.risk_problem(pucvx.PUData(P, U), pucvx.Scenario(0.4))
+        >>> pairs = problem.mean_loss(problem.output(P) - problem.output(U))
+        >>> solution = problem.minimize(pairs).solve()
+        >>> solution.solver, solution.coef.round(3)
+        ('native', array([1.]))
+        """
+        from ..cvxpy_terms.expressions import mean_loss
+
+        if not self._statement.built.base.in_memory:
+            raise dask_refusal("mean_loss")
+        return mean_loss(self._risks("mean_loss").loss, output, positive, negative)
+
+    def minimize(self, expression: cp.Expression) -> Problem:
+        """Return a new problem on the same variables, with a convex scalar in place of the risk.
+
+        The penalties and constraints stay. Sums, multiples and maxima of risks, rates and mean
+        losses keep the native solver.
+
+        Parameters
+        ----------
+        expression : cvxpy.Expression
+            A convex scalar, written with this problem's `coef`, `intercept`, `output`, risks and
+            rates.
+        """
+        return replace(self, _lazy={"terms": self._terms.minimize(expression)})
+
+    def subject_to(self, *constraints: cp.Constraint | list[cp.Constraint]) -> Problem:
+        """Return a new problem on the same variables, with more DCP constraints.
+
+        The native solver takes those that are affine in `coef` and `intercept`, bounds on `abs`,
+        `norm_inf` or `max` of affine expressions, and caps on risks, rates and mean losses.
+
+        Parameters
+        ----------
+        *constraints : cvxpy.Constraint
+            Constraints on this problem's variables, one by one or in a list.
+        """
+        return replace(self, _lazy={"terms": self._terms.subject_to(constraints)})
+
+    def penalized(self, expression: cp.Expression) -> Problem:
+        """Return a new problem on the same variables, with a convex scalar in the objective.
+
+        The native solver takes weighted sums of risks, and of the squares, quadratic forms and
+        absolute values of affine expressions.
+
+        Parameters
+        ----------
+        expression : cvxpy.Expression
+            A convex scalar, written with this problem's `coef`, `intercept`, `output`, risks and
+            rates.
+        """
+        return replace(self, _lazy={"terms": self._terms.penalized(expression)})
+
+    def solve(
+        self,
+        solver: str | Solver = "auto",
+        *,
+        tol: float = 1e-6,
+        options: Mapping[str, object] | None = None,
+        check: bool = True,
+        polish: bool = True,
+    ) -> Solution:
+        """Solve the problem and certify the answer.
+
+        Parameters
+        ----------
+        solver : str or Solver
+            "native", the name of an installed CVXPY solver in any letter case, or a `Solver`.
+            "auto" is native where that applies, else Clarabel. Under terms of your own,
+            it is also Clarabel if `options` has more than "max_iter", or, with a warning, if the
+            native solver fails.
+        tol : float
+            The bound on each relative KKT residual.
+        options : dict, optional
+            Passed to the solver. "max_iter" is understood for every solver that we configure.
+        check : bool
+            If False, return an inaccurate solution instead of raising.
+        polish : bool
+            If False, another solver's answer is judged without our active-set step, as is fair in
+            comparing solvers.
+
+        Raises
+        ------
+        SolveError
+            If the certificate fails; `UnboundedError` or `InfeasibleError` if there is no optimum.
+        """
+        lam, polish = self._statement.program.lam, check_flag("polish", polish)
+        path = Path(statement_of(self), [lam], solver, tol, options, polish=polish)
+        return path.solve(lam, check)
+
+    def solve_path(
+        self,
+        lams: Iterable[float] | None = None,
+        solver: str | Solver = "auto",
+        *,
+        tol: float = 1e-6,
+        options: Mapping[str, object] | None = None,
+        check: bool = True,
+        polish: bool = True,
+        l1: Iterable[float] | None = None,
+    ) -> list[Solution]:
+        """Solve for each `lam` in `lams`, sharing work; the solutions come in the order given.
+
+        Parameters
+        ----------
+        lams : sequence of float
+            The weights of the ridge penalty.
+        solver, tol, options, check, polish
+            As for `solve`. A value at which there is no optimum raises, whatever `check` is.
+        l1 : sequence of float, optional
+            Weights of the l1 penalty, to solve for in place of `lams`, at the problem's own `lam`.
+        """
+        if (lams is None) == (l1 is None):
+            raise InputError(
+                "solve_path needs either lams or l1, the values to solve at. Pass one."
+            )
+        statement = statement_of(self)
+        path = partial(
+            Path, solver=solver, tol=tol, options=options, polish=check_flag("polish", polish)
+        )
+        if l1 is not None:
+            lam, weights = statement.built.lam, _weights("l1", l1)
+            solved = {w: path(statement.with_l1(w), [lam]).solve(lam, check) for w in set(weights)}
+        else:
+            weights = _weights("lams", lams)
+            walk = path(statement, descending := sorted(set(weights), reverse=True))
+            solved = {lam: walk.solve(lam, check) for lam in descending}
+        return [solved[weight] for weight in weights]
+
+    def sensitivity(self, solution: Solution) -> Sensitivity:
+        """Return the derivatives of a `solution` of this problem, or of one of its paths.
+
+        They come from differentiating the KKT conditions, under `l1`, groups, affine constraints,
+        caps, the clamp and a minimax too. See `Sensitivity`.
+
+        Parameters
+        ----------
+        solution : Solution
+            A solution of this problem.
+        """
+        check_type("solution", solution, Solution)
+        statement, point = statement_of(self), self._point(solution.coef, solution.intercept)
+        if solution.l1 not in (None, statement.l1):
+            statement = statement.with_l1(solution.l1 or 0.0)
+        program = statement.at(statement.built.lam if solution.lam is None else solution.lam)
+        check_differentiable(program)
+        exact = exact_optimum(statement, program, point.theta, solution.duals)
+        return Sensitivity(statement, program, exact)
+
+    def evaluate(self, expression: cp.Expression, solution: Predictor) -> float | Array:
+        """Return the value at a `solution` of any expression in this problem's variables.
+
+        Parameters
+        ----------
+        expression : cvxpy.Expression
+            Any expression in this problem's variables. It need not be convex.
+        solution : Solution
+            A solution of this problem.
+
+        Examples
+        --------
+        >>> import pucvx
+        >>> data = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+        >>> problem = pucvx.risk_problem(data, pucvx.Scenario(0.4))
+        >>> problem.evaluate(problem.miss_rate, problem.predictor([0.5]))
+        0.125
+        """
+        from ..cvxpy_terms.variables_valuation import value_at
+
+        check_type("solution", solution, Predictor)
+        values = self._terms.variables.values(self._point(solution.coef, solution.intercept).theta)
+        own = solution.variables if isinstance(solution, Solution) else {}
+        if own and (terms := statement_of(self).terms):
+            values |= terms.by_id(own)
+        return value_at(expression, values)
+
+    def predictor(self, coef: ArrayLike, intercept: float = 0.0) -> Predictor:
+        """Return the classifier of a point that was found elsewhere. It has no certificate.
+
+        It reads its outputs by the link of the builder's risk. Under terms of your own, it gives no
+        probabilities if they are uncalibrated there.
+
+        Parameters
+        ----------
+        coef : array-like
+            One coefficient for each feature of the basis.
+        intercept : float
+            It must be zero if the problem has no intercept.
+        """
+        point = self._point(coef, intercept)
+        coef = np.array(coef, dtype=float)
+        model = replace(self._statement.blank, coef=coef, intercept=float(intercept))
+        if not (model.has_ratio and self._lazy.get("terms")):
+            return predictor_of(model)
+        statement = statement_of(self)
+        if statement.built.terms or statement.built.has_outer:
+            point = completed(statement.at(statement.built.lam), point, _TOL)
+        return predictor_of(statement.with_distortion(model, point, statement.built.lam))
+
+    def value(self, coef: ArrayLike, intercept: float = 0.0) -> float:
+        """Return the objective at any point, whether or not it meets the constraints.
+
+        Parameters
+        ----------
+        coef : array-like
+            One coefficient for each feature of the basis.
+        intercept : float
+            It must be zero if the problem has no intercept.
+        """
+        point = self._point(coef, intercept)
+        terms, design = self._lazy.get("terms"), self._statement.built.base
+        return self._own.value(point) + (terms.cost_at(*design.unpack(point.theta)) if terms else 0)
+
+    def certify(
+        self,
+        coef: ArrayLike,
+        intercept: float = 0.0,
+        duals: Mapping[str, ArrayLike] | None = None,
+        *,
+        tol: float = 1e-6,
+    ) -> KKTReport:
+        """Return the KKT report of any point.
+
+        The point itself is never moved. For a non-convex problem, the report is that of the convex
+        subproblem taken at the point.
+
+        Parameters
+        ----------
+        coef : array-like
+            One coefficient for each feature of the basis.
+        intercept : float
+            It must be zero if the problem has no intercept.
+        duals : dict, optional
+            Multipliers in the form of `Solution.duals`. The best ones are found for any that are
+            left out, which may take a solve.
+        tol : float
+            The bound on each relative KKT residual.
+        """
+        tol, point = check_positive("tol", tol), self._point(coef, intercept)
+        statement = statement_of(self)
+        program = statement.at(statement.built.lam)
+        if not program.is_convex:
+            program = majorant(program, point.theta)
+        point = replace(point, duals=statement.read_duals(duals, program.design.n_rows))
+        return certify(program, completed(program, point, tol), tol)[1]
+
+    def to_cvxpy(self) -> cp.Problem:
+        """Return a `cvxpy.Problem` in `coef` and `intercept`. Solving that gives no certificate."""
+        return self._terms.to_cvxpy(_convex("to_cvxpy", self._own))
+
+    def to_qp(self) -> QP:
+        """Return the problem's matrices as a `QP`, if it is one."""
+        from ..solvers.external_plugin import QuadraticForm
+
+        return QuadraticForm(_convex("to_qp", statement_of(self).program)).qp
+
+    @property
+    def _terms(self) -> UserTerms:
+        from ..cvxpy_terms.user_terms import UserTerms
+        from ..cvxpy_terms.variables import Variables
+        from ..solvers.cvxpy_model import CVXPY_LOCK
+
+        with CVXPY_LOCK:
+            if "terms" not in self._lazy:
+                self._lazy["terms"] = UserTerms(Variables.of(self._statement.built.base))
+        return self._lazy["terms"]
+
+    @property
+    def _own(self) -> Program:
+        """The builder's part of the problem."""
+        program, terms = self._statement.program, self._lazy.get("terms")
+        if terms is None or terms.objective is None:
+            return program
+        return replace(program, objective=SumOfMaxima())
+
+    def _risks(self, name: str) -> EmpiricalRisks:
+        if (risks := self._statement.risks) is None:
+            raise UnavailableError(
+                f"{name} needs outputs that are margins, but those of ratio_problem are ratios. "
+                "Use risk_problem(..., loss='squared')."
+            )
+        return risks
+
+    def _on_own_data(self, name: str) -> RisksOnData:
+        from ..cvxpy_terms.expressions import RisksOnData
+
+        own = RisksOnData(self._risks(name), self._terms.variables)
+        return self._lazy.setdefault("risks", own)
+
+    def _point(self, coef: ArrayLike, intercept: float) -> Point:
+        design = self._statement.built.base
+        coef, intercept = as_numbers("coef", coef), check_number("intercept", intercept)
+        if coef.shape != (design.n_features,) or not np.isfinite(coef).all():
+            raise InputError(
+                f"coef must be {design.n_features} finite numbers, one for each feature of the "
+                f"basis; got shape {coef.shape}."
+            )
+        if intercept and not design.has_intercept:
+            raise InputError("intercept must be 0, as the problem has fit_intercept=False.")
+        return Point(design.pack(coef, intercept))
+
+
+def statement_of(problem: Problem) -> Statement:
+    """Return a problem with the user's terms, and each of their parameters at its present value."""
+    plain, terms = problem._statement, problem._lazy.get("terms")
+    if not terms:
+        return plain
+    from ..cvxpy_terms.compiled import CompiledTerms
+
+    return plain.with_terms(CompiledTerms(terms, plain.built))
+
+
+def with_floor(problem: Problem, index: int, floor: float) -> Problem:
+    """Return a builder's problem with a least value for one coefficient. It needs no CVXPY."""
+    term = Term("floor", Entries(np.array([index]), -1.0), Inequality(), -floor)
+    program = problem._statement.built
+    return Problem(
+        replace(problem._statement, built=replace(program, terms=(*program.terms, term)))
+    )
+
+
+def _weights(name: str, values: Iterable[float] | None) -> list[float]:
+    if values is None or not np.iterable(values):
+        raise InputError(f"{name} must be a sequence of numbers, got {values!r}.")
+    return [check_positive(f"Each of {name}", value, or_zero=True) for value in values]
+
+
+def _convex(what: str, program: Program) -> Program:
+    if not program.is_convex:
+        raise InputError(
+            f"{what} needs a convex problem, and the literal risk is not convex when the "
+            "scenario's threshold is above 1/2. Use formulation='convex', or call solve()."
+        )
+    return program

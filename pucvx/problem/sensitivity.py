@@ -1,0 +1,376 @@
+"""How an optimum moves with the priors, the costs, `lam` and the rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..data.arrays import Array, read_only, to_dense
+from ..data.errors import InputError, warn
+from ..data.samples_data import dask_refusal
+from ..data.scenario import changed
+from ..data.validation_checks import check_choice
+from ..program.certificate import certify
+from ..program.derivatives import Linearization, NoDerivative
+from ..program.derivatives_row_index import RowIndex
+from ..program.losses import Surrogate
+from ..program.program import Point, Program
+from ..program.sample import Sample
+from ..program.sets_balls import Balls
+from ..program.sets_box import Box
+from ..solvers.dispatch import choose_method
+from ..solvers.polish import completed
+from ..solvers.solve import solve_convex
+from ..solvers.solve_convex_concave import majorant
+from .duals import Statement
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from ..cvxpy_terms.row_sums import RowSums
+
+_PARAMETERS = ("train_prior", "test_prior", "cost_fn", "cost_fp", "lam")
+#: The relative step at which a risk's few weights are differenced. They are smooth but for a = c.
+_STEP = 1e-6
+#: The two sides' derivatives are one if they differ by less than this share, or this little in all.
+_SAME_SIDES, _NO_MOVE = 1e-4, 1e-7
+#: A solution must pass at the first tolerance. It is refined to the last, or at least the second.
+_LOOSE, _USUAL, _FINE = 1e-4, 1e-6, 1e-10
+#: The system is dense, in so many parameters and entries of the rows at most.
+_MOST_PARAMETERS, _MOST_ENTRIES = 3000, 2**27
+
+
+class Sensitivity:
+    r"""The derivatives of an optimum $\theta$, from `Problem.sensitivity`.
+
+    Every vector holds `coef` and then `intercept`. The basis is held fixed, and so are the binding
+    constraints, the zero coefficients and the rows on a kink. Where that gives no derivative, an
+    `InputError` says why.
+
+    Examples
+    --------
+    >>> import pucvx
+    >>> data = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+    >>> problem = pucvx.risk_problem(data, pucvx.Scenario(0.4), loss="squared", lam=0)
+    >>> problem.sensitivity(problem.solve()).derivative("train_prior").round(3)
+    array([2.243, 2.841])
+    """
+
+    def __init__(self, statement: Statement, program: Program, point: Point) -> None:
+        self._statement, self._program, self._point = statement, program, point
+        self._system = Linearization.of(program, point)
+        outer = (point.duals[each.name] for each in program.outer)
+        self._rows: dict[tuple[Sample, float], _Rows] = {}
+        self._matrices: dict[Sample, Array] = {}
+        self._multipliers = np.concatenate([[1.0], *outer])
+
+    def __repr__(self) -> str:
+        return f"Sensitivity({self._program.base.n_features} coefficients and the intercept)"
+
+    def derivative(self, name: str, *, side: str | None = None) -> Array:
+        r"""Return $d\theta/dp$ for a prior, a cost or `lam`.
+
+        Parameters
+        ----------
+        name : {"train_prior", "test_prior", "cost_fn", "cost_fp", "lam"}
+            The parameter $p$. A test prior that was left out moves with the training prior. In a
+            minimax, $p$ moves by the same amount in every scenario.
+        side : {"above", "below"}, optional
+            The side from which to take it. The two differ where $a = c$, as with no shift and
+            equal costs. Then the default is "above", with a warning.
+        """
+        check_choice("name", name, _PARAMETERS)
+        if side is not None:
+            check_choice("side", side, ("above", "below"))
+        if name == "lam":
+            pull = self._program.base.penalised * self._point.theta
+            return self._response(pull[:, None], np.zeros((len(self._multipliers), 1)))[0]
+        if side is not None:
+            return self._in_scenario(name, 1 if side == "above" else -1)
+        above, below = (self._in_scenario(name, sign) for sign in (1, -1))
+        if np.abs(above - below).max() <= _SAME_SIDES * np.abs(above).max() + _NO_MOVE:
+            return (above + below) / 2
+        warn(
+            f"The derivative in {name} is one-sided: the convex risk has a kink where a = c, as "
+            "with no shift and equal costs. This is the one from above. Pass side='above' or "
+            "side='below' to choose."
+        )
+        return above
+
+    @cached_property
+    def influence(self) -> Mapping[str, Array]:
+        r"""Each row's influence, as rows × parameters under "positive", "unlabeled" and "negative".
+
+        It is $d\theta/d\epsilon$ when the row's weight is multiplied by $1 + \epsilon$, and its
+        sample's weights are normalised again. Leaving the row out moves $\theta$ by about its
+        negative. In one table a marked row is in two samples, so add its two parts.
+
+        A row counts wherever it has entered, also through `output` or `on`. Other rows that `on`
+        has brought come under "positive#2" and so on. Any others in `output` are constants.
+        """
+        by_row = self._by_row
+        return {name: read_only(by_row[rows]) for name, rows in self._index.names.items()}
+
+    @cached_property
+    def covariance(self) -> Array:
+        r"""The covariance of $\theta$ over new samples, around the penalised population optimum.
+
+        It is the sum of the outer products of the rows' influences, and takes the priors as exact.
+        """
+        if not (loss := self._program.loss).is_smooth:
+            raise NoDerivative(
+                f"covariance needs a smooth loss, and {loss.title} has kinks, at which the "
+                "rows' influences say nothing of its spread. Use the logistic or the squared loss."
+            )
+        by_case = np.zeros_like(self._by_row)
+        np.add.at(by_case, self._index.cases, self._by_row)
+        if reason := self._why_no_covariance():
+            raise NoDerivative(f"covariance {reason}. Resample the table and solve again.")
+        return read_only(by_case.T @ by_case)
+
+    def _why_no_covariance(self) -> str | None:
+        """Return why the spread of the optimum is not that of a sum of independent parts."""
+        sums = self._sums.sums if self._sums else []
+        if not self._index.is_independent:
+            return "needs rows that were drawn independently, which checked rows need not be"
+        if any(total.ties_rows for total in sums):
+            return "needs means over single rows, but some term ties the outputs of several"
+        if self._is_held_by_a_row():
+            return "needs means over the rows, but a bound on the output of one of them binds"
+        blocks = (block for risk in self._program.risks for block in risk.blocks)
+        if not (sums or any(block.sample in self._index.samples for block in blocks)):
+            return "is over new samples, but no row that output was given is in one"
+        return None
+
+    def _is_held_by_a_row(self) -> bool:
+        """Tell whether the optimum rests on an extreme row, whose weight plays no part."""
+        faces = {face.name: face.entries for face in self._system.faces}
+        if any(term.on_scores and term.name in faces for term in self._program.terms):
+            return True
+        if self._statement.terms is None or self._sums is None:
+            return False
+        held = {name: np.zeros(shape) for name, shape in self._program.dual_shapes.items()}
+        for name in faces.keys() & held.keys():
+            held[name][faces[name]] = 1
+        return bool(self._statement.terms.flagged(held) & {c.id for c in self._sums.bounds})
+
+    @cached_property
+    def _index(self) -> RowIndex:
+        return RowIndex(self._statement.origins.samples)
+
+    @cached_property
+    def _sums(self) -> "RowSums | None":
+        """The sums over rows in the user's terms. Finding them adds to the `_index`."""
+        if self._statement.terms is None:
+            return None
+        from ..cvxpy_terms.row_sums import RowSums
+
+        source = self._statement.terms.source
+        return RowSums(source, self._index, self._program.level_loss, self._point.theta)
+
+    @cached_property
+    def _by_row(self) -> Array:
+        """The influence of each row of the `_index`."""
+        sums = self._sums
+        total = np.zeros((len(self._index), self._program.base.n_features + 1))
+        for sample, numbers in self._index.samples.items():
+            np.add.at(total, numbers, self._influence_of(sample))
+        if sums is not None:
+            total += sum(self._influence_through(s.node, sums.parts(s)) for s in sums.sums)
+        return total
+
+    def _influence_through(self, node: "cp.Expression", parts: Array) -> Array:
+        """Return the rows' influence through a scalar of the user's, given their `parts` in it.
+
+        Adding a constant to the scalar shows how θ follows its value, and how much of its gradient
+        is in the Lagrangian's. All that follows from a constant is at most quadratic in it.
+        """
+        terms, built = self._statement.terms, self._statement.built
+        assert terms is not None
+        above, below = (
+            self._residuals(self._statement.with_terms(terms.shifted(node, by, built)).program)
+            for by in (1.0, -1.0)
+        )
+        change = _Residuals.combined((0.5, above), (-0.5, below))
+        gradients, values = parts[:, :-1].T, parts[:, -1]
+        return self._response(
+            change.lagrangian * gradients + np.outer(change.pull, values),
+            np.outer(change.values, values),
+            np.outer(change.bounds, values),
+        )
+
+    def _in_scenario(self, name: str, sign: int) -> Array:
+        """Differentiate the program on one side, by a difference of the second order."""
+        statement = self._statement
+        if statement.terms is not None and statement.terms.use_the_scenario:
+            raise NoDerivative(
+                f"The derivative in {name} cannot follow your own terms, into which risk() or "
+                "false_alarm_rate has written a scenario. For a minimax, give risk_problem the "
+                "scenarios; otherwise solve at two nearby values."
+            )
+        values = [getattr(scenario, name) for scenario in statement.origins.scenarios]
+        room = [min(value, 1 - value) if name.endswith("prior") else value for value in values]
+        step = sign * _STEP * min(room)
+
+        def residuals(steps: int) -> _Residuals:
+            pairs = zip(statement.origins.scenarios, values, strict=True)
+            moved = tuple(changed(each, **{name: value + steps * step}) for each, value in pairs)
+            return self._residuals(statement.in_scenarios(moved))
+
+        change = _Residuals.combined(
+            (-1.5 / step, self._here), (2 / step, residuals(1)), (-0.5 / step, residuals(2))
+        )
+        return self._response(*(part[:, None] for part in change[:3]))[0]
+
+    @cached_property
+    def _here(self) -> "_Residuals":
+        return self._residuals(self._program)
+
+    def _residuals(self, program: Program) -> "_Residuals":
+        """Return what another program of the same shape makes of this point and its multipliers."""
+        theta, risks = self._point.theta, program.risks
+        values = np.array([risk.constant + np.sum(risk.linear * theta) for risk in risks])
+        gradients = np.array([risk.linear + np.zeros(len(theta)) for risk in risks])
+        for k, risk in enumerate(risks):
+            for sample, share, slope, tilt in risk.blocks:
+                rows = self._rows_of(sample, tilt)
+                values[k] += (share, slope) @ rows.means
+                gradients[k] += (share, slope) @ rows.gradients
+        pull, lagrangian = self._multipliers @ gradients, self._multipliers @ values
+        if program.extension is not None:
+            pull = pull + program.extension.gradient(theta)
+            lagrangian += program.extension.value(theta)
+
+        offsets = {t.name: np.broadcast_to(t.offset, len(t.operator)) for t in program.terms}
+        given = (term.name for term in program.terms if not term.is_implied)
+        lagrangian -= sum(self._point.duals[name] @ offsets[name] for name in given)
+        bounds = [
+            -offsets[face.name][face.entries] if face.name in offsets else 0.0 * face.entries
+            for face in self._system.faces
+        ]
+        return _Residuals(pull, values, np.concatenate([theta[:0], *bounds]), lagrangian)
+
+    def _rows_of(self, sample: Sample, tilt: float) -> "_Rows":
+        if (sample, tilt) not in self._rows:
+            loss = self._program.level_loss.tilted(tilt)
+            self._rows[sample, tilt] = _Rows.of(sample, loss, self._matrix_of(sample), self._point)
+        return self._rows[sample, tilt]
+
+    def _matrix_of(self, sample: Sample) -> Array:
+        if sample not in self._matrices:
+            design = replace(self._program.base, samples=(sample,))
+            self._matrices[sample] = to_dense(design.matrix())
+        return self._matrices[sample]
+
+    def _influence_of(self, sample: Sample) -> Array:
+        """Return the influence of a sample's rows through the blocks that it is in."""
+        slopes, gradient = np.zeros(sample.n_rows), np.zeros(len(self._point.theta))
+        values = np.zeros((len(self._multipliers), sample.n_rows))
+        for k, risk in enumerate(self._program.risks):
+            for _, share, slope, tilt in (b for b in risk.blocks if b.sample is sample):
+                rows = self._rows_of(sample, tilt)
+                slopes += self._multipliers[k] * (share * rows.slopes + slope)
+                gradient += self._multipliers[k] * ((share, slope) @ rows.gradients)
+                values[k] += (share, slope) @ (rows.values - rows.means[:, None])
+        pulls = self._matrix_of(sample) * slopes[:, None] - gradient
+        return self._response(pulls.T, values) * sample.weights[:, None]
+
+    def _response(self, pull: Array, values: Array, bounds: Array | float = 0.0) -> Array:
+        """Return a row of the user's parameters for each column of changes to the program."""
+        moves = [
+            np.zeros((len(face.rows), pull.shape[1])) if face.risks is None else face.risks @ values
+            for face in self._system.faces
+        ]
+        theta = self._system.response(pull, np.vstack([values[:0], *moves]) + bounds)
+        design = self._program.base
+        if design.has_intercept and design.origin is None:
+            return theta.T
+        coef, intercept = design.split(theta)
+        shift = np.zeros(pull.shape[1]) if design.origin is None else design.origin @ coef
+        return np.vstack([coef, intercept - shift]).T
+
+
+class _Residuals(NamedTuple):
+    """A program's `pull` on θ, its risks' `values`, its faces' `bounds`, and its `lagrangian`.
+
+    Each leaves out the parts that neither a scenario nor a constant in a user's term can change.
+    """
+
+    pull: Array
+    values: Array
+    bounds: Array
+    lagrangian: Array
+
+    @classmethod
+    def combined(cls, *parts: tuple[float, "_Residuals"]) -> "_Residuals":
+        """Return a difference quotient: the sum of some residuals, each times its factor."""
+        first = parts[0][1]
+        # The factors sum to zero, and taking the first off leaves no rounding where none differs.
+        moves = ([f * (b - a) for a, b in zip(first, each, strict=True)] for f, each in parts)
+        return cls(*(np.sum(field, axis=0) for field in zip(*moves, strict=True)))
+
+
+class _Rows(NamedTuple):
+    """Each row's loss and score as `values`, and the loss's `slopes`.
+
+    `means` are those of the values, with their `gradients`. On a kink any slope will do, since the
+    row is held there and its pull is taken up.
+    """
+
+    values: Array
+    slopes: Array
+    means: Array
+    gradients: Array
+
+    @classmethod
+    def of(cls, sample: Sample, loss: Surrogate, matrix: Array, point: Point) -> "_Rows":
+        z, w = matrix @ point.theta + sample.offset, sample.weights
+        values, slopes = np.array([loss.value(z), z]), loss.derivative(z)
+        return cls(values, slopes, values @ w, np.array([w * slopes, w]) @ matrix)
+
+
+def exact_optimum(
+    statement: Statement, program: Program, theta: Array, duals: Mapping[str, Array]
+) -> Point:
+    """Return a solution's point, solved more finely if that is needed to see what binds.
+
+    The multipliers of a stationary point are those of the convex program that touches there.
+    """
+    convex = program if program.is_convex else majorant(program, theta)
+    point = Point(theta, statement.read_duals(duals, convex.design.n_rows))
+    if not certify(convex, point := completed(convex, point, _LOOSE), _LOOSE)[1].ok:
+        raise InputError(
+            "solution is no optimum of this problem, so its KKT conditions do not hold there. Pass "
+            "what this problem's solve returned."
+        )
+    has_faces = bool(program.terms) or program.has_outer or not program.loss.is_smooth
+    if has_faces and not certify(convex, point, _FINE)[1].ok:
+        finer = solve_convex(choose_method("auto", convex), convex, _FINE, {}, point).candidate
+        point = finer.point if certify(convex, finer.point, _USUAL)[1].ok else point
+    if convex is program or "loss" not in point.duals:
+        return point
+    # The rows whose loss is concave come first, and were replaced by their tangents.
+    slopes = program.loss.derivative(program.design.scores(point.theta))
+    slopes[len(slopes) - len(point.duals["loss"]) :] = point.duals["loss"]
+    return replace(point, duals=point.duals | {"loss": slopes})
+
+
+def check_differentiable(program: Program) -> None:
+    """Refuse the programs whose optimum cannot be differentiated here."""
+    design = program.design
+    if not design.in_memory:
+        raise dask_refusal("sensitivity")
+    if design.size > _MOST_PARAMETERS or design.size * design.n_rows > _MOST_ENTRIES:
+        raise InputError(
+            f"sensitivity takes up to {_MOST_PARAMETERS:,} parameters and {_MOST_ENTRIES:,} "
+            f"entries, but the problem has {design.size:,} on {design.n_rows:,} rows. Use fewer."
+        )
+    if program.n_auxiliary or not all(isinstance(t.set, Box | Balls) for t in program.terms):
+        raise InputError(
+            f"sensitivity cannot take the term {program.foreign_term}, which needs a cone "
+            "or a variable of its own. Solve at two nearby values instead."
+        )
+    if not (program.loss.is_smooth or program.loss.kinks):
+        raise InputError("sensitivity needs the loss to define derivative and curvature.")

@@ -1,0 +1,1 @@
+"""The optimisation problem as plain arrays, its certificate and its derivatives."""

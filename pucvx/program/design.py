@@ -1,0 +1,251 @@
+"""The linear map from parameters to the scores of all rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+from scipy import sparse
+
+from ..data.arrays import Array, Matrix, RowVector, is_dask, stack_rows, take_rows
+from ..features.kernels_centers import MAX_CENTERS
+from .losses import Surrogate
+from .sample import AffineSample, Sample
+
+#: So many rows of each sample show the sizes of the columns.
+_FEW_ROWS = 100
+#: No design is wide with at most the first number of features, nor a sparse one narrow with more
+#: than the second. Between them, it is wide if it has fewer rows than features.
+_ALWAYS_NARROW, _WIDE_IF_SPARSE = 256, 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Samples stacked into one matrix ``A``, so that the scores are ``z = A·θ + offsets``.
+
+    A sample stands here once for each tilt of its loss, but a product reads its rows only once.
+
+    The parameters ``θ`` are the coefficients, followed by the intercept if there is one.
+    A design is `wide` when a features × features matrix must not be formed for it. With an
+    `origin`, that has been subtracted from the features, and the intercept in θ makes up for it.
+    """
+
+    samples: tuple[Sample, ...]
+    has_intercept: bool
+    wide: bool
+    origin: Array | None = None
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample], has_intercept: bool, origin: Array | None) -> "Design":
+        """Stack samples, and judge whether they are wide."""
+        n_rows, n_features = sum(s.n_rows for s in samples), samples[0].n_features
+        limit = _WIDE_IF_SPARSE if any(s.is_sparse for s in samples) else MAX_CENTERS
+        wide = n_features > max(_ALWAYS_NARROW, min(n_rows, limit))
+        return cls(tuple(samples), has_intercept, wide, origin)
+
+    @cached_property
+    def n_features(self) -> int:
+        """The number of coefficients."""
+        return self.samples[0].n_features
+
+    @cached_property
+    def size(self) -> int:
+        """The number of parameters."""
+        return self.n_features + self.has_intercept
+
+    @cached_property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return sum(sample.n_rows for sample in self.samples)
+
+    @property
+    def n_entries(self) -> float:
+        """How many numbers the features are; infinitely many, if they are not stored."""
+        is_stored = self.in_memory and all(sample.basis is None for sample in self.samples)
+        return sum(sample.rows.size for sample in self.samples) if is_stored else np.inf
+
+    @cached_property
+    def penalised(self) -> Array:
+        """One for each coefficient, and zero for the intercept."""
+        return (np.arange(self.size) < self.n_features).astype(float)
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether row vectors are NumPy arrays rather than Dask arrays."""
+        return self.samples[0].in_memory
+
+    @cached_property
+    def is_affine(self) -> bool:
+        """Whether some rows are no features of a case, but any affine function of θ."""
+        return any(isinstance(sample, AffineSample) for sample in self.samples)
+
+    @cached_property
+    def has_offsets(self) -> bool:
+        """Whether some score is not zero at θ = 0."""
+        return any(np.any(sample.offset) for sample in self.samples)
+
+    @cached_property
+    def offsets(self) -> Array:
+        """The scores at θ = 0."""
+        return _join([np.broadcast_to(sample.offset, sample.n_rows) for sample in self.samples])
+
+    def split(self, theta: Array) -> tuple[Array, float]:
+        """Return the coefficients and the intercept."""
+        return theta[: self.n_features], theta[-1] if self.has_intercept else 0.0
+
+    def pack(self, coef: Array, intercept: float) -> Array:
+        """Return θ for a model of the features as the user has them."""
+        shift = 0.0 if self.origin is None else self.origin @ coef
+        return np.append(coef, intercept + shift)[: self.size]
+
+    def unpack(self, theta: Array) -> tuple[Array, float]:
+        """Undo `pack`."""
+        coef, intercept = self.split(theta)
+        return coef, float(intercept - (0.0 if self.origin is None else self.origin @ coef))
+
+    def scores(self, theta: Array) -> RowVector:
+        """Return the scores at the point θ, or a column of them for each column of θ."""
+        z = self.times(theta)
+        return (z.T + self.offsets).T if self.has_offsets else z
+
+    def times(self, direction: Array) -> RowVector:
+        """Return ``A·direction``, by which the scores move."""
+        moves = {sample: sample.times(*self.split(direction)) for sample in self.distinct}
+        return _join([moves[sample] for sample in self.samples])
+
+    def adjoint(self, values: RowVector) -> Array:
+        """Return ``Aᵀ·values``."""
+        return _add(sample.adjoint(own) for sample, own in self._merged(values))[: self.size]
+
+    def gram(self, weights: RowVector) -> Array:
+        """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
+        gram = _add(sample.gram(own) for sample, own in self._merged(weights))
+        return gram[: self.size, : self.size]
+
+    def thinned_gram(self, weights: Array, stride: int) -> Array:
+        """Return an estimate of `gram` from one row in every `stride`."""
+        thinned = np.zeros_like(weights)
+        thinned[::stride] = stride * weights[::stride]
+        return self.gram(thinned)
+
+    def sweep(
+        self, theta: Array, losses: Sequence[Surrogate], shares: Array
+    ) -> tuple[float, Array, Array]:
+        """Return the samples' mean `losses` summed by `shares`, with its gradient and Hessian."""
+        size = self.size
+        total = _add(
+            share * sample.sweep(sample.weights, *self.split(theta), loss)
+            for share, sample, loss in zip(shares, self.samples, losses, strict=True)
+        )
+        return float(total[-1, 0]), total[-2, :size], total[:size, :size]
+
+    def squares(self, weights: RowVector) -> Array:
+        """Return the diagonal of `gram`, without the rest."""
+        return _add(sample.squares(own) for sample, own in self._merged(weights))[: self.size]
+
+    def row_weights(self, shares: Iterable[float]) -> RowVector:
+        """Return each row's weight when the samples have the given total weights."""
+        return _join([share * s.weights for share, s in zip(shares, self.samples, strict=True)])
+
+    def sample_means(self, values: Array) -> Array:
+        """Return each sample's weighted mean of one value for each row."""
+        return np.array([dot(sample.weights, values[rows]) for sample, rows in self._parts])
+
+    def sample_gradients(self, slopes: Array) -> Array:
+        """Return the gradient of each sample's mean loss, given the slope of each row's loss."""
+        gradients = [sample.adjoint(sample.weights * slopes[rows]) for sample, rows in self._parts]
+        return np.array(gradients)[:, : self.size]
+
+    def mean(self, shares: Iterable[float]) -> Array:
+        """Return the sum of the samples' mean rows, each times its share."""
+        return self._mix("mean", shares)[: self.size]
+
+    def mean_squares(self, shares: Iterable[float]) -> Array:
+        """Return the sum of the samples' mean squared rows, each times its share."""
+        return self._mix("mean_squares", shares)[: self.size]
+
+    def second_moments(self, shares: Iterable[float]) -> Array:
+        """Return the sum of the samples' second moments, each times its share."""
+        return self._mix("second_moments", shares)[: self.size, : self.size]
+
+    def take(self, mask: Array) -> "Design":
+        """Return the design of the rows where `mask` is true."""
+        taken = (sample.take(np.flatnonzero(mask[rows])) for sample, rows in self._parts)
+        return replace(self, samples=tuple(taken))
+
+    def first_rows(self) -> "Design":
+        """Return a design of a few rows, in memory, which is enough to give θ its scale."""
+        heads = (take_rows(s.rows, np.arange(min(s.n_rows, _FEW_ROWS))) for s in self.samples)
+        basis = self.samples[0].basis
+        samples = (Sample(X, np.full(len(X), 1 / len(X)), basis) for X in heads)
+        return replace(self, samples=tuple(samples))
+
+    def matrix(self) -> Matrix:
+        """Return ``A`` itself; sparse if the features are."""
+        parts = [sample.features() for sample in self.samples]
+        last = _join([np.broadcast_to(s.on_intercept, s.n_rows) for s in self.samples])[:, None]
+        last = last[:, : int(self.has_intercept)]
+        if any(map(sparse.issparse, parts)):
+            return sparse.hstack([stack_rows(parts), sparse.csr_array(last)], format="csr")
+        matrix = np.empty((self.n_rows, self.size))
+        np.concatenate(parts, out=matrix[:, : self.n_features])
+        matrix[:, self.n_features :] = last
+        return matrix
+
+    @cached_property
+    def stacked(self) -> Matrix:
+        """`matrix`, kept for all the solves of a path."""
+        return self.matrix()
+
+    def filled(self, values: Array | float) -> RowVector:
+        """Return the row vector that has one value throughout, or one for each sample."""
+        pairs = zip(self.samples, np.broadcast_to(values, len(self.samples)), strict=True)
+        return _join([np.full_like(sample.weights, value) for sample, value in pairs])
+
+    def keep(self, values: RowVector) -> RowVector:
+        """Return a row vector that is computed once, however often it is used."""
+        return values.persist() if is_dask(values) else values
+
+    @cached_property
+    def distinct(self) -> list[Sample]:
+        """The samples, each once."""
+        return list(dict.fromkeys(self.samples))
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """Where each sample's rows lie in a row vector."""
+        edges = accumulate((sample.n_rows for sample in self.samples), initial=0)
+        return [slice(*edge) for edge in pairwise(edges)]
+
+    @cached_property
+    def _parts(self) -> list[tuple[Sample, slice]]:
+        return list(zip(self.samples, self.slices, strict=True))
+
+    def _merged(self, values: RowVector) -> Iterable[tuple[Sample, RowVector]]:
+        """Return each distinct sample, with the sum of its parts of a row vector."""
+        sums: dict[Sample, RowVector] = {}
+        for sample, rows in self._parts:
+            sums[sample] = sums[sample] + values[rows] if sample in sums else values[rows]
+        return sums.items()
+
+    def _mix(self, statistic: str, shares: Iterable[float]) -> Array:
+        # A sample with no share is skipped: its statistic may cost a pass over the data.
+        pairs = [(share, s) for share, s in zip(shares, self.samples, strict=True) if share]
+        return _add(share * getattr(s, statistic) for share, s in pairs or [(0, self.samples[0])])
+
+
+def dot(left: RowVector, right: RowVector) -> float:
+    """Return the inner product of two row vectors."""
+    if isinstance(left, np.ndarray):
+        return float(left @ right)
+    return float((left * right).sum())
+
+
+def _join(parts: list[RowVector]) -> RowVector:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _add(terms: Iterable[Array]) -> Array:
+    first, *rest = terms
+    return sum(rest, first)

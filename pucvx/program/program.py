@@ -1,0 +1,367 @@
+"""The one description of a problem that the CVXPY model, the solvers and the certificate read."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from ..data.arrays import Array, Matrix, RowVector, to_dense
+from .design import Design, dot
+from .design_stacked_loss import StackedLoss
+from .losses import Surrogate
+from .losses_tilt import LEVEL
+from .risks import Combination, RiskTable, columns_of
+from .risks_risk import Risk, SumOfMaxima
+from .sample import Sample
+from .sets_base import MultiplierSet
+from .sets_box import Inequality
+from .sets_simplices import Simplices
+from .terms_auxiliary import with_auxiliary_sizes
+from .terms_term import Term
+
+#: Rounding can put the least eigenvalue of a scaled semidefinite Hessian this far below zero.
+_ROUNDING = 1e-13
+#: What a program has worked out that no longer holds for another `lam` or `unit`.
+_SCALED = ("ridge", "column_scale", "typical", "typical_curvature", "is_convex", "outer")
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Parameters, auxiliary variables, and multipliers by name.
+
+    The names are the terms', "loss" for the rows' slopes, and those of `Program.outer`.
+    """
+
+    theta: Array
+    duals: dict[str, Array] = field(default_factory=dict)
+    auxiliary: Array = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def x(self) -> Array:
+        """The parameters followed by the auxiliary variables."""
+        return np.append(self.theta, self.auxiliary) if self.auxiliary.size else self.theta
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether every variable and multiplier is finite."""
+        return all(np.isfinite(values).all() for values in (self.x, *self.duals.values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Extension:
+    """The penalty ``½·‖root·x − target‖² + c·x + constant``.
+
+    Entries of x past θ are auxiliary variables.
+    """
+
+    root: Matrix
+    target: Array
+    c: Array
+    constant: float
+
+    def value(self, x: Array) -> float:
+        """Return the penalty."""
+        residual = self.root @ x - self.target
+        return float(residual @ residual / 2 + self.c @ x + self.constant)
+
+    def gradient(self, x: Array) -> Array:
+        """Return the penalty's gradient."""
+        return (self.root @ x - self.target) @ self.root + self.c
+
+    @cached_property
+    def hessian(self) -> Array:
+        """The penalty's Hessian, as a dense matrix."""
+        return to_dense(self.root.T @ self.root)
+
+
+class Outer(NamedTuple):
+    """An outer function of the risks in `places`: the support function of `set` at their values.
+
+    `size` is, for each of those risks, what a change in it is measured against.
+    """
+
+    name: str
+    set: MultiplierSet
+    places: slice
+    size: Array
+
+
+class SecondReading(NamedTuple):
+    """By how much a second reading of a program differs in value, and finds it violated."""
+
+    difference: float
+    violation: float
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Minimise ``objective + (lam/2)·‖w‖² + terms + extension``, with each of `caps` ≤ 0.
+
+    `base` is the design of the builder's samples, which says what the parameters are. The risks
+    may be on any other rows too, and each of their blocks tilts the `level_loss` in its own way.
+
+    `unit` is a small but significant change in the objective. Relative residuals are measured
+    against it where the objective itself is nearer zero. With a `least_unit` it is only a guess,
+    and follows the objective down to that. A `witness` reads users' terms a second way, and
+    `foreign_term` quotes the first of them that has no native form.
+    """
+
+    base: Design
+    level_loss: Surrogate
+    objective: SumOfMaxima
+    unit: float
+    lam: float
+    terms: tuple[Term, ...] = ()
+    caps: tuple[Risk, ...] = ()
+    extension: Extension | None = None
+    least_unit: float | None = None
+    witness: Callable[["Program", Point], SecondReading] | None = None
+    foreign_term: str = ""
+
+    @cached_property
+    def risks(self) -> tuple[Risk, ...]:
+        """Every risk: the objective's plain one, the pieces of its maxima, and the caps."""
+        return self.objective.risks + self.caps
+
+    @cached_property
+    def columns(self) -> list[tuple[Sample, float]]:
+        """The samples whose losses or scores count, with their tilts. The builder's come first."""
+        tilts = columns_of(self.risks, self.level_loss)
+        if self.bounds_scores or not tilts:
+            return [(sample, LEVEL) for sample in self.base.samples]
+        own = [sample for sample in self.base.samples if sample in tilts]
+        samples = dict.fromkeys([*own, *tilts])
+        return [(sample, tilt) for sample in samples for tilt in tilts[sample]]
+
+    @cached_property
+    def design(self) -> Design:
+        """The rows of the `columns`."""
+        samples = tuple(sample for sample, _ in self.columns)
+        return self.base if samples == self.base.samples else replace(self.base, samples=samples)
+
+    @cached_property
+    def tilts(self) -> list[float]:
+        """The tilt of each sample of the design."""
+        return [tilt for _, tilt in self.columns]
+
+    @cached_property
+    def losses(self) -> list[Surrogate]:
+        """The loss of each sample of the design."""
+        return [self.level_loss.tilted(tilt) for tilt in self.tilts]
+
+    @cached_property
+    def loss(self) -> Surrogate:
+        """The loss of all the design's scores."""
+        is_alike = len(set(self.tilts)) == 1
+        return self.losses[0] if is_alike else StackedLoss(self.losses, self.design)
+
+    @cached_property
+    def table(self) -> RiskTable:
+        """The risks as arrays."""
+        is_tilted_square = self.level_loss.is_quadratic and self.is_plain and not self.base.wide
+        if self.is_quadratic or is_tilted_square:  # then the means cost no pass of their own
+            self.design.second_moments([1.0] * len(self.design.samples))
+        return RiskTable.of(self.design, self.tilts, self.risks)
+
+    @cached_property
+    def plain(self) -> Combination:
+        """The objective's plain risk, which is all that there is unless `has_outer`."""
+        return self.table.combined(np.eye(1, len(self.risks))[0])
+
+    @property
+    def has_outer(self) -> bool:
+        """Whether some risks are under a maximum or a cap."""
+        return len(self.risks) > 1
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the program is one risk and the ridge, and nothing more."""
+        return not (self.terms or self.extension or self.has_outer)
+
+    @cached_property
+    def simplices(self) -> Simplices:
+        """The set of the multipliers of the objective's maxima."""
+        return Simplices([len(pieces) for pieces in self.objective.maxima])
+
+    @cached_property
+    def outer(self) -> tuple[Outer, ...]:
+        """The maxima as one outer function, and the caps as another."""
+        table, first_cap, found = self.table, len(self.objective.risks), []
+        if self.objective.maxima:
+            spreads = [np.ptp(table.shares[1:][run], axis=0).sum() for run in self.simplices.runs]
+            sizes = np.maximum(spreads, self.unit)[self.simplices.owner]
+            found.append(Outer("max_of", self.simplices, slice(1, first_cap), sizes))
+        if self.caps:
+            sizes = table.sizes + np.abs(table.constant)
+            sizes = np.where(table.sizes > 0, sizes, sizes + self._linear_sizes())[first_cap:]
+            found.append(Outer("caps", Inequality(), slice(first_cap, None), sizes + (sizes == 0)))
+        return tuple(found)
+
+    @cached_property
+    def dual_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each multiplier without which a point cannot be checked."""
+        lengths = {} if self.loss.is_smooth else {"loss": self.design.n_rows}
+        lengths |= {outer.name: len(outer.size) for outer in self.outer}
+        lengths |= {term.name: len(term.operator) for term in self.terms if not term.is_implied}
+        return {name: (length,) for name, length in lengths.items()}
+
+    @property
+    def n_auxiliary(self) -> int:
+        """The number of auxiliary variables."""
+        return 0 if self.extension is None else len(self.extension.c) - self.base.size
+
+    @property
+    def bounds_scores(self) -> bool:
+        """Whether some term needs the score of every row."""
+        return any(term.on_scores for term in self.terms)
+
+    def is_complete(self, point: Point) -> bool:
+        """Tell whether a point has every multiplier and auxiliary value that a check needs."""
+        has_duals = self.dual_shapes.keys() <= point.duals.keys()
+        return has_duals and len(point.auxiliary) == self.n_auxiliary
+
+    def steepness(self, gradient: Array) -> float:
+        """Return the most that a significant change in one parameter gains, in units."""
+        return np.abs(gradient / self.column_scale).max() / self.unit
+
+    def rescaled(self, **changes: float) -> "Program":
+        """Return the program with another `lam` or unit, and all that is worked out and holds."""
+        if changes.items() <= {"lam": self.lam, "unit": self.unit}.items():
+            return self
+        self.table  # noqa: B018 - worked out here, so that all copies share it
+        other = copy.copy(self)
+        vars(other).update(changes)
+        for name in _SCALED:
+            vars(other).pop(name, None)
+        return other
+
+    def in_unit_of(self, objective: float) -> "Program":
+        """Return the program with a guessed unit lowered to suit a value of the objective."""
+        if self.least_unit is None or not self.magnitude(objective) < self.unit:
+            return self
+        return self.rescaled(unit=max(self.magnitude(objective), self.least_unit))
+
+    def magnitude(self, objective: float) -> float:
+        """Return the size of a value of the objective. A constant in it never adds to that."""
+        constant = self.objective.plain.constant + (
+            self.extension.constant if self.extension else 0
+        )
+        return min(abs(objective), abs(objective - constant))
+
+    @cached_property
+    def ridge(self) -> Array:
+        """The diagonal of the ridge penalty's Hessian."""
+        return self.lam * self.base.penalised
+
+    @cached_property
+    def mean_squares(self) -> Array:
+        """The mean square of each column, on the rows that count."""
+        shares = np.abs(self.table.shares).max(axis=0)
+        shares = shares if shares.any() else shares + 1
+        return self.design.mean_squares(shares / shares.sum())
+
+    @cached_property
+    def column_scale(self) -> Array:
+        """The size of each column, so that a significant change in θ is its inverse."""
+        squares = self.mean_squares + self.ridge / self.unit
+        if not squares.all():  # a column that is empty here may have a size on the other rows
+            count = len(self.base.samples)
+            squares = np.where(squares > 0, squares, self.base.mean_squares([1 / count] * count))
+        return np.sqrt(np.where(squares > 0, squares, 1))
+
+    @cached_property
+    def typical(self) -> Array:
+        """A significant change in each parameter and auxiliary variable."""
+        return with_auxiliary_sizes(1 / self.column_scale, self.terms, self.n_auxiliary)
+
+    @cached_property
+    def typical_curvature(self) -> Array:
+        """About the diagonal of the objective's Hessian."""
+        return self.unit * self.column_scale**2
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the one risk is a quadratic whose matrix is small enough to form."""
+        return self.loss.is_quadratic and not self.has_outer and not self.base.wide
+
+    @property
+    def is_curved(self) -> bool:
+        """Whether the loss is smooth, with a curvature that takes a pass over the rows."""
+        return self.loss.is_smooth and not self.is_quadratic
+
+    @cached_property
+    def has_concave_term(self) -> bool:
+        """Whether some sample's loss has a negative weight in some risk."""
+        return bool(self.table.shares.min() < 0)
+
+    @cached_property
+    def is_convex(self) -> bool:
+        """Whether the program is convex: term by term, or as one quadratic on the whole."""
+        if not self.has_concave_term:
+            return True
+        is_one_quadratic = self.loss.is_quadratic and not self.has_outer
+        return is_one_quadratic and self._least_curvature() > -_ROUNDING
+
+    @cached_property
+    def quadratic(self) -> tuple[Array, Array, float]:
+        """The one squared-loss risk as ``½·θᵀ·H·θ + q·θ + constant``."""
+        design, table = self.design, self.table
+        (shares,), (linear,), (constant,) = table.shares, table.linear, table.constant
+        linear, constant = linear - design.mean(shares / 2), constant + shares.sum() / 4
+        if design.has_offsets:
+            weighted = self.plain.weights * design.offsets
+            linear = linear + design.adjoint(weighted) / 2
+            constant += weighted @ (design.offsets - 2) / 4
+        return design.second_moments(shares / 2), linear, float(constant)
+
+    def weighted(self, duals: dict[str, Array]) -> Combination:
+        """Return the Lagrangian's combination of the risks, given the outer multipliers."""
+        if not self.has_outer:
+            return self.plain
+        return self.table.combined(np.concatenate([[1.0], *(duals[o.name] for o in self.outer)]))
+
+    def risk_values(self, theta: Array, losses: RowVector) -> Array:
+        """Return the value of each risk, given the loss of each row."""
+        if self.has_outer:
+            return self.table.values(theta, losses)
+        return dot(self.plain.weights, losses) + self.table.linear @ theta + self.table.constant
+
+    def of_objective(self, values: Array) -> float:
+        """Return what the objective makes of one value for each risk."""
+        pieces = values[1 : len(self.objective.risks)]
+        return values[0] + (self.simplices.support(pieces) if len(pieces) else 0.0)
+
+    def total(self, point: Point, z: RowVector, risks: Array) -> float:
+        """Return the whole objective, given the point's scores and the values of its risks."""
+        x = point.x
+        total = self.of_objective(risks) + self.ridge @ point.theta**2 / 2
+        total += sum(t.set.support(t.argument(x, z)) for t in self.terms if not t.set.is_constraint)
+        return float(total + (0.0 if self.extension is None else self.extension.value(x)))
+
+    def value(self, point: Point) -> float:
+        """Return the whole objective."""
+        z = self.design.scores(point.theta)
+        return self.total(point, z, self.risk_values(point.theta, self.loss.value(z)))
+
+    def _linear_sizes(self) -> Array:
+        """Return how far each risk's linear part moves under a significant change of θ."""
+        return np.linalg.norm(self.table.linear / self.column_scale, axis=1)
+
+    def _least_curvature(self) -> float:
+        """Return the smallest eigenvalue of a squared-loss Hessian, with columns scaled."""
+        design, weights = self.design, self.plain.weights
+        scale = self.column_scale * np.sqrt(self.table.sizes[0])
+        if not design.wide:
+            hessian = self.quadratic[0] + np.diag(self.ridge)
+            return float(np.linalg.eigvalsh(hessian / np.outer(scale, scale))[0])
+
+        def product(vector: Array) -> Array:
+            theta = vector / scale
+            return (design.adjoint(weights * design.times(theta)) / 2 + self.ridge * theta) / scale
+
+        operator = LinearOperator((design.size,) * 2, product, dtype=float)
+        return float(eigsh(operator, 1, which="SA", v0=np.ones(design.size), tol=1e-4)[0][0])

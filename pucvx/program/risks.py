@@ -1,0 +1,96 @@
+"""A program's risks as arrays over the samples of its design."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.arrays import Array, RowVector
+from .design import Design, dot
+from .losses import Surrogate
+from .risks_risk import Risk
+from .sample import Sample
+
+
+class Combination(NamedTuple):
+    """A linear combination of risks: each sample's share, each row's weight, and its slope in θ."""
+
+    shares: Array
+    weights: RowVector
+    linear: Array
+
+
+@dataclass(frozen=True, eq=False)
+class RiskTable:
+    """Risk k is ``Σ_s shares[k, s]·E_s[ℓ(z)] + linear[k]·θ + constant[k]``, over the samples s.
+
+    The blocks' slopes are summed into `linear`, so rows that have no loss are read only once.
+    """
+
+    design: Design
+    shares: Array
+    linear: Array
+    constant: Array
+
+    @classmethod
+    def of(cls, design: Design, tilts: Sequence[float], risks: Sequence[Risk]) -> "RiskTable":
+        """Tabulate risks, on the samples and `tilts` that `columns_of` has found in them."""
+        column = {key: s for s, key in enumerate(zip(design.samples, tilts, strict=True))}
+        shares = np.zeros((len(risks), len(column)))
+        linear = np.zeros((len(risks), design.size))
+        constant = np.array([risk.constant for risk in risks])
+        for k, risk in enumerate(risks):
+            linear[k] += risk.linear
+            for sample, share, slope, tilt in risk.blocks:
+                if (sample, tilt) in column:
+                    shares[k, column[sample, tilt]] += share
+                elif share:
+                    shares[k, column[sample, 1.0]] += share * tilt
+                    shares[k, column[sample, 0.0]] += share * (1 - tilt)
+                if slope:
+                    linear[k] += slope * sample.mean[: design.size]
+                    constant[k] += slope * sample.mean_offset
+        return cls(design, shares, linear, constant)
+
+    def __len__(self) -> int:
+        return len(self.constant)
+
+    @property
+    def sizes(self) -> Array:
+        """Each risk's total weight on losses."""
+        return np.abs(self.shares).sum(axis=1)
+
+    def combined(self, multipliers: Array) -> Combination:
+        """Return the sum of the risks, each times its multiplier."""
+        shares = multipliers @ self.shares
+        return Combination(shares, self.design.row_weights(shares), multipliers @ self.linear)
+
+    def totals(self, values: RowVector) -> Array:
+        """Return each risk's weighted sum of one value for each row."""
+        if len(self) == 1:  # then one sum serves for all the samples
+            return np.array([dot(self.design.row_weights(self.shares[0]), values)])
+        return self.shares @ self.design.sample_means(values)
+
+    def values(self, theta: Array, losses: RowVector) -> Array:
+        """Return the value of each risk, given the loss of each row."""
+        return self.totals(losses) + self.linear @ theta + self.constant
+
+    def gradients(self, slopes: Array) -> Array:
+        """Return the gradient of each risk, given the slope of each row's loss."""
+        return self.shares @ self.design.sample_gradients(slopes) + self.linear
+
+
+def columns_of(risks: Sequence[Risk], loss: Surrogate) -> dict[Sample, list[float]]:
+    """Return each sample whose losses count in some risk, with the tilts at which they do.
+
+    The double hinge at any tilt is a mix of its two single hinges, which are the tilts 1 and 0.
+    So a sample needs no more than those, however many scenarios it is in.
+    """
+    tilts: dict[Sample, list[float]] = {}
+    for block in (block for risk in risks for block in risk.blocks if block.share):
+        if block.tilt not in tilts.setdefault(block.sample, []):
+            tilts[block.sample].append(block.tilt)
+    if loss.kinks is None:
+        return tilts
+    return {sample: own if len(own) == 1 else [1.0, 0.0] for sample, own in tilts.items()}

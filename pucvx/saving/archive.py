@@ -1,0 +1,179 @@
+"""Model files: a zip archive of one JSON header and raw arrays, with no pickle in it."""
+
+import json
+import os
+import zipfile
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..checks.audit import Audit
+from ..checks.checks import Checks
+from ..checks.review import Review
+from ..data.errors import InputError
+from ..data.estimate import Estimate
+from ..estimators.fit import Snapshot
+from ..problem.predictor import Predictor, model_of
+from ..problem.predictor_model import Model
+from ..tuning.held_out import HeldOut
+from .codec import Encoder, decode
+from .codec_records import ATTRIBUTES, VERSION
+from .files import replacing
+from .migrations import upgraded
+
+if TYPE_CHECKING:
+    from ..estimators.base import PUEstimator
+
+_FORMAT, _HEADER = "pucvx-model", "model.json"
+#: What is saved as it is. Of an estimator, a snapshot is.
+_PLAIN = Predictor, Audit, Review, Checks, Estimate
+
+
+def save(
+    model: "PUEstimator | Predictor | Audit | Review | Checks | Estimate",
+    path: str | os.PathLike[str],
+) -> None:
+    """Write a fitted estimator, `Solution`, `Predictor`, `Audit`, `Review`, `Checks` or `Estimate`.
+
+    It does so atomically. A file that is there keeps its mode, a link is followed, and a read-only
+    file is refused. So is a model that holds code: a transformer or a function in its basis, or an
+    estimator's own loss, solver or constraints.
+
+    Parameters
+    ----------
+    model : object
+        One of the things named above.
+    path : str or path-like
+        The file to write. Any ending will do.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, pucvx
+    >>> data = pucvx.PUData([[1.0], [2.0]], [[0.0], [1.5], [-1.0]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "model.pucvx")
+    ...     save(pucvx.risk_problem(data, pucvx.Scenario(0.5)).solve(), path)
+    ...     load(path).status
+    'optimal'
+    """
+    encoder = Encoder()
+    content = model if isinstance(model, _PLAIN) else _snapshot(model)
+    header = {"format": _FORMAT, "version": VERSION, "model": encoder.encode(content, "model")}
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_HEADER, json.dumps(header, allow_nan=False))
+        for buffer, number in encoder.buffers.items():
+            archive.writestr(f"arrays/{number}", buffer)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read what `save` wrote. Loading runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file from this release, or from any earlier one.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, is not a pucvx model, or comes from a newer release.
+    """
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read_model(archive)
+        except _NewerFormatError as newer:
+            raise InputError(
+                f"{path} has format version {newer}, and this release reads up to {VERSION}. "
+                "Upgrade pucvx."
+            ) from None
+        except Exception as error:  # a damaged file can trip any step, in any way
+            raise InputError(
+                f"{path} is not a pucvx model file, or is damaged or truncated "
+                f"({type(error).__name__}: {error}). Restore it, or save the model again."
+            ) from error
+
+
+class _NewerFormatError(Exception):
+    pass
+
+
+def _estimator_classes() -> "dict[str, type[PUEstimator]]":
+    from ..estimators.pu import PUClassifier
+    from ..estimators.ratio import RatioClassifier
+    from ..estimators.risk import RiskClassifier
+
+    return {kind.__name__: kind for kind in (PUClassifier, RiskClassifier, RatioClassifier)}
+
+
+def _snapshot(model: "PUEstimator") -> Snapshot:
+    from ..estimators.base import fit_of
+
+    if type(model) not in _estimator_classes().values():
+        raise InputError(
+            f"A {type(model).__name__} cannot be saved: model must be a Solution, a Predictor, a "
+            "pucvx estimator, an Audit, a Review, Checks or an Estimate. Of a Pipeline, save the "
+            "last step, and keep the others your own way."
+        )
+    if not model.__sklearn_is_fitted__():
+        raise InputError(f"This {type(model).__name__} is not fitted. Call fit before save.")
+    attributes = {name: getattr(model, name, None) for name in ATTRIBUTES}
+    return Snapshot(type(model).__name__, model.get_params(deep=False), attributes, fit_of(model))
+
+
+def _read_model(archive: zipfile.ZipFile) -> object:
+    @cache
+    def read(name: str) -> bytes:
+        if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+            raise ValueError("a compressed member, which could expand without limit")
+        return archive.read(name)
+
+    header = json.loads(read(_HEADER))
+    if header["format"] != _FORMAT or header["version"] < 1:
+        raise ValueError("another format")
+    if header["version"] > VERSION:
+        raise _NewerFormatError(header["version"])
+    node = upgraded(header["model"], header["version"])
+    content = decode(node, lambda number: read(f"arrays/{number}"), {})
+    if isinstance(content, Predictor):
+        _try_out(model_of(content))
+    return content if isinstance(content, _PLAIN) else _estimator(content)
+
+
+def _estimator(snapshot: Snapshot) -> "PUEstimator":
+    from ..estimators.base import restored
+
+    estimator, fit = restored(_estimator_classes()[snapshot.name], snapshot), snapshot.fit
+    width = estimator.n_features_in_
+    for model in (fit.model, model_of(estimator.solution_), *fit.gauge.models):
+        _try_out(model, width)
+    if fit.held_out is not None:
+        _check_held_out(fit.held_out, width)
+    if fit.profile is not None:
+        fit.drift(fit.model.inputs.typical_rows(1, {}))
+    if estimator.classes_.shape != (2,) or estimator.pos_label_ not in estimator.classes_.tolist():
+        raise ValueError("the labels do not match")
+    if hasattr(estimator, "feature_names_in_") and estimator.feature_names_in_.shape != (width,):
+        raise ValueError("the column names do not match")
+    return estimator
+
+
+def _check_held_out(held_out: HeldOut, n_inputs: int) -> None:
+    rows = held_out.rows
+    columns = rows.marked, held_out.fold, rows.weights["P"], rows.weights["U"], held_out.outputs
+    if any(column.shape != (len(rows),) for column in columns):
+        raise ValueError("the held-out rows do not match")
+    for model in held_out.models:
+        _try_out(model, n_inputs)
+
+
+def _try_out(model: Model, n_inputs: int | None = None) -> None:
+    """Score one row, so that parts that do not fit together fail now and not in use."""
+    count = model.inputs.count
+    if count != (n_inputs or count) or model.coef.shape != (model.basis.size,):
+        raise ValueError("the shapes do not match")
+    with np.errstate(all="ignore"):
+        score = model.decision(model.output(model.inputs.typical_rows(1, {})))
+    if not (np.isfinite(score).all() and np.isfinite(model.coef).all()):
+        raise ValueError("the model's numbers are not finite")

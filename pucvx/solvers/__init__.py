@@ -1,0 +1,1 @@
+"""The methods that propose answers to a program: our own, those of CVXPY, and plug-ins."""

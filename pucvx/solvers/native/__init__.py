@@ -1,0 +1,1 @@
+"""The native solver. Each of its methods has a file, and `solver` chooses among them."""

@@ -1,0 +1,317 @@
+"""Mehrotra's interior-point method, for kinks, linear constraints and several kinked risks.
+
+It solves ``minimise f(θ) + Σ_k max_{low_k ≤ y ≤ high_k} y·u_k`` for a smooth f, where each u_k is
+affine in θ. A kink of the loss has two finite sides, an inequality one, and an equality none.
+
+With ``u = above − below`` for two non-negative primal slacks, a multiplier y is optimal when
+``below·(y − low) = 0`` and ``above·(high − y) = 0``. The brackets are the dual slacks. The method
+follows the central path, on which all those products are equal, by the predictor-corrector steps
+of Mehrotra (1992). The slacks and the multipliers are eliminated row by row.
+
+Each iteration costs one weighted Gram product and one factorisation, several times a Newton
+step, but their number hardly grows as the ridge fades and the problem turns into an LP.
+A smooth risk enters each iteration as its quadratic model.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.arrays import TINY, Array
+from ...program.design_derivatives import Gradient, Hessian
+from ...program.linear_systems_factoring import Solve, cholesky
+from ...program.program import Point, Program
+from ...program.sets_box import Box
+from ...program.terms import Scores
+from ...program.terms_term import Term
+from ..interface import ITERATION_LIMIT, SAFETY, Candidate, RayFound, Stop
+from ..solve_rays import falls_forever
+from .interior_point_coupling import Coupling, first_mix
+from .steps_job import Job
+
+#: An equality is a kink with no sides, and is held with this penalty parameter.
+_EQUALITY_RHO = 1e9
+#: The most parameters of wide data that are worth a factorisation.
+_WIDEST = 3000
+#: The most entries of the table of what each row adds to each risk (256 MB).
+_MOST_ENTRIES = 2**23
+#: A smooth risk's Hessian is taken over so many rows a parameter, and is kept until the scores
+#: have moved so far on average. Its error is then about a tenth, which costs no iterations.
+_ROWS_A_PARAMETER, _DRIFT = 300, 0.1
+#: A low cap takes scores far beyond their typical size, and a path that starts too near the kinks
+#: reaches those only in short steps.
+_ROOM_FOR_CAPS = 4
+#: A step goes at most this share of the way to where a slack would be zero.
+_TO_BOUNDARY = 0.995
+#: A gap and a residual that are below these are rounding error.
+_LEAST_GAP, _LEAST_RESIDUAL = 1e-16, 1e-13
+
+
+def suits_interior_point(program: Program) -> bool:
+    """Tell whether a program has kinks or inequalities, and a Gram matrix that may be formed."""
+    boxes = [term.set for term in program.terms if isinstance(term.set, Box)]
+    if len(boxes) < len(program.terms) or not _can_factor(program):
+        return False
+    if not (program.is_quadratic or program.design.in_memory):
+        return False
+    if program.has_outer:
+        is_few = min(program.table.shares[1:].shape) * program.design.n_rows <= _MOST_ENTRIES
+        return program.loss.kinks is not None and is_few
+    return program.loss.kinks is not None or any(np.isfinite(box.low).any() for box in boxes)
+
+
+def _can_factor(program: Program) -> bool:
+    """Wide data gets a Gram matrix only under users' constraints, which can stall Newton."""
+    is_constrained = bool(program.caps) or any(term.is_users for term in program.terms)
+    return not program.design.wide or (is_constrained and program.design.size <= _WIDEST)
+
+
+def interior_point(job: Job, max_iter: int) -> Iterator[Candidate]:
+    """Yield each iterate that is complementary enough to have a chance."""
+    program, tol, path = job.program, job.tol, _CentralPath(job.program)
+    if max_iter == 0:
+        yield Candidate(path.point(), 0, ITERATION_LIMIT)
+    for iteration in range(1, max_iter + 1):
+        with np.errstate(all="ignore"):  # a path with no end overflows, and then has stalled
+            path.step()
+        if falls_forever(program, path.theta):
+            raise RayFound
+        gap = path.gap() / path.objective_size()
+        stalled = not (gap > _LEAST_GAP or path.residual() > _LEAST_RESIDUAL)
+        if max(gap, path.residual()) < tol / SAFETY or stalled or iteration == max_iter:
+            yield Candidate(path.point(), iteration, Stop() if stalled else ITERATION_LIMIT)
+        if stalled:
+            return
+
+
+def _loss_terms(program: Program, weights: Array) -> list[Term]:
+    """Return the kinks of the loss as terms, each with the rows' weights in its box."""
+    if (kinks := program.loss.kinks) is None:
+        return []
+    scores = Scores(1.0, program.design.n_rows)
+    return [
+        Term("loss", scores, Box(low * weights, kinks.high * weights), at - program.design.offsets)
+        for at, low in zip(kinks.at, kinks.low, strict=True)
+    ]
+
+
+class _System(NamedTuple):
+    """Each primal slack's `ratio` to its dual one, each kink's `curvature`, and what they give.
+
+    `solve` takes the system in θ alone, and `residual` is that of ``u = above − below``.
+    """
+
+    ratio: Array
+    curvature: Array
+    solve: Solve
+    residual: Array
+
+
+class _Step(NamedTuple):
+    """A change of each part of an iterate. The last three are those of a `Coupling`."""
+
+    theta: Array
+    y: Array
+    dual_slack: Array
+    primal_slack: Array
+    mix: Array
+    slack: Array
+    levels: Array
+
+
+class _CentralPath:
+    """An iterate. Row 0 of either slack is the low side of each kink, row 1 the high."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.theta = program, np.zeros(program.design.size)
+        weights = program.weighted(first_mix(program)).weights
+        self.terms = [*_loss_terms(program, weights), *program.terms]
+        self.hessian, self.linear = np.diag(program.ridge), program.plain.linear
+        if program.is_quadratic:
+            self.hessian, self.linear = self.hessian + program.quadratic[0], program.quadratic[1]
+        self.z_of_hessian: Array | None = None
+        table = np.hstack([self._columns(term) for term in self.terms])
+        self.live = table[0] < table[1]
+        low, high, self.at, size, metric = table[:, self.live]
+        self.has_side = np.isfinite([low, high])
+        is_equality = ~self.has_side.any(axis=0)
+        self.regularisation = is_equality / (_EQUALITY_RHO * metric)
+        width = np.where(self.has_side.all(axis=0), (high - low) / 2, metric * size)
+        self.y = np.select(list(self.has_side), [low + width, high - width], 0.0)
+        self.dual_slack = np.array([width, width])
+        self.primal_slack = (
+            self.has_side * (size + np.abs(self.at)) * (_ROOM_FOR_CAPS if program.caps else 1)
+        )
+        self.coupling: Coupling | None = None
+        if program.has_outer:
+            product = self.gap() / self.has_side.sum() if self.has_side.any() else program.unit
+            self.coupling = Coupling(program, *self._sides(), product)
+        self.dual = self._gradient()
+
+    def gap(self) -> float:
+        """Return the total complementarity."""
+        of_risks = self.coupling.mix @ self.coupling.slack if self.coupling else 0.0
+        return float(np.vdot(self.dual_slack, self.primal_slack) + of_risks)
+
+    def objective_size(self) -> float:
+        """Return about the size of the objective."""
+        return max(self.program.unit, abs(float(self.linear @ self.theta)))
+
+    def residual(self) -> float:
+        """Return how far a curved risk is from stationary; for others, that falls with the gap."""
+        return self.program.steepness(self.dual) if self.program.is_curved else 0.0
+
+    def step(self) -> None:
+        """Take one predictor-corrector step."""
+        system, (mix, slack) = self._system(), self._of_risks
+        # The predictor aims at no complementarity at all, and shows how much of that can be had.
+        d, length = self._direction(system, np.zeros_like(self.dual_slack), 0 * mix)
+        reached = np.vdot(
+            self.dual_slack + length * d.dual_slack, self.primal_slack + length * d.primal_slack
+        )
+        reached += (mix + length * d.mix) @ (slack + length * d.slack)
+        centring = (reached / self.gap()) ** 3
+        target = centring * self.gap() / (self.has_side.sum() + len(mix))
+        # The corrector aims at that, less the second-order terms that the predictor has left out.
+        of_kinks = target - length * d.dual_slack * d.primal_slack
+        self._move(*self._direction(system, of_kinks, target - length * d.mix * d.slack))
+
+    @property
+    def _of_risks(self) -> tuple[Array, Array]:
+        """The multipliers and the slacks of any maxima and caps."""
+        if self.coupling is None:
+            return np.empty(0), np.empty(0)
+        return self.coupling.mix, self.coupling.slack
+
+    def _system(self) -> _System:
+        """Factor the Newton system, which the predictor and the corrector share."""
+        ratio = self.primal_slack / self.dual_slack
+        curvature = 1 / (ratio.sum(axis=0) + self.regularisation)
+        solve = self._factor(curvature)
+        if self.coupling:
+            self.coupling.border(ratio, curvature, self._adjoints_of_losses, solve)
+        below, above = self.primal_slack
+        return _System(ratio, curvature, solve, self._apply(self.theta) - self.at + below - above)
+
+    def _direction(self, system: _System, of_kinks: Array, of_risks: Array) -> tuple[_Step, float]:
+        """Return the Newton step toward these products of slacks, and how far it may be taken."""
+        (ratio, curvature, solve, residual), (mix, slack) = system, self._of_risks
+        change = self.has_side * (of_kinks / self.dual_slack - self.primal_slack)
+        shift = residual + change[0] - change[1]
+        d_theta = -solve(self.dual + self._adjoint(curvature * shift))
+        moved = self._apply(d_theta) + shift
+        d_y, d_risks = curvature * moved, (mix, slack, mix)
+        widening: Array | float = 0.0
+        if self.coupling:
+            reached = self.theta + d_theta, self.primal_slack + change
+            d_risks = self.coupling.direction(*reached, moved, of_risks)
+            on_theta, on_y, widening = self.coupling.effects(d_risks[0])
+            d_theta, d_y = d_theta + on_theta, d_y + curvature * self._apply(on_theta) + on_y
+        d_dual = self.has_side * np.array([d_y, -d_y]) + widening
+        d = _Step(d_theta, d_y, d_dual, change - ratio * d_dual, *d_risks)
+        shares = (
+            d.dual_slack / self.dual_slack,
+            d.primal_slack / (self.primal_slack + TINY),
+            d.mix / mix,
+            d.slack / slack,
+        )
+        return d, _TO_BOUNDARY / max(_TO_BOUNDARY, *(-each.min(initial=0) for each in shares))
+
+    def _move(self, d: _Step, length: float) -> None:
+        self.theta = self.theta + length * d.theta
+        self.y += length * d.y
+        self.dual_slack += length * d.dual_slack
+        self.primal_slack += length * d.primal_slack
+        if self.coupling:
+            self.coupling.move(length, d.mix, d.slack, d.levels)
+        self.dual = self._gradient()
+
+    def point(self) -> Point:
+        """Return the iterate as a point of the program."""
+        program, duals = self.program, {}
+        if self.coupling:
+            duals = {o.name: np.append(1, self.coupling.mix)[o.places] for o in program.outer}
+        weights = program.weighted(duals).weights
+        pulls = []
+        for term, y in self._by_term(self.y):
+            if term.name == "loss":
+                pulls.append(y)
+            else:
+                duals[term.name] = term.set.project(y)
+        if (kinks := program.loss.kinks) is not None:
+            slopes = np.array(pulls) / np.where(weights > 0, weights, 1)
+            duals["loss"] = slopes.clip(kinks.low, kinks.high).sum(axis=0)
+        return Point(self.theta, duals)
+
+    def _sides(self) -> tuple[Array, Array]:
+        """Return the risks' shares in sums of losses, and what each kink's slacks add to those.
+
+        The sums are those of the samples or of the risks themselves, whichever are fewer.
+        """
+        design, kinks = self.program.design, self.program.loss.kinks
+        assert kinks is not None
+        table = self.program.table.shares[1:]
+        identity = np.eye(min(table.shape))
+        shares, sums = (identity, table) if len(table) == len(identity) else (table, identity)
+        by_row = np.array([design.row_weights(each) for each in sums])
+        sides = np.zeros((2, len(by_row), len(self.live)))
+        for side, slopes in zip(sides, (-kinks.low, kinks.high + 0 * kinks.low), strict=True):
+            side[:, : len(kinks.at) * design.n_rows] = np.hstack([by_row * s for s in slopes])
+        return shares, sides[:, :, self.live]
+
+    def _gradient(self) -> Array:
+        """Return the Lagrangian's gradient, and renew a curved risk's Hessian if it is stale."""
+        program, design = self.program, self.program.design
+        if self.coupling:
+            self.linear = self.coupling.linear
+        own = self.linear + self._adjoint(self.y)
+        own += program.extension.gradient(self.theta) if program.extension else 0
+        if not program.is_curved:
+            return self.hessian @ self.theta + own
+        z, weights = design.scores(self.theta), program.plain.weights
+        slopes, curvature = program.loss.derivatives(z)
+        if self.z_of_hessian is None or np.abs(z - self.z_of_hessian).mean() > _DRIFT:
+            stride = max(design.n_rows // (_ROWS_A_PARAMETER * design.size), 1)
+            self.hessian = design.thinned_gram(weights * curvature, stride) + np.diag(program.ridge)
+            self.z_of_hessian = z
+        return design.adjoint(weights * slopes) + program.ridge * self.theta + own
+
+    def _columns(self, term: Term) -> Array:
+        assert isinstance(term.set, Box)
+        typical, unit = self.program.typical, self.program.unit
+        size = term.operator.size(typical) * np.ones(len(term.operator))
+        parts = term.set.low, term.set.high, term.offset, size, term.metric(typical, unit)
+        return np.array(np.broadcast_arrays(*parts))
+
+    def _by_term(self, values: Array) -> Iterator[tuple[Term, Array]]:
+        everywhere = np.zeros(len(self.live))
+        everywhere[self.live] = values
+        ends = np.cumsum([len(term.operator) for term in self.terms])
+        return zip(self.terms, np.split(everywhere, ends[:-1]), strict=True)
+
+    def _apply(self, theta: Array) -> Array:
+        z = self.program.design.times(theta) if any(t.on_scores for t in self.terms) else None
+        return np.concatenate([term.operator.apply(theta, z) for term in self.terms])[self.live]
+
+    def _adjoint(self, values: Array) -> Array:
+        total = Gradient(np.zeros_like(self.theta))
+        for term, y in self._by_term(values):
+            term.operator.pull(y, total)
+        return total.own + (0 if total.rows is None else self.program.design.adjoint(total.rows))
+
+    def _adjoints_of_losses(self, table: Array) -> Array:
+        """Return `_adjoint` of each row of a table that is zero outside the kinks of the loss."""
+        design, count = self.program.design, len(self.terms) - len(self.program.terms)
+        everywhere = np.zeros((len(table), len(self.live)))
+        everywhere[:, self.live] = table
+        by_kink = everywhere[:, : count * design.n_rows].reshape(len(table), count, -1)
+        return design.adjoint(by_kink.sum(axis=1).T).T
+
+    def _factor(self, curvature: Array) -> Solve:
+        program, total = self.program, Hessian(np.zeros_like(self.theta))
+        for term, weights in self._by_term(curvature):
+            term.operator.add_curvature(weights, None, total)
+        matrix = total.added_to(self.hessian, program.design)
+        matrix = matrix + program.extension.hessian if program.extension else matrix
+        return cholesky(matrix, total.diagonal, program.typical_curvature)

@@ -1,0 +1,153 @@
+"""The native solver: the table of our own methods, and the one place that chooses among them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.errors import InputError
+from ...data.validation_checks import check_count
+from ...program.program import Point, Program
+from ...program.sets_box import Inequality
+from ..interface import Candidate, Method, Stop
+from ..solve import solve_convex
+from .factorization import (
+    SIDE_STEPS,
+    by_sides,
+    factorization,
+    suits_factorization,
+    suits_sides,
+    whole_path,
+)
+from .gathering import gathering, suits_gathering
+from .interior_point import interior_point, suits_interior_point
+from .newton import newton
+from .newton_quasi_newton import QuasiNewton
+from .newton_sweeps import suits_sweeps, sweeps
+from .solver_narrowing import Narrowed
+from .steps_job import Job
+from .working_set import suits_working_set, working_set
+
+OPTIONS = {"max_iter"}
+_MAX_ITER = 1000
+#: By this many Newton steps, the interior-point method would have been the cheaper way.
+_NEWTON_STEPS = 100
+#: Plain Newton steps that have not converged in so many passes need the line search.
+_SWEEPS = 30
+#: Interior-point iterations: where Newton's method would do too, and where it is the last hope.
+_SHORT_PATH, _LONG_PATH = 40, 200
+#: With so few parameters, one of them costs only a few Newton steps.
+_CHEAP_GRAM = 150
+#: The most passes of the gathering method, with any Newton steps that end it.
+_GATHERINGS = 100
+#: A part of a program is solved to this share of the tolerance of the whole.
+_PART_ACCURACY = 0.01
+
+
+class NativeMethod(NamedTuple):
+    """A method, and how many of the remaining iterations it is worth: none if it is unsuited."""
+
+    name: str
+    run: Callable[[Job, int], Iterator[Candidate]]
+    budget: Callable[[Job, int], int]
+
+
+def _if(suits: Callable[[Program], bool], iterations: int) -> Callable[[Job, int], int]:
+    return lambda job, left: iterations if suits(job.program) else 0
+
+
+def _interior_point_first(job: Job, left: int) -> int:
+    """Put the interior-point method before Newton's where that finds the active set slowly."""
+    program, is_cold = job.program, job.start is None
+    if not suits_interior_point(program) or program.design.wide:
+        return 0
+    if program.has_outer:  # Newton's steps zigzag between risks, under caps above all
+        zigzags = program.caps or (is_cold and program.design.size <= _CHEAP_GRAM)
+        return _LONG_PATH if zigzags else 0
+    is_bounded = any(isinstance(term.set, Inequality) for term in program.terms)
+    return _SHORT_PATH if program.is_curved and is_bounded and is_cold else 0
+
+
+def _interior_point_last(job: Job, left: int) -> int:
+    is_untried = suits_interior_point(job.program) and not _interior_point_first(job, left)
+    return _LONG_PATH if is_untried else 0
+
+
+def _newton_budget(job: Job, left: int) -> int:
+    """Leave room for the interior-point method, and more the cheaper its iterations are."""
+    if not _interior_point_last(job, left):
+        return left
+    is_dear = job.program.is_curved or job.program.design.wide
+    return max(left - _LONG_PATH, _NEWTON_STEPS) if is_dear else _NEWTON_STEPS
+
+
+#: Those that suit a program run in this order, until the certificate accepts an answer.
+METHODS = (
+    NativeMethod("factorisation", factorization, _if(suits_factorization, 1)),
+    NativeMethod("factorisation", by_sides, _if(suits_sides, SIDE_STEPS)),
+    NativeMethod("gathering", gathering, _if(suits_gathering, _GATHERINGS)),
+    NativeMethod("working set", working_set, _if(suits_working_set, _NEWTON_STEPS)),
+    NativeMethod("one pass a step", sweeps, _if(suits_sweeps, _SWEEPS)),
+    NativeMethod("interior point", interior_point, _interior_point_first),
+    NativeMethod("Newton", newton, _newton_budget),
+    NativeMethod("interior point", interior_point, _interior_point_last),
+)
+
+
+def native_obstacle(program: Program) -> str | None:
+    """Return why the native solver cannot take a program, or None if it can."""
+    if program.n_auxiliary or not all(term.set.can_project for term in program.terms):
+        return f"the term {program.foreign_term} needs a cone or a variable of its own"
+    if not (program.loss.is_smooth or program.loss.kinks):
+        return "it needs the loss to define derivative and curvature"
+    return None
+
+
+class Native(Method):
+    """Runs each of the `METHODS` that suits a program."""
+
+    name = "native"
+
+    def __init__(self) -> None:
+        self._memory = QuasiNewton()
+
+    def whole_path(
+        self, program: Program, lams: Sequence[float], tol: float
+    ) -> dict[float, Candidate]:
+        """Return the points of a squared risk's path, which share one Gram matrix."""
+        points = whole_path(program, lams, tol)
+        return {lam: Candidate(point, 1, method=METHODS[0].name) for lam, point in points.items()}
+
+    def candidates(
+        self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
+    ) -> Iterator[Candidate]:
+        """Yield the candidates of each method that suits the program."""
+        if unknown := sorted(set(options) - OPTIONS):
+            raise InputError(f"options has {unknown}; the native solver takes only 'max_iter'.")
+        max_iter = check_count("options['max_iter']", options.get("max_iter", _MAX_ITER), least=0)
+        job = Job(program, tol, start, self._memory, partial(_solve_part, tol))
+        if (narrow := Narrowed.of(program)) is None:
+            return _in_turn(job, max_iter)
+        job = replace(job, program=narrow.program, start=start and narrow.cut(start))
+        return (replace(each, point=narrow.filled(each.point)) for each in _in_turn(job, max_iter))
+
+
+def _solve_part(tol: float, program: Program, start: Point | None) -> Point:
+    return solve_convex(Native(), program, tol * _PART_ACCURACY, {}, start).candidate.point
+
+
+def _in_turn(job: Job, max_iter: int) -> Iterator[Candidate]:
+    spent = 0
+    for name, run, budget in METHODS:
+        if not (iterations := budget(job, max(max_iter - spent, 1))):
+            continue
+        for last in run(job, min(max_iter - spent, iterations)):
+            # A method that has used up only its budget would gain nothing from a higher limit.
+            stop = last.stop if spent + last.iterations >= max_iter else Stop()
+            yield replace(last, iterations=spent + last.iterations, stop=stop, method=name)
+        if (spent := spent + last.iterations) >= max_iter:
+            return
+        if run is factorization and np.isfinite(last.point.theta).all():
+            job = replace(job, start=last.point)  # Newton's method refines what rounding spoilt

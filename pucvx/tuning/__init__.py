@@ -1,0 +1,1 @@
+"""Cross-validation, and the recipe by which `PUClassifier` blends its models."""

@@ -1,0 +1,283 @@
+"""The recipe behind `PUClassifier` and the prior estimates.
+
+A kernel model, an additive model and a forest each score the rows out of fold, and one last
+program weighs their scores. So do a model of any free text, and the user's own learners.
+
+The kernel's logistic risk is minimised with no shift, in rounds of cross-validation. Its
+main noise comes from regions of pure positives, where the terms of P and U cancel and say nothing
+about the boundary. So each later round, and then the final fit, weights the rows by about
+``1 − posterior``, from the held-out models of the round before. One weight function on both samples
+leaves the population minimiser as it is, and this one approaches the efficiency of maximum
+likelihood while every fit stays convex. The last round also widens the kernel along inputs that
+mattered little.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeAlias, cast
+
+import numpy as np
+from scipy import special
+
+from ..data.arrays import Array
+from ..data.partitions import ENOUGH_ROWS
+from ..data.samples import Rows
+from ..data.scenario import Scenario
+from ..evaluation.marks_shares import on_population
+from ..evaluation.shares import effective_rows
+from ..features.encoding import bent, encoded, ordered
+from ..features.maps import FeatureMap
+from ..features.scaling import Scaling
+from ..problem.builders import risk_problem
+from ..problem.links import OddsLink, RiskLink
+from ..problem.predictor import model_of, read_as
+from ..problem.predictor_model import Model, outputs_of
+from ..problem.predictor_solution import Solution
+from .blend import Member, blend
+from .forests import FEW_LEVELS, forest_member
+from .forests_balanced import balanced
+from .grid_search import pn_weights
+from .held_out import HeldOut
+from .kernels import Kernels, is_wide_and_sparse
+from .search import Search
+from .search_criteria import log_likelihood
+from .search_setting import Builder, Judge, Setting, Trial
+from .split import Split, evenly
+from .text import has_text, text_member
+
+#: Beside the marks, so many other rows are enough to tune on, or so many for each mark.
+_TUNING_ROWS, _ROWS_A_MARK = 2000, 4
+#: A smooth risk that is solved to this tolerance has held-out scores that no longer move.
+_ROUND_TOL = 1e-3
+#: What is left of a row's weight where the posterior is 1.
+_LEAST_WEIGHT = 0.1
+#: If the marks keep less than this share of their weight, the unweighted round was too noisy to
+#: guide the last one, and is run again with the weights.
+_MUCH_REWEIGHTED = 0.4
+#: So many of a round's best trials are averaged to guide the next.
+_GUIDES = 4
+#: An additive basis with more features than this would take longer than the kernel.
+_ADDITIVE_FEATURES = 700
+#: The pieces of a curve and the levels of a category, from the finest additive basis down.
+_ADDITIVE_SIZES = (8, None), (8, 100), (4, 30), (2, 10)
+#: The trust that the blend has in the kernel model, and in the additive one.
+_KERNEL_TRUST, _CURVE_TRUST = 2.0, 1.0
+
+#: Makes a member of the user's own, from the rows and the map that scales them.
+Learner: TypeAlias = Callable[[Split, FeatureMap, np.random.Generator], Member]
+
+
+class Reweighted(NamedTuple):
+    """Rows with confident positives weighted down, and the builder for the prior that they have."""
+
+    rows: Rows
+    build: Builder
+    params: dict[str, float]
+
+    @classmethod
+    def of(
+        cls, rows: Rows, prior: float, posterior: Array, params: dict[str, float]
+    ) -> "Reweighted":
+        """Weight the rows by about ``1 − posterior``. `params` go to the builder."""
+        # Positives that are marked within U add no noise, nor does the part that N takes over.
+        known = 1 - (1 - rows.marked_share / prior) * (1 - params.get("pn_weight", 0.0))
+        factor = (1 + _LEAST_WEIGHT - posterior) / (1 + _LEAST_WEIGHT - known * posterior)
+        new_prior = prior * (rows.on("P") @ factor) / (on_population(rows, prior) @ factor)
+        build = risk_at(min(float(new_prior), (1 + prior) / 2), **params)
+        return cls(rows.reweighted(factor), build, params)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """The recipe on the rows of a `split`, for the decisions of a `scenario`."""
+
+    search: Search
+    split: Split
+    scaling: Scaling
+    scenario: Scenario
+    learners: tuple[Learner, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        search: Search,
+        split: Split,
+        scaling: Scaling,
+        scenario: Scenario,
+        learners: tuple[Learner, ...],
+    ) -> "Recipe":
+        """Return the recipe on as many of the rows as its models can use."""
+        if is_wide_and_sparse(split.rows.X):  # it has coefficients enough for any number of rows
+            return cls(search, split, scaling, scenario, learners)
+        split = split.within(ENOUGH_ROWS, search.rng)
+        if not has_text(split):
+            split = split.tuned_on(_TUNING_ROWS, _ROWS_A_MARK, search.rng)
+        return cls(search, split, scaling, scenario, learners)
+
+    def tune(self) -> list[list[Trial]]:
+        """Return the trials of the kernel model, and those of the additive one if there is any."""
+        trials = self.tune_kernels()
+        rows = self.split.rows
+        if is_wide_and_sparse(rows.X) or (curves := _additive(evenly(rows))) is None:
+            return [trials]
+        guided = self._guided(self.split.sample, trials)
+        return [trials, self._round(lambda build: [Setting({}, curves, build)], guided, "curves")]
+
+    def tune_kernels(self) -> list[Trial]:
+        """Return the kernels' trials of the last round, best first."""
+        sample, rng = self.split.sample, self.search.rng
+        scalings = list(Kernels.each_scaling(self.split, self.scaling, rng))
+        # The first round has only to find the scaling, the row weights and the inputs that matter.
+        kernels, trials = self._best_of([each.middle for each in scalings], self._unguided)
+        guided = self._guided(sample, self._with_best_pn_weight(trials))
+        if guided.rows.weights["P"].sum() < _MUCH_REWEIGHTED * sample.weights["P"].sum():
+            kernels, trials = self._best_of(scalings, guided)
+            guided = self._guided(sample, trials)
+        kernels = kernels.stretched(_best(trials), rng)
+        return self._round(kernels.settings, guided, "kernels, stretched")
+
+    def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
+        """Fit the members, and blend them."""
+        members = self.members(tuned, self._forests)
+        # The last program's rows are weighted too: by the kernel, or by all if some are unlike it.
+        posterior = special.expit(members[0].scores)
+        if has_text(self.split) or self.learners:
+            members = [self._merged(members)]
+            link = OddsLink(self.split.rows.marked_share)
+            posterior = self._prior * link.ratio(members[0].scores, self._prior)
+        rows, build, _ = Reweighted.of(
+            self.split.validation, self._prior, posterior, _params(tuned[0])
+        )
+        return self.blended(members, rows, build, self.split.validation)
+
+    def members(self, tuned: list[list[Trial]], forests: Callable[[], Member]) -> list[Member]:
+        """Fit the models that are to be blended, the kernel model first."""
+        split, (kernels, *curves), rng = self.split, tuned, self.search.rng
+        # The weights are renewed once more for the final solves.
+        weighted = self._guided(split.rows, kernels)
+        members = [self._member(kernels[0], weighted, weighted.rows, _KERNEL_TRUST)]
+        if not is_wide_and_sparse(split.rows.X):
+            fewer = split.validating.taken_from(weighted.rows)
+            members += [self._member(trials[0], weighted, fewer, _CURVE_TRUST) for trials in curves]
+            members.append(forests())
+        members += [text_member(self.search, split)] if has_text(split) else []
+        return members + [own(split, self.scaling.map, rng) for own in self.learners]
+
+    def blended(
+        self, members: list[Member], rows: Rows, build: Builder, unweighted: Rows
+    ) -> tuple[Solution, HeldOut]:
+        """Weigh the members on the validation `rows`, and read the result for the scenario."""
+        prior, count = self._prior, effective_rows(unweighted.on("P"))
+        solution, held_out = blend(
+            self.search, self.split, members, rows, build, self._judge, count
+        )
+        # Whatever the weights, the output is the log-odds at the training prior.
+        link, plain = RiskLink("logistic", Scenario(prior), prior), Scenario(prior)
+        models = tuple(replace(model, link=link, scenario=plain) for model in held_out.models)
+        return read_as(solution, link, self.scenario), replace(held_out, models=models)
+
+    def rankers(self) -> list[Trial]:
+        """Return the best trials of two rounds with no guides.
+
+        The two rounds err differently, and their mean has a purer top than either.
+        """
+        kernels = next(Kernels.each_scaling(self.split, self.scaling, self.search.rng))
+        first = _best(self._round(kernels.settings, self._unguided, "prior, 1 of 2"))
+        kernels = kernels.stretched(first, self.search.rng)
+        return first + _best(self._round(kernels.settings, self._unguided, "prior, 2 of 2"))
+
+    @property
+    def _prior(self) -> float:
+        return self.scenario.train_prior
+
+    @property
+    def _judge(self) -> Judge:
+        return partial(log_likelihood, self._prior)
+
+    @property
+    def _unguided(self) -> Reweighted:
+        return Reweighted(self.split.sample, risk_at(self._prior), {})
+
+    def _guided(self, rows: Rows, guides: list[Trial]) -> Reweighted:
+        posterior = self._held_out_posterior(rows, _best(guides))
+        return Reweighted.of(rows, self._prior, posterior, _params(guides))
+
+    def _round(
+        self, settings: Callable[[Builder], list[Setting]], weighted: Reweighted, title: str
+    ) -> list[Trial]:
+        tried = [
+            replace(each, params=each.params | weighted.params, has_one_peak=True, tol=_ROUND_TOL)
+            for each in settings(weighted.build)
+        ]
+        return self.search.run(self.split, tried, self._judge, title, weighted.rows)
+
+    def _best_of(self, choices: list[Kernels], weighted: Reweighted) -> tuple[Kernels, list[Trial]]:
+        """Return the kernels that have the best trial, and their trials."""
+        tried = [(each, self._round(each.settings, weighted, "kernels")) for each in choices]
+        return max(tried, key=lambda pair: pair[1][0].score)
+
+    def _with_best_pn_weight(self, trials: list[Trial]) -> list[Trial]:
+        """Try the best setting at each weight of the known negatives, if there are any."""
+        best = trials[0].setting
+        each = [{"pn_weight": weight} for weight in pn_weights(self.split.sample, self._prior)]
+        settings = [
+            replace(best, params=best.params | params, build=risk_at(self._prior, **params))
+            for params in each
+        ]
+        return self.search.run(self.split, settings, self._judge, "negatives") if each else trials
+
+    def _merged(self, members: list[Member]) -> Member:
+        """Weigh members that are free to differ, by how well they tell P from the rest.
+
+        The PU risk would do that badly: under biased marks it rewards ever larger weights.
+        """
+        even = replace(self, split=self.split.mapped(balanced), scenario=Scenario(0.5))
+        rows = even.split.validation
+        solution, held_out = even.blended(members, rows, risk_at(0.5), rows)
+        return Member.of(model_of(solution), held_out, 1.0)
+
+    def _forests(self) -> Member:
+        some = evenly(self.split.rows)
+        encoding = encoded(some.schema, some.X, ordered, FEW_LEVELS)
+        return forest_member(self.search, self.split, encoding, self._prior)
+
+    def _member(self, best: Trial, weighted: Reweighted, fitted_on: Rows, trust: float) -> Member:
+        best = replace(best, setting=replace(best.setting, build=weighted.build))
+        solution, held_out = self.search.refit(self.split, best, fitted_on, weighted.rows)
+        return Member.of(model_of(solution), held_out, trust)
+
+    def _held_out_posterior(self, rows: Rows, trials: list[Trial]) -> Array:
+        """Return for each of the `rows` the mean posterior of the models that held it out."""
+        mean, numbers = np.empty(len(rows)), self.split.scorers(rows)
+        for number in np.unique(numbers):
+            held, models = numbers == number, [each.held_out.models[number] for each in trials]
+            outputs = outputs_of(models, rows.X[held]).T
+            mean[held] = np.mean(list(map(Model.training_posterior, models, outputs)), axis=0)
+        return mean
+
+
+def _additive(rows: Rows) -> FeatureMap | None:
+    """Return the finest additive basis that is small enough to be quick, if any is."""
+    if rows.schema.count > _ADDITIVE_FEATURES:
+        return None
+    for pieces, levels in _ADDITIVE_SIZES:
+        basis = encoded(rows.schema, rows.X, partial(bent, pieces=pieces), levels)
+        if basis.size <= _ADDITIVE_FEATURES:
+            return basis
+    return None
+
+
+def _params(trials: list[Trial]) -> dict[str, float]:
+    """Return the settings of the risk that the best trial hands on to later rounds."""
+    return {k: cast(float, v) for k, v in trials[0].setting.params.items() if k == "pn_weight"}
+
+
+def _best(trials: list[Trial]) -> list[Trial]:
+    return [trial for trial in trials[:_GUIDES] if not trial.failed]
+
+
+def risk_at(prior: float, pn_weight: float | None = None) -> Builder:
+    """Return the builder of the logistic risk with no shift, divided by a + c."""
+    scenario = Scenario(prior, cost_fn=0.5 / prior, cost_fp=0.5 / prior)
+    return partial(risk_problem, scenario=scenario, loss="logistic", pn_weight=pn_weight)

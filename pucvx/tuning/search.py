@@ -1,0 +1,187 @@
+"""Cross-validation along paths of `lam`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+import numpy as np
+from joblib import Parallel, delayed
+from tqdm.auto import tqdm
+
+from ..data.arrays import column_moments, few_used_columns
+from ..data.errors import InfeasibleError, InputError, SolveError
+from ..data.samples import Rows
+from ..data.validation_checks import Seed, check_random_state
+from ..features.bases import Applied
+from ..features.maps import ChainMap, FeatureMap, LinearMap, SelectMap, sharing_first_steps
+from ..problem.predictor_solution import Solution
+from .folds import Folds
+from .held_out import HeldOut
+from .search_setting import Judge, Setting, Trial
+from .split import Split
+
+#: The automatic grid of `lam`, in units of the features' total variance.
+_LAM_GRID = 10 ** np.arange(-0.5, -6.1, -0.5)
+#: Features whose variance is below this share of their squared mean are constant.
+_ROUNDING = 1e-24
+#: The place in that grid where the logistic risk is most often at its best.
+_LIKELIEST = 5
+#: An automatic path ends after this many scores below its best: the rest only overfit, slowly.
+_PATIENCE = 2
+#: The model that is handed to the user is certified at the default tolerance of `Problem.solve`.
+_FINAL_TOL = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """How settings are tried: the seeds, the workers and the progress bars. It holds no data.
+
+    `arguments` are those that the user can set, and so the only ones that advice may name.
+    """
+
+    rng: np.random.Generator
+    arguments: frozenset[str] = frozenset()
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    @classmethod
+    def of(
+        cls, random_state: Seed, *arguments: str, n_jobs: int | None = None, verbose: bool = False
+    ) -> "Search":
+        """Check a user's arguments."""
+        if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
+            raise InputError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
+        return cls(check_random_state(random_state), frozenset(arguments), n_jobs, bool(verbose))
+
+    def after(self, scaler: FeatureMap) -> "Search":
+        """Return the search that does not advise scaling rows which are scaled already."""
+        is_scaled = not isinstance(scaler, LinearMap)
+        return replace(self, arguments=self.arguments - {"scale"}) if is_scaled else self
+
+    def run(
+        self,
+        split: Split,
+        settings: Sequence[Setting],
+        judge: Judge,
+        title: str,
+        training: Rows | None = None,
+    ) -> list[Trial]:
+        """Return the trials of all settings on the sample, best first; of equals, the earlier.
+
+        `training` is the sample with other weights, to fit on. Judging keeps the sample's own.
+        """
+        rows = split.sample if training is None else training
+        judged = split.folds.scored(split.sample.without_columns())
+        # The bar counts paths as they are handed out, since not every backend can yield results.
+        jobs = (
+            delayed(self._walk_path)(setting, split.folds, rows, judged, judge)
+            for setting in (tqdm(settings, title, unit="path") if self.verbose else settings)
+        )
+        paths = Parallel(self.n_jobs, pre_dispatch="n_jobs", batch_size=1)(jobs)
+        trials = sorted((trial for path in paths for trial in path), key=lambda t: -t.score)
+        if isinstance(failure := trials[0].outcome, SolveError):
+            raise type(failure)(f"No setting could be solved in every fold. {failure}")
+        return trials
+
+    def solve(
+        self, rows: Rows, setting: Setting, lam: float, basis: Applied | None = None
+    ) -> Solution:
+        """Solve a setting on some rows; with a `basis`, on rows that have been through it."""
+        problem = setting.build(rows, basis=basis or setting.basis, lam=lam)
+        return setting.path(problem, [lam], _FINAL_TOL, self.arguments).solve(lam)
+
+    def validate(self, split: Split, best: Trial, training: Rows) -> Trial:
+        """Return a trial on the validation rows, whose models are fitted on those of `training`.
+
+        If tuning left rows out, its models are weaker than the final one, so the folds are solved
+        again on more.
+        """
+        if split.sample is split.rows:
+            return replace(best, outcome=replace(best.held_out, rows=split.validation))
+        setting, rows = (
+            replace(best.setting, lams=[best.lam]),
+            split.validating.taken_from(training),
+        )
+        return self._walk_path(setting, split.folds, rows, split.validation, lambda _: 0.0)[0]
+
+    def refit(
+        self, split: Split, best: Trial, fitted_on: Rows, training: Rows
+    ) -> tuple[Solution, HeldOut]:
+        """Solve a trial's setting on more rows, and validate it with the weights of `training`."""
+
+        def lam_for(rows: Rows) -> float:
+            # A ridge stands for a prior belief, which counts for less against more marks.
+            return best.lam * float(split.sample.marked.sum() / rows.marked.sum())
+
+        solution = self.solve(fitted_on, best.setting, lam_for(fitted_on))
+        trial = replace(best, lam=lam_for(split.validation))
+        return solution, self.validate(split, trial, training).held_out
+
+    def _walk_path(
+        self, setting: Setting, folds: Folds, rows: Rows, judged: Rows, judge: Judge
+    ) -> list[Trial]:
+        """Try values of `lam`; the features and warm starts serve them all."""
+        paths, held_features, lams = [], [], list[float]()
+        for fold, basis, features in _featurized(setting, folds, rows):
+            lams = lams or _lams(setting, features)
+            problem = setting.build(features.take(folds.training(rows, fold)), basis=basis)
+            paths.append(setting.path(problem, lams, setting.tol, self.arguments))
+            held_features.append(features.X[folds.holding(rows) == fold])
+
+        def trial_at(lam: float) -> Trial:
+            try:
+                models = tuple(path.model(lam) for path in paths)
+            except InfeasibleError:
+                raise
+            except SolveError as error:
+                return Trial(setting, lam, error)
+            held_out = HeldOut.of(judged, folds.holding(judged), models, held_features)
+            return Trial(setting, lam, held_out, judge(held_out))
+
+        if setting.lams is not None:
+            return list(map(trial_at, lams))
+        return (_climb if setting.has_one_peak else _descend)(trial_at, lams)
+
+
+def _featurized(setting: Setting, folds: Folds, rows: Rows) -> Iterator[tuple[int, Applied, Rows]]:
+    """Yield each fold, its basis, and all rows with that basis's features."""
+    last, features, transform = None, rows, sharing_first_steps(rows.X)
+    for fold in folds.numbers(rows):
+        if (basis := setting.fold_bases.get(fold, setting.basis)) is not last:
+            last, applied, X = basis, basis, transform(basis)
+            # Empty columns get no weight, and every trial would hold their zeros.
+            if not setting.names_features and (used := few_used_columns([X])) is not None:
+                applied, X = ChainMap(basis, SelectMap(used)), X[:, used]
+            features = rows.with_features(X)
+        yield fold, Applied(applied, rows.schema), features
+
+
+def _lams(setting: Setting, features: Rows) -> list[float]:
+    if setting.lams is not None:
+        return sorted(set(map(float, setting.lams)), reverse=True)
+    mean, variance = column_moments(features.X, features.weight)
+    varies = variance.sum() > _ROUNDING * (mean @ mean)
+    return (_LAM_GRID * (variance.sum() if varies else 1.0)).tolist()
+
+
+def _descend(trial_at: Callable[[float], Trial], lams: list[float]) -> list[Trial]:
+    """Try each `lam` from the largest down, until the scores are well past their best."""
+    trials = []
+    for lam in lams:
+        trials.append(trial_at(lam))
+        scores = [trial.score for trial in trials]
+        # While the models are still nearly constant, a dip in the score is only noise.
+        if len(scores) > _PATIENCE + 2 and max(scores[-_PATIENCE:]) < max(scores):
+            break
+    return trials
+
+
+def _climb(trial_at: Callable[[float], Trial], lams: list[float]) -> list[Trial]:
+    """Move from the middle of the grid to the first `lam` that beats both its neighbours."""
+    trials = {_LIKELIEST: trial_at(lams[_LIKELIEST])}
+    while True:
+        best = max(sorted(trials), key=lambda place: trials[place].score)
+        untried = [p for p in (best + 1, best - 1) if 0 <= p < len(lams) and p not in trials]
+        if not untried:
+            return [trials[place] for place in sorted(trials)]
+        trials[untried[0]] = trial_at(lams[untried[0]])

@@ -1,0 +1,83 @@
+"""Which rows of a table are tuned on, validated on and fitted on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..data.arrays import Array
+from ..data.samples import Rows
+from .folds import CV, Folds
+from .folds_copies import copies_as_groups
+from .split_thinning import Draw
+
+#: So many marked rows, and so many others, are tuned on; and are scored for the chosen setting.
+_TUNING_ROWS, _VALIDATION_ROWS = 4000, 25_000
+#: So many rows are enough to see the quantiles and the levels of their columns.
+_SURVEYED_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """All `rows` and their `folds`, the `sample` to tune on, and the draw to validate on."""
+
+    rows: Rows
+    folds: Folds
+    sample: Rows
+    validating: Draw
+
+    @classmethod
+    def of(cls, rows: Rows, cv: CV, rng: np.random.Generator, table: Rows | None = None) -> "Split":
+        """Draw the folds, drop the rows that have no weight, and draw the parts of a big table.
+
+        If the `rows` stand for a larger `table`, a user's own splits go by the positions there.
+        """
+        if isinstance(cv, int | np.integer):
+            table = rows = copies_as_groups(rows, int(cv))
+        folds, rows = Folds.of(table or rows, cv, rng), rows.with_weight()
+        sample = Draw.of(rows, _TUNING_ROWS, rng).taken_from(rows)
+        return cls(rows, folds, sample, Draw.of(rows, _VALIDATION_ROWS, rng.spawn(1)[0]))
+
+    @cached_property
+    def validation(self) -> Rows:
+        """The rows on whose held-out outputs the chosen model is judged."""
+        return self.folds.scored(self.validating.taken_from(self.rows))
+
+    def scorers(self, rows: Rows) -> Array:
+        """Return for each of the `rows` which of the tuned folds' models held it out."""
+        tuned = self.folds.numbers(self.sample)
+        # Any model may score a fold that the sample lacks, or the rows that no fold holds out.
+        return np.searchsorted(tuned, self.folds.holding(rows)) % len(tuned)
+
+    def mapped(self, change: Callable[[Rows], Rows]) -> "Split":
+        """Return the split of the same rows, weighted or read in another way."""
+        rows = change(self.rows)
+        sample = rows if self.sample is self.rows else change(self.sample)
+        return replace(self, rows=rows, sample=sample)
+
+    def within(self, most: int, rng: np.random.Generator) -> "Split":
+        """Return the split of at `most` so many rows of each kind, which stand for all."""
+        if (rows := Draw.of(self.rows, most, rng).taken_from(self.rows)) is self.rows:
+            return self
+        return replace(self, rows=rows, validating=Draw.of(rows, _VALIDATION_ROWS, rng))
+
+    def tuned_on(self, least: int, for_a_mark: int, rng: np.random.Generator) -> "Split":
+        """Return the split whose sample has so many unmarked rows for a mark, or at `least` some.
+
+        Where marks are few, nearly all the noise is theirs, and more of the other rows add little.
+        """
+        most = max(least, for_a_mark * int(self.sample.marked.sum()))
+        return replace(self, sample=Draw.of(self.sample, most, rng).taken_from(self.sample))
+
+    def drawn(self, fold: int | None, rng: np.random.Generator) -> Rows:
+        """Return the rows that a fold may train on, of a fresh draw as large as `validation`."""
+        rows = Draw.of(self.rows, _VALIDATION_ROWS, rng).taken_from(self.rows)
+        return rows if fold is None else rows.take(self.folds.training(rows, fold))
+
+
+def evenly(rows: Rows, most: int = _SURVEYED_ROWS) -> Rows:
+    """Return at `most` so many rows, at even steps through the table."""
+    if len(rows) <= most:
+        return rows
+    return rows.take(np.linspace(0, len(rows) - 1, most, dtype=int))
