@@ -15,13 +15,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.datasets import fetch_openml, load_svmlight_file
 
-from .data.arrays import Array, Matrix
+from .data.arrays import Array, Matrix, to_dense
 from .data.errors import InputError, PucvxError, warn
 from .data.labels import label_values, positive_label
-from .data.samples_data import PUData
+from .data.samples import PUData
 from .data.tables.containers import TableLike
-from .data.validation import check_matrix
-from .data.validation_checks import Seed, check_choice, check_count, check_random_state, check_share
+from .data.validation import (
+    Seed,
+    check_choice,
+    check_count,
+    check_matrix,
+    check_random_state,
+    check_share,
+)
 from .saving.files import replacing
 
 __all__ = ["NAMES", "Split", "load", "sample_split"]
@@ -79,7 +85,8 @@ def sample_split(
     >>> split.data, int(split.y_test.sum())
     (PUData(10 positive, 20 unlabeled, 1 features), 3)
     """
-    rows, rng = check_matrix("X", X), check_random_state(random_state)
+    rows = check_matrix("X", X)
+    rng = check_random_state(random_state)
     labels, classes = label_values(y, rows.shape[0])
     positive = labels == positive_label(classes, pos_label)
     sizes = {"n_positive": n_positive, "n_unlabeled": n_unlabeled, "n_test": n_test}
@@ -149,8 +156,9 @@ def load(name: str, folder: str | os.PathLike[str] | None = None) -> tuple[Array
         _download(check_choice("name", path.stem, NAMES), path)
     try:
         with np.load(path, allow_pickle=False) as file:
-            X, y = check_matrix("X", file["X"]), file["y"].reshape(len(file["X"]))
-        return X, _is_positive(path.stem, y).astype(int)
+            X = check_matrix("X", file["X"])
+            y = file["y"].reshape(len(file["X"]))
+        return to_dense(X), _is_positive(path.stem, y).astype(int)
     except Exception as error:  # NumPy and zipfile fail in many ways on a damaged file
         raise InputError(
             f"{path} must hold a matrix X and its labels y ({error}). Replace or delete it."
@@ -204,7 +212,7 @@ def _from_libsvm(url: str) -> tuple[Array, Array]:
         )
     if skipped:
         warn(f"{len(skipped)} of the lines of {url} are malformed, and were left out.")
-    return X.toarray(), y
+    return to_dense(X), y
 
 
 def _well_formed(lines: list[bytes], skipped: list[bytes]) -> list[bytes]:

@@ -29,22 +29,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks.checks import Checks, sampling_of
+from .checks.checks import Checks, read_checks
 from .data.errors import InputError
 from .data.estimate import Estimate
-from .data.labels import label_pair, read_flags, read_scores
-from .data.labels_keys import check_paired
-from .data.samples import Rows
-from .data.samples_data import check_prior
+from .data.labels import check_paired, label_pair, read_flags, read_scores
+from .data.samples import PUData, check_prior, sampling_of
 from .data.sampling import stated_sampling
 from .data.scenario import Scenario
-from .data.validation_checks import check_choice, check_type
-from .evaluation.knowledge import read_checks
-from .evaluation.marks import Formulas
-from .evaluation.marks_area import area, wins
-from .evaluation.shares_values import Values
-from .evaluation.verdicts import calibrated
-from .evaluation.verdicts_verified import rates_of
+from .data.validation import check_choice, check_type
+from .evaluation.knowledge import knowledge_of
+from .evaluation.marks import Formulas, wins
+from .evaluation.shares import Values
 
 __all__ = [
     "accuracy",
@@ -72,11 +67,11 @@ class _Known(NamedTuple):
     known_negative: ArrayLike | None
     checks: Checks | None
 
-    def rows(self, y: ArrayLike, scenario: Scenario, **output: ArrayLike) -> Rows:
+    def rows(self, y: ArrayLike, scenario: Scenario, **output: ArrayLike) -> PUData:
         check_type("scenario", scenario, Scenario)
         check_paired(y=y, **output, **self._asdict())
         sampling = stated_sampling(self.sampling, sampling_of(self.checks))
-        rows = Rows.read(y, sampling, self.pos_label, self.sample_weight)
+        rows = PUData.read(y, sampling, self.pos_label, self.sample_weight)
         rows = rows.knowing(self.propensity, self.known_negative)
         if self.checks is not None:
             rows = read_checks(self.checks, rows, label_pair(y, self.pos_label), y)
@@ -84,8 +79,9 @@ class _Known(NamedTuple):
         return rows
 
     def rates(self, y: ArrayLike, y_pred: ArrayLike, scenario: Scenario) -> Formulas:
-        rows, flags = self.rows(y, scenario, y_pred=y_pred), read_flags(y, y_pred, self.pos_label)
-        return rates_of(calibrated(rows, flags), Values(flags), scenario)
+        rows = self.rows(y, scenario, y_pred=y_pred)
+        flags = read_flags(y, y_pred, self.pos_label)
+        return knowledge_of(rows).calibrated(flags).rates(Values(flags), scenario)
 
 
 def risk(
@@ -275,13 +271,13 @@ def auc(
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
     rows = known.rows(y, scenario, y_score=y_score)
     scores = read_scores(y_score, len(rows))
-    won, metric = wins(rows, scores), area(calibrated(rows, scores), scores, scenario)
+    won = wins(rows, scores)
     if won.value < 0.5 - _RANKED_LAST * np.sqrt(won.variance):
         raise InputError(
             "y_score ranks the positives last. scikit-learn's decision_function is high for "
             "classes_[1], so pass -y_score if pos_label sorts first."
         )
-    return metric.checked()
+    return knowledge_of(rows).calibrated(scores).area(scores, scenario).checked()
 
 
 _SCORED = {metric.__name__: metric for metric in (risk, accuracy, recall, precision, f1, auc)}

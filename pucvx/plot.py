@@ -10,27 +10,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .data.arrays import Array, Matrix, to_dense
+from .data.arrays import Array, to_dense
 from .data.errors import InputError, import_extra
 from .data.estimate import Z_95
-from .data.labels import label_values
-from .data.labels_classifiers import Classifier, positive_label_of, scores_toward
-from .data.labels_keys import check_paired
-from .data.samples import Rows
-from .data.samples_data import refuse_dask
+from .data.labels import Classifier, check_paired, label_values, positive_label_of, scores_toward
+from .data.samples import PUData, refuse_dask
 from .data.sampling import stated_sampling
-from .data.scenario import Scenario, has_shift, require_prior
+from .data.scenario import Scenario, has_shift
 from .data.tables.containers import Label, TableLike
 from .data.tables.schema import read_table
-from .data.validation_checks import check_choice
-from .diagnostics.explain import Influence
-from .diagnostics.explain_effects import draw_effect
-from .evaluation.intervals_metric import Metric
+from .data.validation import check_choice
+from .diagnostics.explain import Influence, draw_effect
+from .evaluation.intervals import Metric
 from .evaluation.marks import Rates
-from .evaluation.shares_values import Values
+from .evaluation.shares import Values
 from .features.maps import handed
-from .problem.predictor import Predictor, model_of
-from .problem.predictor_model import Model
+from .problem.predictor import Predictor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,22 +57,22 @@ def decision_boundary(
     if not schema.is_plain:
         raise InputError("X has text, dates or gaps, and so no plane to shade. Use plot.effect.")
     rows = to_dense(rows)
-    ax, margin = _axes(ax), 0.05 * np.ptp(rows, axis=0) + 1e-9
+    ax = _axes(ax)
+    margin = 0.05 * np.ptp(rows, axis=0) + 1e-9
     grid = np.meshgrid(*np.linspace(rows.min(axis=0) - margin, rows.max(axis=0) + margin, 200).T)
-    points: Matrix = np.reshape(grid, (2, -1)).T
-    if schema.names:  # ours need no library for that
-        points = (
-            dict(zip(schema.names, points.T, strict=True))
-            if _model(model)
-            else handed(points, True, schema)
-        )
+    plane = np.reshape(grid, (2, -1)).T
+    points: TableLike = plane
+    if schema.names and _model(model):  # ours need no library for that
+        points = dict(zip(schema.names, plane.T, strict=True))
+    elif schema.names:
+        points = handed(plane, True, schema)
     scores = np.nan_to_num(_scores(model, points), posinf=1e9, neginf=-1e9).reshape(200, 200)
     ax.contourf(*grid, scores, levels=[0, np.inf], colors=["C1"], alpha=0.2)
     if scores.min() < 0 < scores.max():
         ax.contour(*grid, scores, levels=[0], colors="k", linewidths=1.2)
     marked = np.zeros(len(rows), dtype=bool)
     if y is not None:
-        marked = Rows.read(y, "two_sample", _pos_label(model), None).marked
+        marked = PUData.read(y, "two_sample", _pos_label(model), None).is_marked
     ax.scatter(
         rows[~marked, 0], rows[~marked, 1], s=6, color="0.55", linewidths=0, label="unlabeled"
     )
@@ -114,7 +109,8 @@ def effect(clf: Classifier, X: TableLike, column: Label, *, ax: "Axes | None" = 
     if (model := _model(clf)) is None:
         raise InputError("clf must be a Solution, or a pucvx estimator that is fitted.")
     refuse_dask("effect", X)
-    rows, position = model.inputs.read(X), model.inputs.position(column)
+    rows = model._inputs.read(X)
+    position = model._inputs.position(column)
     return draw_effect(model, _influence(clf), rows, position, _axes(ax))
 
 
@@ -186,22 +182,23 @@ def prior_sensitivity(
     check_choice("vary", vary, ("test_prior", "train_prior"))
     estimator, X = _last_step(estimator, X)
     model = _model(estimator)
-    fitted = scenario or (model and model.scenario)
+    fitted = scenario or (model and model._require_scenario("prior_sensitivity"))
     if not (isinstance(fitted, Scenario) and (model or sampling)):
         raise InputError("A model that is not pucvx's needs scenario= and sampling=. Pass both.")
-    require_prior(fitted, "prior_sensitivity")
-    ratio = model.ratio(model.inputs.read(X)) if model and model.has_ratio else None
+    ratio = model._ratio(model._inputs.read(X)) if model and model._has_ratio else None
     flagged = _scores(estimator, X) > 0
     sampling = sampling or _sampling(estimator)
-    rows = Rows.read(label_values(y, len(flagged))[0], sampling, _pos_label(estimator), None)
+    rows = PUData.read(label_values(y, len(flagged))[0], sampling, _pos_label(estimator), None)
     assumed = getattr(fitted, vary)
     if priors is None:
-        low, high = max(assumed / 2, rows.marked_share), (1 + assumed) / 2
+        low = max(assumed / 2, rows.marked_share)
+        high = (1 + assumed) / 2
         priors = np.linspace(0.02, 0.98) if vary == "test_prior" else np.linspace(low, high)
     # With no test prior of its own, the estimator takes the training prior for both.
     is_tied = getattr(estimator, "test_prior", None) is None and not has_shift(fitted)
     moving = {vary, "test_prior"} if is_tied else {vary}
-    shares, risks = [], []
+    shares = []
+    risks = []
     for prior in priors:
         moved = replace(fitted, **dict.fromkeys(moving, prior))
         if ratio is not None:
@@ -231,9 +228,9 @@ def progress(estimator: "BaseEstimator", *, ax: "Axes | None" = None) -> "Axes":
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
-    from .estimators.base import PUEstimator, fit_of
+    from .estimators.base import PUEstimator
 
-    findings = fit_of(estimator).findings if isinstance(estimator, PUEstimator) else None
+    findings = estimator._fitted.findings if isinstance(estimator, PUEstimator) else None
     if findings is None:
         raise InputError("estimator must be one of pucvx's, fitted with checks=. Fit it so first.")
     return findings.progress.draw(_axes(ax))
@@ -242,7 +239,8 @@ def progress(estimator: "BaseEstimator", *, ax: "Axes | None" = None) -> "Axes":
 def _last_step(estimator: "BaseEstimator", X: TableLike) -> tuple[Classifier, TableLike]:
     """Return the last step of a pipeline, and the rows as they reach it."""
     while hasattr(estimator, "steps"):
-        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+        estimator = estimator[-1]
     return estimator, X
 
 
@@ -260,22 +258,22 @@ def _axes(ax: "Axes | None") -> "Axes":
     return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
 
 
-def _model(classifier: Classifier) -> Model | None:
+def _model(classifier: Classifier) -> Predictor | None:
     """Return the model behind one of our own classifiers."""
     if isinstance(classifier, Predictor):  # which needs no scikit-learn
-        return model_of(classifier)
-    from .estimators.base import PUEstimator, fit_of
+        return classifier
+    from .estimators.base import PUEstimator
 
-    return fit_of(classifier).model if isinstance(classifier, PUEstimator) else None
+    return classifier._fitted.model if isinstance(classifier, PUEstimator) else None
 
 
 def _influence(classifier: object) -> Influence | None:
     """Return what one of our own estimators has measured of its columns."""
     if isinstance(classifier, Predictor):
         return None
-    from .estimators.base import PUEstimator, fit_of
+    from .estimators.base import PUEstimator
 
-    return fit_of(classifier).influence if isinstance(classifier, PUEstimator) else None
+    return classifier._fitted.influence if isinstance(classifier, PUEstimator) else None
 
 
 def _pos_label(classifier: Classifier) -> Hashable:
@@ -286,7 +284,7 @@ def _pos_label(classifier: Classifier) -> Hashable:
 def _scores(classifier: Classifier, X: TableLike) -> Array:
     """Return scores that are positive where anything that predicts would flag."""
     if model := _model(classifier):
-        return model.decision(model.output(model.inputs.read(X)))
+        return model._decision(model._output(model._inputs.read(X)))
     positive = _pos_label(classifier)
     if hasattr(classifier, "decision_function") or hasattr(classifier, "predict_proba"):
         return scores_toward(positive, classifier, X)
@@ -303,6 +301,10 @@ def _scores(classifier: Classifier, X: TableLike) -> Array:
 
 
 def _sampling(classifier: object) -> str:
-    from .estimators.base import PUEstimator, sampling_in
+    from .estimators.base import PUEstimator
 
-    return sampling_in(classifier) if isinstance(classifier, PUEstimator) else stated_sampling(None)
+    return (
+        classifier._fitted_sampling()
+        if isinstance(classifier, PUEstimator)
+        else stated_sampling(None)
+    )

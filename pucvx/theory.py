@@ -14,21 +14,23 @@ from scipy import special, stats
 
 from .data.arrays import Array, read_only, to_dense
 from .data.errors import InputError
-from .data.samples_data import PUData
+from .data.samples import PUData
 from .data.scenario import Scenario, risk_weights, scenarios_in
-from .data.validation import as_numbers, check_columns, check_matrix, check_weights
-from .data.validation_checks import (
+from .data.validation import (
     Seed,
+    as_numbers,
     check_choice,
+    check_columns,
     check_count,
+    check_matrix,
     check_number,
     check_random_state,
     check_share,
     check_type,
+    check_weights,
 )
 from .program.losses import Surrogate
-from .program.own_loss import Loss
-from .program.own_loss_init import resolve_loss
+from .program.own_loss import Loss, resolve_loss
 
 __all__ = ["FinitePopulation", "GaussianPopulation", "Population"]
 
@@ -127,9 +129,11 @@ class Population(ABC):
         def worst(alarms: float) -> float:
             return float((a * self._least_misses(alarms) + (d - c) * alarms).max())
 
-        low, high = 0.0, 1.0
+        low = 0.0
+        high = 1.0
         for _ in range(100):  # it is convex, but has kinks that a smooth method would stall on
-            left, right = (2 * low + high) / 3, (low + 2 * high) / 3
+            left = (2 * low + high) / 3
+            right = (low + 2 * high) / 3
             low, high = (low, right) if worst(left) < worst(right) else (left, high)
         return worst(low)
 
@@ -168,7 +172,8 @@ class Population(ABC):
             As for `pucvx.risk_problem`.
         """
         check_type("scenario", scenario, Scenario)
-        weights, surrogate = risk_weights(scenario), resolve_loss(loss)
+        weights = risk_weights(scenario)
+        surrogate = resolve_loss(loss)
         if check_choice("formulation", formulation, ("convex", "literal")) == "convex":
             weights, surrogate = weights.tilted, surrogate.tilted(weights.tilt)
         positives, negatives = self._scores(_score_function(classifier))
@@ -286,7 +291,8 @@ class FinitePopulation(Population):
 
     def _least_misses(self, alarms: float) -> float:
         order = np.argsort(np.arctan2(self.negative, self.positive))
-        costs, gains = self.negative[order], self.positive[order]
+        costs = self.negative[order]
+        gains = self.positive[order]
         left = np.maximum(alarms - (np.cumsum(costs) - costs), 0)
         flagged = np.divide(left, costs, out=np.ones_like(left), where=left < costs)
         return float(gains @ (1 - flagged))
@@ -328,7 +334,9 @@ class GaussianPopulation(Population):
         size = first.shape[1]
         other = np.reshape(negative_mean, (1, -1))
         second = check_columns("negative_mean", other, size, "positive_mean")
-        self.positive_mean, self.negative_mean = read_only(np.vstack([first, second]))
+        self.positive_mean, self.negative_mean = read_only(
+            np.vstack([to_dense(first), to_dense(second)])
+        )
         matrix = as_numbers("covariance", covariance)
         self.covariance = matrix = read_only(matrix * (np.eye(size) if matrix.ndim == 0 else 1))
         symmetric = matrix.shape == (size, size) and np.allclose(matrix, matrix.T)
@@ -358,7 +366,8 @@ class GaussianPopulation(Population):
 
     def _scores(self, score: Callable[[Array], Array]) -> list["_DiscreteScores | _NormalScores"]:
         laws: list[_DiscreteScores | _NormalScores] = []
-        nodes, size = self._nodes, len(self._root)
+        nodes = self._nodes
+        size = len(self._root)
         for mean in (self.positive_mean, self.negative_mean):
             values = np.asarray(score(mean + nodes @ self._root.T), dtype=float)
             centre, *steps = score(mean + np.vstack([np.zeros(size), self._root.T]))
@@ -375,7 +384,8 @@ class GaussianPopulation(Population):
 
 class _DiscreteScores:
     def __init__(self, values: Array, mass: Array) -> None:
-        self.values, self.mass = values[mass > 0], mass[mass > 0]
+        self.values = values[mass > 0]
+        self.mass = mass[mass > 0]
         self.mean = float(self.mass @ self.values)
 
     def flagged(self) -> float:
@@ -387,7 +397,8 @@ class _DiscreteScores:
 
 class _NormalScores:
     def __init__(self, mean: float, spread: float) -> None:
-        self.mean, self.spread = mean, spread
+        self.mean = mean
+        self.spread = spread
 
     def flagged(self) -> float:
         return float(special.ndtr(self.mean / self.spread))

@@ -1,11 +1,9 @@
 """PU rows from a known population in which the classes overlap everywhere that rows fall."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import stats
 
-from pucvx.data.samples import Rows
+from pucvx.data.samples import PUData
 from pucvx.theory import GaussianPopulation
 
 #: Only the first column tells: positives are N(1.5, 1) there and negatives N(0, 1).
@@ -32,9 +30,9 @@ def draw(setting, size, prior, seed, marked=0.4):
 def scored(*arguments, **more):
     """Return rows with the best possible scores and the true labels, so that no fit is needed."""
     X, y, truth, how = draw(*arguments, **more)
-    rows = Rows.read(y, how["sampling"], None, how.get("sample_weight"), X[:, :1])
+    rows = PUData.read(y, how["sampling"], None, how.get("sample_weight"), X[:, :1])
     used = np.flatnonzero(rows.weight)
-    return replace(rows.take(used), origin=None), X[used, 0], truth[used]
+    return rows.take(used).changed(origin=None), X[used, 0], truth[used]
 
 
 def fitted(estimator, X, y, how):

@@ -23,14 +23,6 @@ MAY_NOT_KNOW = {
     "evaluation": ("features", "program", "solvers"),
     **dict.fromkeys(LAYERS[7:], ("solvers",)),
 }
-UNTIL_MERGED = {
-    "data.sampling_ledger",
-    "data.samples_data",
-    "program.pu_risks",
-    "evaluation.knowledge",
-    "tuning.held_out_evidence",
-    "tuning.split_thinning",
-}
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
     for path in ROOT.rglob("*.py")
@@ -59,12 +51,20 @@ def test_imports_run_one_way(layer):
     assert own
     for module in own:
         for target in imports(module, MODULES[module]):
-            assert rank(target) <= rank(module) or module in UNTIL_MERGED, (module, target)
+            assert rank(target) <= rank(module), (module, target)
             assert not target.startswith(MAY_NOT_KNOW.get(layer, ())), (module, target)
 
 
 def test_no_import_runs_in_a_circle():
-    graph = {module: set(imports(module, tree)) for module, tree in MODULES.items()}
+    """Within a folder, an annotation alone may name a class that imports the file in turn."""
+
+    def runs(node):
+        return not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING")
+
+    graph = {
+        module: set(imports(module, ast.Module([*filter(runs, tree.body)], [])))
+        for module, tree in MODULES.items()
+    }
     assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 import pucvx
 
 COLUMNS, WORDS = 30, 50_000
-#: Rows, levels a column, and words a row. Each size has ten times one of them.
+#: PUData, levels a column, and words a row. Each size has ten times one of them.
 SIZES = {
     "30 columns of 100 levels": (10_000, 100, 0),
     "ten times the rows": (100_000, 100, 0),

@@ -8,7 +8,7 @@ from common import FASTER, split, timed
 from scale import dense_rows, solver_of
 
 import pucvx
-from pucvx.program import pu_risks_samples as samples
+from pucvx.program import pu_risks
 from pucvx.solvers.native import newton, solver
 
 SHIFT, LAMS = pucvx.Scenario(0.7, 0.3), np.geomspace(0.1, 1e-5, 10)
@@ -34,7 +34,7 @@ def methods(args):
         return base.minimize(base.miss_rate).subject_to(base.false_alarm_rate <= 0.2).solve()
 
     def unstored():
-        with patch.object(samples, "STORED_ENTRIES", 0):
+        with patch.object(pu_risks, "STORED_ENTRIES", 0):
             return problem("logistic").solve()
 
     def tuned():

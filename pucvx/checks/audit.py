@@ -8,22 +8,126 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..data.arrays import Array, ReadOnlyArrays
+from ..data.arrays import Array, ReadOnlyArrays, is_dask
 from ..data.errors import InputError, UnavailableError
 from ..data.estimate import Estimate
-from ..data.samples import Rows
-from ..data.validation_checks import check_flag
-from ..evaluation.knowledge import match_checks
-from ..evaluation.verdicts import calibrated
-from ..evaluation.verdicts_classes import prior_from_checks
-from ..tuning.split_thinning import thinned
-from .audit_random_marks import AuditPlan, prior_if_random
-from .checks import Checks
-from .checks_draft import Draft, verdicts_for
-from .drawing import draw
+from ..data.labels import check_paired, keys_of, label_pair
+from ..data.samples import PUData, sampling_of
+from ..data.sampling import POSITIVE, UNSETTLED, stated_sampling
+from ..data.tables.containers import TableLike
+from ..data.validation import Seed, check_count, check_flag
+from ..evaluation.knowledge import knowledge_of
+from ..evaluation.marks import Shares
+from ..evaluation.priors import prior_from_checks, prior_from_finds
+from ..evaluation.shares import CLOPPER_PEARSON, Share, Values, effective_rows, share_below
+from ..evaluation.verdicts import Assisted, calibrated
+from ..tuning.ranking import Ranking, prepared
+from ..tuning.search import Search
+from .checks import Checks, Draft, in_memory, match_checks, thinned, verdicts_for
+from .drawing import draw, generator_after, priorities
 from .identity import Identity
-from .rounds_verdicts import POSITIVE, UNSETTLED
 
+# --------------------------------------------------------------------------------------------------
+# What an audit says if the marks are a random sample, and whether they look like one.
+
+#: A row's priority is its score's rank to this power, plus a floor.
+_POWER = 4.0
+_FLOOR = 0.01
+#: Each unit of the power takes so many marks: with fewer, their mean priority is too noisy.
+_MARKS_PER_POWER = 20
+#: A guess is so far from certainty that the marks' own noise still counts beside it.
+_SURE = 1.3
+#: How often marks that are a random sample are called biased.
+_FALSE_ALARMS = 0.02
+
+_RANDOM_MARKS = (
+    "Assumes that the marks are a random sample of the positives. Without assume_random=True, the "
+    "audit does not."
+)
+_BIASED_MARKS = (
+    "The audit suggests biased marking, if its labels are in the order of audit.rows: the "
+    "positives that it found score {} than the marked ones. This prior allows for that, but models "
+    "and reports do so only if they are fitted with checks=audit.record(labels)."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class AuditPlan(ReadOnlyArrays):
+    """How the drawn rows of a table's first audit compare with its marks.
+
+    Each drawn row has a `priority`, and `stands_for` a part of the unmarked rows' weight. `means`
+    holds the `Shares` of the priority. `expected` is the mean `_height` that the positives among
+    the drawn rows have if marking is random.
+    """
+
+    priority: Array
+    stands_for: Array
+    means: tuple[Share, ...]
+    expected: Share
+    n_rows: int
+
+    @classmethod
+    def of(cls, rows: PUData, scores: Array, of_drawn: Array, stands_for: Array) -> "AuditPlan":
+        """Return the plan from the held-out `scores` of some `rows`, and those `of_drawn` rows."""
+        power = min(_POWER, effective_rows(rows.weights["P"]) / _MARKS_PER_POWER)
+        weights = np.append(rows.weights["U"], np.zeros(len(of_drawn)))
+        ranks = share_below(np.append(scores, of_drawn), weights)
+        priority, drawn = np.split((ranks**power + _FLOOR) / (1 + _FLOOR), [len(rows)])
+        expected = Values(_height(priority)).share(rows.weights["P"] * priority)
+        means = Shares.of(rows, Values(priority)).each[:3]
+        return cls(drawn, stands_for, means, expected, len(rows))
+
+    def if_random(self, found: Array) -> Estimate:
+        """Return the prior as `prior_if_random` does, for an audit that has no `Setup`."""
+        share = Values(found).share(self.stands_for * self.priority)
+        return prior_from_finds(share, self.means[2], self.n_rows, _RANDOM_MARKS, self.means[:2])
+
+    def plain(self, verdicts: Array) -> Estimate:
+        """Return the prior from the drawn rows' weights alone, for an audit with no `Setup`."""
+        found, unsettled = (verdicts == each for each in (POSITIVE, UNSETTLED))
+        doubt = self.stands_for @ unsettled / self.stands_for.sum()
+        share = Values(found).share(self.stands_for)
+        value = share.value / (1 - doubt) if doubt < 1 else 0.5
+        share = replace(share, value=value, doubt=(value * doubt, (1 - value) * doubt))
+        return prior_from_finds(share, self.means[2], self.n_rows, "")
+
+    def bias(self, found: Array) -> str:
+        """Return a warning if the positives that were `found` are unlike the marks, or else ""."""
+        if not found.any():
+            return ""
+        weights = (self.stands_for * self.priority)[found]
+        own = Values(_height(self.priority[found])).share(weights)
+        expected = self.expected
+        if own.chance_of_gap(expected) >= _FALSE_ALARMS:
+            return ""
+        return _BIASED_MARKS.format("higher" if own.value > expected.value else "lower")
+
+
+def prior_if_random(rows: PUData, guess: Array) -> Estimate:
+    """Return the prior from calibrated checks, if the marks are a random sample.
+
+    For any weights w, the hidden positives are then their sum of w over the marks' mean of w. The
+    best weights are large where rows were likely to be drawn, and verdicts are all but certain.
+    They go by the first `guess`, since weights that had seen the verdicts would favour the finds.
+    """
+    rest = Assisted.of(rows)
+    weights = priorities(guess, rest.weight) / (_SURE - guess)
+    weights /= weights.max()
+    found = replace(replace(rest, weight=rest.weight * weights).share(), caution=CLOPPER_PEARSON)
+    means = Shares.of(rows, Values(weights))
+    return prior_from_finds(found, means.part, len(rows), _RANDOM_MARKS, (means.marked, means.rest))
+
+
+def _height(priority: Array) -> Array:
+    """Return the priority's logarithm, from 0 to 1: it is at low scores that marks go missing."""
+    return 1 - np.log(priority) / np.log(_FLOOR / (1 + _FLOOR))
+
+
+# --------------------------------------------------------------------------------------------------
+# Rows to check, drawn so that their verdicts measure all the others.
+
+#: An audit's first guess comes from so many folds, if there are marks enough.
+_FOLDS = 5
 #: Before any verdict, the guess for a row that looks as much like a mark as like the rest.
 _FIRST_GUESS = 0.1
 
@@ -33,10 +137,10 @@ class Setup:
     """An audit's `draft`, the `rows` of its table with no columns, and any `earlier` checks."""
 
     draft: Draft
-    rows: Rows
+    rows: PUData
     earlier: Checks | None
 
-    def with_verdicts(self, checks: Checks) -> Rows:
+    def with_verdicts(self, checks: Checks) -> PUData:
         """Return rows that stand for the table, with the ledger of the earlier checks and these."""
         checks = checks if self.earlier is None else self.earlier + checks
         draft = self.draft
@@ -100,9 +204,11 @@ class Audit(ReadOnlyArrays):
             Take the marks for a random sample of the positives, unless the audit speaks against
             it. The interval is then narrower, and wrong if a bias goes unnoticed.
         """
-        setup, plan = self._setup, self._plan
+        setup = self._setup
+        plan = self._plan
         verdicts = verdicts_for(self.rows, labels, "audit", setup.draft if setup else None)
-        is_first, found = setup is None or setup.earlier is None, verdicts == POSITIVE
+        is_first = setup is None or setup.earlier is None
+        found = verdicts == POSITIVE
         if check_flag("assume_random", assume_random) and (UNSETTLED in verdicts or not is_first):
             raise InputError(
                 "assume_random=True needs a first audit, with a verdict for every row in labels. "
@@ -114,7 +220,7 @@ class Audit(ReadOnlyArrays):
             narrower = plan.if_random(found) if assume_random else prior
         else:
             rows = setup.with_verdicts(setup.draft.checks(self.rows, verdicts))
-            fitted = calibrated(rows)
+            fitted = knowledge_of(rows).calibrated().rows
             prior = prior_from_checks(fitted)
             narrower = prior_if_random(fitted, rows.ledger.guess) if assume_random else prior
         if not bias:
@@ -125,26 +231,91 @@ class Audit(ReadOnlyArrays):
         return replace(prior, interval=interval, assumption=bias, kind="biased_marks")
 
 
-def parts_of(audit: Audit) -> tuple[AuditPlan, Setup | None]:
-    """Return what an audit remembers."""
-    return audit._plan, audit._setup
-
-
 class Origin(NamedTuple):
     """A whole `table`, the `labels` of its y, its index as `keys`, and its `earlier` checks.
 
     `is_open` tells which rows those checks have left to be drawn.
     """
 
-    table: Rows
+    table: PUData
     labels: tuple[Hashable, Hashable] = (False, True)
     keys: Array | None = None
     earlier: Checks | None = None
     is_open: Array | bool = True
 
 
+def plan_audit(
+    X: TableLike,
+    y: ArrayLike,
+    n: int,
+    *,
+    sampling: str | None = None,
+    pos_label: Hashable = None,
+    random_state: Seed = 0,
+    sample_weight: ArrayLike | None = None,
+    checks: Checks | None = None,
+) -> Audit:
+    r"""Choose `n` unmarked rows to check, whose verdicts make every figure hold under any marks.
+
+    With $h$ a first guess at a row's chance of being positive, from its held-out score, rows are
+    drawn with chances in proportion to
+
+    $$0.6\,\sqrt{h} / \operatorname{mean}(\sqrt{h}) + 0.4.$$
+
+    The second term looks where no marks are.
+
+    Parameters
+    ----------
+    X, y, sampling, pos_label, sample_weight
+        As for `PUData.from_labels`.
+    n : int
+        The number of rows that you can check.
+    random_state : int or None
+        Seeds the scores and the draw.
+    checks : Checks, optional
+        Earlier rounds. Their rows are not drawn again, and their verdicts improve the guess.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pucvx.theory import GaussianPopulation
+    >>> X, truth = GaussianPopulation(1, 0).sample_labeled(2000, 0.2, random_state=0)
+    >>> marked = (truth == 1) & (np.arange(2000) % 3 == 0)
+    >>> audit = plan_audit(X, marked, 200, sampling="single_sample")
+    >>> round(audit.estimate(truth[audit.rows] == 1).value, 1)
+    0.2
+    >>> len(audit.record(truth[audit.rows] == 1).to_frame())
+    200
+    """
+    sampling = stated_sampling(sampling, sampling_of(checks))
+    check_paired(X=X, y=y, sample_weight=sample_weight)
+    y = np.asarray(y) if is_dask(y) else y
+    rows = PUData.read(y, sampling, pos_label, sample_weight, X)
+    labels = label_pair(y, pos_label)
+    used = rows.weight > 0
+    rows, matched = match_checks(checks, rows, labels, keys_of(X, y))
+    is_open = used & ~rows.is_marked & (True if matched is None else ~matched.checked)
+    n_marked = rows.is_marked[used].sum()
+    if check_count("n", n) > is_open.sum():
+        state = "unmarked" if matched is None else "neither marked nor checked"
+        state += "" if used.all() else " and have a weight"
+        raise InputError(f"n is {n}, but only {is_open.sum()} rows are {state}. Lower n.")
+    if n_marked < 2:
+        raise InputError(
+            "y marks one row, and plan_audit needs at least 2. Mark more, or check a plain random "
+            "sample and pass its labels to estimate_train_prior(verified=...)."
+        )
+    search = Search.of(random_state)
+    local, _ = in_memory(rows, matched, search.rng)
+    search, split, scaling = prepared(local, min(_FOLDS, n_marked), "auto", search)
+    scores = Ranking.of(search, split, scaling).of_table(rows)
+    origin = Origin(rows, labels, keys_of(X, y), checks, is_open)
+    rng = search.rng if matched is None else generator_after(matched, random_state)
+    return drawn_audit(origin, split.folds.scored(split.rows), scores, n, rng)
+
+
 def drawn_audit(
-    origin: Origin, scored: Rows, scores: Array, n: int, rng: np.random.Generator
+    origin: Origin, scored: PUData, scores: Array, n: int, rng: np.random.Generator
 ) -> Audit:
     """Draw `n` open rows of a table by their held-out `scores`, the log-odds of pos/unl.
 
@@ -154,19 +325,19 @@ def drawn_audit(
     # A plain float keeps the scores of a table on a cluster in single precision.
     guess = special.expit(scores + float(special.logit(_FIRST_GUESS)))
     unlabeled = table.weights["U"]
-    rows, chances = draw(_improved(guess, scored), unlabeled * (is_open & ~table.marked), n, rng)
+    rows, chances = draw(_improved(guess, scored), unlabeled * (is_open & ~table.is_marked), n, rng)
     n_drawn = max(int((chances[rows] < 1).sum()), 1)
-    identity = Identity.of(table.X, table.schema, keys, rows, table.sampling.name)
-    draft = Draft(chances, n_drawn, table.marked, labels, replace(identity, guess=guess))
+    identity = Identity.of(table.anywhere, table.schema, keys, rows, table.sampling.name)
+    draft = Draft(chances, n_drawn, table.is_marked, labels, replace(identity, guess=guess))
     stands_for = unlabeled[rows] / unlabeled.sum() / chances[rows]
     plan = AuditPlan.of(scored, scores[scored.index], scores[rows], stands_for)
     table = table.without_columns().sampled(inflation=scored.sampling.inflation)
     return Audit(rows, plan, Setup(draft, table, earlier))
 
 
-def _improved(guess: Array, scored: Rows) -> Array:
+def _improved(guess: Array, scored: PUData) -> Array:
     """Return the guess at every row, fitted to any earlier verdicts on the `scored` rows."""
-    if not scored.sampling.is_verified:
+    if not knowledge_of(scored).measures:
         return guess
     before = guess[scored.index]
     after = calibrated(scored, before).ledger.guess

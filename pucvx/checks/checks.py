@@ -1,4 +1,4 @@
-"""Checked rows as a value."""
+"""Checked rows as a value, and matching them with their table."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -11,20 +11,35 @@ from numpy.typing import ArrayLike
 
 from ..data.arrays import Array, Matrix
 from ..data.errors import InputError, import_extra
-from ..data.labels_keys import keys_of, positions_of
-from ..data.sampling_ledger import Ledger
-from ..data.tables.cells import is_unknown
-from ..data.tables.cells_levels import code_of
+from ..data.labels import keys_of, positions_of
+from ..data.partitions import ENOUGH_ROWS, Partitions
+from ..data.samples import PUData
+from ..data.sampling import NEGATIVE, POSITIVE, UNCHECKED, UNSETTLED, Ledger
+from ..data.tables.cells import code_of, is_unknown
 from ..data.tables.schema import Schema
-from ..data.validation import as_numbers
-from ..data.validation_checks import check_type
-from .identity import Identity, Keys
-from .identity_landmarks import contradict
-from .rounds import OTHER_TABLE, Round, appended, first_marks, ledger_of, verdicts_of
-from .rounds_verdicts import NEGATIVE, POSITIVE, UNCHECKED, Words, are_answers
+from ..data.validation import as_numbers, check_type
+from ..evaluation.knowledge import as_checked
+from ..tuning.split import Draw
+from .identity import Identity, Keys, contradict
+from .rounds import (
+    OTHER_TABLE,
+    Round,
+    Words,
+    appended,
+    are_answers,
+    check_chances,
+    first_marks,
+    ledger_of,
+    meanings,
+    verdicts_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+# --------------------------------------------------------------------------------------------------
+# Checked rows as a value.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +80,8 @@ class Checks:
             sample. Every unmarked row must have had one, though it may be missing where the row
             was not checked. Without chances, the verdicts teach a model and measure nothing.
         """
-        words, keys = Words.of("verdicts", verdicts), keys_of(verdicts)
+        words = Words.of("verdicts", verdicts)
+        keys = keys_of(verdicts)
         said = {code_of(word): word for word in words.distinct if not is_unknown(word or None)}
         if len(said) > 2 and not are_answers(words.distinct):
             raise InputError(
@@ -86,10 +102,11 @@ class Checks:
             raise InputError(OTHER_TABLE.format(f"{len(self)} rows are added to {len(other)}"))
         other = other._by_keys(self._identity.keys)
         first = self._by_keys(other._identity.keys)
-        mine, theirs = first._identity.keys, other._identity.keys
+        mine = first._identity.keys
+        theirs = other._identity.keys
         if mine and theirs and mine.salt == theirs.salt and not theirs.agree_with(mine):
             raise InputError(OTHER_TABLE.format("the two that are added differ in their index"))
-        if len({sampling_of(self), sampling_of(other)} - {None}) > 1:
+        if len({self._sampling, other._sampling} - {None}) > 1:
             raise InputError(OTHER_TABLE.format("the two that are added differ in their sampling"))
         rounds = reduce(appended, other._rounds, first._rounds)
         if planned := [each for each in rounds if not each.words]:
@@ -111,7 +128,8 @@ class Checks:
         return Checks(tuple(r.take(index) for r in self._rounds), self._identity.take(index))
 
     def __repr__(self) -> str:
-        checked, count = np.any([r.checked for r in self._rounds], axis=0), len(self._rounds)
+        checked = np.any([r.checked for r in self._rounds], axis=0)
+        count = len(self._rounds)
         text = f"{checked.sum():,} of {len(self):,} rows in {count} round{'s' * (count > 1)}"
         if all(each.is_legible for each in self._rounds):
             verdicts = verdicts_of([each.read() for each in self._rounds])
@@ -142,6 +160,13 @@ class Checks:
         if all(each.is_legible for each in self._rounds):
             frame["verdict"] = frame["verdict"].astype("boolean")
         return frame.set_axis(self._identity.names_of(rows)).sort_values(["round", "row"])
+
+    @property
+    def _sampling(self) -> str | None:
+        return self._identity.sampling
+
+    def _weighting(self, rows: PUData, labels: Sequence[Hashable], keys: Array | None) -> PUData:
+        return as_checked(with_ledger(*match_checks(self, rows, labels, keys)))
 
     @property
     def _is_planned(self) -> bool:
@@ -179,8 +204,8 @@ class Matched:
         marked: Array,
         labels: Sequence[Hashable],
         keys: Array | None,
-        X: Matrix = None,
-        schema: Schema = Schema(0),  # noqa: B008 - it is frozen
+        X: Matrix | Partitions,
+        schema: Schema,
     ) -> "Matched":
         """Check the argument `checks` against a table's marks, labels, index and any columns."""
         check_type("checks", checks, Checks)
@@ -189,8 +214,9 @@ class Matched:
         if (own := checks._identity.keys) and not checks._is_planned:
             keys = np.arange(len(marked)) if keys is None and not own.salt else keys
             checks = checks._by_keys(None if keys is None else Keys.of(keys, own.salt))
-        rounds, identity = tuple(each.read(labels) for each in checks._rounds), checks._identity
-        if X is not None and contradict(identity.landmarks, X, schema):
+        rounds = tuple(each.read(labels) for each in checks._rounds)
+        identity = checks._identity
+        if schema.count and contradict(identity.landmarks, X, schema):
             raise InputError(OTHER_TABLE.format("the columns of X hold other values"))
         guess = np.broadcast_to(0.5, len(marked)) if identity.guess is None else identity.guess
         return cls(rounds, first_marks(rounds, marked), guess)
@@ -215,17 +241,69 @@ class Matched:
         return replace(self, rounds=self.rounds[:count])
 
 
-def sampling_of(checks: Checks | None) -> str | None:
-    """Return the `sampling` that the argument `checks` was planned with, if it says."""
+def read_checks(
+    checks: Checks | None, rows: PUData, labels: Sequence[Hashable], *indexed: object
+) -> PUData:
+    """Return freshly read rows with the ledger of any `checks`.
+
+    `labels` are those of y. The first of the `indexed` arguments with an index names the rows.
+    """
     if checks is None:
-        return None
-    check_type("checks", checks, Checks)
-    return checks._identity.sampling
+        return rows
+    return with_ledger(*match_checks(checks, rows, labels, keys_of(*indexed)))
 
 
-def parts_of(checks: Checks) -> tuple[tuple[Round, ...], Identity]:
-    """Return what `checks` was made from."""
-    return checks._rounds, checks._identity
+def match_checks(
+    checks: Checks | None, rows: PUData, labels: Sequence[Hashable], keys: Array | None
+) -> tuple[PUData, Matched | None]:
+    """Return freshly read rows with their first marks as all of P, and the `checks` of them."""
+    if checks is None:
+        return rows, None
+    if rows.sampling.propensity is not None or "N" in rows.weights:
+        raise InputError(
+            "checks takes the place of propensity and known_negative, so pass it alone. Add "
+            "any known negatives to it, as checks + Checks.of(verdicts)."
+        )
+    matched = Matched.of(checks, rows.is_marked, labels, keys, rows.anywhere, rows.schema)
+    if not rows.weight[matched.marked].any():
+        raise InputError(
+            "y marks only rows that checks has found, and some must have been marked before. If "
+            "they were, leave their verdicts out of Checks.of."
+        )
+    check_chances(matched.rounds, matched.marked, rows.weight > 0)
+    first = PUData.of_marks(matched.marked, rows.weight, rows.sampling.single_sample)
+    return rows.changed(kind=first.kind, weights=first.weights), matched
+
+
+def with_ledger(rows: PUData, checks: Matched | None) -> PUData:
+    """Return the rows with the ledger of any `checks` that have been matched with them."""
+    return rows if checks is None else rows.sampled(ledger=checks.ledger(rows.weight > 0))
+
+
+def thinned(
+    table: PUData, checks: Matched | None, rng: np.random.Generator
+) -> tuple[PUData, Matched | None]:
+    """Return as many rows of a whole table as can be used, with no columns, and their checks.
+
+    The ledger is made only for these rows, since it takes several numbers for each.
+    """
+    table = table.without_columns()
+    checked = None if checks is None else checks.checked
+    draw = Draw.of(table, ENOUGH_ROWS, rng, checked)
+    index = np.flatnonzero(table.weight) if draw.index is None else draw.index
+    rows = table.take(index).reweighted(draw.factor / table.weight.sum())
+    checks = checks and checks.take(index, draw.stands_for)
+    return with_ledger(rows, checks), checks
+
+
+def in_memory(
+    table: PUData, checks: Matched | None, rng: np.random.Generator
+) -> tuple[PUData, Matched | None]:
+    """Return a table with its ledger, and its checks. One on a cluster is `thinned` first."""
+    if not isinstance(table.columns, Partitions):
+        return with_ledger(table, checks), checks
+    rows, checks = thinned(table, checks, rng)
+    return rows.changed(columns=table.columns[rows.index], schema=table.schema), checks
 
 
 def _shown(own: Round, rows: Array) -> Array:
@@ -236,7 +314,8 @@ def _shown(own: Round, rows: Array) -> Array:
 
 def _read_chances(chances: ArrayLike, checked: Array, keys: Array | None) -> Array:
     """Return one chance a row. Those that are left out are taken to be typical."""
-    values, own = as_numbers("chances", chances), keys_of(chances)
+    values = as_numbers("chances", chances)
+    own = keys_of(chances)
     if values.shape not in ((), checked.shape):
         raise InputError(
             f"chances must be one number, or one a row as verdicts is, {checked.shape}; got shape "
@@ -256,3 +335,70 @@ def _read_chances(chances: ArrayLike, checked: Array, keys: Array | None) -> Arr
             f"{values[wrong][0]:g} at position {np.argmax(wrong)}. Pass chances, not weights."
         )
     return np.where(np.isnan(values), 1 / np.mean(1 / values[checked]), values)
+
+
+# --------------------------------------------------------------------------------------------------
+# A round that has been planned, and waits for its verdicts.
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """The `chances`, `draws` and `marked` rows of a `Round`, the `labels` of y, and the table."""
+
+    chances: Array | None
+    draws: int
+    marked: Array
+    labels: tuple[Hashable, ...]
+    identity: Identity
+
+    def checks(self, rows: Array, verdicts: Array) -> Checks:
+        """Return the round in which the chosen `rows` got these `verdicts`."""
+        of_all = np.full(len(self.marked), UNCHECKED, dtype=np.int8)
+        of_all[rows] = verdicts
+        return Checks((Round(of_all, self.chances, self.draws, self.marked),), self.identity)
+
+
+def verdicts_for(rows: Array, labels: ArrayLike, owner: str, draft: Draft | None) -> Array:
+    """Return the argument `labels` as one verdict for each of the `rows` of an `owner`."""
+    words = Words.of("labels", labels)
+    index = keys_of(labels)
+    verdicts = meanings("labels", words.distinct, draft.labels if draft else (), UNSETTLED)
+    keys = draft.identity.names_of(rows) if draft and draft.identity.keys else None
+    if index is not None:
+        cells = words.of_row[_order(rows, index, keys, owner)]
+    elif len(cells := words.of_row) != len(rows):
+        raise InputError(
+            f"labels has {len(cells)} values, but the {owner} has {len(rows)} rows. Pass one for "
+            f"each of {owner}.rows, in that order, with '?' for a row that could not be settled."
+        )
+    n_empty = np.count_nonzero(np.array(words.distinct)[cells] == "")
+    if n_empty == len(rows):
+        raise InputError("labels is empty in every row. Pass the column that holds the verdicts.")
+    if n_empty and len({NEGATIVE, POSITIVE} & set(verdicts[cells].tolist())) == 1:
+        given, other = ("yes", "no") if POSITIVE in verdicts[cells] else ("no", "yes")
+        raise InputError(
+            f"labels has only {given!r}, and {n_empty} empty cells, which could mean {other!r} or "
+            f"unsettled. Say which, as in labels.fillna({other!r}) or labels.fillna('?')."
+        )
+    return verdicts[cells]
+
+
+def _order(rows: Array, index: Array, keys: Array | None, owner: str) -> Array:
+    """Return where each row stands in a Series, whose index holds their `keys` in X.
+
+    It may hold their positions instead, if those cannot be taken for keys.
+    """
+    has_numbers_for_keys = keys is not None and keys.dtype.kind != "U"
+    choices = [] if keys is None else [keys]
+    for wanted in choices if has_numbers_for_keys else [*choices, rows]:
+        if np.array_equal(wanted, index):
+            return np.arange(len(rows))
+        if (order := positions_of(wanted, index)) is not None:
+            return order
+    raise InputError(
+        f"The index of labels does not name the rows of the {owner}, each once: it has "
+        f"{index[:3].tolist()}, where they are {(rows if keys is None else keys)[:3].tolist()}. A "
+        "sheet that was sorted would go astray, so read it with its index unchanged, as in "
+        "read_csv(file, index_col=0), and with dtype=str if names start with 0. If it is surely in "
+        f"the order of {owner}.rows, pass labels.to_numpy()."
+    )

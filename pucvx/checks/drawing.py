@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data.arrays import Array
 from ..data.partitions import ENOUGH_ROWS
-from ..data.validation_checks import Seed, check_random_state
+from ..data.validation import Seed, check_random_state
 from .checks import Matched
 
 #: This share of the draws is spread evenly, so that they also look where no marks are.
@@ -84,7 +84,8 @@ def _factor(sizes: Array, n: int) -> float:
 
 def _systematic(chances: Array, n: int, rng: np.random.Generator) -> Array:
     """Return `n` distinct positions, each drawn with its chance."""
-    sure, others = np.flatnonzero(chances == 1), np.flatnonzero(chances < 1)
+    sure = np.flatnonzero(chances == 1)
+    others = np.flatnonzero(chances < 1)
     steps = rng.random() + np.arange(n - len(sure))
     reached = np.searchsorted(np.cumsum(chances[others])[:-1], steps)
     return np.append(sure, others[reached])

@@ -1,27 +1,135 @@
-"""Where the marks differ from the positives that checks have found."""
+"""What the checks of a fit have shown: the positives that remain, and the marks' bias.
+
+Each round that measures has drawn a sample of the rows that were open then. Later rounds have
+taken many of those rows away, and most of them from the top of the scores. A drawn row speaks only
+for those that are left: it counts by the share q of rows with its score that are still open. The
+noise of the rows that have been reviewed since, which is most of it, so drops out.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse, special
 
-from ..data.arrays import Array, fullest_columns, to_dense
+from ..data.arrays import Array, fullest_columns, issparse, to_dense
+from ..data.estimate import Estimate, as_estimate
 from ..data.privacy import blurred
-from ..data.samples import Rows
+from ..data.samples import PUData
+from ..data.sampling import POSITIVE, UNCHECKED
 from ..data.tables.column import Column
-from ..evaluation.shares import effective_rows
+from ..evaluation.intervals import BY_CHECKS
+from ..evaluation.priors import prior_from_checks
+from ..evaluation.shares import Share, effective_rows
+from ..evaluation.verdicts import Assisted, calibrated
+from ..problem.predictor import Predictor
+from ..tuning.held_out import HeldOut
+from .checks import Matched
+from .hits import Scored, hidden_scores
+from .rounds import draws_of, verdicts_of
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: The share q is counted in bins of the scores. The top one has so many rows, and each reaches so
+#: many times as far down as the one before.
+_TOP_BIN = 20
+_GROWTH = 1.5
+#: A limit that is so near a whole number is that number.
+_ROUNDING = 1e-3
 #: How often marks that are a random sample are called biased.
 _FALSE_ALARMS = 0.05
 #: So many places are named; so many levels of a column, and columns of sparse rows, are tried.
-_NAMED, _LEVELS, _SPARSE_COLUMNS = 3, 5, 200
+_NAMED = 3
+_LEVELS = 5
+_SPARSE_COLUMNS = 200
 #: So wide a gap between the two shares is a strong bias.
 _STRONG = 0.4
 #: A column of quantities is cut at each of these.
 _QUANTILES = 0.2, 0.4, 0.6, 0.8
-#: The beta function needs a positive count.
-_LEAST_COUNT = 1e-9
+
+
+def remaining(table: PUData, checks: Matched, scores: Array) -> Estimate | None:
+    """Return the number after some `checks`, or None if they measure nothing.
+
+    Rows are counted, whatever their weights, unless that is zero. A row's score must owe nothing
+    to its own verdict.
+    """
+    used = table.weight > 0
+    rows = table.sampled(ledger=checks.ledger(used))
+    unmarked = used & ~table.is_marked
+    if not rows.ledger.measures:
+        return None
+    ledger = calibrated(rows, scores).ledger
+    counts = unmarked * checks.stands_for
+    is_open = unmarked & ~ledger.checked
+    bins = _bins(scores, counts)
+    weight, noise, exposure = np.zeros((3, len(table)))
+    for share, at_risk, drawn, chance in draws_of(checks.rounds, table.is_marked, used):
+        undrawn = np.bincount(bins, counts * (at_risk & ~drawn))
+        left = (np.bincount(bins, counts * is_open) / np.maximum(undrawn, 1))[bins]
+        weight += share * left * drawn * (1 - chance) / chance
+        noise += (share * left) ** 2 * drawn * (1 - chance) / chance**2
+        exposure += (share * left) ** 2 * at_risk * (1 - chance) / chance
+    # A row that could not be settled may itself be one that remains.
+    ledger = replace(ledger, weight=weight + ledger.unsettled, noise=noise, exposure=exposure)
+    count = counts.sum()
+    unknown = unmarked & ~ledger.settled
+    left_out = max(1 - unmarked.sum() / count, 0.0)  # a thinned table is a sample of the whole
+    ledger = ledger.standing_for(checks.stands_for)
+    found = Assisted(ledger, counts / count, inflation=left_out, counted=unknown).share()
+    value, low, high = np.minimum(count * np.array(found.at_least(0.0)), counts @ unknown)
+    interval = float(np.floor(low + _ROUNDING)), float(abs(np.ceil(high - _ROUNDING)))
+    error = float(count * np.sqrt(found.variance))
+    return Estimate(float(np.clip(value, *interval)), error, interval, BY_CHECKS)
+
+
+def _bins(scores: Array, counts: Array) -> Array:
+    order = np.argsort(scores)
+    below = np.append(0, np.cumsum(counts[order]))
+    above = below[-1] - below[np.searchsorted(scores[order], scores, "right")]
+    return np.ceil(np.log(np.maximum(above / _TOP_BIN, 1)) / np.log(_GROWTH)).astype(int)
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """After each round: the rows `checked` and positives `found` so far, and those `remaining`.
+
+    The last is None until a round has measured.
+    """
+
+    checked: Array
+    found: Array
+    remaining: tuple[Estimate | None, ...]
+
+    @classmethod
+    def of(cls, table: PUData, checks: Matched, scores: Array) -> "Progress":
+        """Go through the rounds on a table, whose `scores` are as for `remaining`."""
+        steps = [checks.first(count + 1) for count in range(len(checks.rounds))]
+        verdicts = np.array([verdicts_of(step.rounds) for step in steps])
+        counts = checks.stands_for * ((table.weight > 0) & ~table.is_marked)
+        checked = np.rint((verdicts != UNCHECKED) @ counts).astype(int)
+        found = np.rint((verdicts == POSITIVE) @ counts).astype(int)
+        return cls(checked, found, tuple(remaining(table, step, scores) for step in steps))
+
+    def draw(self, ax: "Axes") -> "Axes":
+        """Draw the finds, and above them the band of the positives that remain."""
+        ax.plot([0, *self.checked], [0, *self.found], "C0o-", label="found")
+        measured = [
+            (checked, *(found + np.array([rest, *rest.interval])))
+            for checked, found, rest in zip(self.checked, self.found, self.remaining, strict=True)
+            if rest is not None
+        ]
+        if measured:
+            at, middle, low, high = np.transpose(measured)
+            ax.fill_between(at, low, high, color="C1", alpha=0.2, linewidth=0)
+            errors = middle - low, high - middle
+            ax.errorbar(at, middle, errors, color="C1", marker=".", label="plus those that remain")
+        ax.set(xlabel="rows checked", ylabel="unmarked positives, with 95% intervals")
+        ax.set_xlim(left=0)
+        ax.set_ylim(0, 1.2 * ax.get_ylim()[1])  # room for the legend
+        ax.legend(loc="upper left")
+        return ax
 
 
 @dataclass(frozen=True)
@@ -36,22 +144,29 @@ class Bias:
     places: tuple[tuple[str, float, float], ...]
 
     @classmethod
-    def of(cls, rows: Rows, scores: Array) -> "Bias":
+    def of(cls, rows: PUData, scores: Array) -> "Bias":
         """Compare the two in the held-out `scores` and in each column, all tests at once."""
         ledger = rows.ledger
-        marks, finds = rows.marked * rows.weight, ledger.found * ledger.weight * rows.weight
+        marks = rows.is_marked * rows.weight
+        finds = ledger.found * ledger.weight * rows.weight
         if not (marks.any() and finds.any()):
             return cls(0, ())
         known = marks + finds > 0
-        marks, finds = marks[known] / marks.sum(), finds[known] / finds.sum()
+        marks = marks[known] / marks.sum()
+        finds = finds[known] / finds.sum()
         tried = [
             [(text, marks @ flags, finds @ flags) for text, flags in places]
             for places in _places(rows.take(known), scores[known], marks + finds)
         ]
-        sizes = effective_rows(marks), effective_rows(finds)
+        n_marks = effective_rows(marks)
+        n_finds = effective_rows(finds)
+
+        def p_value(place: tuple[str, float, float]) -> float:
+            return Share(place[1], 0.0, n_marks).chance_of_gap(Share(place[2], 0.0, n_finds))
+
         limit = _FALSE_ALARMS / max(sum(map(len, tried)), 1)
-        best = [min((_p_value(*p[1:], *sizes), p) for p in places) for places in tried if places]
-        clear = [place for p_value, place in sorted(best) if p_value < limit]
+        best = [min((p_value(p), p) for p in places) for places in tried if places]
+        clear = [place for chance, place in sorted(best) if chance < limit]
         return cls(int(np.count_nonzero(finds)), tuple(clear[:_NAMED]))
 
     def sentences(self) -> list[str]:
@@ -75,14 +190,14 @@ class Bias:
         ]
 
 
-def _places(rows: Rows, scores: Array, weights: Array) -> Iterator[list[tuple[str, Array]]]:
+def _places(rows: PUData, scores: Array, weights: Array) -> Iterator[list[tuple[str, Array]]]:
     """Yield for the score, and for each column, some sets of rows and their descriptions."""
     middle = np.quantile(scores, 0.5, weights=weights, method="inverted_cdf")
     yield [("that score below the typical positive", scores < middle)]
     columns = np.arange(rows.X.shape[1])
-    if sparse.issparse(rows.X):
+    if issparse(rows.X):
         columns = fullest_columns(rows.X, _SPARSE_COLUMNS)
-    for j, values in zip(columns, to_dense(rows.X[:, columns]).T, strict=True):
+    for j, values in zip(columns.tolist(), to_dense(rows.X[:, columns]).T, strict=True):
         name = repr(label) if isinstance(label := rows.schema.label(j), str) else f"column {label}"
         sides = _sides(rows.schema.column(j), values, weights)
         yield [(f"where {name} is {text}", flags) for text, flags in sides if np.ptp(1 * flags)]
@@ -106,15 +221,50 @@ def _sides(column: Column, values: Array, weights: Array) -> Iterator[tuple[str,
             yield f"above {cut:.4g}", values > float(f"{cut:.4g}")
 
 
-def _p_value(first: float, second: float, n_first: float, n_second: float) -> float:
-    """Return the two-sided chance of so wide a gap between two shares of one population.
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The length of the training table, its `scored` verdicts, and the `progress` of the rounds.
 
-    The smaller sample's count is taken as binomial, since a normal one overstates a rare event.
+    Checks that measure also give a `prior`, whichever the model uses, and the marks' `bias`.
     """
-    if n_first < n_second:
-        first, second, n_first, n_second = second, first, n_second, n_first
-    pooled = (first * n_first + second * n_second) / (n_first + n_second)
-    size = n_second * (1 + n_second / n_first)
-    second, pooled = (second, pooled) if second >= pooled else (1 - second, 1 - pooled)
-    count = np.clip(second * size, _LEAST_COUNT, size)
-    return float(2 * special.betainc(count, size - count + 1, np.clip(pooled, 0, 1)))
+
+    n_rows: int
+    scored: Scored
+    progress: Progress
+    prior: Estimate | None
+    bias: Bias | None
+
+    @classmethod
+    def of(
+        cls, rows: PUData, checks: Matched, model: Predictor, held_out: HeldOut, n_rows: int
+    ) -> "Findings":
+        """Summarise the checks of a table of `n_rows`, from the `rows` that stand for it.
+
+        Both those and the held-out rows must have their columns.
+        """
+        scored = Scored.of(model, held_out)
+        scores = hidden_scores(model, rows.X)
+        scores[np.searchsorted(rows.index, scored.rows)] = scored.scores
+        progress = Progress.of(rows, checks, scores)
+        if not held_out.rows.ledger.measures:
+            return cls(n_rows, scored, progress, None, None)
+        bias = Bias.of(held_out.rows, model._link.score(held_out.outputs))
+        return cls(n_rows, scored, progress, prior_from_checks(calibrated(rows)), bias)
+
+    def against(self, train_prior: float, widening: float = 1.0) -> str:
+        """Return what the checks say against a prior that was given, or else "".
+
+        Their interval is first stretched about their value by the `widening`.
+        """
+        if self.prior is None:
+            return ""
+        low, high = as_estimate(train_prior).interval
+        value = self.prior.value
+        limits = np.array(self.prior.interval)
+        least, most = value + widening * (limits - value)
+        if low <= most and least <= high:
+            return ""
+        return (
+            f"train_prior is {train_prior:.3g}, but the checks put it between {limits[0]:.3g} and "
+            f'{limits[1]:.3g}. The probabilities and decisions rest on it: use train_prior="auto".'
+        )

@@ -1,4 +1,4 @@
-"""How many rows of a list will prove positive, by the verdicts on rows that scored alike.
+"""How many rows of a list will prove positive: by verdicts if there are any, else by the marks.
 
 A row is listed, or checked, for its columns alone. So verdicts need no chances to say this.
 
@@ -7,33 +7,48 @@ taken nearly all of them, so that the list holds another kind of positive. The a
 shows how far the two differ, and the interval widens with that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
-from ..data.arrays import TINY, Array, Matrix
-from ..data.estimate import TAIL, Estimate
+from ..data.arrays import TINY, Array, Matrix, Numbers
+from ..data.estimate import TAIL, Z_95, Estimate
+from ..data.partitions import Partitions
+from ..data.sampling import NEGATIVE, POSITIVE, UNSETTLED
+from ..data.scenario import Scenario
+from ..evaluation.intervals import Metric
 from ..evaluation.logistic import Logistic
-from ..features.maps_either import hidden_log_odds
-from ..problem.predictor_model import Model
-from ..tuning.held_out import HeldOut, rescaled
+from ..evaluation.marks import sides
+from ..evaluation.shares import effective_rows, share_below
+from ..features.maps import hidden_log_odds
+from ..problem.predictor import Predictor, posterior_at
+from ..tuning.held_out import Evidence, HeldOut, rescaled
 from ..tuning.split import evenly
-from .rounds_verdicts import NEGATIVE, POSITIVE, UNSETTLED
 
 _BY_VERDICTS = "From the verdicts on rows that scored alike, however the marks came about."
 #: The log-odds of a hit are a line in the height, the normal quantile of a score's rank, plus
 #: a bump where the list lies. These are the prior spreads of the intercept, the slope and the bump.
 _SPREADS = np.array([3.0, 1.0, 1.0])
 #: The prior mean of the slope, and the width of the bump.
-_SLOPE, _WIDTH = 0.7, 0.6
+_SLOPE = 0.7
+_WIDTH = 0.6
 #: In log-odds, a list differs by so much from checked rows of its height, and by so much more for
 #: each unit between the heights of their first guesses. Both were set on real and made-up tables,
 #: on other seeds than the benchmark's.
-_UNLIKE, _UNLIKE_BY_GUESS = 0.3, 0.85
+_UNLIKE = 0.3
+_UNLIKE_BY_GUESS = 0.85
 #: The first guesses of a list are compared with those of checked rows within about this height.
 _NEAR = 0.3
 _NORMAL = special.ndtri((np.arange(99) + 0.5) / 99)
+#: Where the ratio is counted on held-out rows, each bin of scores holds about so many marks.
+_MARKS_PER_BIN = 20
+#: A short list is also judged by the longer ones that would reach down to these shares of the
+#: marks, if those are so many.
+_LONGER = np.array([0.3, 0.6, 0.9])
+_MANY_MARKS = 100
+_AS_IN_TRAINING = "Assumes that the rows were sampled and marked as the training rows were."
+_NEW_BATCH = "No row is marked, so they are taken for a new batch at the test prior."
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,17 +60,19 @@ class Scored:
     verdicts: Array
 
     @classmethod
-    def of(cls, model: Model, held_out: HeldOut) -> "Scored":
+    def of(cls, model: Predictor, held_out: HeldOut) -> "Scored":
         """Return the checked training rows, with held-out scores on the scale of the `model`."""
-        rows, held = held_out.rows, np.empty(len(held_out.rows))
+        rows = held_out.rows
+        held = np.empty(len(held_out.rows))
         ledger = rows.ledger
-        others = ~rows.marked & ~ledger.checked
+        others = ~rows.is_marked & ~ledger.checked
         some = evenly(rows.take(others if others.any() else ledger.checked))
         wanted = ledger.checked | np.isin(rows.index, some.index)
         for fold, own in zip(np.unique(held_out.fold), held_out.models, strict=True):
             chosen = wanted & (held_out.fold == fold)
             held[chosen] = hidden_scores(own, rows.X[chosen])
-        source, target = held[np.searchsorted(rows.index, some.index)], hidden_scores(model, some.X)
+        source = held[np.searchsorted(rows.index, some.index)]
+        target = hidden_scores(model, some.X)
         scores = rescaled(held[ledger.checked], source, target, np.ones(len(some)))
         return cls(rows.index[ledger.checked], scores, ledger.verdict[ledger.checked])
 
@@ -85,17 +102,18 @@ class Scored:
                 for worst in (NEGATIVE, POSITIVE)
             )
         chances = curves.mean(axis=0)
-        value, k = float(chances.sum()), len(rows)
+        value = float(chances.sum())
+        k = len(rows)
         least = min(int(np.searchsorted(_distribution(low), TAIL)), int(value))
         most = max(min(int(np.searchsorted(_distribution(high), 1 - TAIL)), k), int(np.ceil(value)))
         error = np.sqrt(np.vstack([low, high]).sum(axis=1).var() + chances @ (1 - chances))
         return chances, Estimate(value, float(error), (float(least), float(most)), _BY_VERDICTS)
 
 
-def hidden_scores(model: Model, X: Matrix) -> Array:
+def hidden_scores(model: Predictor, X: Matrix | Partitions) -> Array:
     """Return scores that rise with the chance that a row is positive, if it is not marked."""
     own = hidden_log_odds(model.basis, X)
-    return np.asarray(model.link.score(model.output(X)) if own is None else own)
+    return np.asarray(model._link.score(model._output(X)) if own is None else own)
 
 
 def _heights(population: Array, *values: Array) -> list[Array]:
@@ -112,16 +130,19 @@ def _chances(listed: Array, known: Array, verdicts: Array, unlike: float) -> Arr
 
     The list's log-odds may be `unlike` the curve's by that standard deviation.
     """
-    settled, centre = verdicts >= NEGATIVE, np.median(listed)
+    settled = verdicts >= NEGATIVE
+    centre = np.median(listed)
 
     def design(heights: Array) -> Array:
         bump = np.exp(-0.5 * ((heights - centre) / _WIDTH) ** 2)
         return np.column_stack([np.ones(len(heights)), heights, bump])
 
-    X, of_list = design(known[settled]), design(listed)
+    X = design(known[settled])
+    of_list = design(listed)
     coef = Logistic.of(X, verdicts[settled], _SPREADS, _SLOPE * X[:, 1]).coef
     coef[1] += _SLOPE
-    fitted, log_odds = special.expit(X @ coef), of_list @ coef
+    fitted = special.expit(X @ coef)
+    log_odds = of_list @ coef
     precision = X.T * (fitted * (1 - fitted)) @ X + np.diag(_SPREADS**-2)
     typical = of_list.mean(axis=0)
     spread = np.sqrt(typical @ np.linalg.solve(precision, typical) + unlike**2)
@@ -133,3 +154,104 @@ def _distribution(chances: Array) -> Array:
     """Return the chance of at most 0, 1, 2… hits, taking those at each offset as binomial."""
     k = chances.shape[1]
     return special.bdtr(np.arange(k + 1)[:, None], k, chances.mean(axis=1)).mean(axis=1)
+
+
+def expected_hits(evidence: Evidence, X: Matrix, is_batch: bool) -> tuple[Array, Estimate]:
+    """Return the chance that each of the top rows `X` is positive, and how many are."""
+    model = evidence.model
+    held = evidence.held_out.rows
+    scores = model._decision(model._output(X))
+    part: Numbers = held.marked_share
+    if held.sampling.single_sample and held.sampling.propensity is not None and not is_batch:
+        shares = _marked_share_at(evidence, held.sampling.propensity, scores)
+        part = evidence.scenario.train_prior * shares
+        evidence = _of_hidden_positives(evidence, held.sampling.propensity)
+    # The list is judged by held-out rows that score as high, or else by the highest of them.
+    cut = min(scores.min(), evidence.scores[sides(evidence.held_out.rows)[1] > 0].max())
+    hit_rate = _hit_rate(evidence, cut, is_batch)
+    chances = None
+    if model._has_ratio:
+        chances = _chances_by_ratio(evidence.scenario, model._ratio(X), part, is_batch)
+    if chances is None or not _is_plausible(chances.mean(), hit_rate):
+        ratio = _counted_ratio(evidence, scores)
+        chances = _chances_by_ratio(evidence.scenario, ratio, held.marked_share, is_batch)
+    hits = _hits(chances, hit_rate.checked(), _NEW_BATCH if is_batch else _AS_IN_TRAINING)
+    # Few held-out rows score as high as a short list, but it does no worse than a longer one.
+    of_marks = np.sort(evidence.scores[held.is_marked])[::-1]
+    counts = (_LONGER * len(of_marks)).astype(int)
+    longer = [of_marks[n] for n in counts if n >= _MANY_MARKS and of_marks[n] < cut]
+    rates = (_hit_rate(evidence, each, is_batch).estimate() for each in longer)
+    least = max([hits.interval[0], *(_hits(chances, rate, "").interval[0] for rate in rates)])
+    return chances, replace(hits, interval=(least, hits.interval[1]))
+
+
+def _hit_rate(evidence: Evidence, cut: float, is_batch: bool) -> Metric:
+    rates = evidence.rates(cut - 1e-9 * abs(cut) - TINY)
+    return rates.precision() if is_batch else rates.hidden_precision()  # type: ignore[union-attr]
+
+
+def _marked_share_at(evidence: Evidence, propensity: Array, scores: Array) -> Array:
+    """Return the share that is marked of the positives at some scores, from bins of the marks."""
+    rows = evidence.held_out.rows
+    order = np.flatnonzero(rows.is_marked)[np.argsort(evidence.scores[rows.is_marked])]
+    bins = np.array_split(order, max(len(order) // _MARKS_PER_BIN, 1))
+    shares = [np.average(propensity[each], weights=rows.weights["P"][each]) for each in bins]
+    return np.interp(scores, [np.median(evidence.scores[each]) for each in bins], shares)
+
+
+def _of_hidden_positives(evidence: Evidence, propensity: Array) -> Evidence:
+    """Weight each marked row as the ``1/e − 1`` unmarked positives that it stands for."""
+    rows = evidence.held_out.rows
+    hidden = rows.weights["P"] * (1 - propensity + 1e-9)
+    rows = rows.with_positives(hidden).sampled(propensity=None)
+    return replace(evidence, held_out=replace(evidence.held_out, rows=rows))
+
+
+def _chances_by_ratio(scenario: Scenario, ratio: Array, part: Numbers, is_batch: bool) -> Array:
+    """Return ``(1 − f)·η / (1 − f·η)``, for the posterior η, if `part` = f·π is marked."""
+    ratio = np.minimum(ratio, 1 / scenario.train_prior)
+    if is_batch:
+        return posterior_at(scenario, ratio)
+    hidden = np.maximum(scenario.train_prior - part, 0) * ratio
+    return np.minimum(hidden / np.maximum(1 - part * ratio, 1e-12), 1)
+
+
+def _is_plausible(share: float, hit_rate: Metric) -> bool:
+    scenario = hit_rate.scenario
+    low, high = hit_rate.quantity.interval(scenario.train_prior, scenario.test_prior)
+    return low <= share <= high
+
+
+def _counted_ratio(evidence: Evidence, scores: Array) -> Array:
+    """Return pos/unl at some scores, from rising counts in bins of the held-out rows.
+
+    Each bin holds many marks: finer ones would make certainty out of one lucky mark at the top.
+    """
+    rows = evidence.held_out.rows
+    held = evidence.scores
+    count = int(np.clip(effective_rows(rows.on("P")) // _MARKS_PER_BIN, 2, 50))
+    bins = np.minimum(count * share_below(held, rows.on("P")), count - 1).astype(int)
+    bins = np.unique(bins, return_inverse=True)[1]
+    marked, rest = (np.bincount(bins, weights) for weights in sides(rows))
+    share = optimize.isotonic_regression(marked / (marked + rest), weights=marked + rest).x
+    centres = [np.median(held[bins == number]) for number in range(len(share))]
+    share = np.interp(scores, centres, share)
+    part = rows.marked_share
+    return share / np.maximum(part * share + (1 - part) * (1 - share), 1e-12)
+
+
+def _hits(chances: Array, hit_rate: Estimate, assumption: str) -> Estimate:
+    """Return the number of hits, whose own luck adds to the noise of their rate."""
+    k = len(chances)
+    value = float(chances.sum())
+    ends = np.array(hit_rate.interval)
+    luck = Z_95 * np.sqrt(k * ends * (1 - ends))
+    below, above = np.hypot(k * (ends - hit_rate.value), luck)
+    low = k * hit_rate.value - below
+    high = k * hit_rate.value + above
+    interval = max(np.floor(min(low, value)), 0), min(np.ceil(max(high, value)), k)
+    error = np.hypot(k * hit_rate.standard_error, np.sqrt(chances @ (1 - chances)))
+    text = f"{assumption} {hit_rate.assumption}".strip()
+    return Estimate(
+        value, float(error), (float(interval[0]), float(interval[1])), text, hit_rate.kind
+    )

@@ -11,18 +11,16 @@ from numpy.typing import ArrayLike
 from ..data.arrays import Array, Matrix, ReadOnlyArrays
 from ..data.errors import InputError, UnavailableError, import_extra
 from ..data.estimate import Estimate
-from ..data.scenario import require_prior
+from ..data.partitions import Partitions
 from ..data.tables.schema import Schema
-from ..data.validation_checks import check_number
-from ..evaluation.intervals_metric import needs_random_marks
-from ..evaluation.shares_values import share_below
-from ..tuning.held_out_evidence import Evidence
-from .checks import Checks, Matched
-from .checks_draft import Draft, verdicts_for
+from ..data.validation import check_number
+from ..evaluation.knowledge import needs_random_marks
+from ..evaluation.shares import share_below
+from ..tuning.held_out import Evidence
+from .checks import Checks, Draft, Matched, verdicts_for
 from .drawing import draw
-from .findings_findings import Findings
-from .hits import Scored, hidden_scores
-from .hits_expected import expected_hits
+from .findings import Findings
+from .hits import Scored, expected_hits, hidden_scores
 from .identity import Identity
 from .rounds import verdicts_of
 
@@ -91,18 +89,13 @@ class Review(ReadOnlyArrays):
         return self._draft.checks(self.rows, verdicts_for(self.rows, labels, "review", self._draft))
 
 
-def parts_of(review: Review) -> tuple[Array | None, Estimate | None, Draft | None]:
-    """Return what a review remembers."""
-    return review._probabilities, review._expected_hits, review._draft
-
-
 class Candidates(NamedTuple):
     """The rows `X`, which are `marked`, their `checks`, and the `labels` of y.
 
     Given the rows of a list, `identity` returns what that list remembers of the table.
     """
 
-    X: Matrix
+    X: Matrix | Partitions
     marked: Array
     checks: Matched | None
     labels: tuple[Hashable, Hashable]
@@ -111,7 +104,7 @@ class Candidates(NamedTuple):
     @classmethod
     def of(
         cls,
-        X: Matrix,
+        X: Matrix | Partitions,
         schema: Schema,
         marked: Array,
         labels: tuple[Hashable, Hashable],
@@ -134,6 +127,7 @@ class Candidates(NamedTuple):
 
 def review_of(
     evidence: Evidence,
+    findings: Findings | None,
     table: Candidates,
     k: int,
     explore: float,
@@ -144,22 +138,29 @@ def review_of(
 
     Their hits are counted if the evidence `is_trusted`, or if the table's own checks measure.
     """
-    is_open, is_batch = table.is_open, not table.marked.any()
-    if evidence.findings is not None and not is_batch:
-        _check_not_behind(evidence.findings, table)
+    is_open = table.is_open
+    is_batch = not table.marked.any()
+    was_checked = findings is not None
+    findings = None if is_batch else findings  # they are of the training table's unmarked rows
+    if findings is not None:
+        _check_not_behind(findings, table)
     if k > is_open.sum():
         state = "unmarked" if table.checks is None else "neither marked nor checked"
         raise InputError(f"k is {k}, but only {is_open.sum()} rows are {state}. Lower k.")
-    model, n_drawn = evidence.model, _draws(k, explore)
+    model = evidence.model
+    n_drawn = _draws(k, explore)
     if is_batch:
-        scores = np.asarray(model.link.score(model.output(table.X)))
+        scores = np.asarray(model._link.score(model._output(table.X)))
     else:
         scores = hidden_scores(model, table.X)
-    top, chances, kept_guess = _highest(scores, is_open, k - n_drawn), None, None
-    verdicts, drawn = _verdicts(evidence, table, scores, is_batch), top[:0]
+    top = _highest(scores, is_open, k - n_drawn)
+    chances = None
+    kept_guess = None
+    verdicts = _verdicts(findings, table, scores)
+    drawn = top[:0]
     if n_drawn:
         guess = share_below(scores, 1.0 * is_open) ** _POWER
-        if verdicts is None and evidence.findings is None:
+        if verdicts is None and not was_checked:
             kept_guess = guess
         is_open[top] = False
         drawn, chances = draw(guess, is_open, n_drawn, rng)
@@ -171,12 +172,12 @@ def review_of(
     if not (is_trusted or any(each.chances is not None for each in rounds)):
         return Review(rows, None, None, draft)
     if verdicts is None:
-        require_prior(
-            model.scenario, "review, to count its hits,", "decision_function ranks rows without."
+        model._require_scenario(
+            "review, to count its hits,", "decision_function ranks rows without."
         )
         probabilities, hits = _by_marks(evidence, table.X, rows, len(top), is_batch)
     else:
-        first_guess = _first_guess(evidence, table, is_batch)
+        first_guess = _first_guess(findings, table)
         probabilities, hits = verdicts.hits(rows, scores, ~table.marked, first_guess)
     return Review(rows, probabilities, hits, draft)
 
@@ -206,11 +207,8 @@ def _draws(k: int, explore: float) -> int:
     return max(round(share * k), 1) if share else 0
 
 
-def _verdicts(
-    evidence: Evidence, table: Candidates, scores: Array, is_batch: bool
-) -> Scored | None:
+def _verdicts(findings: Findings | None, table: Candidates, scores: Array) -> Scored | None:
     """Return the verdicts that speak for the list: the fit's, and any that it has not seen."""
-    findings = None if is_batch else evidence.findings
     learned = findings.scored if findings else None
     is_training = findings is not None and findings.n_rows == len(scores)
     if table.checks is None:
@@ -223,15 +221,14 @@ def _verdicts(
     return own if len(fresh) else None
 
 
-def _first_guess(evidence: Evidence, table: Candidates, is_batch: bool) -> Array | None:
+def _first_guess(findings: Findings | None, table: Candidates) -> Array | None:
     """Return the guess by which the table was audited, if all verdicts are on its own rows."""
-    findings = None if is_batch else evidence.findings
     is_own = findings is None or findings.n_rows == len(table.marked)
     return table.checks.guess if table.checks and is_own else None
 
 
 def _by_marks(
-    evidence: Evidence, X: Matrix, rows: Array, n_top: int, is_batch: bool
+    evidence: Evidence, X: Matrix | Partitions, rows: Array, n_top: int, is_batch: bool
 ) -> tuple[Array, Estimate]:
     """Return the chances and hits of a list whose rows after the first `n_top` were drawn."""
     if n_top == len(rows):
@@ -242,5 +239,6 @@ def _by_marks(
         return chances, replace(of_all, interval=(of_all.interval[0], float(len(rows))))
     top, hits = expected_hits(evidence, X[rows[:n_top]], is_batch)
     chances = np.append(top, np.minimum(chances[n_top:], top[-1]))
-    value, high = float(chances.sum()), np.ceil(hits.interval[1] * len(rows) / n_top)
+    value = float(chances.sum())
+    high = np.ceil(hits.interval[1] * len(rows) / n_top)
     return chances, replace(hits, value=value, interval=(hits.interval[0], float(max(high, value))))

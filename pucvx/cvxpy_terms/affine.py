@@ -12,7 +12,7 @@ import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix, cheapest_form, is_small, stack_rows, to_dense
+from ..data.arrays import Array, Matrix, cheapest_form, is_small, issparse, stack_rows, to_dense
 
 #: The constraints that compare values, by the name of their class: whether each is an equality,
 #: and the sign that makes it ``≤ 0``.
@@ -120,10 +120,10 @@ class AffineReader:
 
     def _scaled(self, node: cp.Expression, factor: Array, shape: tuple[int, ...]) -> Matrix:
         rows = self._spread(node, shape) * np.broadcast_to(factor, shape).ravel("F")[:, None]
-        return rows.tocsr() if sparse.issparse(rows) else rows
+        return rows.tocsr() if issparse(rows) else rows
 
     def _product(self, matrix: Matrix, rows: Matrix) -> Matrix:
-        if sparse.issparse(matrix):
+        if issparse(matrix):
             return cheapest_form(sparse.csr_array(matrix) @ sparse.csr_array(rows))
         return matrix @ rows
 
@@ -134,7 +134,8 @@ class AffineReader:
         unknown = [argument for argument in node.args if not argument.is_constant()]
         if len(unknown) > 1 or max(unknown[0].size, node.size) > _MOST_PROBES:
             raise UnreadableError
-        rows, numbered = self.rows(unknown[0]), places(unknown[0])
+        rows = self.rows(unknown[0])
+        numbered = places(unknown[0])
 
         def image(place: int) -> Array:
             values = [1.0 * (numbered == place) if a is unknown[0] else a.value for a in node.args]

@@ -12,22 +12,19 @@ import cvxpy as cp
 import numpy as np
 
 from ..data.arrays import Array, to_dense
-from ..data.samples_data import dask_refusal
+from ..data.samples import dask_refusal
 from ..program.conic import BlockTerms
 from ..program.program import Program
-from ..program.risks_risk import SumOfMaxima
+from ..program.risks import SumOfMaxima
 from ..solvers.conic_form import ConicForm
 from ..solvers.cvxpy_model import CVXPY_LOCK
 from .affine import is_relation, relation
-from .expressions_rates import check_bounds
+from .expressions import check_bounds
 from .native_form import ForeignTermError, NativeForm
 from .risk_reader import ExpressionReader, addends, has_risk
-from .user_terms import UserTerms, check_values
-from .user_terms_rewriting import ready_to_compile
-from .variables import Node, nodes_of, shortened
-from .variables_valuation import Valuation
-from .witness import ConicTerms, Witness
-from .witness_readings import Probe, Reading, Readings
+from .user_terms import UserTerms, check_values, ready_to_compile
+from .variables import Node, Valuation, nodes_of, shortened
+from .witness import ConicTerms, Probe, Reading, Readings, Witness
 
 #: Each reading is held against CVXPY's value at so many random points, and at the solution.
 _PROBES = 3
@@ -37,7 +34,8 @@ class CompiledTerms:
     """The terms of a builder's program `built`, with each parameter at its present value."""
 
     def __init__(self, terms: UserTerms, built: Program) -> None:
-        started, self._variables = time.perf_counter(), terms.variables
+        started = time.perf_counter()
+        self._variables = terms.variables
         self.source = terms
         self.replaces_risk = terms.objective is not None
         self.constraints = [term.checked for term in terms.all_constraints]
@@ -57,7 +55,8 @@ class CompiledTerms:
             for term in everything
             if term.checked is not term.written
         ]
-        self._objective, self._caps = SumOfMaxima(), dict[int, list[SumOfMaxima]]()
+        self._objective = SumOfMaxima()
+        self._caps = dict[int, list[SumOfMaxima]]()
         costs = [term.checked for term in terms.costs]
         constraints = list({constraint.id: constraint for constraint in self.constraints}.values())
         # The convex-concave procedure takes one risk, and any others as plain terms.
@@ -68,11 +67,13 @@ class CompiledTerms:
         self._form: NativeForm | ConicForm
         try:
             self._read_natively(costs, constraints)
-            conic, self._foreign = None, ""
+            conic = None
+            self._foreign = ""
         except ForeignTermError as error:
             if not built.base.in_memory:
                 raise dask_refusal(f"The term {shortened(error.term)}") from None
-            conic, self._foreign = self._compile(costs, constraints, thetas), shortened(error.term)
+            conic = self._compile(costs, constraints, thetas)
+            self._foreign = shortened(error.term)
         others = {v.id: rng.random(v.shape) for v in self._own.values()}
         probes = [Probe(theta, others, terms.variables, built.level_loss) for theta in thetas]
         self._witness = Witness(Readings(self._readings, probes), terms.variables, conic)
@@ -132,7 +133,8 @@ class CompiledTerms:
         self, costs: list[cp.Expression], constraints: list[cp.Constraint]
     ) -> tuple[list[cp.Expression], list[cp.Constraint]]:
         """Take in the terms that are made of risks, and return the others."""
-        reader, others = ExpressionReader(self._variables), [c for c in costs if not has_risk(c)]
+        reader = ExpressionReader(self._variables)
+        others = [c for c in costs if not has_risk(c)]
         for addend in (addend for cost in costs if has_risk(cost) for addend in addends(cost)):
             if (found := reader.cost(addend)) is None:
                 others.append(addend)
@@ -162,7 +164,8 @@ class CompiledTerms:
         self, costs: list[cp.Expression], constraints: list[cp.Constraint], thetas: Array
     ) -> ConicTerms:
         """Have CVXPY make that block instead."""
-        variables, design = self._variables, self._variables.design
+        variables = self._variables
+        design = self._variables.design
         probes = [Valuation(variables.values(theta)) for theta in thetas]
         with CVXPY_LOCK:
             costs, constraints = (self._ready(each, probes) for each in (costs, constraints))

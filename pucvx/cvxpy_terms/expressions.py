@@ -1,25 +1,27 @@
 """Risks as CVXPY expressions, which remember what they stand for so that a program can hold it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.wraps import Wrap
+from cvxpy.atoms.atom import Atom
 from numpy.typing import ArrayLike
 
 from ..data.arrays import Array
 from ..data.errors import InputError
-from ..data.samples_data import check_prior
+from ..data.samples import check_prior, dask_refusal
 from ..data.scenario import RiskWeights, Scenario, risk_weights, scenarios_in
 from ..data.validation import as_numbers
 from ..program.losses import Surrogate
-from ..program.pu_risks import EmpiricalRisks
-from ..program.risks_risk import Risk, SumOfMaxima
+from ..program.pu_risks import EmpiricalRisks, no_error_rate
+from ..program.risks import Risk, SumOfMaxima
 from ..program.sample import Sample
-from .expressions_remote_loss import RemoteLoss
-from .variables import Variables, shortened
+from .affine import is_relation, relation
+from .variables import Node, Valuation, Variables, shortened
 
 #: Two weights that cancel may leave this share of themselves, of either sign.
 _ROUNDING = 1e-12
@@ -89,7 +91,9 @@ class RisksOnData:
     def __init__(
         self, risks: EmpiricalRisks, variables: Variables, marked_share: float = 0.0
     ) -> None:
-        self._risks, self._variables, self._marked_share = risks, variables, marked_share
+        self._risks = risks
+        self._variables = variables
+        self._marked_share = marked_share
         #: All expressions share each sample's mean loss, which is then written and evaluated once.
         self._mean_losses: dict[tuple[Sample, float], cp.Expression] = {}
 
@@ -134,7 +138,8 @@ class RisksOnData:
             ) from None
 
     def _written(self, meaning: SumOfMaxima, title: str, *weights: RiskWeights) -> RiskExpression:
-        coef, intercept = self._variables.coef, self._variables.centred_intercept
+        coef = self._variables.coef
+        intercept = self._variables.centred_intercept
 
         def mean_loss_of(sample: Sample, tilt: float) -> cp.Expression:
             loss = self._risks.loss.tilted(tilt)
@@ -170,10 +175,8 @@ def mean_loss(
             f"output must be real and affine in coef and intercept, but is {shortened(output)}. "
             "The loss both falls and rises along a curved output, which is not convex."
         )
-    positive, negative = (
-        _weights("positive", positive, output),
-        _weights("negative", negative, output),
-    )
+    positive = _weights("positive", positive, output)
+    negative = _weights("negative", negative, output)
     total = positive + negative
     total[np.abs(total) <= _ROUNDING * np.abs(positive)] = 0
     if (concave := np.flatnonzero(total < 0)).size:
@@ -209,3 +212,139 @@ def _weights(name: str, given: ArrayLike, output: cp.Expression) -> Array:
             f"{name} is missing or infinite at row {np.argmax(gaps)}. Use 0 to leave a row out."
         )
     return weights
+
+
+# --------------------------------------------------------------------------------------------------
+# The mean loss of rows on a cluster, as a CVXPY atom that does not hold them.
+
+
+class RemoteLoss(Atom):
+    """A convex function of `coef` and `intercept` that has a value, but no conic form."""
+
+    def __init__(
+        self, coef: cp.Expression, intercept: cp.Expression, sample: Sample, loss: Surrogate
+    ) -> None:
+        self.sample = sample
+        self.loss = loss
+        super().__init__(coef, intercept)
+
+    def get_data(self) -> list[Sample | Surrogate]:
+        """Return what a copy needs, besides its arguments."""
+        return [self.sample, self.loss]
+
+    def numeric(self, values: Sequence[Array]) -> Array:
+        """Return the mean loss, which takes one pass over the rows."""
+        coef = np.ravel(values[0])
+        intercept = np.asarray(values[1]).item()
+        return np.array(self.sample.mean_loss(self.loss, coef, intercept))
+
+    def shape_from_args(self) -> tuple[()]:
+        """Return the shape of a scalar."""
+        return ()
+
+    def sign_from_args(self) -> tuple[bool, bool]:
+        """Claim no sign, since a user's loss may have either."""
+        return False, False
+
+    def is_atom_convex(self) -> bool:
+        """Tell that a mean of convex losses is convex."""
+        return True
+
+    def is_atom_concave(self) -> bool:
+        """Tell that it is not concave."""
+        return False
+
+    def is_incr(self, idx: int) -> bool:
+        """Tell that it is monotone in no argument."""
+        return False
+
+    is_decr = is_incr
+
+    def graph_implementation(self, *_: object) -> NoReturn:
+        """Refuse whatever would need the rows themselves."""
+        raise dask_refusal("CVXPY's own form of a risk")
+
+    _grad = graph_implementation
+
+
+# --------------------------------------------------------------------------------------------------
+# Keeping the mean of a smooth loss from being taken for an error rate.
+#
+# Under the double hinge, every risk and rate is that of a classifier which flags at random between
+# the kinks. Under any other loss they are only means of losses, each on a scale of its own. Their
+# sum still has the Bayes sign at its minimum, but which of two is the greater says nothing of the
+# errors.
+
+#: A share of the rows may exceed its bound by this much, which is only rounding.
+_HARMLESS_EXCESS = 1e-9
+
+
+def check_comparisons(terms: Iterable[Node], linked: Sequence[cp.Constraint]) -> None:
+    """Refuse unlike risks under one maximum or other curved atom.
+
+    The constraints that are `linked` by a user's own variables can spell such an atom out.
+    """
+    for term in terms:
+        for atom in _curved_atoms(term):
+            _check_alike([atom])
+    _check_alike(linked)
+
+
+def check_bounds(constraints: Iterable[cp.Constraint], variables: Variables, theta: Array) -> None:
+    """Refuse an optimum whose counted errors break a bound that its mean losses keep."""
+    for constraint in constraints:
+        risks = _smooth_risks(constraint)
+        if not risks or not is_relation(constraint) or variables.others_in(constraint):
+            continue
+        value = Valuation(variables.values(theta))
+        for node, rate in risks:
+            counts = (rate.risks.counted(w, *variables.design.split(theta)) for w in rate.weights)
+            value.assume(node, max(counts))
+        excess = np.max(relation(constraint).sign * value(constraint.expr))
+        if excess > _HARMLESS_EXCESS:
+            raise no_error_rate(
+                f"Counted on the training rows, the errors at the optimum break the constraint "
+                f"{shortened(constraint)} by {excess:.3g}. Its losses keep it",
+                risks[0][1].risks.loss,
+            )
+
+
+def _check_alike(terms: Sequence[Node]) -> None:
+    """Require risks to be those of one scenario, though they may be on different rows."""
+    rates = [rate for term in terms for _, rate in _smooth_risks(term)]
+    for rate in rates[1:]:
+        if not _are_alike(rates[0], rate):
+            raise no_error_rate(
+                f"The term {shortened(terms[-1])} compares different scenarios or rates",
+                rate.risks.loss,
+            )
+
+
+def _are_alike(first: Rate, second: Rate) -> bool:
+    """Tell whether two risks have the same loss on a positive, and the same on a negative.
+
+    So do groups with priors of their own, if none of them shifts and the costs are the same.
+    """
+    one = first.weights[0]
+    other = second.weights[0]
+    if first.risks.samples is second.risks.samples:
+        return np.allclose(one, other, atol=0)
+    # A rate has no c, and is like no risk.
+    odds = [each.a / each.c if each.c else -each.a for each in (one, other)]
+    return np.allclose([one.d, odds[0]], [other.d, odds[1]], atol=0)
+
+
+def _smooth_risks(node: Node) -> list[tuple[RiskExpression, Rate]]:
+    """Return the risks and rates in a term whose values are no error rates."""
+    if not isinstance(node, RiskExpression):
+        return [found for argument in node.args for found in _smooth_risks(argument)]
+    return [(node, node.rate)] if node.rate and not node.rate.risks.loss.counts_errors else []
+
+
+def _curved_atoms(node: Node) -> list[Node]:
+    """Return the outermost parts of a term that are neither affine nor risks."""
+    if isinstance(node, RiskExpression):
+        return []
+    if isinstance(node, AffAtom) or (isinstance(node, cp.Constraint) and is_relation(node)):
+        return [atom for argument in node.args for atom in _curved_atoms(argument)]
+    return [node]

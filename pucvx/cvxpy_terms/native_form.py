@@ -15,13 +15,13 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.quad_form import QuadForm
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix, cheapest_form, stack_rows, to_dense
+from ..data.arrays import Array, Matrix, cheapest_form, issparse, stack_rows, to_dense
 from ..program.conic import ConicBlock
 from ..program.program import Extension
-from ..program.sets_box import Box, Equality, Inequality
-from ..solvers.conic_form_quadratic_forms import semidefinite_root
+from ..program.sets import Box, Equality, Inequality
+from ..solvers.conic_form import semidefinite_root
 from .affine import AffineReader, UnreadableError, is_relation, relation
-from .user_terms_rewriting import POWER
+from .user_terms import POWER
 from .variables import Node
 
 #: The class of the Euclidean norm, which has had several names.
@@ -107,7 +107,8 @@ class _TermReader(AffineReader):
 
     def penalty(self, cost: cp.Expression) -> Penalty:
         """Return a scalar cost by its parts."""
-        squares, absolutes = [self.none], [self.none]
+        squares = [self.none]
+        absolutes = [self.none]
         try:
             linear, atoms = self._split(cost)
             for atom, weights in atoms:
@@ -165,9 +166,10 @@ class _TermReader(AffineReader):
         inner = [*(self._of_maximum(atom) for atom, _ in atoms), self._pieces(cp.Constant(0.0))]
         starts = accumulate((atom.size for atom, _ in atoms), initial=0)
         owner = np.concatenate([at + p.owner for at, p in zip(starts, inner, strict=True)])
-        used, rows = weights[:, owner].tocoo(), stack_rows([each.rows for each in inner])
+        used = weights[:, owner].tocoo()
+        rows = stack_rows([each.rows for each in inner])
         total = sign * affine[used.row] + _weighted(rows[used.col], used.data)
-        return Pieces(cheapest_form(total) if sparse.issparse(total) else total, used.row)
+        return Pieces(cheapest_form(total) if issparse(total) else total, used.row)
 
     def _of_maximum(self, atom: cp.Expression) -> Pieces:
         if isinstance(atom, cp.abs | cp.norm_inf):
@@ -196,7 +198,7 @@ def _weighted(rows: Matrix, weights: Array) -> Matrix:
     if len(weights) not in (1, rows.shape[0]):
         raise UnreadableError
     product = rows * weights[:, None]
-    return product.tocsr() if sparse.issparse(product) else product
+    return product.tocsr() if issparse(product) else product
 
 
 def _apart(table: Matrix) -> tuple[Matrix, Array]:

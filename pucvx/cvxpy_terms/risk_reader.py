@@ -10,8 +10,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix, cheapest_form, to_dense
-from ..program.risks_risk import Block, Risk, SumOfMaxima
+from ..data.arrays import Array, Matrix, cheapest_form, issparse, to_dense
+from ..program.risks import Block, Risk, SumOfMaxima
 from ..program.sample import AffineSample, Sample
 from .affine import SELECTIONS, AffineReader, UnreadableError, origins, places
 from .expressions import MeanLoss, RiskExpression
@@ -40,7 +40,8 @@ class ExpressionReader:
     """Turns each entry of an expression into a sum of risks and of their maxima."""
 
     def __init__(self, variables: Variables) -> None:
-        self._design, self._affine = variables.design, AffineReader(variables.all)
+        self._design = variables.design
+        self._affine = AffineReader(variables.all)
         #: A mean loss that stands in several terms has its rows in the program once.
         self._mean_losses: dict[int, SumOfMaxima] = {}
 
@@ -79,7 +80,8 @@ class ExpressionReader:
             factors = factor * np.broadcast_to(times, _few(argument.size))
             return (self._entry(argument, j, each) for j, each in enumerate(factors))
 
-        first, last = node.args[0], node.args[-1]
+        first = node.args[0]
+        last = node.args[-1]
         constant, other = (first, last) if first.is_constant() else (last, first)
         match name := type(node).__name__:
             case "AddExpression":
@@ -111,7 +113,8 @@ class ExpressionReader:
     def _mean_loss(self, mean: MeanLoss) -> Risk:
         """Return a block of the rows' losses, and one of their linear parts."""
         on_theta, offset = self._centred(self._affine.rows(mean.output))
-        n, blocks = self._design.n_features, []
+        n = self._design.n_features
+        blocks = []
         on_intercept = to_dense(on_theta[:, n:]).sum(axis=1)
         are_cases = not offset.any() and (on_intercept == self._design.has_intercept).all()
         for weights, share, slope in (mean.weights, 1.0, 0.0), (mean.slopes, 0.0, 1.0):
@@ -128,11 +131,12 @@ class ExpressionReader:
 
     def _centred(self, rows: Matrix) -> tuple[Matrix, Array]:
         """Return the matrix on θ, and the constants, of rows on ``(coef, intercept, 1)``."""
-        on_theta, origin = rows[:, :-1], self._design.origin
+        on_theta = rows[:, :-1]
+        origin = self._design.origin
         if origin is not None:
             shift = np.append(origin, 0.0)[None]
             on_theta = on_theta - on_theta[:, -1:] @ (
-                sparse.csr_array(shift) if sparse.issparse(rows) else shift
+                sparse.csr_array(shift) if issparse(rows) else shift
             )
         return on_theta, to_dense(rows[:, -1:]).ravel()
 

@@ -12,16 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Array, Matrix, to_dense
-from ..program.derivatives import NoDerivative
-from ..program.derivatives_row_index import NOWHERE, RowIndex
+from ..program.derivatives import NOWHERE, NoDerivative, RowIndex
 from ..program.losses import Surrogate
 from .affine import SELECTIONS, AffineReader, origins
 from .expressions import Features, MeanLoss, RiskExpression
 from .native_form import NORM, outermost_atoms
-from .user_terms import UserTerms
-from .user_terms_rewriting import POWER
-from .variables import Node, nodes_of, shortened
-from .variables_valuation import Valuation
+from .user_terms import POWER, UserTerms
+from .variables import Node, Valuation, nodes_of, shortened
 
 #: Atoms each of whose entries is made of the same entry of each argument.
 _ENTRYWISE = {
@@ -148,7 +145,8 @@ class RowSums:
         is_product = type(node).__name__ == "MulExpression" and node.args[0].is_constant()
         if not (is_product and node.args[1] is self._variables.coef and node.args[0].ndim == 2):
             return None
-        features, origin = node.args[0].value, self._variables.design.origin
+        features = node.args[0].value
+        origin = self._variables.design.origin
         features = features if origin is None else to_dense(features) - origin
         is_rows = isinstance(node.args[0], Features) or self._index.is_a_sample(features)
         return features if is_rows else None
@@ -164,11 +162,11 @@ class RowSums:
     def _linearised(self, entries: cp.Expression | MeanLoss) -> Array:
         """Return a row for each entry: its gradient in θ, and last its value."""
         if isinstance(entries, MeanLoss):
-            table = self._linearised(entries.output)
-            z = table[:, -1].copy()
-            table *= (entries.weights * self._loss.derivative(z) + entries.slopes)[:, None]
-            table[:, -1] = entries.weights * self._loss.value(z) + entries.slopes * z
-            return table
+            rows = self._linearised(entries.output)
+            z = rows[:, -1].copy()
+            rows *= (entries.weights * self._loss.derivative(z) + entries.slopes)[:, None]
+            rows[:, -1] = entries.weights * self._loss.value(z) + entries.slopes * z
+            return rows
         atoms = list({id(atom): atom for atom in outermost_atoms(entries)}.values())
         table = AffineReader([*atoms, *self._variables.all]).rows(entries)
         *starts, end = accumulate((atom.size for atom in atoms), initial=0)
@@ -189,7 +187,8 @@ def _as_sum(node: cp.Expression) -> tuple[cp.Expression | MeanLoss, Array] | Non
         return (meaning, np.ones(meaning.output.size)) if isinstance(meaning, MeanLoss) else None
     if node.size > 1 or not node.args:
         return None
-    first, last = node.args[0], node.args[-1]
+    first = node.args[0]
+    last = node.args[-1]
     if isinstance(node, POWER) and isinstance(first, NORM):
         return cp.square(first.args[0]), np.ones(first.args[0].size)
     if isinstance(node, cp.quad_over_lin):

@@ -1,28 +1,130 @@
-"""The certificate's witness: CVXPY's own values of users' terms, at a solution and around it."""
+"""The certificate's witness: CVXPY's own values of users' terms, at a solution and around it.
 
-from collections.abc import Sequence
+The solvers and the certificate share the arrays that the terms were compiled to, so they would
+agree on the optimum of a misread term. The values of the expressions owe nothing to those arrays.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from ..data.arrays import TINY, Array
+from ..data.errors import PucvxError
 from ..program.conic import BlockTerms
+from ..program.losses import Surrogate
 from ..program.program import Point, Program, SecondReading
+from ..program.risks import Risk, SumOfMaxima
+from ..program.sample import Sample
 from ..solvers.conic_form import ConicForm
 from ..solvers.cvxpy_model import CVXPY_LOCK
 from .affine import is_relation, relation
-from .variables import Variables
-from .variables_valuation import Valuation
-from .witness_readings import Probe, Readings
+from .native_form import Penalty, Pieces
+from .variables import Node, Valuation, Variables, shortened
 
+#: Two values of a term agree within this share of its size. Single precision must pass.
+_AGREEMENT = 1e-5
+#: They also agree within this share of the largest number on the way to them.
+_ROUNDING = 1e-12
 #: The moves away from a solution, in typical sizes. Long ones show kinks, and short ones slopes.
 _MOVES = (1.0, -1.0, 0.03, -0.03)
 #: A tangent may overshoot by this share of the change, as its multipliers are not exact.
 _OVERSHOOT = 1e-3
 #: These stand for a quadrature of their cone, which is all that they mean, and have no value.
 _APPROXIMATE = cp.constraints.RelEntrConeQuad, cp.constraints.OpRelEntrConeQuad
+
+
+class Probe:
+    """A point θ, with the values of any `others` variables, at which to compare two readings."""
+
+    def __init__(
+        self, theta: Array, others: Mapping[int, Array], variables: Variables, loss: Surrogate
+    ) -> None:
+        self.value = Valuation({**others, **variables.values(theta)})
+        self.entries = variables.uncentred(theta)
+        self._theta = theta
+        self._design = variables.design
+        self._loss = loss
+        self._mean_losses: dict[tuple[Sample, float], float] = {}
+
+    def total(self, risks: SumOfMaxima) -> float:
+        """Return the value of a sum of risks."""
+        maxima = (max(map(self._risk, pieces)) for pieces in risks.maxima)
+        return self._risk(risks.plain) + sum(maxima)
+
+    def _risk(self, risk: Risk) -> float:
+        total = risk.constant + np.sum(risk.linear * self._theta)
+        for sample, share, slope, tilt in risk.blocks:
+            total += share * self._mean_loss(sample, tilt) if share else 0.0
+            total += slope * (sample.mean[: self._design.size] @ self._theta + sample.mean_offset)
+        return total
+
+    def _mean_loss(self, sample: Sample, tilt: float) -> float:
+        if (sample, tilt) not in self._mean_losses:
+            loss = self._loss.tilted(tilt)
+            self._mean_losses[sample, tilt] = sample.mean_loss(
+                loss, *self._design.split(self._theta)
+            )
+        return self._mean_losses[sample, tilt]
+
+
+class Reading(NamedTuple):
+    """A user's `term`, and what we take the entries of its expression to be at a probe."""
+
+    term: Node
+    ours: Callable[[Probe], Array]
+
+    @classmethod
+    def as_risks(cls, term: Node, entries: Sequence[SumOfMaxima], sign: int = 1) -> "Reading":
+        """Return the reading of a term whose entries, times `sign`, are sums of risks."""
+        return cls(term, lambda probe: sign * np.array(list(map(probe.total, entries))))
+
+    @classmethod
+    def as_rows(cls, term: Node, rows: Penalty | Pieces, sign: int = 1) -> "Reading":
+        """Return the reading of a term, times `sign`, as what the rows of a matrix make."""
+        return cls(term, lambda probe: sign * rows.value(probe.entries))
+
+    @classmethod
+    def as_rewritten(cls, written: Node, rewritten: Node) -> "Reading":
+        """Return the reading of a term as another that should equal it."""
+        return cls(written, lambda probe: probe.value(_expression(rewritten)))
+
+
+class Readings:
+    """Some readings, which are checked at once at the `probes`, and later at each solution."""
+
+    def __init__(self, readings: Sequence[Reading], probes: Sequence[Probe]) -> None:
+        self._readings = readings
+        self._sizes = [
+            np.fmax.reduce([np.abs(probe.value(_expression(term))) for probe in probes])
+            for term, _ in readings
+        ]
+        for probe in probes:
+            self.check(probe)
+
+    def check(self, probe: Probe) -> None:
+        """Raise if some reading differs from CVXPY's value."""
+        for (term, read), size in zip(self._readings, self._sizes, strict=True):
+            expression = _expression(term)
+            ours = read(probe)
+            theirs = probe.value(expression)
+            with np.errstate(invalid="ignore"):  # outside its domain, a term has no value
+                excess = np.abs(ours - theirs) - _AGREEMENT * np.fmax(size, np.abs(theirs))
+            if (excess > 0).any() and (excess > _ROUNDING * probe.value.peak(expression)).any():
+                worst = np.nanargmax(excess)
+                raise PucvxError(
+                    f"pucvx misreads the term {shortened(term)}: it takes it to be "
+                    f"{ours[worst]:.6g} at a point where CVXPY {cp.__version__} gives "
+                    f"{theirs[worst]:.6g}, so no answer could be trusted. Write the term with "
+                    "other atoms, or solve to_cvxpy() without a certificate."
+                )
+
+
+def _expression(term: Node) -> cp.Expression:
+    return term.expr if isinstance(term, cp.Constraint) else term
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +148,15 @@ class ConicTerms:
 
     def testimony(self, point: Point, typical: Array) -> SecondReading:
         """Return how far the expressions' values are from bearing out a solution."""
-        x, y, n = point.x, self.block.gather(point.duals), len(point.theta)
+        x = point.x
+        y = self.block.gather(point.duals)
+        n = len(point.theta)
         assert y is not None
         values, prices = self.form.read(self.variables.uncentred(x), y)
         move = np.hypot(x, typical) * np.random.default_rng(0).normal(size=len(x))
         here = Valuation(values)
-        theirs, ours = self._their_parts(here, prices), self._our_lagrangian(x, y)
+        theirs = self._their_parts(here, prices)
+        ours = self._our_lagrangian(x, y)
         differences = [abs(theirs.sum() - ours) if self._is_inside(here, surely=False) else 0.0]
         for length in _MOVES:
             moved = np.append(x[:n] + length * move[:n], x[n:])
@@ -80,7 +185,8 @@ class ConicTerms:
         return [limit for expression in expressions for limit in expression.domain]
 
     def _our_lagrangian(self, x: Array, y: Array) -> float:
-        block, x = self.form.block, self.variables.uncentred(x)
+        block = self.form.block
+        x = self.variables.uncentred(x)
         return block.penalty.value(x) + float(y @ (block.G @ x - block.h))
 
     def _their_parts(self, value: Valuation, prices: dict[int, Array]) -> Array:
@@ -99,7 +205,8 @@ class ConicTerms:
         """Return the largest excess of a constraint, as a share of its change under a move."""
         worst = 0.0
         for constraint in self._relations:
-            excess, is_equality = _excess(constraint, here), relation(constraint).is_equality
+            excess = _excess(constraint, here)
+            is_equality = relation(constraint).is_equality
             changes = np.fmax(*(np.abs(_excess(constraint, value) - excess) for value in around))
             size = np.fmax.reduce(changes) + max(np.abs(here(a)).max() for a in constraint.args)
             shares = (np.abs(excess) if is_equality else excess) / size

@@ -4,7 +4,6 @@ import importlib
 import inspect
 import warnings
 from types import ModuleType
-from typing import Any
 
 
 class PucvxError(Exception):
@@ -28,7 +27,7 @@ class SolveError(PucvxError):
         The uncertified point with its KKT report, if the solver got as far as a point.
     """
 
-    def __init__(self, message: str, solution: Any = None) -> None:
+    def __init__(self, message: str, solution: object = None) -> None:
         super().__init__(message)
         self.solution = solution
 
@@ -51,9 +50,11 @@ class PucvxWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = PucvxWarning) -> None:
     """Give a warning at the line that called into the package."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").startswith("pucvx."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, category, stacklevel=level)
 
 

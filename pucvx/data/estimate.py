@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from .errors import InputError
-from .validation_checks import check_choice, check_number, check_share
+from .validation import check_choice, check_number, check_share
 
 #: Standard errors on each side of a 95% interval.
 Z_95 = 1.959964
@@ -23,7 +23,6 @@ Kind: TypeAlias = Literal[
     "biased_marks",
     "best_case",
     "suspect",
-    "unknown",
     "lower_bound",
 ]
 
@@ -55,8 +54,7 @@ class Estimate(float):
         - "biased_marks": a training prior from an audit that found the marks to be biased;
         - "best_case": a figure that rests on such an upper bound;
         - "suspect": a figure whose rows speak against its assumptions;
-        - "unknown": a stand-in for a training prior that was not given;
-        - "lower_bound": the least that a figure can be, whatever that prior is.
+        - "lower_bound": the least that a figure can be, if no training prior was given.
     """
 
     value: float
@@ -88,7 +86,8 @@ class Estimate(float):
         >>> Estimate.between(0.1, 0.3).value
         0.2
         """
-        low, high = check_number("low", low), check_number("high", high)
+        low = check_number("low", low)
+        high = check_number("high", high)
         if not 0 <= low <= high <= 1:
             raise InputError(
                 f"low and high must be shares with 0 <= low <= high <= 1, got {low:g} and "
@@ -141,7 +140,8 @@ def as_prior(name: str, value: float | Estimate) -> float:
     given = estimate_in(value) or value
     if not isinstance(given, Estimate):
         return check_share(name, value)
-    prior, (low, high) = Prior(check_share(name, given.value)), given.interval
+    prior = Prior(check_share(name, given.value))
+    (low, high) = given.interval
     if not 0 <= low <= prior <= high <= 1:
         raise InputError(
             f"{name} has the value {prior:g} and the interval {given.interval}, which must hold it "
@@ -160,7 +160,8 @@ def prior_variance(prior: float) -> float:
 def following(train_prior: float) -> Prior:
     """Return the test prior of a scenario in which none was given."""
     prior = Prior(train_prior)
-    prior.estimate, prior.follows = estimate_in(train_prior), True
+    prior.estimate = estimate_in(train_prior)
+    prior.follows = True
     return prior
 
 
@@ -180,3 +181,8 @@ def as_estimate(prior: float) -> Estimate:
         return estimate
     value = float(prior)
     return Estimate(value, 0.0, (value, value), "Given, and taken as exact.", "given")
+
+
+def is_bound(prior: float) -> bool:
+    """Tell whether a prior is only the upper bound that the marks give."""
+    return as_estimate(prior).kind == "upper_bound"

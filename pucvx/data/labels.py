@@ -1,17 +1,27 @@
-"""Reading what is said of each row: its mark, its true label, its flag or its score."""
+"""Reading what is said of each row, such as its mark, and making sure that it is of that row."""
 
-from collections.abc import Hashable
+import hashlib
+from collections.abc import Callable, Hashable
+from itertools import product
 from numbers import Real
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array
+from .arrays import Array, check_stable, is_dask
 from .errors import InputError
-from .tables.cells import Cells, folded, is_missing
-from .tables.cells_levels import codes_of, told_apart
-from .tables.containers_vectors import vector_of
+from .tables.cells import Cells, codes_of, folded, is_missing, spelled, told_apart
+from .tables.containers import TableLike, vector_of
 from .validation import as_numbers, check_weights, warn_if_lopsided
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from sklearn.base import BaseEstimator
+
+
+# --------------------------------------------------------------------------------------------------
+# Reading what is said of each row: its mark, its true label, its flag or its score.
 
 _TWO_VALUES = "Use one value for the known positives and one for every other row."
 RENUMBERED = (
@@ -126,7 +136,8 @@ def class_weights(sample_weight: ArrayLike | None, marked: Array) -> Array:
 def read_flags(y: ArrayLike, y_pred: ArrayLike, pos_label: Hashable) -> Array:
     """Return which rows `y_pred` flags."""
     labels, classes = label_values(y)
-    predicted, positive = np.asarray(y_pred), positive_label(classes, pos_label)
+    predicted = np.asarray(y_pred)
+    positive = positive_label(classes, pos_label)
     if predicted.shape != labels.shape:
         raise InputError(f"y_pred has shape {predicted.shape}, but y has {labels.shape}.")
     if predicted.dtype == bool and labels.dtype != bool:
@@ -235,3 +246,114 @@ def read_propensity(propensity: ArrayLike, marked: Array) -> Array:
             f"{chance[wrong][0]:g} at position {np.argmax(wrong)}. Pass chances, not weights."
         )
     return chance
+
+
+# --------------------------------------------------------------------------------------------------
+# The index of a pandas object, by which its rows may be meant to pair with another's.
+
+
+def keys_of(*objects: object) -> Array | None:
+    """Return the index of the first of the `objects` that has one, as integers or as text."""
+    for each in objects:
+        if _has_index(each):
+            keys = np.asarray(each.index)
+            return keys if keys.dtype.kind in "iu" else np.array([*map(_as_text, each.index)])
+    return None
+
+
+def _has_index(value: object) -> "TypeGuard[pd.Series]":
+    """Tell a pandas object. A Dask frame's index is on the cluster, and its rows go by position."""
+    return hasattr(value, "iloc") and hasattr(value, "index") and not is_dask(value)
+
+
+def _as_text(key: object) -> str:
+    """Return a key as it is after a trip through a CSV file, or would be."""
+    return spelled(key if isinstance(key, float) else str(key))
+
+
+def positions_of(wanted: Array, keys: Array) -> Array | None:
+    """Return where each of the `wanted` keys stands in `keys`, if each does so once."""
+    if (wanted.dtype.kind == "U") != (keys.dtype.kind == "U"):
+        wanted = wanted.astype(str)
+        keys = keys.astype(str)
+    order = np.argsort(keys, kind="stable")
+    first, after = (np.searchsorted(keys[order], wanted, side) for side in ("left", "right"))
+    is_one_each = (after - first == 1).all() and len(np.unique(first)) == len(wanted)
+    return order[first] if is_one_each else None
+
+
+def check_paired(**arguments: object) -> None:
+    """Refuse arguments whose rows, which are paired by position, have different indexes."""
+    for name, each in arguments.items():
+        check_stable(name, each)
+    indexed = [(name, each) for name, each in arguments.items() if hasattr(each, "iloc")]
+    for (lead, first), (name, other) in product(indexed[:1], indexed[1:]):
+        if not _may_be_paired(first, other):
+            raise InputError(
+                f"{lead} and {name} do not have the same index in the same order, so their rows "
+                f"cannot be paired. Pass {name}.loc[{lead}.index], or {name}.to_numpy() if the "
+                "order is right."
+            )
+
+
+def _may_be_paired(first: "pd.Series", other: "pd.Series") -> bool:
+    if is_dask(other):
+        return True
+    if is_dask(first):  # Dask sorts a pandas frame by its index
+        return other.index.is_monotonic_increasing or other.index.equals(first.index.compute())
+    # Different lengths get a message of their own.
+    return len(first) != len(other) or first.index.equals(other.index)
+
+
+def order_of(*objects: object) -> str | None:
+    """Return a digest of the index of the first of the `objects` that has one."""
+    index = next((each.index for each in objects if _has_index(each)), None)
+    if index is None:
+        return None
+    from pandas.util import hash_pandas_object
+
+    return hashlib.blake2b(
+        hash_pandas_object(index).to_numpy().tobytes(), digest_size=8
+    ).hexdigest()
+
+
+def check_order(name: str, values: object, order: str | None) -> None:
+    """Refuse a Series whose index is not the one of which `order` is the digest."""
+    if order is not None and order_of(values) not in (None, order):
+        raise InputError(
+            f"{name} does not have the index of the training rows in their order. Pass "
+            f"{name}.loc[X.index], or {name}.to_numpy() if the order is right."
+        )
+
+
+# --------------------------------------------------------------------------------------------------
+# Asking a classifier, ours or anyone's, which label is positive and how it scores some rows.
+
+
+class Predicts(Protocol):
+    """Anything that predicts as scikit-learn's classifiers do."""
+
+    def predict(self, X: TableLike, /) -> ArrayLike:
+        """Return a label for each row."""
+
+
+#: A model, or a function from rows to scores that are positive where it flags.
+Classifier: TypeAlias = Predicts | Callable[..., ArrayLike]
+
+
+def positive_label_of(classifier: object) -> Hashable:
+    """Return the positive label of an estimator of ours, even in a pipeline or a search."""
+    if hasattr(classifier, "pos_label_"):
+        return classifier.pos_label_
+    if hasattr(classifier, "steps"):
+        return positive_label_of(classifier.steps[-1][1])
+    inner = getattr(classifier, "best_estimator_", getattr(classifier, "estimator_", None))
+    return None if inner is None else positive_label_of(inner)
+
+
+def scores_toward(positive: Hashable, classifier: "BaseEstimator", X: TableLike) -> Array:
+    """Return scores that are above zero for `positive`; scikit-learn's are for `classes_[1]`."""
+    sign = 1 if getattr(classifier, "classes_", [positive])[-1] == positive else -1
+    if hasattr(classifier, "decision_function"):
+        return sign * np.asarray(classifier.decision_function(X))
+    return sign * (np.asarray(classifier.predict_proba(X))[:, 1] - 0.5)

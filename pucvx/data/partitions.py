@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -11,7 +11,11 @@ from .arrays import Array, Matrix, RowVector, is_dask, row_blocks
 from .errors import InputError
 
 if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
     from dask.delayed import Delayed
+
+DaskCollection: TypeAlias = "da.Array | dd.DataFrame"
 
 #: Of so many marked rows, and so many others, a model has all that it can use.
 ENOUGH_ROWS = 100_000
@@ -21,7 +25,7 @@ ENOUGH_ROWS = 100_000
 class Parts:
     """The partitions of a Dask frame, or the blocks of rows of a Dask array, as they are."""
 
-    whole: Matrix
+    whole: DaskCollection
 
     @cached_property
     def delayed(self) -> "list[Delayed]":
@@ -69,7 +73,7 @@ class Partitions:
     width: int
 
     @classmethod
-    def of_array(cls, X: Matrix) -> "Partitions":
+    def of_array(cls, X: "da.Array") -> "Partitions":
         """Return the chunks of a Dask array, which need no reading."""
         return cls(Parts(X), np.asarray, X.shape[1])
 
@@ -104,7 +108,7 @@ class Partitions:
         return self[np.sort(rng.choice(n_rows, min(size, n_rows), replace=False))]
 
 
-def map_rows(function: Callable[[Matrix], Array], X: Matrix, width: int) -> RowVector:
+def map_rows(function: Callable[[Matrix], Array], X: Matrix | Partitions, width: int) -> RowVector:
     """Give each row of `X` a number, a block at a time; lazily if `X` is on a cluster.
 
     `width` is how many numbers `function` holds for a row at once.
@@ -118,7 +122,7 @@ def map_rows(function: Callable[[Matrix], Array], X: Matrix, width: int) -> RowV
     return result
 
 
-def is_dask_frame(X: object) -> bool:
+def is_dask_frame(X: object) -> "TypeGuard[dd.DataFrame]":
     """Tell whether `X` is a Dask data frame."""
     return is_dask(X) and hasattr(X, "columns")
 
@@ -134,4 +138,4 @@ def _run(part: Matrix, job: Callable[[Matrix], Array]) -> Array:
 def _mapped(
     read: Callable[[Matrix], Matrix], function: Callable[[Matrix], Array], part: Matrix
 ) -> Array:
-    return function(read(part)) if len(part) else np.empty(0)
+    return function(read(part)) if part.shape[0] else np.empty(0)

@@ -16,7 +16,7 @@ from .estimate import (
     follows,
     prior_variance,
 )
-from .validation_checks import check_positive, check_share, check_type
+from .validation import check_positive, check_share, check_type
 
 #: A ratio is cut off at the inverse of this where no prior is known.
 _TINY_PRIOR = 1e-3
@@ -134,23 +134,18 @@ def negatives_weight(
     return from_pu / (from_pu + 1 / n_negative)
 
 
-def unknown_prior(marked_share: float) -> Estimate:
-    """Return the stand-in for a prior that was not given: about the least that it can be."""
+def least_prior(marked_share: float) -> Estimate:
+    """Return what is sure of a prior that was not given: it is at least the marked share.
+
+    A figure that does not depend on the prior can be worked out at this one.
+    """
     value = max(marked_share, _TINY_PRIOR)
-    return Estimate(
-        value, 0.0, (marked_share, max(value, 1 - _TINY_PRIOR)), "Not known.", "unknown"
-    )
+    return Estimate(value, 0.0, (marked_share, max(value, 1 - _TINY_PRIOR)), "", "lower_bound")
 
 
-def has_prior(scenario: Scenario) -> bool:
-    """Tell whether the training prior is more than a stand-in."""
-    return as_estimate(scenario.train_prior).kind != "unknown"
-
-
-def require_prior(scenario: Scenario, caller: str, otherwise: str = "") -> None:
-    """Refuse what a model without a prior cannot do."""
-    if not has_prior(scenario):
-        raise prior_needed(caller, otherwise)
+def ratio_above_one(train_prior: float | Estimate) -> Scenario:
+    """Return the scenario whose best classifier flags pos/unl > 1, whatever the prior is."""
+    return Scenario(train_prior, 1 / 2)
 
 
 def prior_needed(caller: str, otherwise: str = "") -> UnavailableError:

@@ -1,16 +1,110 @@
-"""Validation of feature matrices and of their row weights."""
+"""Checking arguments: numbers, choices, matrices and weights."""
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Collection, Hashable, Sequence
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar, cast, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .arrays import Array, Matrix, RowVector, array_of, check_stable, is_dask, read_only
+from .arrays import Array, Matrix, RowVector, array_of, check_stable, is_dask, issparse, read_only
 from .errors import InputError, warn
 
 _IMPUTE = "Drop or fill in such values, or fit on a data frame, whose gaps are learned from."
 #: Weights are lopsided if they leave fewer effective rows than this, and than this share of all.
-_FEW_ROWS, _LOPSIDED = 5, 0.1
+_FEW_ROWS = 5
+_LOPSIDED = 0.1
+
+
+if TYPE_CHECKING:
+    import dask.array as da
+
+#: What the argument `random_state` may be.
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+
+@runtime_checkable
+class Shaped(Protocol):
+    """A data frame of any library, a sparse matrix or a Dask array."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of rows and of columns."""
+
+
+_Rows = TypeVar("_Rows", bound=Shaped)
+
+
+def check_number(name: str, value: object) -> float:
+    """Return `value` as a finite float."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        if hasattr(value, "interval"):
+            raise InputError(f"{name} must be a number, not an estimate. Pass its .value.")
+        raise InputError(f"{name} must be a finite number, got {value!r}.")
+    return float(value)
+
+
+def check_share(name: str, value: object) -> float:
+    """Return `value`, or that of an `Estimate`, as a float strictly between 0 and 1."""
+    share = check_number(name, value)
+    if not 0 < share < 1:
+        hint = f" For {share:g}%, pass {share / 100:g}." if 1 < share < 100 else ""
+        raise InputError(f"{name} must be strictly between 0 and 1, got {share:g}.{hint}")
+    return share
+
+
+def check_positive(name: str, value: object, *, or_zero: bool = False) -> float:
+    """Return `value` as a positive float."""
+    number = check_number(name, value)
+    if number < 0 or (number == 0 and not or_zero):
+        raise InputError(f"{name} must be positive{' or zero' * or_zero}, got {number:g}.")
+    return number
+
+
+def check_count(name: str, value: object, *, least: int = 1) -> int:
+    """Return `value` as an integer no smaller than `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be an integer of at least {least}, got {value!r}.")
+    return int(value)
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Return `value` as a bool; a string such as "no" would otherwise count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """Return `value`, which must be one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return value
+
+
+def check_type(name: str, value: object, kind: type) -> None:
+    """Require `value` to be an instance of the public class `kind`."""
+    if not isinstance(value, kind):
+        raise InputError(
+            f"{name} must be a {kind.__name__}, got {type(value).__name__}. "
+            f"Build one with pucvx.{kind.__name__}(...)."
+        )
+
+
+def check_random_state(seed: Seed) -> np.random.Generator:
+    """Return a generator for a `random_state` argument."""
+    if isinstance(seed, np.random.RandomState):
+        seed = seed.randint(2**31 - 1)
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"random_state must be a non-negative integer, a NumPy generator or None, got {seed!r}."
+        ) from error
 
 
 def check_matrix(name: str, X: object) -> Matrix:
@@ -18,9 +112,9 @@ def check_matrix(name: str, X: object) -> Matrix:
     if is_dask(X):
         return _check_dask(name, X)
     _refuse_masked(name, X)
-    matrix = X if sparse.issparse(X) else as_array(name, X)
+    matrix = X if issparse(X) else as_array(name, X)
     _check_layout(name, matrix)
-    if sparse.issparse(matrix):
+    if issparse(matrix):
         matrix = sparse.csr_array(matrix, dtype=np.float64)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()  # SciPy would sort the caller's arrays in place
@@ -36,7 +130,7 @@ def check_columns(name: str, X: object, width: int, reader: str) -> Matrix:
     return check_width(name, check_matrix(name, X), width, reader)
 
 
-def check_width(name: str, X: Matrix, width: int, reader: str) -> Matrix:
+def check_width(name: str, X: _Rows, width: int, reader: str) -> _Rows:
     """Return `X`, which must have `width` columns. The wording is scikit-learn's."""
     if X.shape[1] != width:
         raise InputError(
@@ -46,12 +140,12 @@ def check_width(name: str, X: Matrix, width: int, reader: str) -> Matrix:
     return X
 
 
-def check_weights(name: str, weights: RowVector | None, n_rows: int) -> RowVector:
+def check_weights(name: str, given: ArrayLike | None, n_rows: int) -> RowVector:
     """Return non-negative row weights that sum to one; None means equal weights."""
-    if weights is None:
+    if given is None:
         return read_only(np.full(n_rows, 1 / n_rows))
-    if not (is_dask(weights) and hasattr(weights, "chunks") and weights.shape == (n_rows,)):
-        weights = as_numbers(name, weights)
+    is_lazy = is_dask(given) and hasattr(given, "chunks") and given.shape == (n_rows,)
+    weights = cast(RowVector, given) if is_lazy else as_numbers(name, given)
     if weights.shape != (n_rows,):
         raise InputError(f"{name} must hold one weight a row, ({n_rows},); got {weights.shape}.")
     if not (np.isfinite(weights) & (weights >= 0)).all():
@@ -66,7 +160,8 @@ def check_weights(name: str, weights: RowVector | None, n_rows: int) -> RowVecto
 
 def warn_if_lopsided(name: str, weights: Array) -> None:
     """Warn if a few rows outweigh all the others of a sample."""
-    count, effective = np.count_nonzero(weights), weights.sum() ** 2 / (weights @ weights)
+    count = np.count_nonzero(weights)
+    effective = weights.sum() ** 2 / (weights @ weights)
     if effective < min(_FEW_ROWS, _LOPSIDED * count):
         warn(
             f"{name} makes {count:,} rows count as {effective:.1f}: the one at position "
@@ -108,7 +203,7 @@ def check_shape(name: str, shape: tuple[int, ...]) -> None:
         )
 
 
-def _refuse_masked(name: str, X: Matrix) -> None:
+def _refuse_masked(name: str, X: object) -> None:
     if np.ma.is_masked(X):
         raise InputError(f"{name} has masked entries. {_IMPUTE}")
 
@@ -122,19 +217,19 @@ def _check_layout(name: str, X: Matrix) -> None:
 
 def check_finite(name: str, X: Matrix, labels: Sequence[Hashable] | None = None) -> None:
     """Refuse NaN and infinite values, and name their column."""
-    values = X.data if sparse.issparse(X) else X
+    values = X.data if issparse(X) else X
     with np.errstate(over="ignore", invalid="ignore"):
         if np.isfinite(values.sum()):  # one pass, and no mask the size of the data
             return
     bad = np.argwhere(~np.isfinite(values))
     if len(bad) == 0:
         raise InputError(f"{name} has values so large that their sum overflows. Rescale them.")
-    index = X.indices[bad[0, 0]] if sparse.issparse(X) else bad[0, 1]
+    index = X.indices[bad[0, 0]] if issparse(X) else bad[0, 1]
     label = labels[index] if labels else int(index)
     raise InputError(f"{name}, column {label!r}, has NaN or infinite values. {_IMPUTE}")
 
 
-def _check_dask(name: str, X: Matrix) -> Matrix:
+def _check_dask(name: str, X: "da.Array") -> Matrix:
     if not hasattr(X, "chunks"):
         raise InputError(f"{name} must be a Dask array: call .to_dask_array(lengths=True) on it.")
     check_stable(name, X)

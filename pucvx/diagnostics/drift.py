@@ -10,26 +10,36 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from ..data.arrays import TINY, Array, Matrix, fullest_columns, row_blocks, to_dense
-from ..data.arrays_table_matrix import terms_of, text_columns
+from ..data.arrays import (
+    TINY,
+    Array,
+    Matrix,
+    fullest_columns,
+    issparse,
+    row_blocks,
+    terms_of,
+    text_columns,
+    to_dense,
+)
 from ..data.errors import import_extra
 from ..data.estimate import HIGHEST_PRIOR
 from ..data.privacy import LEAST_ROWS, blurred, blurred_quantiles
 from ..data.tables.containers import Label
 from ..data.tables.schema import Schema
-from ..evaluation.marks_shares import marked_part, sides
+from ..evaluation.marks import marked_part, sides
 from ..evaluation.priors import upper_limit
 from ..evaluation.shares import effective_rows
-from ..problem.predictor_model import Model, outputs_of
+from ..problem.predictor import Predictor, outputs_of
 from ..tuning.held_out import HeldOut
 
 if TYPE_CHECKING:
     import pandas as pd
 
 #: Each histogram has about so many bins, and a batch has drifted below this p-value.
-_BINS, _LEVEL = 8, 0.05
+_BINS = 8
+_LEVEL = 0.05
 #: Of sparse input, only so many of the fullest columns are watched. The score sees them all.
 _SPARSE_COLUMNS = 1000
 #: The edges of the bins are quantiles of so many marked rows, and so many others.
@@ -37,16 +47,22 @@ _EDGE_ROWS = 500
 #: Of text, the length is watched, and how often each of so many of the commonest terms occurs.
 _TERMS = 100
 #: λ is sought on a grid of so many points, or for the blame on a finer one, refined so many times.
-_GRID, _FINE_GRID, _REFINEMENTS = 17, 257, 4
+_GRID = 17
+_FINE_GRID = 257
+_REFINEMENTS = 4
 #: A printed verdict names so many columns, and shows no p-value below this.
-_NAMED, _LEAST_SHOWN = 5, 1e-6
+_NAMED = 5
+_LEAST_SHOWN = 1e-6
 #: A bin's edges are widened by these shares of their value and of the column's spread.
-_OF_VALUE, _OF_SPREAD = 1e-3, 0.05
+_OF_VALUE = 1e-3
+_OF_SPREAD = 0.05
 #: Values that differ by this share of their size are the same in single precision.
 _SINGLE_PRECISION = 2e-7
 #: A count below this share of all rows is rounding. An empty bin is then given the second number,
 #: and is told from one with rows by the third.
-_ROUNDING, _TRACE, _EMPTY = 1e-12, 1e-9, 1e-6
+_ROUNDING = 1e-12
+_TRACE = 1e-9
+_EMPTY = 1e-6
 #: Columns that have moved for sure count by this share of their logarithm, to break ties.
 _TIE_BREAK = 1e-3
 
@@ -106,7 +122,7 @@ class Profile:
     So do columns of text, once for each term that is watched, which is then their one level.
     """
 
-    models: tuple[Model, ...]
+    models: tuple[Predictor, ...]
     fold_shares: Array
     columns: Array
     edges: Array
@@ -122,10 +138,11 @@ class Profile:
     @classmethod
     def of(cls, held_out: HeldOut) -> "Profile":
         """Summarise held-out rows that still have their columns."""
-        rows, outputs = held_out.rows, held_out.outputs
+        rows = held_out.rows
+        outputs = held_out.outputs
         columns = _watched(rows.X, rows.schema)
         named = [j for j in columns if rows.schema.column(j).kind == "category"]
-        seen = [np.unique(rows.X[:, j], return_counts=True) for j in named]
+        seen = [np.unique(to_dense(rows.X[:, j]), return_counts=True) for j in named]
         # Seen from the other rows, a training row's level has one row fewer.
         repeated = tuple(codes[count > LEAST_ROWS] for codes, count in seen)
         texts = [(j, rows.schema.column(j).vocabularies[0]) for j in text_columns(rows.X)]
@@ -138,7 +155,7 @@ class Profile:
             _histograms(table, rows.X[w > 0], outputs[w > 0], edges, w[w > 0]) * effective_rows(w)
             for w in sides(rows)
         ]
-        most = upper_limit(rows, held_out.models[0].link.score(outputs))
+        most = upper_limit(rows, held_out.models[0]._link.score(outputs))
         least_mix = -(most - float(marked_part(rows).value)) / (1 - min(most, HIGHEST_PRIOR))
         shares = np.bincount(np.unique(held_out.fold, return_inverse=True)[1], rows.on("U"))
         return cls(
@@ -165,7 +182,8 @@ class Profile:
 
         kindest = self._least(lambda mix: surprise(mix).max(axis=-1), _GRID)
         p_value = min(float(len(batch) * np.exp(-surprise(kindest).max())), 1.0)
-        limit, n_columns = np.log(len(batch) / _LEVEL), len(self.columns) - len(self.levels)
+        limit = np.log(len(batch) / _LEVEL)
+        n_columns = len(self.columns) - len(self.levels)
         twice = np.searchsorted(self.columns[:n_columns], self.columns[n_columns:])
 
         def by_column(mix: Array) -> Array:
@@ -175,7 +193,8 @@ class Profile:
 
         if p_value < _LEVEL:  # that λ leans toward the worst column, and would blame the others
             kindest = self._least(lambda mix: _dissent(by_column(mix), mix, limit), _FINE_GRID)
-        blame, labels = by_column(kindest)[0], [schema.label(j) for j in self.columns[:n_columns]]
+        blame = by_column(kindest)[0]
+        labels = [schema.label(j) for j in self.columns[:n_columns]]
         worst = np.argsort(-blame, kind="stable")[: (blame > limit).sum()]
         each = np.minimum(len(batch) * np.exp(-blame), 1.0).tolist()
         return Drift(p_value, [labels[j] for j in worst], dict(zip(labels, each, strict=True)))
@@ -194,7 +213,7 @@ class Profile:
 def _watched(X: Matrix, schema: Schema) -> Array:
     if schema.columns:  # a later batch has later dates and other identifiers, and that is no drift
         return np.flatnonzero([each.kind not in ("date", "identifier") for each in schema.columns])
-    if not sparse.issparse(X) or X.shape[1] <= _SPARSE_COLUMNS:
+    if not issparse(X) or X.shape[1] <= _SPARSE_COLUMNS:
         return np.arange(X.shape[1])
     return np.sort(fullest_columns(X, _SPARSE_COLUMNS))
 
@@ -266,9 +285,12 @@ def _surprise(batch: Array, training: Array, mix: Array) -> Array:
     constraint's multiplier μ solves a quadratic.
     """
     counts = np.array([batch, *training]) + _TRACE
-    mix, sizes = mix[:, None, None], counts.sum(axis=-1, keepdims=True)
+    mix = mix[:, None, None]
+    sizes = counts.sum(axis=-1, keepdims=True)
     t, p, q = counts
-    a, b, c = 1 / sizes[0], -mix / sizes[1], (mix - 1) / sizes[2]
+    a = 1 / sizes[0]
+    b = -mix / sizes[1]
+    c = (mix - 1) / sizes[2]
     square = a * b * c * (t + p + q)
     linear = t * a * (b + c) + p * b * (a + c) + q * c * (a + b)
     constant = t * a + p * b + q * c

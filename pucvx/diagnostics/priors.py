@@ -1,115 +1,28 @@
 """Estimating the two class priors."""
 
-from collections.abc import Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks.audit import Audit, Origin, drawn_audit
-from ..checks.audit_random_marks import verified_prior
-from ..checks.checks import Checks, sampling_of
-from ..checks.drawing import generator_after
-from ..data.arrays import is_dask
+from ..data.arrays import TINY, Array, Matrix
 from ..data.errors import InputError
-from ..data.estimate import Estimate, as_prior
-from ..data.labels import label_pair
-from ..data.labels_keys import check_paired, keys_of
-from ..data.samples import Rows
-from ..data.samples_data import PUData, check_prior, refuse_dask, rows_in_memory
-from ..data.sampling import stated_sampling
+from ..data.estimate import HIGHEST_PRIOR, Z_95, Estimate, Kind, as_estimate, as_prior
+from ..data.samples import PUData, check_prior, refuse_dask
 from ..data.scenario import Scenario
 from ..data.tables.containers import TableLike
-from ..data.validation_checks import Seed, check_count
-from ..evaluation.intervals_metric import basis_of
-from ..evaluation.knowledge import match_checks
-from ..evaluation.marks_shares import allowing_for_groups
-from ..evaluation.priors import prior_bound
-from ..evaluation.priors_identified import prior_from_negatives, prior_from_propensities
-from ..evaluation.verdicts import calibrated
-from ..evaluation.verdicts_classes import prior_from_checks
-from ..features.scaling import Scaling
-from ..tuning.folds import CV
-from ..tuning.ranking_ranking import Ranking
+from ..data.validation import Seed
+from ..evaluation.knowledge import knowledge_of, rows_to_measure
+from ..evaluation.priors import verified_prior
+from ..evaluation.shares import effective_rows
+from ..problem.predictor import Predictor, outputs_of
+from ..tuning.held_out import HeldOut
+from ..tuning.ranking import Ranking, prepared
 from ..tuning.recipe import Recipe
 from ..tuning.search import Search
-from ..tuning.split import Split
-from ..tuning.split_thinning import in_memory
-from .drift import Profile
-from .priors_gauge import PriorGauge
+from .drift import Drift, Profile
 
 _JOB = "Estimating a prior"
-#: An audit's first guess comes from so many folds, if there are marks enough.
-_FOLDS = 5
-
-
-def plan_audit(
-    X: TableLike,
-    y: ArrayLike,
-    n: int,
-    *,
-    sampling: str | None = None,
-    pos_label: Hashable = None,
-    random_state: Seed = 0,
-    sample_weight: ArrayLike | None = None,
-    checks: Checks | None = None,
-) -> Audit:
-    r"""Choose `n` unmarked rows to check, whose verdicts make every figure hold under any marks.
-
-    With $h$ a first guess at a row's chance of being positive, from its held-out score, rows are
-    drawn with chances in proportion to
-
-    $$0.6\,\sqrt{h} / \operatorname{mean}(\sqrt{h}) + 0.4.$$
-
-    The second term looks where no marks are.
-
-    Parameters
-    ----------
-    X, y, sampling, pos_label, sample_weight
-        As for `PUData.from_labels`.
-    n : int
-        The number of rows that you can check.
-    random_state : int or None
-        Seeds the scores and the draw.
-    checks : Checks, optional
-        Earlier rounds. Their rows are not drawn again, and their verdicts improve the guess.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from pucvx.theory import GaussianPopulation
-    >>> X, truth = GaussianPopulation(1, 0).sample_labeled(2000, 0.2, random_state=0)
-    >>> marked = (truth == 1) & (np.arange(2000) % 3 == 0)
-    >>> audit = plan_audit(X, marked, 200, sampling="single_sample")
-    >>> round(audit.estimate(truth[audit.rows] == 1).value, 1)
-    0.2
-    >>> len(audit.record(truth[audit.rows] == 1).to_frame())
-    200
-    """
-    sampling = stated_sampling(sampling, sampling_of(checks))
-    check_paired(X=X, y=y, sample_weight=sample_weight)
-    y = np.asarray(y) if is_dask(y) else y
-    rows = Rows.read(y, sampling, pos_label, sample_weight, X)
-    labels, used = label_pair(y, pos_label), rows.weight > 0
-    rows, matched = match_checks(checks, rows, labels, keys_of(X, y))
-    is_open = used & ~rows.marked & (True if matched is None else ~matched.checked)
-    n_marked = rows.marked[used].sum()
-    if check_count("n", n) > is_open.sum():
-        state = "unmarked" if matched is None else "neither marked nor checked"
-        state += "" if used.all() else " and have a weight"
-        raise InputError(f"n is {n}, but only {is_open.sum()} rows are {state}. Lower n.")
-    if n_marked < 2:
-        raise InputError(
-            "y marks one row, and plan_audit needs at least 2. Mark more, or check a plain random "
-            "sample and pass its labels to estimate_train_prior(verified=...)."
-        )
-    search = Search.of(random_state)
-    local, _ = in_memory(rows, matched, search.rng)
-    search, split, scaling = _prepared(local, min(_FOLDS, n_marked), "auto", search)
-    scores = Ranking.of(search, split, scaling).of_table(rows)
-    origin = Origin(rows, labels, keys_of(X, y), checks, is_open)
-    rng = search.rng if matched is None else generator_after(matched, random_state)
-    return drawn_audit(origin, split.folds.scored(split.rows), scores, n, rng)
 
 
 def estimate_train_prior(
@@ -148,23 +61,13 @@ def estimate_train_prior(
     >>> estimate_train_prior(data, verified=[True] * 38 + [False] * 62).value
     0.38
     """
-    rows = rows_in_memory("data", data, _JOB)
+    rows = rows_to_measure("data", data, _JOB)
     if verified is not None:
         if rows.sampling.ledger is not None:
             raise InputError("data has checks already. Add verified to them, with Checks.of.")
         return verified_prior(rows.with_weight(), verified)
-    if rows.sampling.is_verified:
-        return prior_from_checks(calibrated(rows))
-    return prior_without_audit(*_prepared(rows, cv, scale, Search.of(random_state, "scale")))
-
-
-def prior_without_audit(search: Search, split: Split, scaling: Scaling) -> Estimate:
-    """Return the training prior where the rows identify it, and otherwise a bound on it."""
-    if split.rows.sampling.single_sample and split.rows.sampling.propensity is not None:
-        return prior_from_propensities(split.rows)
-    scores = Ranking.of(search, split, scaling).held_out()[split.folds.are_scored(split.rows)]
-    rows = allowing_for_groups(split.folds.scored(split.rows), scores)
-    return (prior_from_negatives if rows.negative.any() else prior_bound)(rows, scores)
+    search = Search.of(random_state, "scale")
+    return knowledge_of(rows).prior(lambda: Ranking.of(*prepared(rows, cv, scale, search)).scored())
 
 
 def estimate_test_prior(
@@ -197,20 +100,159 @@ def estimate_test_prior(
         As for `PUClassifier`.
     """
     prior = as_prior("train_prior", train_prior)
-    rows = rows_in_memory("data", data, _JOB)
-    search, split, scaling = _prepared(rows, cv, scale, Search.of(random_state, "scale"))
+    rows = rows_to_measure("data", data, _JOB)
+    search, split, scaling = prepared(rows, cv, scale, Search.of(random_state, "scale"))
     refuse_dask("estimate_test_prior", X_test)
     batch = rows.schema.read(X_test, "X_test", "data")
     check_prior(prior, split.sample.marked_share)
     best = Recipe(search, split, scaling, Scenario(prior)).tune_kernels()[0]
     held_out = replace(best.held_out, rows=split.folds.scored(split.sample))
     drift = Profile.of(held_out).compare(batch, rows.schema)
-    return PriorGauge.calibrate(held_out).read(batch, prior, drift, basis_of(rows))
+    return PriorGauge.calibrate(held_out).read(batch, prior, drift, knowledge_of(rows).basis)
 
 
-def _prepared(
-    rows: Rows, cv: CV, scale: bool | str, search: Search
-) -> tuple[Search, Split, Scaling]:
-    split = Split.of(rows, cv, search.rng)
-    scaling = Scaling.of(split.rows, scale)
-    return search.after(scaling.map), split, scaling
+# --------------------------------------------------------------------------------------------------
+# The test prior of a batch, read off the mean of a score that training has calibrated.
+
+_ASSUMPTION = (
+    "Assumes that only the classes' shares have changed, not what positives and negatives look like"
+)
+_FROM_A_BOUND = " The training prior of this version-1 file is only an upper bound."
+_AND_PRIOR = ", and that the training prior holds"
+#: Below the first p-value the interval says nothing, and below the second the batch is refused.
+_LIKELY_DRIFT = 0.01
+_CLEAR_DRIFT = 0.001
+#: The factors on the posterior's odds, from 1/16 to 16.
+_TILTS = 4.0 ** np.arange(-2, 3)
+#: A score whose two means differ by less than this tells nothing, and by fewer standard errors than
+#: the second number, little.
+_NO_GAP = 1e-9
+_CLEAR_GAP = 3
+#: No score between 0 and 1 has a greater variance than this.
+_WIDEST = 0.25
+#: A limit depends on the error at that limit, and settles within so many iterations.
+_ITERATIONS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class PriorGauge:
+    """The fold models, and what their scores average on rows that they were not fitted on.
+
+    Any score gives an estimate. These are the posterior with its odds times each of `tilts`,
+    and a batch is read with the one that has the least variance for it.
+    """
+
+    models: tuple[Predictor, ...]
+    tilts: Array
+    #: For each tilt, the score's mean on P and on U, and the covariance of those two.
+    means: Array
+    covariances: Array
+    #: The means of its square, or else the standard error of a prior that was only an upper bound.
+    squares: Array | None
+    train_prior_error: float = 0.0
+    #: Whether checks have put the negatives in the place of U, which is then U at a prior of zero.
+    of_negatives: bool = False
+
+    @classmethod
+    def calibrate(cls, held_out: HeldOut) -> "PriorGauge":
+        """Measure the held-out scores."""
+        rows = held_out.rows
+        knowledge = knowledge_of(rows).calibrated(held_out.posterior)
+        scores = _tilted(held_out.posterior, _TILTS)
+        means, covariances = map(np.array, zip(*map(knowledge.means, scores), strict=True))
+        # A few marked rows can score alike by chance, so two of the widest spread are added.
+        count = effective_rows(rows.on("P"))
+        covariances[:, 0, 0] += (
+            rows.sampling.inflation * 2 * (np.ptp(scores, axis=1) / 2 / count) ** 2
+        )
+        squares = np.array([knowledge.means(score**2)[0] for score in scores])
+        return cls(
+            held_out.models, _TILTS, means, covariances, squares, of_negatives=knowledge.measures
+        )
+
+    def read(self, X: Matrix, train_prior: float, drift: Drift | None, basis: str) -> Estimate:
+        """Estimate the share of positives among the rows `X`. `basis` is as for a `Metric`."""
+        if drift is not None and drift.p_value < _CLEAR_DRIFT:
+            raise InputError(
+                f"{drift} So its share of positives cannot be estimated. Mend those columns, or "
+                "refit on recent rows. check_drift(batch).to_frame() shows each column."
+            )
+        train_prior = 0.0 if self.of_negatives else train_prior
+        posteriors = map(Predictor._training_posterior, self.models, outputs_of(self.models, X).T)
+        scores = sum(_tilted(posterior, self.tilts) for posterior in posteriors) / len(self.models)
+        reading = self._best_reading(np.asarray(scores), train_prior)
+        ends = as_estimate(train_prior).interval
+        limits = [reading.limit(side, min(end, HIGHEST_PRIOR)) for side in (-1, 1) for end in ends]
+        span = np.ptp([reading.share(end) for end in ends]) / (2 * Z_95)
+        error = np.hypot(reading.error(reading.step, train_prior), span)
+        assumption = f"{_ASSUMPTION}{'' if self.of_negatives else _AND_PRIOR}. {basis}"
+        kind: Kind = "measured"
+        if self.train_prior_error:
+            assumption += _FROM_A_BOUND
+            kind = "best_case"
+        if drift is not None and drift.drifted:
+            assumption += f" That is in doubt (p = {drift.p_value:.2g}): see check_drift."
+            kind = "suspect"
+            limits += [0.0, 1.0] * (drift.p_value < _LIKELY_DRIFT)
+        if reading.separation < _CLEAR_GAP:
+            assumption += " The model barely tells positives from other rows, so it says little."
+        value = reading.share(train_prior)
+        return Estimate(value, float(error), (min(limits), max(limits)), assumption, kind)
+
+    def _best_reading(self, scores: Array, train_prior: float) -> "_Reading":
+        readings = [
+            _Reading(self, index, scores[index])
+            for index, (on_p, on_u) in enumerate(self.means)
+            if abs(on_p - on_u) > _NO_GAP
+        ]
+        if not readings:
+            raise InputError(
+                "The model scores positive and unlabeled rows alike, so it cannot measure a "
+                "prior. Use more informative features, or PUClassifier."
+            )
+        return min(readings, key=lambda reading: reading.error(reading.step, train_prior))
+
+
+class _Reading:
+    """One score on a batch, whose mean lies a `step` of the way from that of U to that of P."""
+
+    def __init__(self, gauge: PriorGauge, index: int, scores: Array) -> None:
+        self._means = gauge.means[index]
+        self._covariance = gauge.covariances[index]
+        self._squares = None if gauge.squares is None else gauge.squares[index]
+        self._prior_error = gauge.train_prior_error
+        self._count = len(scores)
+        self._spread = scores.var(ddof=1) if len(scores) > 1 else _WIDEST
+        self._gap = self._means[0] - self._means[1]
+        self.step = (scores.mean() - self._means[1]) / self._gap
+        noise = np.sqrt(max(self._covariance.trace() - 2 * self._covariance[0, 1], TINY))
+        self.separation = abs(self._gap) / noise
+
+    def share(self, train_prior: float) -> float:
+        """Return the batch's share of positives."""
+        return float(
+            np.clip(train_prior + (1 - train_prior) * self.step, 1 - HIGHEST_PRIOR, HIGHEST_PRIOR)
+        )
+
+    def error(self, step: float, train_prior: float) -> float:
+        """Return the share's standard error, if the true step were `step`."""
+        mix = np.array([step, 1 - step])
+        spread = self._spread
+        if self._squares is not None:  # a small batch may hold no positive to show their spread
+            spread = max(spread, mix @ self._squares - (mix @ self._means) ** 2)
+        noise = np.sqrt(mix @ self._covariance @ mix + spread / self._count) / abs(self._gap)
+        return float(np.hypot((1 - train_prior) * noise, (1 - step) * self._prior_error))
+
+    def limit(self, side: int, train_prior: float) -> float:
+        """Return the share that lies 1.96 of its own errors above or below the estimate."""
+        limit = share = self.share(train_prior)
+        step = self.step
+        for _ in range(1 if self._squares is None else _ITERATIONS):
+            limit = float(np.clip(share + side * Z_95 * self.error(step, train_prior), 0, 1))
+            step = (limit - train_prior) / (1 - train_prior)
+        return limit
+
+
+def _tilted(posterior: Array, tilts: Array) -> Array:
+    weighted = tilts[:, None] * posterior
+    return weighted / (weighted + 1 - posterior)

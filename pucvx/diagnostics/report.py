@@ -4,16 +4,27 @@ import base64
 import html
 import io
 import textwrap
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ..data.errors import MissingExtraError, import_extra
-from ..data.estimate import Estimate, as_estimate, estimate_in, figures
-from ..data.scenario import Scenario, has_prior, has_shift, prior_needed
-from ..evaluation.intervals_metric import SUSPECT
-from ..evaluation.priors import check_not_refuted, is_bound, upper_limit
-from ..tuning.held_out_evidence import Evidence
-from .report_curves import draw_curves
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..checks.findings import Findings
+from ..data.arrays import Array
+from ..data.errors import InputError, MissingExtraError, import_extra, warn
+from ..data.estimate import Estimate, as_estimate, estimate_in, figures, is_bound
+from ..data.scenario import Scenario, has_shift, prior_needed
+from ..data.tables.cells import is_missing
+from ..data.tables.containers import Vector
+from ..evaluation.intervals import SUSPECT
+from ..evaluation.knowledge import Marks, knowledge_of
+from ..evaluation.marks import sides
+from ..evaluation.priors import GROUP_EDGE, estimate_like, upper_limit
+from ..evaluation.shares import Above, cuts_between, effective_rows
+from ..problem.predictor import posterior_at
+from ..tuning.held_out import Evidence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +65,7 @@ class Report:
     false_positive_rate: Estimate | None
     auc: Estimate
     _evidence: Evidence
+    _findings: Findings | None
 
     @property
     def remaining(self) -> Estimate | None:
@@ -61,14 +73,14 @@ class Report:
 
         It is None unless the model was fitted with checks that measure, such as those of an audit.
         """
-        findings = self._evidence.findings
-        return findings.progress.remaining[-1] if findings else None
+        return self._findings.progress.remaining[-1] if self._findings else None
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a pandas frame of each figure's `value`, `low`, `high` and `kind`."""
         found = {name: getattr(self, name) for name in _FIGURES | _REMAINING}
         rows = {n: (e.value, *e.interval, e.kind) for n, e in found.items() if e is not None}
-        pandas, columns = import_extra("pandas", "tables"), ["value", "low", "high", "kind"]
+        pandas = import_extra("pandas", "tables")
+        columns = ["value", "low", "high", "kind"]
         return pandas.DataFrame.from_dict(rows, orient="index", columns=columns)
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
@@ -111,7 +123,8 @@ class Report:
         except MissingExtraError as error:
             return _tags("p", html.escape(f"There is no plot. {error}"))
         # Not through pyplot, which a notebook would show a second time.
-        figure, file = module.Figure(figsize=(6.4, 4), layout="constrained"), io.BytesIO()
+        figure = module.Figure(figsize=(6.4, 4), layout="constrained")
+        file = io.BytesIO()
         self.plot(ax=figure.subplots())
         figure.savefig(file, format="png")
         source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
@@ -136,30 +149,39 @@ class Report:
         return table
 
     def _title(self) -> str:
-        model, rows = self._evidence.model, self._evidence.held_out.rows
-        marked, ledger = rows.marked, rows.sampling.ledger
+        model = self._evidence.model
+        rows = self._evidence.held_out.rows
+        marked = rows.is_marked
+        ledger = rows.sampling.ledger
         checked = f" and {ledger.checked.sum():,} checked" if ledger else ""
-        costs = f"cost_fn={model.scenario.cost_fn:g} and cost_fp={model.scenario.cost_fp:g}"
-        costs = costs if has_prior(model.scenario) else "a density ratio of 1"
+        costs = "a density ratio of 1"
+        if model.scenario is not None:
+            costs = f"cost_fn={model.scenario.cost_fn:g} and cost_fp={model.scenario.cost_fp:g}"
         remedy = " That flags no row: to flag some, call retarget(alert_rate=...)."
         return (
             f"Measured on {len(marked):,} held-out rows, {marked.sum():,} of them marked{checked}, "
-            f"at the threshold for {model.point or costs}.{remedy * (self.alert_rate.value == 0)}"
+            f"at the threshold for {model._point or costs}.{remedy * (self.alert_rate.value == 0)}"
         )
 
     def _notes(self) -> dict[str, list[str]]:
-        findings, notes = self._evidence.findings, {"What this assumes:": self._assumptions()}
+        findings = self._findings
+        notes = {"What this assumes:": self._assumptions()}
         if findings is None or findings.bias is None:
             return notes
         return {"What the checks say of the marks:": findings.bias.sentences()} | notes
 
     def _assumptions(self) -> list[str]:
-        scenario, rows = self._evidence.model.scenario, self._evidence.held_out.rows
+        scenario = self._evidence.scenario
+        rows = self._evidence.held_out.rows
         share = f"{scenario.test_prior:.3g}" if has_shift(scenario) else "the same"
         return [
-            *(self._about_the_checks() if rows.sampling.is_verified else self._about_the_marks()),
+            *(
+                self._about_the_checks()
+                if self._evidence.knowledge.measures
+                else self._about_the_marks()
+            ),
             *["The known negatives are a random sample of all negatives."]
-            * bool(rows.negative.any()),
+            * bool(rows.is_negative.any()),
             "All rows are one sample of the population, in which some positives are marked."
             if rows.sampling.single_sample
             else "The unmarked rows are a sample of the whole population, and the marked ones "
@@ -174,7 +196,11 @@ class Report:
         notes = ["The verdicts are right. Nothing is assumed of how the marks came about."]
         if count := evidence.held_out.rows.ledger.unsettled.sum():
             notes.append(f"The intervals allow for any verdict on the {count:,} unsettled rows.")
-        doubt = evidence.findings and evidence.findings.against(evidence.model.scenario.train_prior)
+        doubt = (
+            self._findings
+            and self.train_prior
+            and self._findings.against(evidence.scenario.train_prior)
+        )
         return [*notes, doubt] if doubt else notes
 
     def _about_the_marks(self) -> list[str]:
@@ -194,8 +220,9 @@ class Report:
         return [self._about_the_prior(), marks + remedy]
 
     def _about_the_prior(self) -> str:
-        evidence, prior = self._evidence, self._evidence.model.scenario.train_prior
-        if not has_prior(evidence.model.scenario):
+        evidence = self._evidence
+        prior = self._evidence.scenario.train_prior
+        if evidence.model.scenario is None:
             return (
                 "No prior is given. The AUC is that of marked against unmarked rows, so hidden "
                 "positives make the true one higher. retarget(train_prior=...) gives the rest."
@@ -216,16 +243,20 @@ class Report:
         return "The training prior lies in its interval. The other intervals allow for all of it."
 
 
-def report_of(evidence: Evidence) -> Report:
+def report_of(evidence: Evidence, findings: Findings | None = None) -> Report:
     """Measure a model, unless the rows refute its prior."""
-    rates, scenario = evidence.rates(), evidence.model.scenario
-    recall, alerts = evidence.recall(rates), rates.alert_rate().estimate()
-    if not (has_prior(scenario) or evidence.held_out.rows.sampling.is_verified):
-        return Report(None, recall, alerts, None, None, _least_area(evidence), evidence)
-    check_not_refuted(scenario.train_prior, evidence.held_out.rows, evidence.scores)
-    precision, false_alarms = rates.precision().checked(), rates.false_positive_rate().checked()
-    prior = as_estimate(scenario.train_prior) if has_prior(scenario) else None
-    return Report(prior, recall, alerts, precision, false_alarms, evidence.area(), evidence)
+    rates = evidence.rates()
+    recall = evidence.recall(rates)
+    alerts = rates.alert_rate().estimate()
+    scenario = evidence.model.scenario
+    if scenario is None and not evidence.knowledge.measures:
+        return Report(None, recall, alerts, None, None, _least_area(evidence), evidence, findings)
+    evidence.knowledge.check_not_refuted(evidence.scenario.train_prior, evidence.scores)
+    prior = None if scenario is None else as_estimate(scenario.train_prior)
+    precision = rates.precision().checked()
+    false_alarms = rates.false_positive_rate().checked()
+    auc = evidence.area()
+    return Report(prior, recall, alerts, precision, false_alarms, auc, evidence, findings)
 
 
 def _least_area(evidence: Evidence) -> Estimate:
@@ -242,3 +273,110 @@ def _is_suspect(report: Report) -> bool:
 
 def _tags(name: str, *contents: str) -> str:
     return "".join(f"<{name}>{content}</{name}>" for content in contents)
+
+
+# --------------------------------------------------------------------------------------------------
+# The plot of a report: what every threshold would give.
+
+_POINTS = 50
+#: The curves start where so many unmarked rows are flagged: before that they are all noise.
+_LEAST_ROWS = 10
+
+
+def draw_curves(evidence: Evidence, ax: "Axes") -> "Axes":
+    """Draw precision and recall against the alert rate, and mark the model's own threshold."""
+    every = [evidence.rates(cut) for cut in _cuts(evidence)]
+    alerts = np.maximum.accumulate([rates.alert_rate().value for rates in every])
+    for name, color in (("precision", "C0"), ("recall", "C1")):
+        estimates = [getattr(rates, name)().estimate() for rates in every]
+        low, high = np.transpose([estimate.interval for estimate in estimates])
+        ax.plot(alerts, [estimate.value for estimate in estimates], color, label=name)
+        ax.fill_between(alerts, low, high, color=color, alpha=0.2, linewidth=0)
+    ax.fill([], [], color="0.5", alpha=0.3, linewidth=0, label="95% interval")
+    if (alert_rate := evidence.rates().alert_rate().value) > 0:
+        ax.axvline(alert_rate, color="k", linestyle=":", label="this threshold")
+    if evidence.scenario.test_prior < 0.1:  # then all that matters is near zero
+        ax.set_xscale("log")
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    ax.set(xlabel="alert rate: the share of rows flagged", ylim=(0, 1.02))
+    ax.margins(x=0)
+    ax.legend()
+    return ax
+
+
+def _cuts(evidence: Evidence) -> Array:
+    """Return thresholds that are spread over both the marked and the unmarked rows."""
+    rows = evidence.held_out.rows
+    cuts = cuts_between(evidence.scores)
+    marked, rest = map(Above(evidence.scores, cuts).total, sides(rows))
+    first = min(_LEAST_ROWS / effective_rows(rows.weights["U"][~rows.is_marked]), 0.1)
+    start = np.searchsorted(rest, first)
+    levels = np.searchsorted(rest, np.geomspace(first, 1 - 1e-9, _POINTS))
+    steps = np.searchsorted(marked, np.linspace(0.05, 0.95, _POINTS // 2))
+    return cuts[np.unique(np.concatenate([levels, steps]).clip(start, len(cuts) - 1))]
+
+
+# --------------------------------------------------------------------------------------------------
+# The held-out evidence of a model, one group of rows at a time.
+
+
+def evidence_by(
+    evidence: Evidence, by: ArrayLike, n_rows: int
+) -> Iterator[tuple[Hashable, Evidence]]:
+    """Yield each value of `by`, which has one for each of `n_rows`, with its rows' evidence."""
+    held_out = evidence.held_out
+    model = evidence.model
+    skipped = []
+    values, number = _groups(by, n_rows)
+    for at, value in enumerate(values):
+        inside = number[held_out.rows.index] == at
+        rows = held_out.rows.take(inside)
+        if not knowledge_of(rows).can_be_measured:
+            skipped.append(value)
+            continue
+        scenario = model.scenario and _scenario(model.scenario, evidence.knowledge, inside)
+        own = replace(
+            held_out, rows=rows, fold=held_out.fold[inside], outputs=held_out.outputs[inside]
+        )
+        moved = replace(
+            model, scenario=scenario, _threshold=model._cut, _marked_share=rows.marked_share
+        )
+        yield value, Evidence(moved, own)
+    if skipped:
+        warn(
+            f"by has {len(skipped)} values with too few marked or unmarked rows for a report, such "
+            f"as {skipped[0]!r}. They have none. To measure them, merge them."
+        )
+
+
+def _groups(by: ArrayLike, n_rows: int) -> tuple[list[Hashable], Array]:
+    """Return the distinct values, with None for a gap, and the position of each row's."""
+    vector = Vector.of(by)
+    if vector.values.shape != (n_rows,):
+        raise InputError(
+            f"by must hold one value for each of the {n_rows} training rows, in their order, such "
+            f"as X['region']; got shape {vector.values.shape}."
+        )
+    cells = [None if is_missing(cell) else cell for cell in vector.objects()]
+    values = sorted(set(cells), key=lambda cell: (cell is None, type(cell).__name__, cell))
+    position = {value: at for at, value in enumerate(values)}
+    return values, np.array([position[cell] for cell in cells])
+
+
+def _scenario(whole: Scenario, knowledge: Marks, inside: Array) -> Scenario:
+    """Return the priors within a group, which holds its own share of the positives."""
+    prior = knowledge.prior_within(inside, as_estimate(whole.train_prior))
+    test_prior = None
+    if has_shift(whole):
+        train = as_estimate(whole.train_prior)
+        ends = as_estimate(whole.test_prior).interval
+        value = float(posterior_at(whole, prior.value / train.value))
+        low, high = (
+            posterior_at(
+                Scenario(train.value, float(np.clip(end, GROUP_EDGE, 1 - GROUP_EDGE))),
+                limit / train.value,
+            )
+            for end, limit in zip(ends, prior.interval, strict=True)
+        )
+        test_prior = estimate_like(value, low, high, 0.0, prior)
+    return Scenario(prior, test_prior, cost_fn=whole.cost_fn, cost_fp=whole.cost_fp)

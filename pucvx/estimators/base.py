@@ -2,9 +2,9 @@
 
 import copy
 from abc import ABCMeta, abstractmethod
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from typing import Self, overload
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,92 +12,99 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..checks.checks import Checks, sampling_of
+from ..checks.checks import Checks, in_memory, match_checks, read_checks
 from ..checks.drawing import generator_after
-from ..checks.findings_findings import Findings
+from ..checks.findings import Findings
 from ..checks.review import Candidates, Review, review_of
 from ..data.arrays import Array, Matrix
 from ..data.errors import InputError, UnavailableError
 from ..data.estimate import Estimate, estimate_in
-from ..data.labels import label_pair, label_values, read_marks
-from ..data.labels_keys import check_order, check_paired, keys_of, order_of
-from ..data.samples import Rows
-from ..data.samples_data import check_prior, refuse_dask
-from ..data.sampling import stated_sampling
-from ..data.scenario import (
-    Scenario,
-    has_prior,
-    has_shift,
-    prior_needed,
-    require_prior,
-    unknown_prior,
+from ..data.labels import (
+    check_order,
+    check_paired,
+    keys_of,
+    label_pair,
+    label_values,
+    order_of,
+    read_marks,
 )
+from ..data.samples import PUData, check_prior, refuse_dask, sampling_of
+from ..data.sampling import stated_sampling
+from ..data.scenario import Scenario, has_shift, least_prior, prior_needed, ratio_above_one
 from ..data.tables.containers import Label, TableLike
 from ..data.tables.schema import Schema
-from ..data.validation_checks import Seed, check_count, check_flag
+from ..data.validation import Seed, check_count, check_flag
 from ..diagnostics.drift import Drift
-from ..diagnostics.explain import explanation, legible_score
-from ..diagnostics.explain_terms import term_effects
-from ..diagnostics.refusals import check_leaks
-from ..diagnostics.refusals_diagnosis import check_against_rows, check_fit
-from ..diagnostics.report import Report, report_of
-from ..diagnostics.report_subgroups import evidence_by
-from ..evaluation.intervals_metric import needs_random_marks
-from ..evaluation.knowledge import match_checks, read_checks
-from ..evaluation.shares_values import Values
+from ..diagnostics.explain import explanation, legible_score, term_effects
+from ..diagnostics.refusals import check_against_rows, check_fit, check_leaks
+from ..diagnostics.report import Report, evidence_by, report_of
+from ..evaluation.knowledge import knowledge_of, needs_random_marks
+from ..evaluation.shares import Values
 from ..evaluation.thresholds import OperatingPoint
-from ..evaluation.verdicts import calibrated
-from ..evaluation.verdicts_verified import rates_of
 from ..features.attribution import linear_form
 from ..features.scaling import Scaling
-from ..problem.predictor import model_of
 from ..tuning.folds import CV
 from ..tuning.ranking import without_prior
-from ..tuning.search import Search
-from ..tuning.search_setting import Procedure, results_table
+from ..tuning.search import Procedure, Search, results_table
 from ..tuning.split import Split
-from ..tuning.split_thinning import in_memory
-from .base_offered import offered_if
-from .fit import Fit, Snapshot
-from .reading import frame_like, read_batch, read_rows, read_sample, read_training
-from .reading_priors import EVEN, Priors
+from .fit import Fit
+from .reading import Priors, frame_like, read_batch, read_rows, read_sample, read_training
+
+# --------------------------------------------------------------------------------------------------
+# Methods that an estimator has only under some settings.
 
 
+Method = TypeVar("Method", bound=Callable[..., object])
+Check = Callable[[BaseEstimator], None]
+
+
+def offered_if(check: Check) -> Callable[[Method], Method]:
+    """Offer a method unless `check` raises an `AttributeError`, which then says why not.
+
+    scikit-learn asks `hasattr`, and its own `available_if` would hide the reason.
+    """
+
+    def offer(method: Method) -> Method:
+        return cast(Method, _Offered(check, method))
+
+    return offer
+
+
+class _Offered:
+    def __init__(self, check: Check, method: Callable[..., object]) -> None:
+        self._check = check
+        self._method = method
+        self.__doc__ = method.__doc__
+
+    def __get__(self, estimator: BaseEstimator | None, owner: type) -> Callable[..., object]:
+        if estimator is not None:
+            self._check(estimator)
+        return self._method.__get__(estimator, owner)
+
+
+# --------------------------------------------------------------------------------------------------
+# What the three scikit-learn estimators share.
+
+
+@dataclass(eq=False, repr=False)
 class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """Reads the input, settles the prior, lets a subclass tune and solve, and then predicts."""
 
-    def __init__(
-        self,
-        train_prior: float | Estimate | str | None,
-        test_prior: float | Estimate | None = None,
-        *,
-        cost_fn: float = 1.0,
-        cost_fp: float = 1.0,
-        sampling: str | None = None,
-        pos_label: Hashable = None,
-        scale: bool | str = "auto",
-        cv: CV = 5,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = 0,
-        assume_random: bool = False,
-        text_columns: Sequence[Label] = (),
-        check_batches: bool = True,
-    ) -> None:
-        self.train_prior = train_prior
-        self.test_prior = test_prior
-        self.cost_fn = cost_fn
-        self.cost_fp = cost_fp
-        self.sampling = sampling
-        self.pos_label = pos_label
-        self.scale = scale
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
-        self.assume_random = assume_random
-        self.text_columns = text_columns
-        self.check_batches = check_batches
+    train_prior: float | Estimate | str | None
+    test_prior: float | Estimate | None = None
+    _: KW_ONLY
+    cost_fn: float = 1.0
+    cost_fp: float = 1.0
+    sampling: str | None = None
+    pos_label: Hashable = None
+    scale: bool | str = "auto"
+    cv: CV = 5
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Seed = 0
+    assume_random: bool = False
+    text_columns: Sequence[Label] = ()
+    check_batches: bool = True
 
     def fit(
         self,
@@ -141,7 +148,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         arguments = self.get_params(deep=False)
         search = Search.of(self.random_state, *arguments, n_jobs=self.n_jobs, verbose=self.verbose)
 
-        # Read.
+        # Read the table and all that is known of its labels. One on a cluster is thinned.
         known = {"propensity": propensity, "known_negative": known_negative, "groups": groups}
         check_paired(X=X, y=y, sample_weight=sample_weight, **known)
         sampling = self._sampling_to_fit(checks, propensity, known_negative)
@@ -150,26 +157,31 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         keys = None if checks is None else keys_of(X, y)
         table, matched = match_checks(checks, table, self._labels, keys)
         rows, matched = in_memory(table, matched, search.rng)
+
+        # Draw the folds, encode the columns, and settle the prior if it was left open.
         split = Split.of(rows, self._priors.folds(self.cv, rows), search.rng, table)
-        # Encode.
         scaling = Scaling.of(split.rows, self.scale)
         search = search.after(scaling.map)
-        # Tune, first the prior if it was left open.
-        scenario = self._priors.settled(rows, search, split, scaling)
-        check_prior(scenario.train_prior, split.rows.marked_share)
+        scenario = self._priors.settled(search, split, scaling)
+        if scenario is not None:
+            check_prior(scenario.train_prior, split.rows.marked_share)
         check_leaks(split.sample, scenario)
+
+        # Tune by cross-validation, and solve on all rows.
         procedure = self._procedure(search, split, scaling, scenario)
         tuned = procedure.tune()
-        # Fit.
         solution, held_out = procedure.fit(tuned)
-        # Measure.
-        model = model_of(solution)
+        if scenario is None:
+            solution = replace(solution, scenario=None, _marked_share=split.rows.marked_share)
+        model = solution._alone()
         if self.train_prior is None:
             model, held_out = without_prior(model, held_out)
+
+        # Summarise the held-out scores, for reports, drift and test priors.
         findings = Findings.of(rows, matched, model, held_out, len(table)) if matched else None
-        fit = Fit.of(model, held_out, split.folds, findings, len(table))
-        check_fit(fit.evidence("fit"), split.sample, tuned[0][0], self._trusts(rows))
-        self._fit = replace(fit, order=order_of(X, y))
+        fit = Fit.of(model, held_out, split.folds, findings, len(table), order_of(X, y))
+        check_fit(fit.evidence("fit"), findings, split.sample, tuned[0][0], self._trusts(rows))
+        self._fit = fit
         self.solution_ = solution
         self.cv_results_ = results_table(tuned[0])
         self.best_params_ = self.cv_results_["params"][0]
@@ -186,8 +198,9 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         X : data frame, array-like or sparse matrix
             Rows with the training columns. Dask rows give a lazy result.
         """
-        X, model = read_rows(self, X), self._fit.model
-        return self._sign * model.decision(model.output(X))
+        X = read_rows(self, X)
+        model = self._fit.model
+        return self._sign * model._decision(model._output(X))
 
     def predict(self, X: TableLike) -> Array:
         """Return the positive label for flagged rows, and the other label for the rest.
@@ -216,7 +229,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             Rows with the training columns. Dask rows give a lazy result.
         """
         X = read_rows(self, X)
-        positive = self._fit.model.posterior(X)[:, None]
+        positive = self._fit.model._posterior(X)[:, None]
         return np.where(self.classes_ == self.pos_label_, positive, 1 - positive)
 
     def density_ratio(self, X: TableLike) -> Array:
@@ -230,7 +243,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             Rows with the training columns. Dask rows give a lazy result.
         """
         X = read_rows(self, X)
-        return self._fit.model.ratio(X)
+        return self._fit.model._ratio(X)
 
     def score(
         self,
@@ -254,17 +267,16 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         known = {"propensity": propensity, "known_negative": known_negative}
         check_paired(X=X, y=y, sample_weight=sample_weight, **known)
-        matrix, model = read_batch(self, X), self._fit.model
-        scores = np.asarray(model.decision(model.output(matrix)))
+        matrix = read_batch(self, X)
+        model = self._fit.model
+        scores = np.asarray(model._decision(model._output(matrix)))
         labels = label_values(y, len(scores))[0]
-        sampling = stated_sampling(sampling_in(self), sampling_of(checks))
-        rows = Rows.read(labels, sampling, self.pos_label_, sample_weight).knowing(**known)
-        rows = replace(rows, X=matrix, schema=model.inputs)
-        rows = calibrated(read_checks(checks, rows, self._labels, X, y), scores)
-        scenario = model.scenario
-        if not has_prior(scenario):
-            scenario = Scenario(unknown_prior(rows.marked_share), EVEN)
-        return -rates_of(rows, Values(scores > 0), scenario).risk().value
+        sampling = stated_sampling(self._fitted_sampling(), sampling_of(checks))
+        rows = PUData.read(labels, sampling, self.pos_label_, sample_weight).knowing(**known)
+        rows = rows.changed(columns=matrix, schema=model._inputs)
+        knowledge = knowledge_of(read_checks(checks, rows, self._labels, X, y)).calibrated(scores)
+        scenario = model.scenario or ratio_above_one(least_prior(knowledge.rows.marked_share))
+        return -knowledge.rates(Values(scores > 0), scenario).risk().value
 
     @overload
     def report(self, *, by: None = None) -> Report: ...
@@ -280,10 +292,10 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             dict with a report for each value. A group's own prior is measured by the checks, or
             else follows from its share of the marks.
         """
-        evidence = fit_of(self).evidence("report")
+        evidence = self._fitted.evidence("report")
         self._require_figures("report")
         if by is None:
-            return report_of(evidence)
+            return report_of(evidence, self._fit.findings)
         check_order("by", by, self._fit.order)
         n_rows = self._fit.n_rows or len(evidence.held_out.rows)
         return {value: report_of(own) for value, own in evidence_by(evidence, by, n_rows)}
@@ -319,14 +331,18 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             measures as well as finds. The estimator's `random_state` seeds the draw.
         """
         check_paired(X=X, y=y)
-        evidence, keys = fit_of(self).evidence("review"), keys_of(X, y)
-        X, schema = read_batch(self, X), evidence.model.inputs
+        evidence = self._fitted.evidence("review")
+        keys = keys_of(X, y)
+        X = read_batch(self, X)
+        schema = evidence.model._inputs
         marked = read_marks(y, self.classes_, self.pos_label_, X.shape[0])
-        sampling = stated_sampling(sampling_in(self), sampling_of(checks))
+        sampling = stated_sampling(self._fitted_sampling(), sampling_of(checks))
         table = Candidates.of(X, schema, marked, self._labels, keys, checks, sampling)
         rng = generator_after(table.checks, self.random_state)
         is_trusted = self._trusts(evidence.held_out.rows)
-        return review_of(evidence, table, check_count("k", k), explore, rng, is_trusted)
+        return review_of(
+            evidence, self._fit.findings, table, check_count("k", k), explore, rng, is_trusted
+        )
 
     def explain(self, X: TableLike, *, as_frame: bool = False) -> Matrix:
         """Return what each column adds to each row's score, as an array of rows × columns.
@@ -365,7 +381,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         column : str or int
             The name or the position of a column of free text.
         """
-        fit, position = fit_of(self), self.schema_.position(column)
+        fit = self._fitted
+        position = self.schema_.position(column)
         score = legible_score(fit.model, fit.influence)
         return term_effects(score, self.schema_, position)
 
@@ -377,7 +394,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         X_new : data frame, array-like or sparse matrix
             A batch of unlabeled rows with the training columns.
         """
-        return fit_of(self).drift(read_sample(self, X_new, guard=False))
+        return self._fitted.drift(read_sample(self, X_new, guard=False))
 
     def estimate_test_prior(self, X_new: TableLike) -> Estimate:
         """Estimate the share of positives in a new batch. One that has drifted is refused.
@@ -387,7 +404,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         X_new : data frame, array-like or sparse matrix
             A batch of unlabeled rows with the training columns.
         """
-        return fit_of(self).test_prior(read_sample(self, X_new))
+        return self._fitted.test_prior(read_sample(self, X_new))
 
     def retarget(
         self,
@@ -426,38 +443,33 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         changes = {"train_prior": train_prior, "test_prior": test_prior}
         changes |= {"cost_fn": cost_fn, "cost_fp": cost_fp}
         moved = copy.copy(self).set_params(**{k: v for k, v in changes.items() if v is not None})
-        # An older file does not say whether its test prior was given, but its estimator does.
-        if test_prior is None and self.test_prior is not None:
-            changes["test_prior"] = self.scenario_.test_prior
         if train_prior is not None:
-            sampling_in(self)  # the prior means another thing in each
-        moved._fit = fit_of(self).retargeted(point, **changes)
-        point, scenario = moved._fit.model.point, moved._fit.model.scenario
-        if point is not None and (point.name != "alert_rate" or has_shift(scenario)):
+            self._fitted_sampling()  # the prior means another thing in each
+        moved._fit = fit = self._fitted.retargeted(point, **changes)
+        point = fit.model._point
+        if point and (point.name != "alert_rate" or has_shift(fit.model._scenario_or_least)):
             self._require_figures(f"retarget({point.name}=...)")
-        if train_prior is not None and moved._fit.held_out is not None:
-            check_against_rows(
-                moved._fit.evidence("retarget"), self._trusts(moved._fit.held_out.rows)
-            )
         if train_prior is not None:
+            if fit.held_out is not None:
+                is_trusted = self._trusts(fit.held_out.rows)
+                check_against_rows(fit.evidence("retarget"), fit.findings, is_trusted)
             moved._show_prior()
         return moved
 
     @property
     def scenario_(self) -> Scenario:
         """The priors and costs that the decisions are for."""
-        require_prior(scenario := fit_of(self).model.scenario, "scenario_")
-        return scenario
+        return self._fitted.model._require_scenario("scenario_")
 
     @property
     def schema_(self) -> Schema:
         """How each column was read. Print it."""
-        return fit_of(self).model.inputs
+        return self._fitted.model._inputs
 
     @property
     def feature_importances_(self) -> Array:
         """Each column's standard deviation in `explain`, on training rows, as a share of all."""
-        return fit_of(self).importances()
+        return self._fitted.importances()
 
     @property
     def coef_(self) -> Array:
@@ -482,7 +494,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     @abstractmethod
     def _procedure(
-        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
+        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario | None
     ) -> Procedure:
         """Return how this estimator tunes and fits."""
 
@@ -497,13 +509,28 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             return "two_sample"
         return stated_sampling(self.sampling, sampling_of(checks))
 
-    def _trusts(self, rows: Rows) -> bool:
+    @property
+    def _fitted(self) -> Fit:
+        check_is_fitted(self)
+        return self._fit
+
+    def _fitted_sampling(self) -> str:
+        """Return the sampling that the estimator was fitted under, if that was stated."""
+        fit = self._fitted
+        if fit.held_out is None:
+            return stated_sampling(self.sampling)
+        fitted = fit.held_out.rows.sampling.name
+        if fit.findings is None and stated_sampling(self.sampling) != fitted:
+            raise InputError(f"sampling={self.sampling!r} was set after fit. Fit again.")
+        return fitted
+
+    def _trusts(self, rows: PUData) -> bool:
         """Tell whether figures may be given of these rows."""
         is_assumed = check_flag("assume_random", self.assume_random)
-        return is_assumed or not rows.sampling.rests_on_random_marks
+        return is_assumed or not knowledge_of(rows).rests_on_random_marks
 
     def _require_figures(self, caller: str) -> None:
-        sampling_in(self)
+        self._fitted_sampling()
         if (held_out := self._fit.held_out) is not None and not self._trusts(held_out.rows):
             raise InputError(needs_random_marks(caller))
 
@@ -517,9 +544,9 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _require_probabilities(self) -> None:
         is_fitted = hasattr(self, "_fit")
-        if not (has_prior(self._fit.model.scenario) if is_fitted else self.train_prior is not None):
+        if (self._fit.model.scenario if is_fitted else self.train_prior) is None:
             raise prior_needed("predict_proba", "density_ratio needs none.")
-        if is_fitted and (reason := self._fit.model.why_no_ratio):
+        if is_fitted and (reason := self._fit.model._why_no_ratio):
             raise UnavailableError(f"predict_proba needs a density ratio, but {reason}")
         if not (is_fitted or self._will_have_ratio()):
             raise UnavailableError(
@@ -533,7 +560,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _show_prior(self) -> None:
         scenario = self._fit.model.scenario
-        prior = scenario.train_prior if has_prior(scenario) else None
+        prior = None if scenario is None else scenario.train_prior
         self.train_prior_ = None if prior is None else float(prior)
         self.train_prior_estimate_ = None if prior is None else estimate_in(prior)
 
@@ -545,32 +572,6 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 "coef_ and intercept_ exist only for a model that is linear in columns of plain "
                 "numbers. For any other, see feature_importances_ and explain."
             )
-        at_zero, at_one = self._sign * model.decision(np.array([0.0, 1.0]))
+        at_zero, at_one = self._sign * model._decision(np.array([0.0, 1.0]))
         slope = at_one - at_zero
         return slope * form[0][None], np.array([at_zero + slope * (model.intercept + form[1])])
-
-
-def fit_of(estimator: PUEstimator) -> Fit:
-    """Return what `estimator` has learned."""
-    check_is_fitted(estimator)
-    return estimator._fit
-
-
-def sampling_in(estimator: PUEstimator) -> str:
-    """Return the sampling that an estimator was fitted under, if that was stated."""
-    fit = fit_of(estimator)
-    if fit.held_out is None:
-        return stated_sampling(estimator.sampling)
-    fitted = fit.held_out.rows.sampling.name
-    if fit.findings is None and stated_sampling(estimator.sampling) != fitted:
-        raise InputError(f"sampling={estimator.sampling!r} was set after fit. Fit again.")
-    return fitted
-
-
-def restored(kind: type[BaseEstimator], snapshot: Snapshot) -> PUEstimator:
-    """Return the fitted estimator of which a snapshot was taken."""
-    estimator = kind(**snapshot.params)
-    vars(estimator).update(snapshot.attributes, _fit=snapshot.fit)
-    if estimator.feature_names_in_ is None:  # scikit-learn goes by whether it is there
-        del estimator.feature_names_in_
-    return estimator

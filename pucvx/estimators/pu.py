@@ -1,25 +1,22 @@
 """The estimator with nothing to choose."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from sklearn.base import BaseEstimator
 
-from ..data.estimate import Estimate
-from ..data.scenario import Scenario, has_prior
-from ..data.tables.containers import Label
-from ..data.validation_checks import Seed
+from ..data.scenario import Scenario
 from ..features.scaling import Scaling
-from ..tuning.folds import CV
 from ..tuning.learners import check_learners
 from ..tuning.learning import Learning
 from ..tuning.ranking import Contrast
 from ..tuning.recipe import Recipe
-from ..tuning.search import Search
-from ..tuning.search_setting import Procedure
+from ..tuning.search import Procedure, Search
 from ..tuning.split import Split
 from .base import PUEstimator
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PUClassifier(PUEstimator):
     """Our most accurate recipe for PU data. The recipe may improve between releases.
 
@@ -102,48 +99,14 @@ class PUClassifier(PUEstimator):
     array([ True, False])
     """
 
-    def __init__(
-        self,
-        train_prior: float | Estimate | str | None,
-        test_prior: float | Estimate | None = None,
-        *,
-        cost_fn: float = 1.0,
-        cost_fp: float = 1.0,
-        sampling: str | None = None,
-        pos_label: Hashable = None,
-        scale: bool | str = "auto",
-        cv: CV = 5,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = 0,
-        learners: Sequence[BaseEstimator] = (),
-        assume_random: bool = False,
-        text_columns: Sequence[Label] = (),
-        check_batches: bool = True,
-    ) -> None:
-        super().__init__(
-            train_prior,
-            test_prior,
-            cost_fn=cost_fn,
-            cost_fp=cost_fp,
-            sampling=sampling,
-            pos_label=pos_label,
-            scale=scale,
-            cv=cv,
-            n_jobs=n_jobs,
-            verbose=verbose,
-            random_state=random_state,
-            assume_random=assume_random,
-            text_columns=text_columns,
-            check_batches=check_batches,
-        )
-        self.learners = learners
+    learners: Sequence[BaseEstimator] = ()
 
     def _procedure(
-        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
+        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario | None
     ) -> Procedure:
-        recipe = Recipe.of(search, split, scaling, scenario, check_learners(self.learners))
+        learners = check_learners(self.learners)
+        if scenario is None:
+            return Contrast.of(Recipe.of(search, split, scaling, Scenario(0.5), learners))
+        recipe = Recipe.of(search, split, scaling, scenario, learners)
         ledger = split.validation.sampling.ledger
-        if ledger is not None and ledger.settled.any():
-            return Learning.of(recipe)
-        return recipe if has_prior(scenario) else Contrast.of(recipe)
+        return Learning.of(recipe) if ledger is not None and ledger.settled.any() else recipe

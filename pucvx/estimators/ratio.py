@@ -1,36 +1,31 @@
 """The estimator over `ratio_problem`."""
 
-from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
-from ..data.estimate import Estimate
-from ..data.scenario import Scenario
-from ..data.tables.containers import Label
-from ..data.validation_checks import Seed
-from ..evaluation.knowledge import for_learning
+from ..data.scenario import Scenario, least_prior, ratio_above_one
+from ..evaluation.knowledge import knowledge_of
 from ..features.bases import Basis
 from ..features.kernels import GaussianBasis
 from ..features.scaling import Scaling
 from ..problem.builders import ratio_problem
 from ..problem.solving import SolverChoice
-from ..tuning.folds import CV
 from ..tuning.grid_search import (
     Bases,
     Choices,
+    GridSearch,
     choices,
     combinations,
     is_auto,
     lam_grid,
     pn_weights,
 )
-from ..tuning.grid_search_grid_search import GridSearch
-from ..tuning.search import Search
-from ..tuning.search_criteria import ratio_judge
-from ..tuning.search_setting import Procedure, Setting
+from ..tuning.search import Procedure, Search, Setting, ratio_judge
 from ..tuning.split import Split
 from .base import PUEstimator
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RatioClassifier(PUEstimator):
     """The paper's two uLSIF methods, tuned on the held-out uLSIF criterion.
 
@@ -70,63 +65,24 @@ class RatioClassifier(PUEstimator):
     array([ True, False])
     """
 
-    def __init__(
-        self,
-        train_prior: float | Estimate | str | None,
-        test_prior: float | Estimate | None = None,
-        *,
-        direction: Choices[str] = "p/u",
-        constraint: Choices[str] = "auto",
-        basis: Basis = "gaussian",
-        lam: str | Choices[float] = "auto",
-        width: str | Choices[float] = "auto",
-        solver: SolverChoice = "auto",
-        cost_fn: float = 1.0,
-        cost_fp: float = 1.0,
-        sampling: str | None = None,
-        pos_label: Hashable = None,
-        scale: bool | str = "auto",
-        cv: CV = 5,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = 0,
-        relative: Choices[float] = 0.0,
-        loss: str = "squared",
-        assume_random: bool = False,
-        text_columns: Sequence[Label] = (),
-        check_batches: bool = True,
-    ) -> None:
-        super().__init__(
-            train_prior,
-            test_prior,
-            cost_fn=cost_fn,
-            cost_fp=cost_fp,
-            sampling=sampling,
-            pos_label=pos_label,
-            scale=scale,
-            cv=cv,
-            n_jobs=n_jobs,
-            verbose=verbose,
-            random_state=random_state,
-            assume_random=assume_random,
-            text_columns=text_columns,
-            check_batches=check_batches,
-        )
-        self.direction = direction
-        self.constraint = constraint
-        self.basis = basis
-        self.lam = lam
-        self.width = width
-        self.solver = solver
-        self.relative = relative
-        self.loss = loss
+    direction: Choices[str] = "p/u"
+    constraint: Choices[str] = "auto"
+    basis: Basis = "gaussian"
+    lam: str | Choices[float] = "auto"
+    width: str | Choices[float] = "auto"
+    solver: SolverChoice = "auto"
+    relative: Choices[float] = 0.0
+    loss: str = "squared"
 
     def _procedure(
-        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
+        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario | None
     ) -> Procedure:
-        split = split.mapped(for_learning(split.rows, scaling.map.transform))
+        has_prior = scenario is not None
+        scenario = scenario or ratio_above_one(least_prior(split.rows.marked_share))
+        split = split.mapped(knowledge_of(split.rows).for_fitting(scaling.map.transform))
         build = partial(ratio_problem, scenario=scenario, loss=self.loss)
-        bases, lams = Bases(self.basis, self.width, split, scaling, search.rng), lam_grid(self.lam)
+        bases = Bases(self.basis, self.width, split, scaling, search.rng)
+        lams = lam_grid(self.lam)
         settings = [
             Setting(params | width, basis, partial(build, **params), lams, solver=self.solver)
             for params in combinations(
@@ -134,7 +90,7 @@ class RatioClassifier(PUEstimator):
             )
             for width, basis in bases.each(whiten=params["constraint"] != "nonnegative")
         ]
-        judge = ratio_judge(scenario, by_likelihood=self.loss == "kl")
+        judge = ratio_judge(scenario.train_prior, by_likelihood=self.loss == "kl" or not has_prior)
         return GridSearch(search, split, scenario, settings, judge)
 
     def _tuned(self, pn_weight: list[float]) -> dict[str, object]:

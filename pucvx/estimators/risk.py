@@ -1,34 +1,42 @@
 """The estimator over `risk_problem`."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from numpy.typing import ArrayLike
 
 from ..data.errors import InputError, PucvxError
-from ..data.estimate import Estimate
-from ..data.scenario import Scenario, risk_weights
-from ..data.tables.containers import Label
-from ..data.validation_checks import Seed
-from ..evaluation.knowledge import for_learning
+from ..data.scenario import Scenario, least_prior, ratio_above_one, risk_weights
+from ..evaluation.knowledge import knowledge_of
 from ..features.bases import Basis
 from ..features.scaling import Scaling
 from ..problem.builders import risk_problem
 from ..problem.solving import SolverChoice
-from ..program.losses_tilt import LEVEL
-from ..program.own_loss import Loss
-from ..program.own_loss_init import resolve_loss
-from ..tuning.folds import CV
-from ..tuning.grid_search import Bases, Choices, choices, combinations, lam_grid, pn_weights
-from ..tuning.grid_search_grid_search import GridSearch
-from ..tuning.search import Search
-from ..tuning.search_criteria import negative_risk, ratio_judge
-from ..tuning.search_setting import Constraints, Judge, Procedure, Setting
+from ..program.losses import LEVEL
+from ..program.own_loss import Loss, resolve_loss
+from ..tuning.grid_search import (
+    Bases,
+    Choices,
+    GridSearch,
+    choices,
+    combinations,
+    lam_grid,
+    pn_weights,
+)
+from ..tuning.search import (
+    Constraints,
+    Judge,
+    Procedure,
+    Search,
+    Setting,
+    negative_risk,
+    ratio_judge,
+)
 from ..tuning.split import Split
 from .base import PUEstimator
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RiskClassifier(PUEstimator):
     """The paper's risk minimisers (DH-Lin, DH-Ker, Sq-Lin, Sq-Ker), tuned by cross-validation.
 
@@ -71,67 +79,24 @@ class RiskClassifier(PUEstimator):
     ('optimal', array([[1., 1.]]))
     """
 
-    def __init__(
-        self,
-        train_prior: float | Estimate | str | None,
-        test_prior: float | Estimate | None = None,
-        *,
-        loss: Choices[str | Loss] = "logistic",
-        basis: Basis = "linear",
-        formulation: str = "convex",
-        clamp_risk: Choices[bool] = False,
-        lam: str | Choices[float] = "auto",
-        l1: Choices[float] = 0.0,
-        width: str | Choices[float] = "auto",
-        constraints: Constraints | None = None,
-        solver: SolverChoice = "auto",
-        cost_fn: float = 1.0,
-        cost_fp: float = 1.0,
-        sampling: str | None = None,
-        pos_label: Hashable = None,
-        scale: bool | str = "auto",
-        cv: CV = 5,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = 0,
-        group_l1: Choices[float] = 0.0,
-        feature_groups: ArrayLike | None = None,
-        assume_random: bool = False,
-        text_columns: Sequence[Label] = (),
-        check_batches: bool = True,
-    ) -> None:
-        super().__init__(
-            train_prior,
-            test_prior,
-            cost_fn=cost_fn,
-            cost_fp=cost_fp,
-            sampling=sampling,
-            pos_label=pos_label,
-            scale=scale,
-            cv=cv,
-            n_jobs=n_jobs,
-            verbose=verbose,
-            random_state=random_state,
-            assume_random=assume_random,
-            text_columns=text_columns,
-            check_batches=check_batches,
-        )
-        self.loss = loss
-        self.basis = basis
-        self.formulation = formulation
-        self.clamp_risk = clamp_risk
-        self.lam = lam
-        self.l1 = l1
-        self.width = width
-        self.constraints = constraints
-        self.solver = solver
-        self.group_l1 = group_l1
-        self.feature_groups = feature_groups
+    loss: Choices[str | Loss] = "logistic"
+    basis: Basis = "linear"
+    formulation: str = "convex"
+    clamp_risk: Choices[bool] = False
+    lam: str | Choices[float] = "auto"
+    l1: Choices[float] = 0.0
+    width: str | Choices[float] = "auto"
+    constraints: Constraints | None = None
+    solver: SolverChoice = "auto"
+    group_l1: Choices[float] = 0.0
+    feature_groups: ArrayLike | None = None
 
     def _procedure(
-        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario
+        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario | None
     ) -> Procedure:
-        split = split.mapped(for_learning(split.rows, scaling.map.transform))
+        has_prior = scenario is not None
+        scenario = scenario or ratio_above_one(least_prior(split.rows.marked_share))
+        split = split.mapped(knowledge_of(split.rows).for_fitting(scaling.map.transform))
         if not (self.constraints is None or callable(self.constraints)):
             raise InputError("constraints must be a function, as in lambda p: [p.coef >= 0].")
         a, c, _ = risk_weights(scenario)
@@ -164,7 +129,7 @@ class RiskClassifier(PUEstimator):
         ]
         judge: Judge = negative_risk
         if self._yields_ratio(scenario):
-            judge = ratio_judge(scenario)
+            judge = ratio_judge(scenario.train_prior, by_likelihood=not has_prior)
         return GridSearch(search, split, scenario, settings, judge)
 
     def _tuned(self, pn_weight: list[float]) -> dict[str, object]:

@@ -12,8 +12,7 @@ from ..checks.checks import Checks
 from ..data.arrays import Array
 from ..data.errors import InputError
 from ..data.estimate import Estimate
-from ..data.labels import label_values, positive_label
-from ..data.labels_classifiers import positive_label_of, scores_toward
+from ..data.labels import label_values, positive_label, positive_label_of, scores_toward
 from ..data.tables.containers import TableLike
 
 #: The class has no public name.

@@ -33,7 +33,8 @@ class Logistic(NamedTuple):
 
         Steps are halved until they gain, since an offset may start far from the answer.
         """
-        Z, coef = X * spread, np.zeros(X.shape[1])
+        Z = X * spread
+        coef = np.zeros(X.shape[1])
 
         def log_posterior(w: Array) -> float:
             fits = weight * special.log_expit((2 * y - 1) * (offset + Z @ w))
@@ -43,7 +44,8 @@ class Logistic(NamedTuple):
             chance = special.expit(offset + Z @ coef)
             gradient = Z.T @ (weight * (y - chance)) - coef
             root = linalg.cholesky(Z.T * (weight * chance * (1 - chance)) @ Z + np.eye(len(coef)))
-            step, before = linalg.cho_solve((root, False), gradient), log_posterior(coef)
+            step = linalg.cho_solve((root, False), gradient)
+            before = log_posterior(coef)
             if gradient @ step < _SETTLED:
                 break
             while log_posterior(coef + step) < before:

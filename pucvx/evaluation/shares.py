@@ -1,6 +1,12 @@
-"""A mean of values between 0 and 1, with limits that hold for small counts."""
+"""Weighted means of values between 0 and 1, with limits that hold for small counts.
+
+A mean m with the weights w, which sum to one, has the contributions ``w·(value − m)``. The sum of
+their squares is its variance, and the sum of their products with those of another mean is the
+covariance of the two.
+"""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -14,13 +20,19 @@ _WIDEST_ROWS = 1.0
 _ROUNDING = 1e-12
 #: The lower limit of a smaller count is zero.
 _LEAST_COUNT = 1e-3
+#: The beta function needs a positive count.
+_NO_COUNT = 1e-9
 #: A share of more rows than this is its own limit. SciPy's quantiles are slow there, and then fail.
 _AS_GOOD_AS_EXACT = 1e10
+
 #: The rows that a limit adds against itself: one makes it exact for every share, and a half makes
 #: it right on average over the shares (Brown, Cai and DasGupta, 2001).
-CLOPPER_PEARSON, JEFFREYS = 1.0, 0.5
-#: The chance that each limit of a 95% interval fails.
-_TAIL = TAIL
+CLOPPER_PEARSON = 1.0
+JEFFREYS = 0.5
+#: Scores that differ by less than this share of a typical one count as tied.
+_TIED = 1e-10
+#: The outer cuts lie this share of the largest score beyond all scores.
+_MARGIN = 1e-6
 
 
 @dataclass(frozen=True)
@@ -84,6 +96,20 @@ class Share:
         """Return the limit above which the truth lies with chance `level`."""
         return 1 - replace(self, value=1 - self.value).lower(level)
 
+    def chance_of_gap(self, other: "Share") -> float:
+        """Return the two-sided chance of so wide a gap, were both shares of one population.
+
+        The smaller sample's count is taken as binomial, since a normal one overstates a rare event.
+        """
+        large, small = (other, self) if self.size < other.size else (self, other)
+        pooled = (large.value * large.size + small.value * small.size) / (large.size + small.size)
+        size = small.size * (1 + small.size / large.size)
+        share, pooled = (
+            (small.value, pooled) if small.value >= pooled else (1 - small.value, 1 - pooled)
+        )
+        count = np.clip(share * size, _NO_COUNT, size)
+        return float(2 * special.betainc(count, size - count + 1, np.clip(pooled, 0, 1)))
+
     def at_least(self, floor: float) -> tuple[float, float, float]:
         """Return the value and its 95% limits, with their `doubt`, if the share is `floor` or more.
 
@@ -92,11 +118,12 @@ class Share:
         """
         count = self.value * self.size
         shapes = count + self.caution, self.size - count + 1 - self.caution
-        above = max(special.betaincc(*shapes, floor), _TAIL)
+        above = max(special.betaincc(*shapes, floor), TAIL)
         moved = self.upper(above / 2) - self.upper(0.5)
-        short = max(floor - self.upper(_TAIL), 0)
+        short = max(floor - self.upper(TAIL), 0)
         value = min(max(self.value + moved + short, floor), 1)
-        low, high = self.lower(_TAIL) - self.doubt[0], self.upper(above * _TAIL) + short
+        low = self.lower(TAIL) - self.doubt[0]
+        high = self.upper(above * TAIL) + short
         return (
             float(value),
             float(np.clip(low, floor, value)),
@@ -111,3 +138,88 @@ NONE = Share(0.0, 0.0, np.inf)
 def effective_rows(weights: Array) -> float:
     """Return the number of equally weighted rows that say as much as these do (Kish)."""
     return float(weights.sum() ** 2 / (weights @ weights))
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """Flags, or numbers between 0 and 1."""
+
+    values: Array
+
+    def total(self, weights: Array) -> Numbers:
+        """Return the sum of the values times the `weights`."""
+        return weights @ self.values
+
+    def products(self, weights: Array, first: Numbers, second: Numbers) -> Numbers:
+        """Return the sum of ``weights·(value − first)·(value − second)``."""
+        return weights @ ((self.values - first) * (self.values - second))
+
+    def contributions(self, weights: Array) -> Array:
+        """Return what each row adds to the error of the mean with these `weights`."""
+        return weights * (self.values - self.total(weights))
+
+    def share(self, weights: Array) -> Share:
+        """Return the weighted mean, as certain as it is if the rows are independent."""
+        weights = weights / weights.sum()
+        value = np.clip(self.total(weights), 0, 1)
+        variance = self.products(weights**2, value, value)
+        return Share.of(value, variance, effective_rows(weights), of_flags=self._are_flags)
+
+    def negated(self) -> "Values":
+        """Return the flags of the other rows."""
+        return Values(~self.values)
+
+    @property
+    def _are_flags(self) -> bool:
+        return self.values.dtype == bool
+
+
+@dataclass(frozen=True, eq=False)
+class Above(Values):
+    """The flags ``values > cut`` for each of many `cuts`, which are never spelt out."""
+
+    cuts: Array
+
+    def total(self, weights: Array) -> Array:
+        """Return for each cut the sum of the flagged rows' `weights`."""
+        order, counts = self._ranking
+        return np.append(0, np.cumsum(weights[order]))[counts]
+
+    def products(self, weights: Array, first: Numbers, second: Numbers) -> Array:
+        """Return for each cut the sum of ``weights·(flag − first)·(flag − second)``."""
+        flagged = self.total(weights)
+        rest = np.maximum(weights.sum() - flagged, 0)
+        return (1 - first) * (1 - second) * flagged + first * second * rest
+
+    def negated(self) -> "Above":
+        """Return the flags ``values <= cut``."""
+        return Above(-self.values, np.nextafter(-self.cuts, -np.inf))
+
+    @property
+    def _are_flags(self) -> bool:
+        return True
+
+    @cached_property
+    def _ranking(self) -> tuple[Array, Array]:
+        """The rows from the highest value down, and how many of them each cut flags."""
+        order = np.argsort(-self.values)
+        return order, np.searchsorted(-self.values[order], -self.cuts)
+
+
+def cuts_between(scores: Array) -> Array:
+    """Return a cut above all scores, one in each gap and one below all, from the highest down.
+
+    Scores that differ by rounding alone count as tied, so that no cut depends on it.
+    """
+    values = np.unique(scores)[::-1]
+    least_gap = _TIED * np.median(np.abs(values))
+    inner = ((values[:-1] + values[1:]) / 2)[-np.diff(values) > least_gap]
+    margin = _MARGIN * (np.abs(values).max() or 1.0)
+    return np.concatenate([[values[0] + margin], inner, [values[-1] - margin]])
+
+
+def share_below(scores: Array, weights: Array) -> Array:
+    """Return for each row the share of the weight that scores lower, and half that of its ties."""
+    _, rank = np.unique(scores, return_inverse=True)
+    mass = np.bincount(rank, weights / weights.sum())
+    return (np.cumsum(mass) - mass / 2)[rank]

@@ -7,14 +7,12 @@ import numpy as np
 
 from ..data.arrays import Array
 from ..data.errors import InputError
-from ..data.samples import Rows
+from ..data.samples import PUData
 from ..data.scenario import Scenario, extreme_priors
-from ..data.validation_checks import check_choice, check_share
-from .marks import Formulas, Rates
-from .marks_shares import marked_part
-from .priors import check_not_refuted
-from .shares_values import Above, cuts_between
-from .verdicts_verified import rates_of
+from ..data.validation import check_choice, check_share
+from .knowledge import knowledge_of
+from .marks import Formulas, Rates, marked_part
+from .shares import Above, cuts_between
 
 _RATES = ("recall", "alert_rate", "false_positive_rate")
 
@@ -51,7 +49,7 @@ class OperatingPoint:
         sure = "" if self.confidence is None else f" with confidence={self.confidence:g}"
         return f"{self.name}={self.rate:g}{sure}"
 
-    def threshold(self, rows: Rows, scores: Array, scenario: Scenario) -> float:
+    def threshold(self, rows: PUData, scores: Array, scenario: Scenario) -> float:
         """Return the score above which to flag.
 
         For the recall, this is the order-statistic rule of Tong, Feng and Li (2018).
@@ -59,12 +57,13 @@ class OperatingPoint:
         cuts = cuts_between(scores)
         if self.confidence is None:  # more noise is no reason to aim elsewhere
             rows = rows.sampled(inflation=1.0)
+        knowledge = knowledge_of(rows)
         if self.name == "recall":
             cuts = cuts[::-1]  # so that the safest cut comes first
-        safest = rates_of(rows, Above(scores, cuts[:1]), scenario)
+        safest = knowledge.rates(Above(scores, cuts[:1]), scenario)
         if not self._is_met(safest, rows).all():
             raise self._too_few_rows(safest, rows)
-        met = self._is_met(rates_of(rows, Above(scores, cuts), scenario), rows)
+        met = self._is_met(knowledge.rates(Above(scores, cuts), scenario), rows)
         # A promise ends at the first cut that fails; going past it would pick out lucky noise.
         count = met.sum() if self.confidence is None else np.argmin(np.append(met, False))
         cut = float(cuts[count - 1])
@@ -75,27 +74,29 @@ class OperatingPoint:
                 "more rows with pucvx.plan_audit, or ask for less."
             )
         if getattr(safest, self.name)().witnesses:
-            check_not_refuted(scenario.train_prior, rows, scores)
+            knowledge.check_not_refuted(scenario.train_prior, scores)
         return cut
 
-    def _is_met(self, rates: Formulas, rows: Rows) -> Array:
+    def _is_met(self, rates: Formulas, rows: PUData) -> Array:
         """Tell at which cuts the rate is met. To aim at it is to meet it half of the time."""
-        quantity, scenario = getattr(rates, self.name)().quantity, rates.scenario
-        side, level = -1 if self.name == "recall" else 1, 1 - (self.confidence or 0.5)
+        quantity = getattr(rates, self.name)().quantity
+        scenario = rates.scenario
+        side = -1 if self.name == "recall" else 1
+        level = 1 - (self.confidence or 0.5)
         corners = [(scenario.train_prior, scenario.test_prior)]
         if self.confidence is not None and self.name != "recall":
-            corners = extreme_priors(scenario, marked_part(rows).value)
+            corners = extreme_priors(scenario, float(marked_part(rows).value))
         gaps = [side * (quantity.limit(side, level, *priors) - self.rate) for priors in corners]
         return np.max(gaps, axis=0) <= 1e-12
 
-    def _too_few_rows(self, safest: Formulas, rows: Rows) -> InputError:
+    def _too_few_rows(self, safest: Formulas, rows: PUData) -> InputError:
         if not isinstance(safest, Rates):
             return InputError(
                 f"{self} cannot be promised on so few marked and checked rows. Check more with "
                 "pucvx.plan_audit, settle any that are unsettled, or ask for less."
             )
         is_recall = self.name == "recall"
-        have = float((safest.shares.marked if is_recall else safest.shares.rest).size[0])
+        have = np.ravel((safest.shares.marked if is_recall else safest.shares.rest).size)[0]
 
         def is_enough(count: int) -> bool:
             grown = replace(safest, shares=safest.shares.grown(count / have))

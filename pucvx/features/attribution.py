@@ -1,14 +1,21 @@
-"""Splitting a model's output among its input columns."""
+"""Seeing into a fitted basis: its linear form, each column's part in it, and a cheaper equal.
+
+Whitening a kernel takes a product with a square matrix for every row, and a curve takes one
+interpolation for each of its pieces. Once the coefficients are known, each needs to be done once.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import TINY, Array, Matrix, scaled_columns, to_dense
-from .encoding_columnwise import TableMap
+from ..data.arrays import TINY, Array, Matrix, known_dense, scaled_columns, to_dense
+from .encoding import Curves, Encoding, Indicators, Lookup, TableMap
 from .forest import ForestMap
 from .maps import (
     CapMap,
     ChainMap,
+    EitherMap,
     FeatureMap,
     GaussianMap,
     LinearMap,
@@ -18,7 +25,6 @@ from .maps import (
     TransformerMap,
     UnionMap,
 )
-from .maps_either import EitherMap
 
 
 def linear_form(basis: FeatureMap, coef: Array) -> tuple[Array, float] | None:
@@ -64,8 +70,8 @@ def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
         case ScoreMap(inner, own):
             return contributions(inner, coef[0] * own, X)
         case UnionMap(first, second):
-            parts = (first, coef[: first.size]), (second, coef[first.size :])
-            return sum(contributions(*part, X) for part in parts)
+            of_first, of_second = np.split(coef, [first.size])
+            return contributions(first, of_first, X) + contributions(second, of_second, X)
         case ChainMap(first, EitherMap() as either):
             return coef[0] * _of_either(first, either, X)
         case ChainMap(first, second) if _sources(first) is not None:
@@ -77,7 +83,7 @@ def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
         case GaussianMap():
             return _of_bumps(basis, coef, to_dense(X))
         case ForestMap():
-            return coef[0] * basis.contributions(X)
+            return coef[0] * basis.contributions(known_dense(X))
     if _sources(basis) is not None:
         return _by_column(basis, scaled_columns(basis.transform(X), coef))
     start = basis.typical if isinstance(basis, TransformerMap) else 0.0
@@ -107,12 +113,11 @@ def _by_column(basis: FeatureMap, parts: Matrix) -> Matrix:
 
 def _of_either(both: FeatureMap, either: EitherMap, X: Matrix) -> Matrix:
     """Share out each of the two inputs' gain as the columns share in that input."""
-    parts, inputs = [contributions(both, unit, X) for unit in np.eye(2)], both.transform(X)
+    parts = [contributions(both, unit, X) for unit in np.eye(2)]
+    inputs = to_dense(both.transform(X))
     start = inputs - np.column_stack([each.sum(axis=1) for each in parts])
     slopes = either.slopes(start, inputs)
-    return sum(
-        sparse.diags_array(slope) @ each for slope, each in zip(slopes.T, parts, strict=True)
-    )
+    return sparse.diags_array(slopes[:, 0]) @ parts[0] + sparse.diags_array(slopes[:, 1]) @ parts[1]
 
 
 def _of_bumps(bumps: GaussianMap, coef: Array, X: Array) -> Array:
@@ -120,11 +125,10 @@ def _of_bumps(bumps: GaussianMap, coef: Array, X: Array) -> Array:
 
     This is the rescale rule of DeepLIFT (Shrikumar et al., 2017).
     """
-    centers, rate = to_dense(bumps.centers), -0.5 / bumps.width**2
-    origin, heights = (
-        centers.mean(axis=0),
-        coef if bumps.whitener is None else bumps.whitener @ coef,
-    )
+    centers = to_dense(bumps.centers)
+    rate = -0.5 / bumps.width**2
+    origin = centers.mean(axis=0)
+    heights = coef if bumps.whitener is None else bumps.whitener @ coef
     before, after = (rate * bumps.squared_distances(rows) for rows in (origin[None], X))
     step = -np.abs(after - before) - TINY
     slopes = heights * rate * np.exp(np.maximum(before, after)) * np.expm1(step) / step
@@ -140,6 +144,41 @@ def _by_walking(basis: FeatureMap, coef: Array, X: Array, start: Array | float) 
         output = basis.transform(rows) @ coef
         for column in order:
             rows[:, column] = X[:, column]
-            last, output = output, basis.transform(rows) @ coef
+            last = output
+            output = basis.transform(rows) @ coef
             parts[:, column] += (output - last) / 2
     return parts
+
+
+def folded(basis: FeatureMap, coef: Array) -> tuple[FeatureMap, Array]:
+    """Return a cheaper basis, and the coefficients on it that give the same outputs."""
+    match basis:
+        case GaussianMap(whitener=np.ndarray() as whitener):
+            return replace(basis, whitener=None), whitener @ coef
+        case ProjectionMap(origin, axes):
+            return ProjectionMap(origin, axes @ coef[:, None]), np.ones(1)
+        case ChainMap(first, second):
+            second, coef = folded(second, coef)
+            return ChainMap(first, second), coef
+        case UnionMap(first, second):
+            bases, coefs = zip(
+                *map(folded, (first, second), np.split(coef, [first.size])), strict=True
+            )
+            return UnionMap(*bases), np.concatenate(coefs)
+        case TableMap(encodings, is_sparse=False) if encodings:
+            parts = np.split(coef, np.cumsum([each.size for each in encodings])[:-1])
+            summed = tuple(map(_summed, encodings, parts))
+            return replace(basis, encodings=summed), np.ones(len(summed))
+    return basis, coef
+
+
+def _summed(encoding: Encoding, coef: Array) -> Encoding:
+    """Return the one feature that is the sum of a column's features, each times its coefficient."""
+    match encoding:
+        case Curves(heights=heights):
+            return replace(encoding, heights=heights @ coef[:, None])
+        case Indicators(column, height=height, keys=keys):
+            order = np.argsort(keys)
+            return Lookup(column, "whole", keys[order], height * coef[order])
+    assert isinstance(encoding, Lookup)  # the terms of text are never dense
+    return replace(encoding, heights=encoding.heights * coef)

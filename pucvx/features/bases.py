@@ -4,18 +4,14 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias, TypeGuard
 
 import numpy as np
-from scipy import sparse
 
-from ..data.arrays import Array, Matrix, stack_rows, take_rows, to_dense
+from ..data.arrays import Array, Matrix, issparse, stack_rows, take_rows, to_dense
 from ..data.errors import InputError
 from ..data.privacy import LEAST_ROWS
-from ..data.samples import Rows
-from ..data.samples_data import refuse_dask
+from ..data.samples import PUData, refuse_dask
 from ..data.tables.schema import Schema
-from .encoding import as_it_is, bent, encoded, with_terms
-from .encoding_columnwise import TableMap
-from .kernels import GaussianBasis, fit_gaussian
-from .kernels_kernel import KernelBasis, fit_kernel
+from .encoding import TableMap, as_it_is, bent, encoded, with_terms
+from .kernels import GaussianBasis, KernelBasis, fit_gaussian, fit_kernel
 from .maps import ChainMap, FeatureMap, LinearMap, TransformerMap, handed
 from .scaling import WIDE
 
@@ -50,14 +46,15 @@ def is_transformer(basis: object) -> TypeGuard[Transformer]:
     return not isinstance(basis, type) and hasattr(basis, "fit") and hasattr(basis, "transform")
 
 
-def fit_basis(basis: Basis, rows: Rows) -> FeatureMap:
+def fit_basis(basis: Basis, rows: PUData) -> FeatureMap:
     """Fit a basis to the rows of all samples."""
     if is_transformer(basis):
         return _fit_transformer(basis, rows)
     if isinstance(basis, FeatureMap):
         basis.transform(take_rows(rows.samples["P"].X, np.arange(1)))  # it checks the columns
         return basis
-    name, schema = basis if isinstance(basis, str) else None, rows.schema
+    name = basis if isinstance(basis, str) else None
+    schema = rows.schema
     if name == "additive":
         return _fit_additive(rows)
     if name not in ("linear", "gaussian") and not isinstance(basis, GaussianBasis | KernelBasis):
@@ -67,7 +64,7 @@ def fit_basis(basis: Basis, rows: Rows) -> FeatureMap:
         )
     if not schema.is_plain:
         X = _pooled(rows, "A table")
-        least = LEAST_ROWS if len(X) >= _BY_HAND else 2
+        least = LEAST_ROWS if X.shape[0] >= _BY_HAND else 2
         numbers = with_terms(schema, encoded(schema, X, as_it_is, least_rows=least))
         return ChainMap(numbers, fit_basis(basis, rows.transformed(numbers.transform)))
     if name == "linear":
@@ -87,13 +84,13 @@ def encoded_columns(basis: FeatureMap) -> Array | None:
     return None
 
 
-def _pooled(rows: Rows, what: str) -> Matrix:
+def _pooled(rows: PUData, what: str) -> Matrix:
     refuse_dask(what, rows.kind)
     return stack_rows([X for X, _ in rows.disjoint_samples])
 
 
-def _fit_additive(rows: Rows) -> FeatureMap:
-    if sparse.issparse(rows.samples["U"].X) and rows.schema.count > WIDE:
+def _fit_additive(rows: PUData) -> FeatureMap:
+    if issparse(rows.samples["U"].X) and rows.schema.count > WIDE:
         raise InputError(
             f"basis='additive' would make {rows.schema.count:,} sparse columns dense. Use "
             "'linear', which has one term a column too."
@@ -101,10 +98,11 @@ def _fit_additive(rows: Rows) -> FeatureMap:
     return with_terms(rows.schema, encoded(rows.schema, _pooled(rows, "basis='additive'"), bent))
 
 
-def _fit_transformer(transformer: Transformer, rows: Rows) -> TransformerMap:
+def _fit_transformer(transformer: Transformer, rows: PUData) -> TransformerMap:
     from sklearn.base import clone
 
-    X, schema = _pooled(rows, "A scikit-learn transformer as basis"), rows.schema
+    X = _pooled(rows, "A scikit-learn transformer as basis")
+    schema = rows.schema
     failures = []
     # A table of plain numbers goes in as a matrix, unless the transformer asks for names.
     for as_cells in dict.fromkeys([not schema.is_plain, bool(schema.columns)]):
@@ -112,9 +110,7 @@ def _fit_transformer(transformer: Transformer, rows: Rows) -> TransformerMap:
             fitted = clone(transformer, safe=False)
             fitted.fit(handed(X, as_cells, schema))
             size = np.shape(fitted.transform(handed(X[:1], as_cells, schema)))[1]
-            typical = (
-                0.0 if sparse.issparse(X) else np.quantile(to_dense(X), 0.5, 0, method="lower")
-            )
+            typical = 0.0 if issparse(X) else np.quantile(to_dense(X), 0.5, 0, method="lower")
             return TransformerMap(fitted, size, as_cells, schema, typical)
         except (TypeError, ValueError) as error:
             failures.append(error)

@@ -1,33 +1,258 @@
-"""Fitting the features of a table's columns, without its labels."""
+"""The features of a table's columns, one column at a time, which are fitted without labels."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ..data.arrays import Array, Matrix, to_dense
+from ..data.arrays import Array, Matrix, ReadOnlyArrays, terms_of, to_dense
+from ..data.errors import InputError
 from ..data.privacy import LEAST_ROWS, blurred, blurred_quantiles, common_values, outer_ends
 from ..data.tables.column import Column
 from ..data.tables.schema import Schema
-from .encoding_columnwise import CYCLES, Curves, Encoding, Indicators, TableMap, Terms, part_of
-from .encoding_outliers import fences
+from ..data.validation import check_choice
 from .maps import FeatureMap
+
+# --------------------------------------------------------------------------------------------------
+# Finding the few values, such as -999, that lie far from all others of their column.
+
+#: Outliers lie beyond a gap of so many times the span of the values before it.
+_GAP = 5
+#: They are at most this share of the distinct values, or else at most three of them.
+_SHARE = 0.05
+#: Beyond so vast a gap they may be as many as this.
+_VAST_GAP = 1000
+_VAST_SHARE = 0.35
+#: The other values must differ from their commonest in so many rows, or they set no scale.
+_VARIED = 20
+#: The quick look takes about so many rows, and their span between these two quantiles.
+_GLANCE = 1000
+_MIDDLE = (0.4, 0.6)
+
+
+def fences(values: Array) -> tuple[float, float]:
+    """Return where to cap a column; a side that has no outliers is infinite.
+
+    A heavy tail has no gap, and is left alone. A capped value still lies apart from the others.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 3:
+        return -np.inf, np.inf
+    first = len(distinct) - _inliers(-distinct[::-1])
+    last = _inliers(distinct) - 1
+    if (kept := counts[first : last + 1]).sum() - kept.max() < _VARIED:
+        return -np.inf, np.inf
+    margin = (distinct[last] - distinct[first]) / 4
+    low = distinct[first] - margin if first else -np.inf
+    return low, distinct[last] + margin if last < len(distinct) - 1 else np.inf
+
+
+def suspects(X: Array) -> Array:
+    """Return the columns that may have outliers: a quick look, which spares sorting the rest."""
+    if len(X) < 2 * _GLANCE:
+        return np.arange(X.shape[1])
+    some = X[:: len(X) // _GLANCE]
+    low, high = np.quantile(some, _MIDDLE, axis=0)
+    is_smooth = np.diff(np.sort(some, axis=0), axis=0).max(axis=0) < _GAP * (high - low)
+    reach = np.maximum(X.max(axis=0) - some.max(axis=0), some.min(axis=0) - X.min(axis=0))
+    return np.flatnonzero(~is_smooth | (reach > np.ptp(some, axis=0)))
+
+
+def _inliers(ascending: Array) -> int:
+    """Return how many of the distinct values come before the first wide gap near the top."""
+    count = len(ascending)
+    base = min(-(-count // 4), count - 3)
+    start = max(count - 1 - max(3, int(_VAST_SHARE * count)), count // 2, base + 1)
+    are_few = np.arange(count - start - 1, 0, -1) <= max(3, int(_SHARE * count))
+    gap = np.where(are_few, _GAP, _VAST_GAP) * (ascending[start:-1] - ascending[base])
+    wide = np.diff(ascending[start:]) > gap
+    return start + 1 + int(np.argmax(wide)) if wide.any() else count
+
+
+# --------------------------------------------------------------------------------------------------
+# Fitted maps in which each feature is a function of one column of a table.
+
+#: The cycles of a date: each one's length, and a New Year or a Monday in days since 1970.
+CYCLES = {"year": (365.2425, 0.0), "week": (7.0, 4.0), "day": (1.0, 0.0)}
+
+
+def part_of(values: Array, part: str) -> Array:
+    """Return the "whole" of a column, the "date" of moments, or how far they lie into a cycle."""
+    if part not in CYCLES:
+        return values if part == "whole" else np.floor(values)
+    length, start = CYCLES[part]
+    elapsed = (values - start) % length
+    return np.round(elapsed, 6) if part == "day" else np.floor(elapsed)
+
+
+def comparable(codes: Array) -> Array:
+    """Return the codes of levels with infinity for a gap, which unlike NaN is equal to itself."""
+    return np.where(np.isnan(codes), np.inf, codes)
+
+
+@dataclass(frozen=True, eq=False)
+class Curves(ReadOnlyArrays):
+    """Lines through the rows of `heights` at the `knots`, flat beyond them. A gap is `fill`."""
+
+    column: int
+    part: str
+    fill: float
+    knots: Array
+    heights: Array
+
+    def __post_init__(self) -> None:
+        check_choice("part", self.part, ("whole", *CYCLES))
+        super().__post_init__()
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return self.heights.shape[1]
+
+    def transform(self, values: Array) -> Array:
+        """Return the features of the column's values."""
+        values = part_of(values, self.part)
+        values = np.where(np.isnan(values), self.fill, values)
+        return np.array([np.interp(values, self.knots, line) for line in self.heights.T]).T
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators(ReadOnlyArrays):
+    """One feature for each of `codes`, which is `height` where the column has it. NaN is a gap."""
+
+    column: int
+    codes: Array
+    height: float = 1.0
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.codes)
+
+    @cached_property
+    def keys(self) -> Array:
+        """The codes, in a form that can be compared."""
+        return comparable(self.codes)
+
+    def transform(self, values: Array) -> Array:
+        """Return the features of the column's values."""
+        return self.height * (self.keys[:, None] == comparable(values)).T
+
+    def as_sparse(self, values: Array) -> sparse.csr_array:
+        """Return the same features, in memory that does not grow with their number."""
+        keys = comparable(values)
+        codes = self.keys
+        order = np.argsort(codes)
+        nearest = order[np.minimum(np.searchsorted(codes[order], keys), self.size - 1)]
+        has = codes[nearest] == keys
+        parts = np.full(has.sum(), self.height), nearest[has], np.append(0, np.cumsum(has))
+        return sparse.csr_array(parts, (len(keys), self.size))
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(ReadOnlyArrays):
+    """One feature: a height for each of the ascending `codes`, and zero for any other level."""
+
+    column: int
+    part: str
+    codes: Array
+    heights: Array
+    size = 1
+
+    def transform(self, values: Array) -> Array:
+        """Return the feature of the column's values."""
+        values = comparable(part_of(values, self.part))
+        index = np.searchsorted(self.codes, values)
+        is_known = np.append(self.codes, np.nan)[index] == values
+        return np.where(is_known, np.append(self.heights, 0)[index], 0)[:, None]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The block of a column of text, which has `size` terms."""
+
+    column: int
+    size: int
+
+
+Encoding = Curves | Indicators | Lookup | Terms
+
+
+@dataclass(frozen=True, eq=False)
+class TableMap:
+    """The features of some `encodings` side by side, for a table with `n_columns`.
+
+    With `Terms`, or with many levels, it `is_sparse`.
+    """
+
+    encodings: tuple[Encoding, ...]
+    n_columns: int
+    is_sparse: bool = False
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return sum(encoding.size for encoding in self.encodings)
+
+    @property
+    def has_terms(self) -> bool:
+        """Whether any of the features are the terms of text."""
+        return any(isinstance(each, Terms) for each in self.encodings)
+
+    @cached_property
+    def sources(self) -> Array:
+        """The column behind each feature."""
+        sizes = [encoding.size for encoding in self.encodings]
+        return np.repeat([encoding.column for encoding in self.encodings], sizes).astype(int)
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the features of in-memory rows, as a schema has read them."""
+        if X.shape[1] != self.n_columns or hasattr(X, "columns"):
+            raise InputError(
+                f"basis takes a matrix with {self.n_columns} columns, as PUData holds it. For a "
+                "table, call the model's own methods."
+            )
+        columns = np.ascontiguousarray(to_dense(X).T)
+        if self.is_sparse:
+            blocks = [_sparse_block(each, X, columns[each.column]) for each in self.encodings]
+            return sparse.hstack(blocks, format="csr")
+        dense = (each for each in self.encodings if not isinstance(each, Terms))
+        features = [each.transform(columns[each.column]).T for each in dense]
+        return np.concatenate([columns[:0], *features]).T
+
+
+def _sparse_block(encoding: Encoding, X: Matrix, values: Array) -> sparse.csr_array:
+    match encoding:
+        case Terms(column):
+            return terms_of(X, column)
+        case Indicators():
+            return encoding.as_sparse(values)
+    return sparse.csr_array(encoding.transform(values))
+
+
+# --------------------------------------------------------------------------------------------------
+# Fitting the features of a table's columns, without its labels.
 
 #: Kernels, whose centres are dense, get the indicators of so many levels of a column.
 _KERNEL_LEVELS = 100
 #: Models that need dense features give an indicator to only so many levels of a column.
 COMMON_LEVELS = 30
 #: An encoding is sparse if it has more features than this, and so many to each that a row fills.
-_DENSE_FEATURES, _EMPTY = 500, 10
+_DENSE_FEATURES = 500
+_EMPTY = 10
 #: The additive basis has so many straight pieces a column.
 _PIECES = 8
 #: A normal column correlates with its ranks at 0.98, and an exponential one at 0.87.
 _EVEN = 0.9
 #: A rank is interpolated between so many quantiles, and a circle between so many points.
-_QUANTILES, _CORNERS = 64, 15
+_QUANTILES = 64
+_CORNERS = 15
 #: The sizes of a curve's trend and of its ramps, which say how far the ridge lets each vary.
-_TREND, _RAMP = 0.5, 0.6
+_TREND = 0.5
+_RAMP = 0.6
 #: Gaps stand so many spans below the lowest value, where no true value will.
 _FAR_BELOW = 1e6
 #: Dates must go through a cycle so many times before it says anything that they do not.
@@ -152,7 +377,8 @@ def evened(variable: Variable) -> Curves:
     Ranks alone would bend the sums and differences of well-behaved columns.
     """
     knots, ranks = variable.quantiles(_QUANTILES)
-    rank, plain = variable.curves(knots, _UNIT_VARIANCE * (ranks - 0.5)), standardised(variable)
+    rank = variable.curves(knots, _UNIT_VARIANCE * (ranks - 0.5))
+    plain = standardised(variable)
     if variable.part != "whole" or len(knots) == 2:
         return rank
     each = np.hstack([curves.transform(variable.known) for curves in (rank, plain)])
@@ -180,7 +406,8 @@ def bent(variable: Variable, pieces: int = _PIECES) -> Curves:
 
 
 def _variables(position: int, column: Column, values: Array) -> Iterator[Variable]:
-    known, is_date = values[~np.isnan(values)], column.kind == "date"
+    known = values[~np.isnan(values)]
+    is_date = column.kind == "date"
     span = np.ptp(known) if len(known) else 0.0
     cycles = [
         part for part, (length, _) in CYCLES.items() if is_date and span > _LEAST_CYCLES * length

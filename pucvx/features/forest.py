@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.arrays import Array, Matrix, ReadOnlyArrays
+from ..data.arrays import Array, Matrix, ReadOnlyArrays, known_dense
 from ..data.errors import InputError
-from .encoding_columnwise import Curves
+from .encoding import Curves
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 #: A tree sees this share of the rows, and each split this share of the features.
-_ROWS, _FEATURES = 0.6, 0.25
+_ROWS = 0.6
+_FEATURES = 0.25
 #: Past 100 features, a split sees only so many times the root of their number.
 _FEATURES_A_ROOT = 2.5
 #: A leaf holds at least so many rows, on a table that is large enough.
@@ -24,11 +25,13 @@ _LEAF = 20
 #: Features are ranks from 0 to 1, or of that size. Cut into so many bins, they sort twice as fast.
 _BINS = 256
 #: A balanced tree has at most so many rows of each kind, and to a leaf their root over this.
-_BALANCED_ROWS, _LEAVES_PER_ROOT = 5000, 4
+_BALANCED_ROWS = 5000
+_LEAVES_PER_ROOT = 4
 #: So many walks down the trees fit in a cache.
 _WALKERS = 2**15
 #: Walks take so many steps before we first look for those that have ended, and so many after.
-_FIRST_STRIDE, _STRIDE = 8, 4
+_FIRST_STRIDE = 8
+_STRIDE = 4
 #: Moves that cancel to less than this are shared out by the link's slope over so short a step.
 _LEAST_MOVE = 1e-9
 
@@ -58,7 +61,7 @@ class ForestMap(ReadOnlyArrays):
 
     def transform(self, X: Matrix) -> Array:
         """Return the feature of dense rows."""
-        return self.link.transform(self._means(X))
+        return self.link.transform(self._means(known_dense(X)))
 
     def contributions(self, X: Array) -> Array:
         """Split the feature, less its value at the roots, among the inputs that the paths test."""
@@ -68,7 +71,8 @@ class ForestMap(ReadOnlyArrays):
             for starts, before, after in self._stages(X[block], repeat(1)):
                 cells = starts + self.feature[before]
                 flat += np.bincount(cells, self.value[after] - self.value[before], len(flat))
-        moves, start = moves / len(self.roots), self.value[self.roots].mean(dtype=float)
+        moves = moves / len(self.roots)
+        start = self.value[self.roots].mean(dtype=float)
         moved = moves.sum(axis=1)
         moved[np.abs(moved) < _LEAST_MOVE] = _LEAST_MOVE
         linked = self.link.transform(start + moved) - self.link.transform(np.array([start]))
@@ -88,7 +92,8 @@ class ForestMap(ReadOnlyArrays):
 
         Yield where each walker's row starts in `X`, flattened, and its node before and after.
         """
-        values, (child, feature) = X.astype(np.float32, order="C").ravel(), self._indices
+        values = X.astype(np.float32, order="C").ravel()
+        (child, feature) = self._indices
         starts = np.tile(np.arange(len(X)) * X.shape[1], len(self.roots))
         nodes = np.repeat(self.roots.astype(np.intp), len(X))
         while len(nodes):
@@ -101,7 +106,8 @@ class ForestMap(ReadOnlyArrays):
                 nodes += goes_right
             yield starts, before, nodes
             walking = np.flatnonzero(child.take(nodes) != nodes)
-            starts, nodes = starts.take(walking), nodes.take(walking)
+            starts = starts.take(walking)
+            nodes = nodes.take(walking)
 
     def _blocks(self, n_rows: int) -> Iterator[slice]:
         height = 1 + _WALKERS // len(self.roots)
@@ -129,8 +135,11 @@ def grow_forest(
 
     Every third tree draws its thresholds, to smooth the mean.
     """
-    X, trees, seeds = np.asfortranarray(X, np.float32), [], _legacy(rng)
-    leaf, weights = int(np.clip(np.sqrt(len(X)) / 2, 1, leaf)), weights / weights.mean()
+    X = np.asfortranarray(X, np.float32)
+    trees = []
+    seeds = _legacy(rng)
+    leaf = int(np.clip(np.sqrt(len(X)) / 2, 1, leaf))
+    weights = weights / weights.mean()
     binned = np.round(X * _BINS) / _BINS
     for number in range(count):
         if number % 3 == 2:
@@ -148,8 +157,11 @@ def grow_balanced_forest(
 
     Every other tree draws its thresholds.
     """
-    X, trees, sides = X.astype(np.float32), [], (np.flatnonzero(marked), np.flatnonzero(~marked))
-    size, seeds = min(*map(len, sides), _BALANCED_ROWS), _legacy(rng)
+    X = X.astype(np.float32)
+    trees = []
+    sides = (np.flatnonzero(marked), np.flatnonzero(~marked))
+    size = min(*map(len, sides), _BALANCED_ROWS)
+    seeds = _legacy(rng)
     leaf = max(int(np.sqrt(size) / _LEAVES_PER_ROOT), 1)
     draws = [rng.choice(s, (count, size), p=weights[s] / weights[s].sum()) for s in sides]
     for number, drawn in enumerate(np.hstack(draws)):

@@ -8,10 +8,19 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix, ReadOnlyArrays, scaled_columns, squared_norms, to_dense
-from ..data.arrays_table_matrix import TableMatrix
+from ..data.arrays import (
+    Array,
+    Matrix,
+    ReadOnlyArrays,
+    TableMatrix,
+    issparse,
+    known_dense,
+    scaled_columns,
+    squared_norms,
+    to_dense,
+)
 from ..data.errors import InputError
-from ..data.partitions import map_rows
+from ..data.partitions import Partitions, map_rows
 from ..data.tables.containers import cells_of, table_of_matrix
 from ..data.tables.schema import Schema
 from ..data.validation import check_matrix
@@ -97,7 +106,7 @@ class GaussianMap(ReadOnlyArrays):
     def _scaled_distances(self, X: Matrix, factor: float) -> Array:
         """Return a multiple of the squared distances. Rounding can put one just past zero."""
         _check_width(X, self.centers.shape[1])
-        if sparse.issparse(X) or sparse.issparse(self.centers):
+        if issparse(X) or issparse(self.centers):
             X = sparse.csr_array(X)
             distances = to_dense(X @ (-2 * self.centers.T))
             distances += squared_norms(X)[:, None] + squared_norms(self.centers)
@@ -106,14 +115,15 @@ class GaussianMap(ReadOnlyArrays):
         of_rows = np.empty_like(X, float, subok=False, shape=(len(X), len(of_centers)))
         centred = np.subtract(X, origin, out=of_rows[:, :-2])
         centred *= factor
-        of_rows[:, -2], of_rows[:, -1] = squared_norms(centred) / factor, factor
+        of_rows[:, -2] = squared_norms(centred) / factor
+        of_rows[:, -1] = factor
         return of_rows @ of_centers
 
     @cached_property
     def _expansion(self) -> tuple[Array, Array]:
         """The centres' mean, and their side of ‖x‖² − 2x·c + ‖c‖², which cancels least there."""
         origin = self.centers.mean(axis=0)
-        centers = self.centers - origin
+        centers = known_dense(self.centers) - origin
         return origin, np.vstack([-2 * centers.T, np.ones(len(centers)), squared_norms(centers)])
 
 
@@ -139,11 +149,12 @@ class TransformerMap:
 
 def handed(X: Matrix, as_cells: bool, inputs: Schema) -> Matrix:
     """Return a copy of some rows for a user's own code, which may write to them."""
-    if sparse.issparse(X):
-        X = sparse.csr_array(X, copy=True)
-        if max(X.nnz, *X.shape) < 2**31:  # scikit-learn's trees refuse 64-bit indices
-            X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-        return X
+    if issparse(X):
+        copy = sparse.csr_array(X, copy=True)
+        if max(copy.nnz, *copy.shape) < 2**31:  # scikit-learn's trees refuse 64-bit indices
+            copy.indices = copy.indices.astype(np.int32)
+            copy.indptr = copy.indptr.astype(np.int32)
+        return copy
     if hasattr(X, "columns"):
         return X.copy()
     if not as_cells:
@@ -178,11 +189,11 @@ class ScaleMap(ReadOnlyArrays):
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""
         _check_width(X, self.size)
-        if not sparse.issparse(X):
+        if not issparse(X):
             return (X - self.shift) * self.factor
         if self.shift.any():
             X = X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(self.shift[None]), "csr")
-        return scaled_columns(X.tocsr(), self.factor)
+        return scaled_columns(sparse.csr_array(X), self.factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,11 +211,11 @@ class CapMap(ReadOnlyArrays):
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""
         _check_width(X, self.size)
-        if not sparse.issparse(X):
+        if not issparse(X):
             return np.clip(X, self.low, self.high)
-        X = sparse.csr_array(X)
-        data = np.clip(X.data, self.low[X.indices], self.high[X.indices])
-        return sparse.csr_array((data, X.indices, X.indptr), X.shape)
+        rows = X.tocsr()
+        data = np.clip(rows.data, self.low[rows.indices], self.high[rows.indices])
+        return sparse.csr_array((data, rows.indices, rows.indptr), X.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,7 +266,7 @@ class UnionMap:
 
     def transform(self, X: Matrix) -> Array:
         """Return the features of in-memory rows."""
-        return np.hstack([self.first.transform(X), self.second.transform(X)])
+        return np.hstack([known_dense(each.transform(X)) for each in (self.first, self.second)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -298,3 +309,37 @@ def sharing_first_steps(X: Matrix) -> Callable[[FeatureMap], Matrix]:
         return basis.second.transform(begun[basis.first])
 
     return transform
+
+
+# --------------------------------------------------------------------------------------------------
+# The chance that a row is marked, or else is a hidden positive.
+
+
+@dataclass(frozen=True)
+class EitherMap:
+    """The log-odds of ``m + (1 − m)·h``, from two features that are those of m and of h."""
+
+    size = 1
+
+    def transform(self, X: Matrix) -> Array:
+        """Return the feature of in-memory rows."""
+        X = known_dense(X)
+        return np.logaddexp(np.logaddexp(*X.T), X.sum(axis=1))[:, None]
+
+    def slopes(self, start: Array, X: Array) -> Array:
+        """Return for each row two slopes that carry the feature from `start` to that row.
+
+        Each input is moved first, and last, and gets the mean of the two gains.
+        """
+        corners = [np.where(moved, X, start) for moved in ([0, 0], [1, 0], [0, 1], [1, 1])]
+        neither, first, second, both = map(self.transform, corners)
+        gains = (both - neither + np.hstack([first - second, second - first])) / 2
+        return gains / np.where(start == X, 1, X - start)
+
+
+def hidden_log_odds(basis: FeatureMap, X: Matrix | Partitions) -> Array | None:
+    """Return logit h, if the basis is made of an `EitherMap` and what calibrates it."""
+    match basis:
+        case ChainMap(ChainMap(both, EitherMap()), _):
+            return map_rows(lambda rows: known_dense(both.transform(rows))[:, 1], X, WORKING_WIDTH)
+    return None

@@ -5,12 +5,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import TINY, Array, Matrix, column_moments, scaled_columns, to_dense
+from ..data.arrays import (
+    TINY,
+    Array,
+    Matrix,
+    Sparse,
+    column_moments,
+    issparse,
+    scaled_columns,
+    to_dense,
+)
 from ..data.errors import InputError, warn
-from ..data.samples import Rows
-from ..data.validation_checks import check_flag
-from .encoding import as_it_is, encoded, standardised, with_terms
-from .encoding_outliers import fences, suspects
+from ..data.samples import PUData
+from ..data.validation import check_flag
+from .encoding import as_it_is, encoded, fences, standardised, suspects, with_terms
 from .maps import CapMap, ChainMap, FeatureMap, LinearMap, ScaleMap
 
 #: A sparse matrix with more columns than this is taken for text, perhaps with a few amounts.
@@ -23,7 +31,8 @@ _MANY_FAR = 0.04
 _FEW_VALUES = 20
 #: A variance below this share of the squared mean is rounding error. That of a sparse column comes
 #: from a difference of squares, which loses more digits.
-_DENSE_NOISE, _SPARSE_NOISE = 1e-24, 1e-14
+_DENSE_NOISE = 1e-24
+_SPARSE_NOISE = 1e-14
 #: Beyond this factor from one, a value's square is about to leave the range of floats.
 _EXTREME = 1e100
 
@@ -35,7 +44,7 @@ class Scaling(NamedTuple):
     scale: bool | None
 
     @classmethod
-    def of(cls, rows: Rows, scale: bool | str) -> "Scaling":
+    def of(cls, rows: PUData, scale: bool | str) -> "Scaling":
         """Check the argument `scale`, and fit the map."""
         if isinstance(scale, str) and scale != "auto":
             raise InputError(f"scale must be 'auto', True or False, got {scale!r}.")
@@ -43,25 +52,26 @@ class Scaling(NamedTuple):
         return cls(_scaler(rows, asked), asked)
 
 
-def _scaler(rows: Rows, scale: bool | None) -> FeatureMap:
+def _scaler(rows: PUData, scale: bool | None) -> FeatureMap:
     """Return the map from a table to plain numbers. Sparse rows are never centred."""
     if not rows.schema.is_plain:
         numbers = encoded(rows.schema, rows.X, as_it_is if scale is False else standardised)
         return with_terms(rows.schema, numbers)
     if scale is False:
         return LinearMap(rows.X.shape[1])
-    is_sparse = sparse.issparse(rows.X)
-    cap = _sparse_cap(rows.X) if is_sparse else _dense_cap(rows.X)
+    cap = _sparse_cap(rows.X) if issparse(rows.X) else _dense_cap(rows.X)
     X = rows.X if cap is None else cap.transform(rows.X)
-    scaler = (_amounts if is_sparse and scale is None else _standard)(X, rows.weight)
+    scaler = (
+        _amounts(X, rows.weight) if issparse(X) and scale is None else _standard(X, rows.weight)
+    )
     return scaler if cap is None else ChainMap(cap, scaler)
 
 
-def check_variety(rows: Rows, scaler: FeatureMap, *, only_warn: bool = False) -> None:
+def check_variety(rows: PUData, scaler: FeatureMap, *, only_warn: bool = False) -> None:
     """Refuse rows that no model could tell apart. A constant model can be fitted to numbers."""
     if rows.schema.is_plain:
         spread = rows.X.max(axis=0) - rows.X.min(axis=0)
-        if spread.count_nonzero() if sparse.issparse(spread) else spread.any():
+        if spread.count_nonzero() if issparse(spread) else spread.any():
             return
     elif scaler.size:
         return
@@ -74,10 +84,12 @@ def check_variety(rows: Rows, scaler: FeatureMap, *, only_warn: bool = False) ->
     warn(message)
 
 
-def check_sentinels(rows: Rows) -> None:
+def check_sentinels(rows: PUData) -> None:
     """Refuse a column with so many capped values that they would bend a line through it."""
-    for j in range(0 if sparse.issparse(rows.X) else rows.X.shape[1]):
-        known = rows.X[:, j][~np.isnan(rows.X[:, j])]
+    if issparse(rows.X):
+        return
+    for j, values in enumerate(np.asarray(rows.X).T):
+        known = values[~np.isnan(values)]
         is_quantity = rows.schema.column(j).kind in ("number", "date")
         low, high = fences(known) if is_quantity else (-np.inf, np.inf)
         far = known[(known < low) | (known > high)]
@@ -92,7 +104,7 @@ def check_sentinels(rows: Rows) -> None:
 
 
 def _standard(X: Matrix, weights: Array) -> FeatureMap:
-    is_sparse = sparse.issparse(X)
+    is_sparse = issparse(X)
     size = _extreme_sizes(X)
     mean, variance = column_moments(
         X if (size == 1).all() else scaled_columns(X, 1 / size), weights
@@ -108,7 +120,7 @@ def _extreme_sizes(X: Matrix) -> Array:
     return np.where((size > _EXTREME) | ((size > TINY) & (size < 1 / _EXTREME)), size, 1.0)
 
 
-def _amounts(X: Matrix, weights: Array) -> FeatureMap:
+def _amounts(X: Sparse, weights: Array) -> FeatureMap:
     """Scale the columns of a sparse matrix that hold amounts, and leave words and flags alone.
 
     Standardising a rare word inflates it, and halved the accuracy on tf-idf. So an amount that is
@@ -124,7 +136,7 @@ def _amounts(X: Matrix, weights: Array) -> FeatureMap:
     return ScaleMap(np.zeros_like(factor), factor)
 
 
-def _amount_columns(X: Matrix) -> Array:
+def _amount_columns(X: Sparse) -> Array:
     """Return the columns that hold more than flags, or than the weights of words."""
     sizes = np.abs(X.data)
     if sizes.max(initial=0) <= 1:
@@ -140,7 +152,7 @@ def _dense_cap(X: Array) -> CapMap | None:
     return _cap({j: fences(X[:, j]) for j in suspects(X)}, X.shape[1])
 
 
-def _sparse_cap(X: Matrix) -> CapMap | None:
+def _sparse_cap(X: Sparse) -> CapMap | None:
     columns = _amount_columns(X)
     part = sparse.csc_array(X[:, columns])
     found = {j: fences(part[:, [i]].toarray()) for i, j in enumerate(columns)}

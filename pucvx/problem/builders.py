@@ -1,36 +1,31 @@
 """The two builders, which write the mathematics of a scenario as a program."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..data.arrays import Array
 from ..data.errors import InputError
-from ..data.samples import Rows
-from ..data.samples_data import PUData, check_prior, refuse_dask, rows_in
+from ..data.samples import PUData, check_prior, refuse_dask
 from ..data.scenario import RiskWeights, Scenario, risk_weights, scenarios_in
-from ..data.validation_checks import check_choice, check_flag, check_positive, check_type
-from ..features.bases import Applied, Basis, fit_basis
+from ..data.validation import check_choice, check_flag, check_positive, check_type
+from ..features.bases import Applied, Basis, encoded_columns, fit_basis
 from ..features.maps import FeatureMap, GaussianMap, LinearMap
 from ..program.design import Design
-from ..program.losses_exponential import Exponential
-from ..program.own_loss import Loss
-from ..program.own_loss_init import LOSSES, resolve_loss
+from ..program.losses import Exponential
+from ..program.own_loss import LOSSES, Loss, resolve_loss
 from ..program.program import Program
-from ..program.pu_risks import EmpiricalRisks
-from ..program.pu_risks_samples import Samples, check_pn_weight
-from ..program.risks_risk import Block, Risk, SumOfMaxima
+from ..program.pu_risks import EmpiricalRisks, Samples, check_pn_weight, form_of
+from ..program.risks import Block, Risk, SumOfMaxima
 from ..program.sample import Sample, far_origin
-from ..program.sets_box import Inequality
-from ..program.terms import Entries, Scores
-from ..program.terms_term import Term
-from .builders_penalties import penalties
-from .duals import Origins, Statement, Written
-from .links import Link, RatioLink
-from .predictor_model import Model
-from .problem import Problem
+from ..program.sets import Balls, Box, Inequality
+from ..program.terms import Entries, Scores, Term
+from .links import Link, NoLink, RatioLink, RiskLink
+from .predictor import Predictor
+from .problem import Problem, Written
 
 #: A tilted risk is a difference of sums of the size of c, so its unit is at least this share of it.
 _LEAST_UNIT = 0.01
@@ -106,11 +101,14 @@ def risk_problem(
     >>> solution.status, solution.predict([[3.0], [-3.0]])
     ('optimal', array([ 1, -1]))
     """
-    (rows, scenarios), is_minimax = _checked(data, scenario), not isinstance(scenario, Scenario)
-    surrogate, lam = resolve_loss(loss), check_positive("lam", lam, or_zero=True)
-    pn_weight, clamped = check_pn_weight(pn_weight, rows), check_flag("clamp_risk", clamp_risk)
+    scenarios = _checked(data, scenario)
+    is_minimax = not isinstance(scenario, Scenario)
+    surrogate = resolve_loss(loss)
+    lam = check_positive("lam", lam, or_zero=True)
+    pn_weight = check_pn_weight(pn_weight, data)
+    clamped = check_flag("clamp_risk", clamp_risk)
     is_literal = check_choice("formulation", formulation, ("convex", "literal")) == "literal"
-    features, samples, design = _featurize(rows, basis, fit_intercept)
+    features, samples, design = _featurize(data, basis, fit_intercept)
     terms = penalties(features, l1, group_l1, feature_groups)
     risks = EmpiricalRisks(
         samples, surrogate, scenarios, samples.pn_weight(scenarios, pn_weight), clamped
@@ -126,13 +124,26 @@ def risk_problem(
     unit = max(map(_unit, each))
     write = partial(_write_risk, risks, pn_weight, terms)
     program = Program(design, surrogate, write(is_literal, scenarios)[0], unit, lam, terms)
-    origins = Origins(scenarios, partial(write, is_literal), samples)
-    blank = _blank(features, risks.link(scenarios[0], is_literal=is_literal), scenarios[0])
+    blank = _blank(features, _link(risks, scenarios[0], is_literal), scenarios[0])
+    problem = Problem(
+        program, blank, scenarios, samples, partial(write, is_literal), risks, pn_weight
+    )
     if not is_concave:
-        return _problem(Statement(program, blank, origins, risks, pn_weight))
-    refuse_dask("The literal risk, where it is not convex,", rows.kind)
+        return _with_rows_read(problem)
+    refuse_dask("The literal risk, where it is not convex,", data.kind)
     convex = replace(program, objective=write(False, scenarios)[0])
-    return _problem(Statement(program, blank, origins, risks, pn_weight, convex))
+    return _with_rows_read(replace(problem, _warm_up=convex))
+
+
+def _link(risks: EmpiricalRisks, scenario: Scenario, is_literal: bool) -> Link:
+    """Return how the outputs at the optimum of a scenario's risk give the density ratio."""
+    if is_literal and not risks.is_literal_convex(risk_weights(scenario)):
+        reason = "the literal risk gives none when it is not convex."
+        return NoLink(f"{reason} Use formulation='convex'.")
+    if risks.loss.link is None:
+        remedy = "Use loss='logistic' or 'squared', or ratio_problem."
+        return NoLink(f"{risks.loss.title} gives none. {remedy}")
+    return RiskLink.of(risks.loss.link, scenario, *form_of(scenario, is_literal))
 
 
 def _unit(weights: RiskWeights) -> float:
@@ -201,21 +212,22 @@ def ratio_problem(
     ('optimal', True)
     """
     check_type("scenario", scenario, Scenario)
-    rows, scenarios = _checked(data, scenario)
-    pn_weight = check_pn_weight(pn_weight, rows)
+    scenarios = _checked(data, scenario)
+    pn_weight = check_pn_weight(pn_weight, data)
     check_choice("direction", direction, ("p/u", "u/p"))
     if (beta := check_positive("relative", relative, or_zero=True)) >= 1:
         raise InputError(f"relative must be below 1, where nothing is left to fit; got {beta:g}.")
     check_choice("constraint", constraint, ("nonnegative", "bounded", "unconstrained"))
-    lam, prior = check_positive("lam", lam, or_zero=True), scenario.train_prior
+    lam = check_positive("lam", lam, or_zero=True)
+    prior = scenario.train_prior
     is_log = check_choice("loss", loss, ("squared", "kl")) == "kl"
     constraint = "unconstrained" if is_log and constraint == "nonnegative" else constraint
     if constraint == "bounded":
-        refuse_dask("constraint='bounded'", rows.kind)
+        refuse_dask("constraint='bounded'", data.kind)
         if not fit_intercept:
             raise InputError("constraint='bounded' can be infeasible without fit_intercept=True.")
     features, samples, design = _featurize(
-        rows, basis, fit_intercept, may_centre=constraint != "nonnegative"
+        data, basis, fit_intercept, may_centre=constraint != "nonnegative"
     )
     if constraint == "nonnegative":
         _check_nonnegative(features.basis, design)
@@ -225,8 +237,8 @@ def ratio_problem(
     program = Program(
         design, Exponential() if is_log else LOSSES["squared"], objective, 0.5, lam, terms
     )
-    origins = Origins(scenarios, write, samples)
-    return _problem(Statement(program, _blank(features, link, scenario), origins))
+    blank = _blank(features, link, scenario)
+    return _with_rows_read(Problem(program, blank, scenarios, samples, write))
 
 
 def _write_ratio(
@@ -238,7 +250,8 @@ def _write_ratio(
     scenarios: tuple[Scenario, ...],
 ) -> Written:
     """Return the objective of `ratio_problem` for one scenario, and its constraint."""
-    prior, gamma = scenarios[0].train_prior, samples.pn_weight(scenarios, pn_weight)
+    prior = scenarios[0].train_prior
+    gamma = samples.pn_weight(scenarios, pn_weight)
     terms: tuple[Term, ...] = ()
     if constraint == "nonnegative":
         terms = (Term("nonnegative", Entries(np.arange(design.size), -1.0), Inequality()),)
@@ -269,9 +282,9 @@ def _ratio_risk(
     return Risk(tuple(blocks), constant=0.0 if link.is_log else -0.5)
 
 
-def _problem(statement: Statement) -> Problem:
-    statement.built.table  # noqa: B018 - it reads the rows, so that a bad one is an error now
-    return Problem(statement)
+def _with_rows_read(problem: Problem) -> Problem:
+    problem._built.table  # noqa: B018 - it reads the rows, so that a bad one is an error now
+    return problem
 
 
 def _range_terms(link: RatioLink, n_rows: int) -> tuple[Term, ...]:
@@ -283,18 +296,18 @@ def _range_terms(link: RatioLink, n_rows: int) -> tuple[Term, ...]:
     return tuple(term for term in (lower, upper) if np.isfinite(term.offset))
 
 
-def _checked(
-    data: PUData, scenario: Scenario | Sequence[Scenario]
-) -> tuple[Rows, tuple[Scenario, ...]]:
-    rows, scenarios = rows_in("data", data), scenarios_in(scenario)
-    if isinstance(data, PUData):  # a fold may hold more than its share of the marks by chance
+def _checked(data: PUData, scenario: Scenario | Sequence[Scenario]) -> tuple[Scenario, ...]:
+    """Return the scenarios, whose priors the data must allow."""
+    check_type("data", data, PUData)
+    scenarios = scenarios_in(scenario)
+    if data.is_as_given:  # a fold may hold more than its share of the marks by chance
         for each in scenarios:
-            check_prior(each.train_prior, rows.marked_share)
-    return rows, scenarios
+            check_prior(each.train_prior, data.marked_share)
+    return scenarios
 
 
 def _featurize(
-    rows: Rows, basis: Basis, fit_intercept: bool, *, may_centre: bool = True
+    rows: PUData, basis: Basis, fit_intercept: bool, *, may_centre: bool = True
 ) -> tuple[Applied, Samples, Design]:
     has_intercept = check_flag("fit_intercept", fit_intercept)
     if isinstance(basis, Applied):
@@ -310,9 +323,9 @@ def _featurize(
     return basis, samples, design
 
 
-def _blank(features: Applied, link: Link, scenario: Scenario) -> Model:
+def _blank(features: Applied, link: Link, scenario: Scenario) -> Predictor:
     """Return the model that is still without coefficients."""
-    return Model(features.inputs, features.basis, link, scenario, np.empty(0))
+    return Predictor(np.empty(0), 0.0, scenario, features.basis, features.inputs, link)
 
 
 def _check_nonnegative(basis: FeatureMap, design: Design) -> None:
@@ -323,3 +336,65 @@ def _check_nonnegative(basis: FeatureMap, design: Design) -> None:
             f"constraint='nonnegative' needs a basis without negative values, but this one "
             f"reaches {least:.3g}. Use an unwhitened Gaussian basis, or another constraint."
         )
+
+
+# --------------------------------------------------------------------------------------------------
+# The builders' penalties, as terms.
+
+
+def penalties(
+    features: Applied, l1: float, group_l1: float, feature_groups: ArrayLike | None
+) -> tuple[Term, ...]:
+    """Return the terms that these arguments ask for.
+
+    The finer sets come first: the certificate gives each in turn as much of the gradient as it
+    can take, which is the best split for a box inside a ball.
+    """
+    l1 = check_positive("l1", l1, or_zero=True)
+    group_l1 = check_positive("group_l1", group_l1, or_zero=True)
+    coefficients = Entries(np.arange(features.basis.size))
+    terms = [Term("l1", coefficients, Box(-l1, l1))] if l1 else []
+    if group_l1 or feature_groups is not None:
+        _check_order(feature_groups, features.inputs.names)
+        group = _groups(feature_groups, features)
+        balls = Balls(group, group_l1 * np.sqrt(np.bincount(group)))
+        terms += [Term("group_l1", coefficients, balls)] if group_l1 else []
+    return tuple(terms)
+
+
+def _check_order(labels: object, columns: Sequence[str] | None) -> None:
+    """Refuse a pandas Series whose index names the columns in another order."""
+    index = getattr(labels, "index", [])
+    index = list(index) if np.iterable(index) else []  # a list's is a method
+    if columns and set(index) == set(columns) and index != list(columns):
+        raise InputError(
+            "feature_groups is read by position, but its index lists the columns in another order. "
+            "Pass feature_groups.loc[X.columns]."
+        )
+
+
+def _groups(labels: ArrayLike | None, features: Applied) -> Array:
+    """Return each feature's group. The features of an encoded column can share its label."""
+    sources = encoded_columns(features.basis)
+    count = features.inputs.count
+    if sources is None or np.size(np.asarray(labels, dtype=object)) == len(sources) != count:
+        return _group_numbers(labels, features.basis.size)
+    of_columns = np.arange(count) if labels is None else _group_numbers(labels, count, "column")
+    return np.unique(of_columns[sources], return_inverse=True)[1]
+
+
+def _group_numbers(labels: ArrayLike | None, n_features: int, what: str = "feature") -> Array:
+    wanted = f"one label for each of the basis's {n_features} {what}s, such as [0, 0, 1, ...]"
+    if labels is None:
+        raise InputError(f"group_l1 needs feature_groups: {wanted}.")
+    values = np.asarray(labels, dtype=object)
+    if values.ndim != 1 or any(np.ndim(value) for value in values):
+        raise InputError(f"feature_groups must be {wanted}; got {labels!r:.60}.")
+    if len(values) != n_features:
+        raise InputError(f"feature_groups must be {wanted}; got {len(values)} labels.")
+    if any(value is None or str(value) in ("<NA>", "NaT") or value != value for value in values):
+        raise InputError(
+            "feature_groups has a missing label. Give that feature a group of its own."
+        )
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values])

@@ -1,120 +1,49 @@
-"""A problem as it stands at one solve, with its multipliers under the names that users know."""
+"""The multipliers of a solution under the names that users know, and what they say of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data.arrays import Array
 from ..data.errors import InputError
-from ..data.scenario import Scenario
 from ..data.validation import as_numbers
+from ..program.certificate import stationarity_gradient
+from ..program.design import dot
 from ..program.program import Point, Program
-from ..program.program_unit import in_its_own_unit
 from ..program.pu_risks import EmpiricalRisks
-from ..program.pu_risks_samples import Samples
-from ..program.risks_risk import SumOfMaxima
-from ..program.sets_box import Box
-from ..program.terms import Entries
-from ..program.terms_term import Term
-from .duals_distortion import distortion
-from .predictor_model import Model
+from .links import NoLink
+from .predictor import Predictor
 
 if TYPE_CHECKING:
     from ..cvxpy_terms.compiled import CompiledTerms
 
+#: The loss's curvature is its change of slope over so wide an interval, which spreads out a kink.
+_SPAN = 0.1
+#: These shares of the unit and of the diagonal keep the Newton system solvable.
+_LIFT_BY_UNIT = 1e-9
+_LIFT_BY_DIAGONAL = 1e-12
 
-#: A builder's objective and terms.
-Written: TypeAlias = tuple[SumOfMaxima, tuple[Term, ...]]
+
 #: A multiplier that is worth less than so many times the tolerance may be the solver's own error.
 _BINDING = 10
 
 
-class Origins(NamedTuple):
-    """A builder's `scenarios`, how it would `write` others, and its `samples`."""
-
-    scenarios: tuple[Scenario, ...]
-    write: Callable[[tuple[Scenario, ...]], Written]
-    samples: Samples
-
-
 @dataclass(frozen=True, eq=False)
-class Statement:
-    """A program with the user's terms in it, and the model that a solve gives its coefficients.
-
-    `built` is the builder's program. `risks` writes others on its samples, and `pn_weight` is the
-    builder's argument. The literal risk descends from the solution of `warm_up`, the convex one.
-    """
+class Duals:
+    """Names the multipliers of a `program`, which is the one `built` with any user's `terms`."""
 
     built: Program
-    blank: Model
-    origins: Origins
-    risks: EmpiricalRisks | None = None
-    pn_weight: float | None = None
-    warm_up: Program | None = None
-    terms: "CompiledTerms | None" = None
-
-    @cached_property
-    def program(self) -> Program:
-        """What is to be solved."""
-        return self.built if self.terms is None else self.terms.added_to(self.built)
-
-    def at(self, lam: float) -> Program:
-        """Return what is to be solved at `lam`, in the unit that its certificate takes."""
-        program = self.program.rescaled(lam=lam)
-        return in_its_own_unit(program) if self._is_replaced else program
-
-    @property
-    def l1(self) -> float:
-        """The weight of the builder's l1 penalty."""
-        own = (term.set for term in self.built.terms if term.name == "l1")
-        return next((float(box.high) for box in own if isinstance(box, Box)), 0.0)
-
-    def with_l1(self, l1: float) -> "Statement":
-        """Return the statement with another weight on the l1 penalty, which is the first term."""
-        own = [Term("l1", Entries(np.arange(self.built.base.n_features)), Box(-l1, l1))] * bool(l1)
-
-        def changed(program: Program) -> Program:
-            return replace(program, terms=(*own, *(t for t in program.terms if t.name != "l1")))
-
-        warm_up = self.warm_up and changed(self.warm_up)
-        return replace(self, built=changed(self.built), warm_up=warm_up)
-
-    def in_scenarios(self, scenarios: tuple[Scenario, ...]) -> Program:
-        """Return what would be solved for other scenarios."""
-        objective, terms = self.origins.write(scenarios)
-        return replace(self, built=replace(self.built, objective=objective, terms=terms)).program
-
-    def with_terms(self, terms: "CompiledTerms") -> "Statement":
-        """Return the statement with a user's terms added."""
-        warm_up = None if terms.replaces_risk else self.warm_up and terms.added_to(self.warm_up)
-        return replace(self, warm_up=warm_up, terms=terms)
-
-    def model(self, point: Point, lam: float) -> Model:
-        """Return the model at a point, and how it is to be read."""
-        coef, intercept = self.built.base.unpack(point.theta)
-        model = replace(self.blank, coef=coef, intercept=intercept)
-        if self.risks and len(self.risks.scenarios) > 1 and not self._is_replaced:
-            model = replace(model, scenario=self.risks.scenario_at(self.scenario_weights(point)))
-        if self.terms and self.program.is_complete(point) and point.is_finite:
-            return self.with_distortion(model, point, lam)
-        return model
-
-    def with_distortion(self, model: Model, point: Point, lam: float) -> Model:
-        """Return the model at a point, with how far the user's terms have moved it off its link."""
-        if self.terms is None or not model.has_ratio:
-            return model
-        own = self.built.rescaled(lam=lam)
-        duals = {term.name: point.duals[term.name] for term in own.terms if not term.is_implied}
-        duals["max_of"] = self._own_mix(point).ravel()
-        return replace(model, distortion=distortion(own, Point(point.theta, duals), model))
+    program: Program
+    terms: "CompiledTerms | None"
+    risks: EmpiricalRisks | None
 
     def scenario_weights(self, point: Point) -> Array:
         """Return the multipliers of the scenarios, or of the maximum that has replaced them."""
-        return self._mix(point) if self._is_replaced else self._own_mix(point).sum(axis=0)
+        return self._mix(point) if self.is_replaced else self._own_mix(point).sum(axis=0)
 
     def active(self, program: Program, point: Point, tol: float) -> tuple[str, ...]:
         """Name the constraints that hold back a solution of `program`."""
@@ -138,7 +67,7 @@ class Statement:
                 names.append(name + f" ({count} of {np.size(pull)} entries)" * (np.size(pull) > 1))
         return tuple(names)
 
-    def public_duals(self, point: Point) -> dict[str, Array]:
+    def public(self, point: Point) -> dict[str, Array]:
         """Return a point's multipliers as `Solution.duals` has them."""
         # The slopes are collected from any cluster, which a solution must be able to outlive.
         duals = {key: np.asarray(y) for key, y in point.duals.items() if key in self._plain_shapes}
@@ -148,8 +77,8 @@ class Statement:
             duals["cones"] = y
         return duals
 
-    def read_duals(self, duals: Mapping[str, ArrayLike] | None, n_rows: int) -> dict[str, Array]:
-        """Undo `public_duals`, for whichever are given. The slopes are for `n_rows` rows."""
+    def read(self, duals: Mapping[str, ArrayLike] | None, n_rows: int) -> dict[str, Array]:
+        """Undo `public`, for whichever are given. The slopes are for `n_rows` rows."""
         shapes = self._plain_shapes | {"loss": (n_rows,)}
         shapes |= {"clamp": ()} if self._is_one_clamp else {}
         shapes |= {"cones": (len(self.terms.block),)} if self.terms else {}
@@ -160,6 +89,21 @@ class Statement:
             given |= self.terms.block.scatter(given.pop("cones"))
         return given
 
+    def with_distortion(self, model: Predictor, point: Point, lam: float) -> Predictor:
+        """Return the model at a point, with how far the user's terms have moved it off its link."""
+        if self.terms is None or not model._has_ratio:
+            return model
+        own = self.built.rescaled(lam=lam)
+        duals = {term.name: point.duals[term.name] for term in own.terms if not term.is_implied}
+        duals["max_of"] = self._own_mix(point).ravel()
+        return replace(model, _distortion=_distortion(own, Point(point.theta, duals), model))
+
+    def _own_mix(self, point: Point) -> Array:
+        """Return a row of multipliers for the builder's risks, and another for any clamps."""
+        count = self.built.objective.n_pieces
+        mix = np.eye(count)[0] if self.is_replaced or count == 1 else self._mix(point)
+        return mix.reshape(-1, len(self.risks.scenarios) if self.risks else 1)
+
     def _mix(self, point: Point) -> Array:
         """Return the multipliers of the program's first maximum: the builder's, if it has one."""
         simplices = self.program.simplices
@@ -169,20 +113,15 @@ class Statement:
         mix = simplices.project(mix) if np.isfinite(mix).all() else simplices.vertex()
         return mix[simplices.runs[0]]
 
-    def _own_mix(self, point: Point) -> Array:
-        """Return a row of multipliers for the builder's risks, and another for any clamps."""
-        count = self.built.objective.n_pieces
-        mix = np.eye(count)[0] if self._is_replaced or count == 1 else self._mix(point)
-        return mix.reshape(-1, len(self.risks.scenarios) if self.risks else 1)
-
     @property
-    def _is_replaced(self) -> bool:
+    def is_replaced(self) -> bool:
+        """Whether a user's objective stands in place of the builder's risk."""
         return self.terms is not None and self.terms.replaces_risk
 
     @property
     def _is_one_clamp(self) -> bool:
         """Whether the program's only maximum is just that of one risk and its clamp."""
-        is_clamped = self.risks is not None and self.risks.clamped and not self._is_replaced
+        is_clamped = self.risks is not None and self.risks.clamped and not self.is_replaced
         return is_clamped and self.program.objective.n_pieces == 2
 
     @cached_property
@@ -208,3 +147,30 @@ def _checked(
                 f"whose multipliers have the shapes {shapes}."
             )
     return given
+
+
+def _distortion(own: Program, point: Point, model: Predictor) -> float:
+    """Return the share by which the ratio would change, were the outputs scaled and shifted freely.
+
+    `own` is the builder's program, at whose optimum the link holds. Terms that only narrow the
+    choice of models, such as signs, leave scale and shift at their best; a cap on a rate does not.
+    """
+    design = own.design
+    loss = own.loss
+    theta = point.theta
+    z = design.scores(theta)
+    weights = abs(own.weighted(point.duals).weights)
+    curvature = weights * (loss.derivative(z + _SPAN / 2) - loss.derivative(z - _SPAN / 2)) / _SPAN
+    moves = [z, 0 * z + 1][: 1 + design.has_intercept]
+    hessian = np.array([[dot(curvature * a, b) for a in moves] for b in moves])
+    hessian[0, 0] += own.ridge @ theta**2
+    gradient = stationarity_gradient(own, point)
+    slopes = [gradient @ theta, gradient[-1]][: len(moves)]
+    # Where the outputs are constant, to scale them is to shift them.
+    lift = np.diag(_LIFT_BY_UNIT * own.unit + _LIFT_BY_DIAGONAL * hessian.diagonal())
+    step = np.linalg.solve(hessian + lift, slopes)
+    moved = z - sum(length * move for length, move in zip(step, moves, strict=True))
+    link = model._link
+    assert not isinstance(link, NoLink)
+    before, after = (link.ratio(each, model._scenario_or_least.train_prior) for each in (z, moved))
+    return dot(weights, abs(before - after)) / (dot(weights, np.maximum(before, after)) or 1.0)

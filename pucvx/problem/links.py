@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.arrays import RowVector
+from ..data.arrays import Number, RowVector
 from ..data.scenario import RiskWeights, Scenario
-from ..data.validation_checks import check_choice, check_share
-from ..program.losses import Surrogate
-from ..program.losses_link_table import LinkTable
-from ..program.losses_tilt import LEVEL
-from ..program.own_loss_init import LOSSES
+from ..data.validation import check_choice, check_share
+from ..program.losses import LEVEL, LinkTable, Surrogate
+from ..program.own_loss import LOSSES
 
 _LINKED_LOSSES = tuple(name for name, loss in LOSSES.items() if loss.link)
 #: Log-odds beyond this are as good as infinite.
@@ -51,7 +49,7 @@ class RiskLink:
         eta = np.clip(self._curve.probability(output, self.tilt), 0, self._eta(1 / train_prior))
         return eta / (self.gain - eta * self.imbalance)
 
-    def score(self, output: RowVector) -> RowVector:
+    def score(self, output: Number) -> Number:
         """Return what is compared with the threshold."""
         return output
 
@@ -90,7 +88,8 @@ class RatioLink:
 
     def ratio(self, output: RowVector, train_prior: float) -> RowVector:
         """Return the ratio, cut to its range ``[0, 1/train_prior]``."""
-        beta, edge = self.relative, self._modelled(1 / train_prior)
+        beta = self.relative
+        edge = self._modelled(1 / train_prior)
         output = np.exp(np.minimum(output, _HUGE)) if self.is_log else output
         if self.direction == "p/u":
             output = np.clip(output, 0, edge)
@@ -108,7 +107,7 @@ class RatioLink:
             return ratio / (1 - beta + beta * ratio)
         return 1 / (beta + (1 - beta) * ratio)
 
-    def score(self, output: RowVector) -> RowVector:
+    def score(self, output: Number) -> Number:
         """Return what is compared with the threshold."""
         if self.direction == "u/p":
             return -output
@@ -132,10 +131,11 @@ class OddsLink:
 
     def ratio(self, output: RowVector, train_prior: float) -> RowVector:
         """Return the ratio, cut to its range ``[0, 1/train_prior]``."""
-        rest, share = np.exp(np.minimum(-self.score(output), _HUGE)), self.marked_share
+        rest = np.exp(np.minimum(-self.score(output), _HUGE))
+        share = self.marked_share
         return 1 / np.maximum(share + (1 - share) * rest, train_prior)
 
-    def score(self, output: RowVector) -> RowVector:
+    def score(self, output: Number) -> Number:
         """Return what is compared with the threshold."""
         return self.slope * output + self.offset
 
@@ -151,7 +151,7 @@ class NoLink:
 
     reason: str
 
-    def score(self, output: RowVector) -> RowVector:
+    def score(self, output: Number) -> Number:
         """Return what is compared with the threshold."""
         return output
 

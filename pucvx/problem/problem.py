@@ -2,48 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TYPE_CHECKING, TypedDict
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data.arrays import Array, is_dask
 from ..data.errors import InputError, UnavailableError
-from ..data.samples_data import PUData, dask_refusal, refuse_dask, rows_in
+from ..data.samples import PUData, dask_refusal, refuse_dask
 from ..data.scenario import Scenario, scenarios_in
 from ..data.tables.containers import TableLike
-from ..data.validation import as_numbers
-from ..data.validation_checks import check_flag, check_number, check_positive, check_type
-from ..program.certificate import certify
-from ..program.certificate_report import KKTReport
-from ..program.program import Point, Program
-from ..program.pu_risks import EmpiricalRisks
-from ..program.pu_risks_samples import Samples
-from ..program.risks_risk import SumOfMaxima
-from ..program.sets_box import Inequality
-from ..program.terms import Entries
-from ..program.terms_term import Term
-from ..solvers.interface_protocol import QP, Solver
+from ..data.validation import as_numbers, check_flag, check_number, check_positive, check_type
+from ..program.certificate import KKTReport, certify
+from ..program.program import Point, Program, in_its_own_unit
+from ..program.pu_risks import EmpiricalRisks, Samples
+from ..program.risks import SumOfMaxima
+from ..program.sets import Box, Inequality
+from ..program.terms import Entries, Term
+from ..solvers.interface import QP, Solver
 from ..solvers.polish import completed
-from ..solvers.solve_convex_concave import majorant
-from .duals import Statement
-from .predictor import Predictor, predictor_of
-from .predictor_solution import Solution
+from ..solvers.solve import majorant
+from .duals import Duals
+from .predictor import Predictor, Solution
 from .sensitivity import Sensitivity, check_differentiable, exact_optimum
 from .solving import Path
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
+    from ..cvxpy_terms.compiled import CompiledTerms
     from ..cvxpy_terms.expressions import RisksOnData
     from ..cvxpy_terms.user_terms import UserTerms
 
 
 #: Multipliers that a point lacks are found to this tolerance.
 _TOL = 1e-6
+
+
+#: A builder's objective and terms.
+Written: TypeAlias = tuple[SumOfMaxima, tuple[Term, ...]]
 
 
 class _Lazy(TypedDict, total=False):
@@ -67,13 +67,25 @@ class Problem:
     ('optimal', array([0.25]))
     """
 
-    #: What the builder wrote, without the user's terms.
-    _statement: Statement
+    #: What the builder wrote, and the model that a solve gives its coefficients.
+    _built: Program
+    _blank: Predictor
+    #: The builder's scenarios and samples, and how it would write the program for other scenarios.
+    _scenarios: tuple[Scenario, ...]
+    _samples: Samples
+    _write: Callable[[tuple[Scenario, ...]], Written]
+    #: What writes further risks on those samples, and the builder's argument `pn_weight`.
+    _risks: EmpiricalRisks | None = None
+    _pn_weight: float | None = None
+    #: The convex program from whose solution the literal risk descends.
+    _warm_up: Program | None = None
+    #: The user's terms as arrays. Their parameters may change, so each solve calls `_compile` anew.
+    _compiled: CompiledTerms | None = None
     #: Holds the CVXPY side once it exists, so that CVXPY is imported only when it is used.
     _lazy: _Lazy = field(default_factory=_Lazy)
 
     def __repr__(self) -> str:
-        program = self._statement.program
+        program = self._built
         return f"Problem({program.base.n_features} coefficients, lam={program.lam:g})"
 
     @property
@@ -97,8 +109,8 @@ class Problem:
         from ..cvxpy_terms.expressions import Features
 
         refuse_dask("output", X)
-        blank = self._statement.blank
-        features = Features(blank.basis.transform(blank.inputs.read(X, guard=False)).copy())
+        blank = self._blank
+        features = Features(blank.basis.transform(blank._inputs.read(X, guard=False)).copy())
         return features @ self.coef + self.intercept
 
     def risk(self, scenario: Scenario | Sequence[Scenario] | None = None) -> cp.Expression:
@@ -175,17 +187,19 @@ class Problem:
         """
         from ..cvxpy_terms.expressions import RisksOnData
 
-        own, blank = self._risks("on"), self._statement.blank
-        rows = rows_in("data", data).read_again(blank.inputs, "data")
+        own = self._require_risks("on")
+        blank = self._blank
+        check_type("data", data, PUData)
+        rows = data.read_again(blank._inputs, "data")
         if is_dask(rows.kind) == own.samples.unlabeled.in_memory:
             raise InputError(
                 "data must be Dask arrays if the problem's own samples are, and in memory if those "
                 "are. Convert it with dask.array.from_array, or with .compute()."
             )
         scenarios = own.scenarios if scenario is None else scenarios_in(scenario)
-        origin = self._statement.built.base.origin
+        origin = self._built.base.origin
         samples = Samples.of(rows, blank.basis, origin)
-        pn_weight = samples.pn_weight(scenarios, self._statement.pn_weight)
+        pn_weight = samples.pn_weight(scenarios, self._pn_weight)
         risks = replace(own, samples=samples, scenarios=scenarios, pn_weight=pn_weight)
         return RisksOnData(risks, self._terms.variables, rows.marked_share)
 
@@ -227,9 +241,9 @@ class Problem:
         """
         from ..cvxpy_terms.expressions import mean_loss
 
-        if not self._statement.built.base.in_memory:
+        if not self._built.base.in_memory:
             raise dask_refusal("mean_loss")
-        return mean_loss(self._risks("mean_loss").loss, output, positive, negative)
+        return mean_loss(self._require_risks("mean_loss").loss, output, positive, negative)
 
     def minimize(self, expression: cp.Expression) -> Problem:
         """Return a new problem on the same variables, with a convex scalar in place of the risk.
@@ -288,8 +302,7 @@ class Problem:
         solver : str or Solver
             "native", the name of an installed CVXPY solver in any letter case, or a `Solver`.
             "auto" is native where that applies, else Clarabel. Under terms of your own,
-            it is also Clarabel if `options` has more than "max_iter", or, with a warning, if the
-            native solver fails.
+            it is also Clarabel, with a warning, if the native solver fails.
         tol : float
             The bound on each relative KKT residual.
         options : dict, optional
@@ -305,8 +318,9 @@ class Problem:
         SolveError
             If the certificate fails; `UnboundedError` or `InfeasibleError` if there is no optimum.
         """
-        lam, polish = self._statement.program.lam, check_flag("polish", polish)
-        path = Path(statement_of(self), [lam], solver, tol, options, polish=polish)
+        lam = self._built.lam
+        polish = check_flag("polish", polish)
+        path = Path(self._compile(), [lam], solver, tol, options, polish=polish)
         return path.solve(lam, check)
 
     def solve_path(
@@ -335,16 +349,17 @@ class Problem:
             raise InputError(
                 "solve_path needs either lams or l1, the values to solve at. Pass one."
             )
-        statement = statement_of(self)
+        problem = self._compile()
         path = partial(
             Path, solver=solver, tol=tol, options=options, polish=check_flag("polish", polish)
         )
         if l1 is not None:
-            lam, weights = statement.built.lam, _weights("l1", l1)
-            solved = {w: path(statement.with_l1(w), [lam]).solve(lam, check) for w in set(weights)}
+            lam = problem._built.lam
+            weights = _weights("l1", l1)
+            solved = {w: path(problem._with_l1(w), [lam]).solve(lam, check) for w in set(weights)}
         else:
             weights = _weights("lams", lams)
-            walk = path(statement, descending := sorted(set(weights), reverse=True))
+            walk = path(problem, descending := sorted(set(weights), reverse=True))
             solved = {lam: walk.solve(lam, check) for lam in descending}
         return [solved[weight] for weight in weights]
 
@@ -360,13 +375,14 @@ class Problem:
             A solution of this problem.
         """
         check_type("solution", solution, Solution)
-        statement, point = statement_of(self), self._point(solution.coef, solution.intercept)
-        if solution.l1 not in (None, statement.l1):
-            statement = statement.with_l1(solution.l1 or 0.0)
-        program = statement.at(statement.built.lam if solution.lam is None else solution.lam)
+        problem = self._compile()
+        point = self._point(solution.coef, solution.intercept)
+        if solution.l1 not in (None, problem._l1):
+            problem = problem._with_l1(solution.l1 or 0.0)
+        program = problem._at(problem._built.lam if solution.lam is None else solution.lam)
         check_differentiable(program)
-        exact = exact_optimum(statement, program, point.theta, solution.duals)
-        return Sensitivity(statement, program, exact)
+        exact = exact_optimum(problem, program, point.theta, solution.duals)
+        return Sensitivity(problem, program, exact)
 
     def evaluate(self, expression: cp.Expression, solution: Predictor) -> float | Array:
         """Return the value at a `solution` of any expression in this problem's variables.
@@ -386,12 +402,12 @@ class Problem:
         >>> problem.evaluate(problem.miss_rate, problem.predictor([0.5]))
         0.125
         """
-        from ..cvxpy_terms.variables_valuation import value_at
+        from ..cvxpy_terms.variables import value_at
 
         check_type("solution", solution, Predictor)
         values = self._terms.variables.values(self._point(solution.coef, solution.intercept).theta)
         own = solution.variables if isinstance(solution, Solution) else {}
-        if own and (terms := statement_of(self).terms):
+        if own and (terms := self._compile()._compiled):
             values |= terms.by_id(own)
         return value_at(expression, values)
 
@@ -410,13 +426,13 @@ class Problem:
         """
         point = self._point(coef, intercept)
         coef = np.array(coef, dtype=float)
-        model = replace(self._statement.blank, coef=coef, intercept=float(intercept))
-        if not (model.has_ratio and self._lazy.get("terms")):
-            return predictor_of(model)
-        statement = statement_of(self)
-        if statement.built.terms or statement.built.has_outer:
-            point = completed(statement.at(statement.built.lam), point, _TOL)
-        return predictor_of(statement.with_distortion(model, point, statement.built.lam))
+        model = replace(self._blank, coef=coef, intercept=float(intercept))
+        if not (model._has_ratio and self._lazy.get("terms")):
+            return model
+        problem = self._compile()
+        if problem._built.terms or problem._built.has_outer:
+            point = completed(problem._at(problem._built.lam), point, _TOL)
+        return problem._duals.with_distortion(model, point, problem._built.lam)
 
     def value(self, coef: ArrayLike, intercept: float = 0.0) -> float:
         """Return the objective at any point, whether or not it meets the constraints.
@@ -429,7 +445,8 @@ class Problem:
             It must be zero if the problem has no intercept.
         """
         point = self._point(coef, intercept)
-        terms, design = self._lazy.get("terms"), self._statement.built.base
+        terms = self._lazy.get("terms")
+        design = self._built.base
         return self._own.value(point) + (terms.cost_at(*design.unpack(point.theta)) if terms else 0)
 
     def certify(
@@ -457,12 +474,13 @@ class Problem:
         tol : float
             The bound on each relative KKT residual.
         """
-        tol, point = check_positive("tol", tol), self._point(coef, intercept)
-        statement = statement_of(self)
-        program = statement.at(statement.built.lam)
+        tol = check_positive("tol", tol)
+        point = self._point(coef, intercept)
+        problem = self._compile()
+        program = problem._at(problem._built.lam)
         if not program.is_convex:
             program = majorant(program, point.theta)
-        point = replace(point, duals=statement.read_duals(duals, program.design.n_rows))
+        point = replace(point, duals=problem._duals.read(duals, program.design.n_rows))
         return certify(program, completed(program, point, tol), tol)[1]
 
     def to_cvxpy(self) -> cp.Problem:
@@ -471,9 +489,73 @@ class Problem:
 
     def to_qp(self) -> QP:
         """Return the problem's matrices as a `QP`, if it is one."""
-        from ..solvers.external_plugin import QuadraticForm
+        from ..solvers.external import QuadraticForm
 
-        return QuadraticForm(_convex("to_qp", statement_of(self).program)).qp
+        return QuadraticForm(_convex("to_qp", self._compile()._program)).qp
+
+    def _compile(self) -> Problem:
+        """Return the problem with the user's terms as arrays, at their parameters' values now."""
+        if not (terms := self._lazy.get("terms")):
+            return self
+        from ..cvxpy_terms.compiled import CompiledTerms
+
+        return self._with_terms(CompiledTerms(terms, self._built))
+
+    def _with_terms(self, terms: CompiledTerms) -> Problem:
+        warm_up = None if terms.replaces_risk else self._warm_up and terms.added_to(self._warm_up)
+        return replace(self, _warm_up=warm_up, _compiled=terms)
+
+    @cached_property
+    def _program(self) -> Program:
+        """What is to be solved: the builder's program, with any terms that have been compiled."""
+        return self._built if self._compiled is None else self._compiled.added_to(self._built)
+
+    def _at(self, lam: float) -> Program:
+        """Return what is to be solved at `lam`, in the unit that its certificate takes."""
+        program = self._program.rescaled(lam=lam)
+        return in_its_own_unit(program) if self._duals.is_replaced else program
+
+    def _in_scenarios(self, scenarios: tuple[Scenario, ...]) -> Program:
+        """Return what would be solved for other scenarios."""
+        objective, terms = self._write(scenarios)
+        return replace(self, _built=replace(self._built, objective=objective, terms=terms))._program
+
+    @property
+    def _l1(self) -> float:
+        """The weight of the builder's l1 penalty."""
+        own = (term.set for term in self._built.terms if term.name == "l1")
+        return next((float(box.high) for box in own if isinstance(box, Box)), 0.0)
+
+    def _with_l1(self, l1: float) -> Problem:
+        """Return the problem with another weight on the l1 penalty, which is the first term."""
+        coefficients = Entries(np.arange(self._built.base.n_features))
+        own = [Term("l1", coefficients, Box(-l1, l1))] if l1 else []
+
+        def changed(program: Program) -> Program:
+            return replace(program, terms=(*own, *(t for t in program.terms if t.name != "l1")))
+
+        warm_up = self._warm_up and changed(self._warm_up)
+        return replace(self, _built=changed(self._built), _warm_up=warm_up)
+
+    def _with_floor(self, index: int, floor: float) -> Problem:
+        """Return the problem with a least value for one coefficient. It needs no CVXPY."""
+        term = Term("floor", Entries(np.array([index]), -1.0), Inequality(), -floor)
+        return replace(self, _built=replace(self._built, terms=(*self._built.terms, term)))
+
+    @cached_property
+    def _duals(self) -> Duals:
+        return Duals(self._built, self._program, self._compiled, self._risks)
+
+    def _model(self, point: Point, lam: float) -> Predictor:
+        """Return the model at a point, and how it is to be read."""
+        coef, intercept = self._built.base.unpack(point.theta)
+        model = replace(self._blank, coef=coef, intercept=intercept)
+        if self._risks and len(self._scenarios) > 1 and not self._duals.is_replaced:
+            mix = self._duals.scenario_weights(point)
+            model = replace(model, scenario=self._risks.scenario_at(mix))
+        if self._compiled and self._program.is_complete(point) and point.is_finite:
+            return self._duals.with_distortion(model, point, lam)
+        return model
 
     @property
     def _terms(self) -> UserTerms:
@@ -483,19 +565,20 @@ class Problem:
 
         with CVXPY_LOCK:
             if "terms" not in self._lazy:
-                self._lazy["terms"] = UserTerms(Variables.of(self._statement.built.base))
+                self._lazy["terms"] = UserTerms(Variables.of(self._built.base))
         return self._lazy["terms"]
 
     @property
     def _own(self) -> Program:
         """The builder's part of the problem."""
-        program, terms = self._statement.program, self._lazy.get("terms")
+        program = self._built
+        terms = self._lazy.get("terms")
         if terms is None or terms.objective is None:
             return program
         return replace(program, objective=SumOfMaxima())
 
-    def _risks(self, name: str) -> EmpiricalRisks:
-        if (risks := self._statement.risks) is None:
+    def _require_risks(self, name: str) -> EmpiricalRisks:
+        if (risks := self._risks) is None:
             raise UnavailableError(
                 f"{name} needs outputs that are margins, but those of ratio_problem are ratios. "
                 "Use risk_problem(..., loss='squared')."
@@ -505,12 +588,13 @@ class Problem:
     def _on_own_data(self, name: str) -> RisksOnData:
         from ..cvxpy_terms.expressions import RisksOnData
 
-        own = RisksOnData(self._risks(name), self._terms.variables)
+        own = RisksOnData(self._require_risks(name), self._terms.variables)
         return self._lazy.setdefault("risks", own)
 
     def _point(self, coef: ArrayLike, intercept: float) -> Point:
-        design = self._statement.built.base
-        coef, intercept = as_numbers("coef", coef), check_number("intercept", intercept)
+        design = self._built.base
+        coef = as_numbers("coef", coef)
+        intercept = check_number("intercept", intercept)
         if coef.shape != (design.n_features,) or not np.isfinite(coef).all():
             raise InputError(
                 f"coef must be {design.n_features} finite numbers, one for each feature of the "
@@ -519,25 +603,6 @@ class Problem:
         if intercept and not design.has_intercept:
             raise InputError("intercept must be 0, as the problem has fit_intercept=False.")
         return Point(design.pack(coef, intercept))
-
-
-def statement_of(problem: Problem) -> Statement:
-    """Return a problem with the user's terms, and each of their parameters at its present value."""
-    plain, terms = problem._statement, problem._lazy.get("terms")
-    if not terms:
-        return plain
-    from ..cvxpy_terms.compiled import CompiledTerms
-
-    return plain.with_terms(CompiledTerms(terms, plain.built))
-
-
-def with_floor(problem: Problem, index: int, floor: float) -> Problem:
-    """Return a builder's problem with a least value for one coefficient. It needs no CVXPY."""
-    term = Term("floor", Entries(np.array([index]), -1.0), Inequality(), -floor)
-    program = problem._statement.built
-    return Problem(
-        replace(problem._statement, built=replace(program, terms=(*program.terms, term)))
-    )
 
 
 def _weights(name: str, values: Iterable[float] | None) -> list[float]:

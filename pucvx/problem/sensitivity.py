@@ -1,5 +1,7 @@
 """How an optimum moves with the priors, the costs, `lam` and the rows."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -9,37 +11,38 @@ import numpy as np
 
 from ..data.arrays import Array, read_only, to_dense
 from ..data.errors import InputError, warn
-from ..data.samples_data import dask_refusal
+from ..data.samples import dask_refusal
 from ..data.scenario import changed
-from ..data.validation_checks import check_choice
+from ..data.validation import check_choice
 from ..program.certificate import certify
-from ..program.derivatives import Linearization, NoDerivative
-from ..program.derivatives_row_index import RowIndex
+from ..program.derivatives import Linearization, NoDerivative, RowIndex
 from ..program.losses import Surrogate
 from ..program.program import Point, Program
 from ..program.sample import Sample
-from ..program.sets_balls import Balls
-from ..program.sets_box import Box
+from ..program.sets import Balls, Box
 from ..solvers.dispatch import choose_method
 from ..solvers.polish import completed
-from ..solvers.solve import solve_convex
-from ..solvers.solve_convex_concave import majorant
-from .duals import Statement
+from ..solvers.solve import majorant, solve_convex
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
     from ..cvxpy_terms.row_sums import RowSums
+    from .problem import Problem
 
 _PARAMETERS = ("train_prior", "test_prior", "cost_fn", "cost_fp", "lam")
 #: The relative step at which a risk's few weights are differenced. They are smooth but for a = c.
 _STEP = 1e-6
 #: The two sides' derivatives are one if they differ by less than this share, or this little in all.
-_SAME_SIDES, _NO_MOVE = 1e-4, 1e-7
+_SAME_SIDES = 1e-4
+_NO_MOVE = 1e-7
 #: A solution must pass at the first tolerance. It is refined to the last, or at least the second.
-_LOOSE, _USUAL, _FINE = 1e-4, 1e-6, 1e-10
+_LOOSE = 1e-4
+_USUAL = 1e-6
+_FINE = 1e-10
 #: The system is dense, in so many parameters and entries of the rows at most.
-_MOST_PARAMETERS, _MOST_ENTRIES = 3000, 2**27
+_MOST_PARAMETERS = 3000
+_MOST_ENTRIES = 2**27
 
 
 class Sensitivity:
@@ -58,8 +61,10 @@ class Sensitivity:
     array([2.243, 2.841])
     """
 
-    def __init__(self, statement: Statement, program: Program, point: Point) -> None:
-        self._statement, self._program, self._point = statement, program, point
+    def __init__(self, problem: Problem, program: Program, point: Point) -> None:
+        self._problem = problem
+        self._program = program
+        self._point = point
         self._system = Linearization.of(program, point)
         outer = (point.duals[each.name] for each in program.outer)
         self._rows: dict[tuple[Sample, float], _Rows] = {}
@@ -149,25 +154,25 @@ class Sensitivity:
         faces = {face.name: face.entries for face in self._system.faces}
         if any(term.on_scores and term.name in faces for term in self._program.terms):
             return True
-        if self._statement.terms is None or self._sums is None:
+        if self._problem._compiled is None or self._sums is None:
             return False
         held = {name: np.zeros(shape) for name, shape in self._program.dual_shapes.items()}
         for name in faces.keys() & held.keys():
             held[name][faces[name]] = 1
-        return bool(self._statement.terms.flagged(held) & {c.id for c in self._sums.bounds})
+        return bool(self._problem._compiled.flagged(held) & {c.id for c in self._sums.bounds})
 
     @cached_property
     def _index(self) -> RowIndex:
-        return RowIndex(self._statement.origins.samples)
+        return RowIndex(self._problem._samples)
 
     @cached_property
-    def _sums(self) -> "RowSums | None":
+    def _sums(self) -> RowSums | None:
         """The sums over rows in the user's terms. Finding them adds to the `_index`."""
-        if self._statement.terms is None:
+        if self._problem._compiled is None:
             return None
         from ..cvxpy_terms.row_sums import RowSums
 
-        source = self._statement.terms.source
+        source = self._problem._compiled.source
         return RowSums(source, self._index, self._program.level_loss, self._point.theta)
 
     @cached_property
@@ -181,20 +186,22 @@ class Sensitivity:
             total += sum(self._influence_through(s.node, sums.parts(s)) for s in sums.sums)
         return total
 
-    def _influence_through(self, node: "cp.Expression", parts: Array) -> Array:
+    def _influence_through(self, node: cp.Expression, parts: Array) -> Array:
         """Return the rows' influence through a scalar of the user's, given their `parts` in it.
 
         Adding a constant to the scalar shows how θ follows its value, and how much of its gradient
         is in the Lagrangian's. All that follows from a constant is at most quadratic in it.
         """
-        terms, built = self._statement.terms, self._statement.built
+        terms = self._problem._compiled
+        built = self._problem._built
         assert terms is not None
         above, below = (
-            self._residuals(self._statement.with_terms(terms.shifted(node, by, built)).program)
+            self._residuals(self._problem._with_terms(terms.shifted(node, by, built))._program)
             for by in (1.0, -1.0)
         )
         change = _Residuals.combined((0.5, above), (-0.5, below))
-        gradients, values = parts[:, :-1].T, parts[:, -1]
+        gradients = parts[:, :-1].T
+        values = parts[:, -1]
         return self._response(
             change.lagrangian * gradients + np.outer(change.pull, values),
             np.outer(change.values, values),
@@ -203,21 +210,21 @@ class Sensitivity:
 
     def _in_scenario(self, name: str, sign: int) -> Array:
         """Differentiate the program on one side, by a difference of the second order."""
-        statement = self._statement
-        if statement.terms is not None and statement.terms.use_the_scenario:
+        problem = self._problem
+        if problem._compiled is not None and problem._compiled.use_the_scenario:
             raise NoDerivative(
                 f"The derivative in {name} cannot follow your own terms, into which risk() or "
                 "false_alarm_rate has written a scenario. For a minimax, give risk_problem the "
                 "scenarios; otherwise solve at two nearby values."
             )
-        values = [getattr(scenario, name) for scenario in statement.origins.scenarios]
+        values = [getattr(scenario, name) for scenario in problem._scenarios]
         room = [min(value, 1 - value) if name.endswith("prior") else value for value in values]
         step = sign * _STEP * min(room)
 
         def residuals(steps: int) -> _Residuals:
-            pairs = zip(statement.origins.scenarios, values, strict=True)
+            pairs = zip(problem._scenarios, values, strict=True)
             moved = tuple(changed(each, **{name: value + steps * step}) for each, value in pairs)
-            return self._residuals(statement.in_scenarios(moved))
+            return self._residuals(problem._in_scenarios(moved))
 
         change = _Residuals.combined(
             (-1.5 / step, self._here), (2 / step, residuals(1)), (-0.5 / step, residuals(2))
@@ -225,12 +232,13 @@ class Sensitivity:
         return self._response(*(part[:, None] for part in change[:3]))[0]
 
     @cached_property
-    def _here(self) -> "_Residuals":
+    def _here(self) -> _Residuals:
         return self._residuals(self._program)
 
-    def _residuals(self, program: Program) -> "_Residuals":
+    def _residuals(self, program: Program) -> _Residuals:
         """Return what another program of the same shape makes of this point and its multipliers."""
-        theta, risks = self._point.theta, program.risks
+        theta = self._point.theta
+        risks = program.risks
         values = np.array([risk.constant + np.sum(risk.linear * theta) for risk in risks])
         gradients = np.array([risk.linear + np.zeros(len(theta)) for risk in risks])
         for k, risk in enumerate(risks):
@@ -238,7 +246,8 @@ class Sensitivity:
                 rows = self._rows_of(sample, tilt)
                 values[k] += (share, slope) @ rows.means
                 gradients[k] += (share, slope) @ rows.gradients
-        pull, lagrangian = self._multipliers @ gradients, self._multipliers @ values
+        pull = self._multipliers @ gradients
+        lagrangian = self._multipliers @ values
         if program.extension is not None:
             pull = pull + program.extension.gradient(theta)
             lagrangian += program.extension.value(theta)
@@ -252,7 +261,7 @@ class Sensitivity:
         ]
         return _Residuals(pull, values, np.concatenate([theta[:0], *bounds]), lagrangian)
 
-    def _rows_of(self, sample: Sample, tilt: float) -> "_Rows":
+    def _rows_of(self, sample: Sample, tilt: float) -> _Rows:
         if (sample, tilt) not in self._rows:
             loss = self._program.level_loss.tilted(tilt)
             self._rows[sample, tilt] = _Rows.of(sample, loss, self._matrix_of(sample), self._point)
@@ -266,7 +275,8 @@ class Sensitivity:
 
     def _influence_of(self, sample: Sample) -> Array:
         """Return the influence of a sample's rows through the blocks that it is in."""
-        slopes, gradient = np.zeros(sample.n_rows), np.zeros(len(self._point.theta))
+        slopes = np.zeros(sample.n_rows)
+        gradient = np.zeros(len(self._point.theta))
         values = np.zeros((len(self._multipliers), sample.n_rows))
         for k, risk in enumerate(self._program.risks):
             for _, share, slope, tilt in (b for b in risk.blocks if b.sample is sample):
@@ -304,7 +314,7 @@ class _Residuals(NamedTuple):
     lagrangian: Array
 
     @classmethod
-    def combined(cls, *parts: tuple[float, "_Residuals"]) -> "_Residuals":
+    def combined(cls, *parts: tuple[float, _Residuals]) -> _Residuals:
         """Return a difference quotient: the sum of some residuals, each times its factor."""
         first = parts[0][1]
         # The factors sum to zero, and taking the first off leaves no rounding where none differs.
@@ -325,21 +335,23 @@ class _Rows(NamedTuple):
     gradients: Array
 
     @classmethod
-    def of(cls, sample: Sample, loss: Surrogate, matrix: Array, point: Point) -> "_Rows":
-        z, w = matrix @ point.theta + sample.offset, sample.weights
-        values, slopes = np.array([loss.value(z), z]), loss.derivative(z)
+    def of(cls, sample: Sample, loss: Surrogate, matrix: Array, point: Point) -> _Rows:
+        z = matrix @ point.theta + sample.offset
+        w = sample.weights
+        values = np.array([loss.value(z), z])
+        slopes = loss.derivative(z)
         return cls(values, slopes, values @ w, np.array([w * slopes, w]) @ matrix)
 
 
 def exact_optimum(
-    statement: Statement, program: Program, theta: Array, duals: Mapping[str, Array]
+    problem: Problem, program: Program, theta: Array, duals: Mapping[str, Array]
 ) -> Point:
     """Return a solution's point, solved more finely if that is needed to see what binds.
 
     The multipliers of a stationary point are those of the convex program that touches there.
     """
     convex = program if program.is_convex else majorant(program, theta)
-    point = Point(theta, statement.read_duals(duals, convex.design.n_rows))
+    point = Point(theta, problem._duals.read(duals, convex.design.n_rows))
     if not certify(convex, point := completed(convex, point, _LOOSE), _LOOSE)[1].ok:
         raise InputError(
             "solution is no optimum of this problem, so its KKT conditions do not hold there. Pass "

@@ -1,35 +1,38 @@
 """Running a solver on a problem, and turning what comes back into a solution or an error."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from ..data.arrays import Array, read_only
-from ..data.errors import InputError, SolveError, warn
-from ..data.validation_checks import check_positive
+from ..data.errors import InfeasibleError, InputError, SolveError, UnboundedError, warn
+from ..data.validation import check_positive
 from ..program.certificate import certify_together
 from ..program.program import Point, Program
 from ..solvers.dispatch import choose_method
-from ..solvers.interface import Method, NoFeasiblePoint, RayFound, Result
-from ..solvers.interface_protocol import Solver
+from ..solvers.interface import Method, NoFeasiblePoint, RayFound, Result, Solver
 from ..solvers.native.solver import Native, native_obstacle
-from ..solvers.solve import solve_convex
-from ..solvers.solve_convex_concave import convex_concave
-from . import solving_advice as advice
-from .duals import Statement
-from .predictor import model_of, parts_of
-from .predictor_model import Model
-from .predictor_solution import Solution
+from ..solvers.solve import convex_concave, solve_convex
+from .predictor import Predictor, Solution
+
+if TYPE_CHECKING:
+    from .problem import Problem
+
+#: What someone who calls the builders and `Problem.solve` can change.
+MODELING_ARGUMENTS = frozenset(
+    {"lam", "loss", "fit_intercept", "formulation", "subject_to", "columns"}
+    | {"solver", "tol", "options", "check"}
+)
+
 
 #: What the argument `solver` may be.
 SolverChoice: TypeAlias = str | Solver
-#: A parabola through three solutions is trusted if the first `lam` is at most so many times the
-#: next. Otherwise a line goes through those within the second factor, which a decade is.
-_NEAR, _WITHIN_REACH = 10, 11
 
 
 class Path:
@@ -40,53 +43,52 @@ class Path:
 
     def __init__(
         self,
-        statement: Statement,
+        problem: Problem,
         lams: Sequence[float],
         solver: SolverChoice,
         tol: float,
         options: Mapping[str, object] | None = None,
-        arguments: Collection[str] = advice.MODELING_ARGUMENTS,
+        arguments: Collection[str] = MODELING_ARGUMENTS,
         polish: bool = True,
     ) -> None:
         if options is not None and not isinstance(options, Mapping):
             raise InputError(f"options must be a dict of solver settings, got {options!r}.")
-        self._clock = time.perf_counter() - (statement.terms.seconds if statement.terms else 0)
-        self._statement, self._arguments = statement, arguments
-        self._tol, self._options = check_positive("tol", tol), options or {}
-        has_terms = statement.terms is not None
-        self._method: Method = choose_method(
-            solver, statement.program, self._options, has_terms, polish
-        )
-        self._solved: list[tuple[float, Point]] = []
+        self._clock = time.perf_counter() - (problem._compiled.seconds if problem._compiled else 0)
+        self._problem = problem
+        self._arguments = arguments
+        self._tol = check_positive("tol", tol)
+        self._options = options or {}
+        has_terms = problem._compiled is not None
+        self._method: Method = choose_method(solver, problem._program, polish)
+        self._last: Point | None = None
         is_native = isinstance(self._method, Native)
         #: Whether "auto" chose the native solver for users' terms, which Clarabel takes too.
         self._has_stand_in = is_native and has_terms and str(solver).lower() == "auto"
-        self._closed_forms = (
-            {} if options else self._method.whole_path(statement.program, lams, tol)
-        )
+        self._closed_forms = {} if options else self._method.whole_path(problem._program, lams, tol)
 
-    def model(self, lam: float) -> Model:
+    def model(self, lam: float) -> Predictor:
         """Return the model for `lam`, to be scored. One in closed form gets no certificate."""
         if lam in self._closed_forms:
-            return self._statement.model(self._closed_forms[lam].point, lam)
-        return model_of(self.solve(lam))
+            return self._problem._model(self._closed_forms[lam].point, lam)
+        return self.solve(lam)._alone()
 
     def solve(self, lam: float, check: bool = True) -> Solution:
         """Return the solution for `lam`."""
         method = self._method
         if lam in self._ready:
-            result, verdict = self._ready[lam], "optimal"
+            result = self._ready[lam]
+            verdict = "optimal"
         else:
             result, verdict = self._run(method, lam)
         if self._has_stand_in and not result.kkt.ok and (second := self._stand_in(lam)):
-            warn(advice.switch(result, lam, self._arguments))
+            warn(switch(result, lam, self._arguments))
             method, result, verdict = second
-        if result.kkt.ok and self._statement.terms:
-            self._statement.terms.check_bounds(result.candidate.point.theta)
+        if result.kkt.ok and self._problem._compiled:
+            self._problem._compiled.check_bounds(result.candidate.point.theta)
         status = verdict if result.kkt.ok else "inaccurate"
         solution = self._solution(method.name, result, status, lam)
         if check and not result.kkt.ok:
-            raise SolveError(advice.inaccuracy(method.name, result, lam, self._arguments), solution)
+            raise SolveError(inaccuracy(method.name, result, lam, self._arguments), solution)
         return solution
 
     @cached_property
@@ -94,14 +96,14 @@ class Path:
         """The closed forms that the certificate accepts. It checks them all in two passes."""
         if not (candidates := self._closed_forms):
             return {}
-        programs = [self._statement.at(lam) for lam in candidates]
+        programs = [self._problem._at(lam) for lam in candidates]
         checks = certify_together(programs, [each.point for each in candidates.values()], self._tol)
         pairs = zip(candidates.items(), checks, strict=True)
         return {lam: Result(each, *check) for (lam, each), check in pairs if check[1].ok}
 
     def _stand_in(self, lam: float) -> tuple[Method, Result, str] | None:
         """Return Clarabel and its answer, if it can hold the program and is certified."""
-        method = choose_method("clarabel", self._statement.program)
+        method = choose_method("clarabel", self._problem._program)
         try:
             result, verdict = self._run(method, lam)
         except InputError:
@@ -109,53 +111,55 @@ class Path:
         return (method, result, verdict) if result.kkt.ok else None
 
     def _run(self, method: Method, lam: float) -> tuple[Result, str]:
-        program = self._statement.at(lam)
+        program = self._problem._at(lam)
         try:
             if program.is_convex:
                 return self._convex(method, program), "optimal"
             return self._descend(method, program), "stationary"
         except RayFound as ray:
-            raise advice.unbounded(program, ray.by_intercept, self._arguments) from None
+            raise unbounded(program, ray.by_intercept, self._arguments) from None
         except NoFeasiblePoint:
-            raise advice.infeasible(self._arguments) from None
+            raise infeasible(self._arguments) from None
 
     def _convex(self, method: Method, program: Program) -> Result:
-        start = _warm_start(self._solved, program.lam)
-        result = solve_convex(method, program, self._tol, self._options, start)
+        result = solve_convex(method, program, self._tol, self._options, self._last)
         if result.kkt.ok:
-            self._solved = [*self._solved[-2:], (program.lam, result.candidate.point)]
+            self._last = result.candidate.point
         return result
 
     def _descend(self, method: Method, program: Program) -> Result:
-        if program.loss.is_quadratic and self._statement.terms is None:
-            raise advice.indefinite(program.lam)
-        assert self._statement.warm_up is not None
-        first = self._convex(method, self._statement.warm_up.rescaled(lam=program.lam))
+        if program.loss.is_quadratic and self._problem._compiled is None:
+            raise indefinite(program.lam)
+        assert self._problem._warm_up is not None
+        first = self._convex(method, self._problem._warm_up.rescaled(lam=program.lam))
         if not first.kkt.ok:
             return replace(first, objective=program.value(first.candidate.point))
         return convex_concave(method, program, first, self._tol, self._options)
 
     def _solution(self, solver: str, result: Result, status: str, lam: float) -> Solution:
-        statement, point = self._statement, result.candidate.point
-        model, duals = statement.model(point, lam), statement.public_duals(point)
+        problem = self._problem
+        point = result.candidate.point
+        model = problem._model(point, lam)
+        duals = problem._duals.public(point)
         prices: tuple[Array, ...] = ()
         variables: dict[str, Array] = {}
         active: tuple[str, ...] = ()
-        if statement.terms and "cones" in duals and np.isfinite(model.coef).all():
-            prices, variables = statement.terms.read(point.x, duals)
-            prices = prices[: len(statement.terms.source.constraints)]  # not the hidden ones'
+        if problem._compiled and "cones" in duals and np.isfinite(model.coef).all():
+            prices, variables = problem._compiled.read(point.x, duals)
+            prices = prices[: len(problem._compiled.source.constraints)]  # not the hidden ones'
         if duals:
-            active = statement.active(
-                statement.at(lam).in_unit_of(result.objective), point, self._tol
+            active = problem._duals.active(
+                problem._at(lam).in_unit_of(result.objective), point, self._tol
             )
-        started, self._clock = self._clock, time.perf_counter()
+        started = self._clock
+        self._clock = time.perf_counter()
         return Solution(
-            *parts_of(model),
-            duals,
-            prices,
-            variables,
-            active,
-            native_obstacle(statement.program) or "",
+            **vars(model),
+            _duals=duals,
+            _shadow_prices=prices,
+            _variables=variables,
+            _active=active,
+            _obstacle=native_obstacle(problem._program) or "",
             objective=float(result.objective),
             status=status,
             kkt=result.kkt,
@@ -165,22 +169,90 @@ class Path:
             solve_time=self._clock - started,
             history=result.history,
             lam=float(lam),
-            l1=statement.l1,
+            l1=problem._l1,
             polished=result.candidate.polished,
-            scenario_weights=read_only(statement.scenario_weights(point)),
+            scenario_weights=read_only(problem._duals.scenario_weights(point)),
         )
 
 
-def _warm_start(solved: list[tuple[float, Point]], lam: float) -> Point | None:
-    """Extend the last solutions to `lam`, along a polynomial in its logarithm."""
-    if not solved:
-        return None
-    last = solved[-1][1]
-    if lam == 0 or solved[0][0] > _NEAR * lam:
-        solved = [(at, point) for at, point in solved[-2:] if 0 < at <= _WITHIN_REACH * lam]
-    if len(solved) < 2:
-        return last
-    # With multipliers, the path has corners, and a line follows it better than a parabola.
-    nodes = np.log([at / lam for at, _ in (solved[-2:] if last.duals else solved)])
-    weights = np.linalg.inv(np.vander(nodes))[-1]
-    return replace(last, theta=weights @ [point.theta for _, point in solved[-len(nodes) :]])
+# --------------------------------------------------------------------------------------------------
+# The errors of a failed solve: its true cause, and only remedies that the caller has.
+
+
+def inaccuracy(solver: str, result: Result, lam: float, arguments: Collection[str]) -> str:
+    """Return the message for an answer that the certificate rejected."""
+    stop = result.candidate.stop
+    remedies = [("options", f"raise options[{stop.option!r}]")] if stop.option else []
+    remedies += [("solver", stop.remedy)] if stop.remedy else []
+    remedies += [
+        ("lam", "raise lam"),
+        ("columns", "standardise the columns"),
+        ("scale", "set scale=True"),
+        ("tol", "loosen tol"),
+        ("solver", "try another solver"),
+    ]
+    unchecked = " check=False returns the point as it is." * ("check" in arguments)
+    return (
+        f"The {solver} solver {stop.cause}, and its answer at lam={lam:g} is inaccurate."
+        f"{_either(remedies, arguments)}{unchecked}\n{result.kkt}"
+    )
+
+
+def switch(result: Result, lam: float, arguments: Collection[str]) -> str:
+    """Return the warning that Clarabel has answered for the native solver."""
+    remedies = [
+        ("columns", "standardise the columns"),
+        ("scale", "set scale=True"),
+        ("solver", "name a solver"),
+    ]
+    return (
+        f"The native solver {result.candidate.stop.cause} at lam={lam:g}, so solver='auto' went on "
+        f"to Clarabel, whose answer is certified.{_either(remedies, arguments)}"
+    )
+
+
+def unbounded(program: Program, by_intercept: bool, arguments: Collection[str]) -> UnboundedError:
+    """Return the error for an objective that has no lower bound."""
+    cause = "the model is flexible enough to drive the objective down without end"
+    remedies = [("lam", "set lam above zero")]
+    if by_intercept and program.loss.growth < 0:
+        cause = f"{program.loss.title} has no lower bound, and no penalty holds the intercept"
+        remedies = [("loss", "use a loss that is bounded below")]
+        remedies += [("fit_intercept", "set fit_intercept=False")]
+    elif program.loss.name == "kl" and program.lam == 0:
+        cause = (
+            "the mean features of the ratio's numerator (P, for p/u) lie outside the convex hull "
+            "of those of its denominator (U), so no weighting of those rows can match them"
+        )
+    elif program.lam > 0:
+        cause = "a penalty falls without end"
+        remedies = [("subject_to", "bound it from below")]
+    held = f"constrain the {'intercept' if by_intercept else 'coefficients'}"
+    remedies += [("subject_to", held), ("constraints", held)]
+    return UnboundedError(
+        f"The problem is unbounded, to working precision: {cause}.{_either(remedies, arguments)}"
+    )
+
+
+def indefinite(lam: float) -> UnboundedError:
+    """Return the error for a quadratic risk that curves downward."""
+    return UnboundedError(
+        f"The literal squared risk is unbounded at lam={lam:g}: its Hessian has a negative "
+        "eigenvalue. Raise lam, or use formulation='convex'."
+    )
+
+
+def infeasible(arguments: Collection[str]) -> InfeasibleError:
+    """Return the error for constraints that contradict each other."""
+    source = "given to subject_to" if "subject_to" in arguments else "that constraints returns"
+    return InfeasibleError(
+        "The problem is infeasible: no coefficients meet all the constraints at once. "
+        f"Loosen or remove one of those {source}."
+    )
+
+
+def _either(remedies: list[tuple[str, str]], arguments: Collection[str]) -> str:
+    """Join into a sentence the remedies whose argument is at hand."""
+    at_hand = [text for argument, text in remedies if argument in arguments]
+    text = " or ".join(filter(None, [", ".join(at_hand[:-1]), *at_hand[-1:]]))
+    return text and f" {text[0].upper()}{text[1:]}."

@@ -14,24 +14,86 @@ both. A point that passes is therefore shown to the program's witness, which rea
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
-from ..data.arrays import Array, RowVector
-from .certificate_balance import balanced
-from .certificate_report import KKTReport
-from .design import dot
-from .design_derivatives import Gradient, Hessian
-from .linear_systems import newton_system
-from .linear_systems_factoring import Solve
+from ..data.arrays import Array, Numbers, RowVector, column_squares
+from .design import Gradient, Hessian, dot
+from .linear_systems import Solve, newton_system
 from .program import Extension, Point, Program
-from .sets_base import MultiplierSet
-from .terms_auxiliary import with_auxiliary_sizes
+from .sets import Equality, MultiplierSet
+from .terms import NO_SCORES, Combinations, Term, with_auxiliary_sizes
+
+# --------------------------------------------------------------------------------------------------
+# The five numbers that a certificate consists of.
+
+RESIDUALS = (
+    "stationarity",
+    "primal_feasibility",
+    "dual_feasibility",
+    "complementarity",
+    "duality_gap",
+)
+
+
+@dataclass(frozen=True)
+class KKTReport:
+    """Relative optimality residuals of a point, recomputed in NumPy from the data.
+
+    Attributes
+    ----------
+    stationarity : float
+        The largest entry of the Lagrangian's gradient, relative to the terms that form it.
+    primal_feasibility : float
+        The largest violation of a constraint, relative to that constraint's size.
+    dual_feasibility : float
+        How far the multipliers lie outside their ranges.
+    complementarity : float
+        The objective minus the Lagrangian: zero when only active terms have multipliers.
+    duality_gap : float
+        How far the objective lies above a dual bound; `inf` if none could be computed.
+    tol : float
+        The tolerance that `ok` refers to.
+    """
+
+    stationarity: float
+    primal_feasibility: float
+    dual_feasibility: float
+    complementarity: float
+    duality_gap: float
+    tol: float
+
+    @property
+    def ok(self) -> bool:
+        """Whether every residual is within `tol`."""
+        return all(getattr(self, name) <= self.tol for name in RESIDUALS)
+
+    def __str__(self) -> str:
+        lines = [f"KKT check {'passed' if self.ok else 'FAILED'} at tol {self.tol:g}"]
+        for name in RESIDUALS:
+            value = getattr(self, name)
+            mark = "" if value <= self.tol else "  <- too large"
+            lines.append(f"  {name.replace('_', ' '):<19}{value:.1e}{mark}")
+        return "\n".join(lines)
+
+
+def worst_residual(report: KKTReport) -> float:
+    """Return the largest residual, by which two reports are compared."""
+    return max(getattr(report, name) for name in RESIDUALS)
+
+
+# --------------------------------------------------------------------------------------------------
+# The KKT check of a point, computed from the program's data and nothing else.
 
 #: The rounding error of a score, as a share of its terms, over the least tolerance in use.
 _SCORE_NOISE = 1e-7
+
+
 # A wild point overflows, and then fails the check.
 _quietly = np.errstate(all="ignore")
 #: To correct the slopes as if there were no ridge, this share of it keeps the system solvable.
@@ -93,8 +155,10 @@ def stationarity_gradient(program: Program, point: Point) -> Array:
 class _Check:
     """The Lagrangian of a program at a point, collected term by term."""
 
-    def __init__(self, program: Program, point: Point, z: RowVector = None) -> None:
-        self.point, self.theta, self.x = point, point.theta, point.x
+    def __init__(self, program: Program, point: Point, z: RowVector | None = None) -> None:
+        self.point = point
+        self.theta = point.theta
+        self.x = point.x
         self.z = program.design.scores(self.theta) if z is None else z
         risks = program.risk_values(self.theta, program.loss.value(self.z))
         self.objective = program.total(point, self.z, risks)
@@ -139,11 +203,12 @@ class _Check:
     def absorb(self, loss_gradient: Array) -> tuple[Array, float, dict[str, Array]]:
         """Return θ's gradient with the penalties' best multipliers, their slackness, and them."""
         gradient = Gradient(loss_gradient + self.gradient[: len(self.theta)])
-        slackness, multipliers = 0.0, {}
+        slackness = 0.0
+        multipliers = {}
         for term in self.program.terms:
             if term.is_implied:
                 y = multipliers[term.name] = term.set.project(
-                    -term.operator.apply(gradient.own, None)
+                    -term.operator.apply(gradient.own, NO_SCORES)
                 )
                 term.operator.pull(y, gradient)
                 slackness += np.sum(term.set.slackness(term.argument(self.x, self.z), y))
@@ -168,7 +233,7 @@ class _Check:
         other.slackness += shift @ shift / 2
         return other
 
-    def _admit(self, name: str, allowed: MultiplierSet, u: Array, size: Array) -> Array:
+    def _admit(self, name: str, allowed: MultiplierSet, u: Array, size: Numbers) -> Array:
         """Account for a support function at `u`, and return the valid part of its multipliers."""
         y, violation = allowed.admit(self.point.duals[name], size)
         self.primal_violation = max(allowed.violation(u, size), self.primal_violation)
@@ -202,7 +267,8 @@ class _Check:
         self._add_gradient(extension.c)
 
     def _given_slopes(self) -> RowVector:
-        loss, given = self.program.loss, self.point.duals.get("loss")
+        loss = self.program.loss
+        given = self.point.duals.get("loss")
         if given is None:
             return loss.derivative(self.z)
         slopes = np.clip(given, *loss.slope_range(self.z))
@@ -211,7 +277,8 @@ class _Check:
 
     def _stationarity(self, residual: Array) -> float:
         """Return the largest relative entry of the Lagrangian's gradient."""
-        program, n = self.program, len(self.theta)
+        program = self.program
+        n = len(self.theta)
         pull = program.unit + dot(abs(self.weights), abs(self.slopes))
         # Huge parameters that cancel leave rounding error in the scores, which no solver can undo.
         pull += (
@@ -245,7 +312,8 @@ class _Check:
 
     def _balance_intercept(self, slopes: RowVector, gradient: Array) -> tuple[RowVector, Array]:
         """Move all slopes together until the intercept's gradient is zero."""
-        design, shares = self.program.design, self.shares
+        design = self.program.design
+        shares = self.shares
         excess = gradient[-1] + self.gradient[design.size - 1]
         if not design.has_intercept or excess == 0 or not (mean := design.mean(shares))[-1]:
             return slopes, gradient
@@ -268,7 +336,8 @@ class _Check:
         return float(gap) if gap >= 0 else np.inf
 
     def _corrected_gap(self) -> float:
-        program, design = self.program, self.program.design
+        program = self.program
+        design = self.program.design
         if program.has_concave_term:
             # Tangents do not bound a concave term, but the whole is an exact convex quadratic.
             gradient = design.adjoint(self.weights * program.loss.derivative(self.z))
@@ -291,10 +360,84 @@ class _Check:
     @cached_property
     def _freedom(self) -> RowVector:
         """Return how cheaply each slope moves: the curvature, or its like at a kink."""
-        loss, z, slopes = self.program.loss, self.z, self.slopes
+        loss = self.program.loss
+        z = self.z
+        slopes = self.slopes
         if loss.is_smooth:
             return loss.derivatives(z)[1]
         low, high = loss.slope_range(z)
         room = np.minimum(np.minimum(slopes - low, high - slopes), _PROBE)
         cost = sum(loss.tangent_gap(z, slopes + sign * room) for sign in (-1, 1))
         return (room**2 + _NO_COST**2) / (cost + _NO_COST)
+
+
+# --------------------------------------------------------------------------------------------------
+# Multipliers under which no auxiliary variable has a gradient left.
+#
+# Nothing need hold a user's own variables near the solver's point. So the least gradient on one
+# makes the dual bound minus infinity, and under nearly dependent constraints it does hide a far
+# better point. The multipliers are therefore moved until that gradient is gone. For a true optimum
+# the move is of the size of the solver's error. For a false one it is large, and opens the duality
+# gap.
+
+#: Constraints that differ by less than this share are the same but for rounding.
+_SINGULAR = 1e-12
+#: A multiplier that leaves its cone is dropped, and the others are moved again, so many times.
+_ROUNDS = 4
+
+
+class Balance(NamedTuple):
+    """New `duals` of the terms, and a `shift` of the multipliers of the penalty's squares."""
+
+    duals: dict[str, Array]
+    shift: Array
+
+
+def balanced(program: Program, point: Point) -> Balance:
+    """Return the nearest multipliers that cancel the gradient of the auxiliary variables."""
+    extension = program.extension
+    assert extension is not None
+    terms = [term for term in program.terms if isinstance(term.operator, Combinations)]
+    matrices = [term.operator.matrix for term in terms if isinstance(term.operator, Combinations)]
+    rows = sparse.vstack([sparse.csr_array(each) for each in (*matrices, extension.root)])
+    rows = rows.tocsc()[:, len(point.theta) :]
+    fixed = extension.gradient(point.x)[len(point.theta) :]
+
+    shift = np.zeros(len(extension.target))
+    parts = [*(point.duals[term.name] for term in terms), shift]
+    ends = np.cumsum([len(part) for part in parts])[:-1]
+    rooms = [_room(term, point.duals[term.name], program) for term in terms]
+    y = np.concatenate(parts)
+    room = np.concatenate([*rooms, shift + np.sqrt(program.unit)])
+    for _ in range(_ROUNDS):
+        y = y + room * _least_move(sparse.diags_array(room) @ rows, fixed + y @ rows)
+        each = zip(terms, np.split(y, ends), np.split(room, ends), strict=False)
+        is_lost = np.concatenate([*(t.set.is_outside(*own) for t, *own in each), shift > 0])
+        if not is_lost.any():
+            break
+        y[is_lost] = room[is_lost] = 0
+    *parts, shift = np.split(y, ends)
+    return Balance({term.name: part for term, part in zip(terms, parts, strict=True)}, shift)
+
+
+def _room(term: Term, y: Array, program: Program) -> Array:
+    """Return how far each multiplier may move: by its own size, unless it is free."""
+    own = term.set.shared(np.abs(y))
+    return (
+        own + program.unit / term.size(program.typical) if isinstance(term.set, Equality) else own
+    )
+
+
+def _least_move(rows: sparse.csc_array, gradient: Array) -> Array:
+    """Return the shortest m with ``m·rows + gradient = 0``.
+
+    The normal equations would square the condition number, and so lose the very constraints that
+    matter here. The augmented system does not.
+    """
+    lengths = np.sqrt(column_squares(rows))
+    scale = 1 / np.where(lengths > 0, lengths, np.inf)
+    rows = rows @ sparse.diags_array(scale)
+    height, width = rows.shape
+    above, below = (_SINGULAR * sparse.eye_array(count) for count in (height, width))
+    system = sparse.block_array([[above, rows], [rows.T, -below]], format="csc")
+    return splu(system).solve(np.append(np.zeros(height), -scale * gradient))[:height]

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix, cheapest_form
+from ..data.arrays import Array, Matrix, cheapest_form, to_dense
 from .program import Extension, Program
-from .risks_risk import Risk, SumOfMaxima
-from .sets_base import MultiplierSet
-from .sets_box import Box
-from .terms import Combinations, Entries
-from .terms_term import Term
+from .risks import Risk, SumOfMaxima
+from .sets import Box, MultiplierSet
+from .terms import Combinations, Entries, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +29,8 @@ class ConicBlock:
         """Return the block for parameters whose intercept includes ``origin·coef``."""
         if origin is None:
             return self
-        old, n = self.penalty, len(origin)
+        old = self.penalty
+        n = len(origin)
         size = len(old.c)
         shear = sparse.csr_array((origin, (np.full(n, n), np.arange(n))), shape=(size, size))
         change = sparse.eye_array(size, format="csr") - shear
@@ -43,7 +42,8 @@ class BlockTerms:
     """A block as terms, with bounds on single parameters apart, and the way to its multipliers."""
 
     def __init__(self, block: ConicBlock, n_parameters: int) -> None:
-        self._block, self._n_parameters = block, n_parameters
+        self._block = block
+        self._n_parameters = n_parameters
         self._rows: dict[str, Array] = {}
         self._terms: list[Term] = []
         for rows, cone in block.cones:
@@ -67,7 +67,8 @@ class BlockTerms:
 
     def added_to(self, program: Program) -> Program:
         """Return the program with the block. A linear penalty becomes a part of the risk."""
-        penalty, terms = self._block.penalty, (*program.terms, *self._terms)
+        penalty = self._block.penalty
+        terms = (*program.terms, *self._terms)
         if len(penalty.c) > self._n_parameters or len(penalty.target):
             return replace(program, terms=terms, extension=penalty)
         linear = SumOfMaxima(Risk(linear=penalty.c, constant=penalty.constant))
@@ -89,13 +90,18 @@ class BlockTerms:
     def _split(
         self, index: Array, cone: MultiplierSet
     ) -> Iterator[tuple[Array, Entries | Combinations]]:
-        G, h = self._block.G, self._block.h
+        G = self._block.G
+        h = self._block.h
         if isinstance(cone, Box) and index.size:
             used = G != 0
-            counts, column = used.sum(axis=1)[index], np.ravel(used.argmax(axis=1))[index]
+            counts = used.sum(axis=1)[index]
+            column = np.ravel(used.argmax(axis=1))[index]
             single = (counts == 1) & (column < self._n_parameters)
             if single.any():
-                yield index[single], Entries(column[single], G[index[single], column[single]])
+                yield (
+                    index[single],
+                    Entries(column[single], to_dense(G[index[single], column[single]])),
+                )
             holds_anyway = (counts == 0) & (cone.project(-h[index]) == 0)
             index = index[~single & ~holds_anyway]
         if index.size:

@@ -8,21 +8,146 @@ adds `pull` to the gradient and `moves` to those equations moves θ by the solut
 It is solved in the null space of G, which lets the equations repeat each other.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from ..data.arrays import Array, to_dense
+from ..data.arrays import Array, Matrix, column_squares, to_dense
 from ..data.errors import InputError
-from .derivatives_faces import Face, ball_curvature, faces_at
 from .program import Point, Program
+from .pu_risks import Samples
+from .sample import Sample
+from .sets import Balls, Box
+from .terms import Combinations, Entries, Operator, Scores, Term
+
+# --------------------------------------------------------------------------------------------------
+# What holds an optimum in place: binding constraints, zero coefficients and rows on a kink.
+#
+# Each is an equation that a small change of the program keeps, if its multiplier lies strictly
+# inside its set. One whose multiplier is on the edge is weak: it holds for a change one way only.
+
+#: A relative slack, or a multiplier's relative distance from its edge, below this is zero.
+_ZERO = 1e-8
+
+
+class Face(NamedTuple):
+    """The gradients in θ of some equations, as `rows`, and which of them `are_weak`.
+
+    They are the `entries` of the term called `name`; or with `risks`, those combinations of the
+    program's risks.
+    """
+
+    name: str
+    rows: Array
+    are_weak: Array
+    entries: Array
+    risks: Array | None = None
+
+
+def faces_at(program: Program, point: Point, A: Array, slopes: Array) -> Iterator[Face]:
+    """Yield the faces of an optimum, given the design's matrix and the slope of each row's loss."""
+    z = program.design.scores(point.theta)
+    weights = program.weighted(point.duals).weights
+    if (kinks := program.loss.kinks) is not None:
+        for at, low, share in zip(kinks.at, kinks.low, kinks.shared_out(slopes), strict=True):
+            room = np.minimum(share - low, kinks.high - share)
+            is_felt = (weights > _ZERO * weights.max()) & (low < kinks.high)
+            slack = np.where(is_felt, np.abs(z - at), np.inf)
+            yield _face("a row on a kink of the loss", A, slack, room)
+    yield from _outer_faces(program, point, z, slopes)
+    pressure = _pressure(program, point, A, slopes)
+    for term in program.terms:
+        K = matrix_of(term.operator, A)
+        u = term.argument(point.theta, z)
+        size = term.size(program.typical)
+        y = K @ pressure if term.is_implied else point.duals[term.name]
+        if isinstance(term.set, Box):
+            room = np.minimum(y - term.set.low, term.set.high - y)
+            if term.is_implied:  # the groups, which come later, get what is left
+                pressure = pressure - K.T @ term.set.project(y)
+        else:
+            assert isinstance(term.set, Balls)
+            u = _norms(term.set, u)
+            room = term.set.radius[term.set.group] - _norms(term.set, y)
+        yield _face(term.name, K, np.abs(u) / size, room * size * len(K) / program.unit)
+
+
+def ball_curvature(term: Term, theta: Array, A: Array) -> Array | float:
+    """Return the Hessian of the groups that are not zero, ``radius·(I − û·ûᵀ)/‖u‖`` for each."""
+    if not isinstance(balls := term.set, Balls):
+        return 0.0
+    K = matrix_of(term.operator, A)
+    norms = _norms(balls, u := K @ theta)
+    inverse = np.divide(1, norms, out=np.zeros(len(u)), where=norms > 0)
+    across = np.eye(len(u)) - (balls.group[:, None] == balls.group) * np.outer(*[u * inverse] * 2)
+    return K.T @ ((balls.radius[balls.group] * inverse)[:, None] * across) @ K
+
+
+def matrix_of(operator: Operator, A: Array) -> Array:
+    """Return an operator as a dense matrix, given that of the design."""
+    match operator:
+        case Scores(sign):
+            return sign * A
+        case Entries(index, factor):
+            return np.eye(A.shape[1])[index] * np.reshape(factor, (-1, 1))
+    assert isinstance(operator, Combinations)
+    return to_dense(operator.matrix)
+
+
+def _face(name: str, rows: Array, slack: Array, room: Array, risks: Array | None = None) -> Face:
+    """Keep the equations whose `slack` is nearer to zero than their multiplier's `room` is."""
+    held = np.flatnonzero(slack < np.maximum(room, _ZERO))
+    return Face(name, rows[held], room[held] < _ZERO, held, None if risks is None else risks[held])
+
+
+def _outer_faces(program: Program, point: Point, z: Array, slopes: Array) -> Iterator[Face]:
+    """Yield the caps that bind, and the ties of each maximum's pieces with its leading one."""
+    if not program.has_outer:
+        return
+    values = program.risk_values(point.theta, program.loss.value(z))
+    gradients = program.table.gradients(slopes)
+    for outer in program.outer:
+        risks = np.eye(len(values))[outer.places]
+        y = point.duals[outer.name]
+        name = "a cap"
+        size = outer.size
+        if not outer.set.is_constraint:
+            simplices = program.simplices
+            name = "a piece of a maximum"
+            leads = np.array([run.start + np.argmax(y[run]) for run in simplices.runs])
+            others = np.setdiff1d(np.arange(len(y)), leads)
+            risks = (risks - risks[leads[simplices.owner]])[others]
+            y = y[others]
+            size = size[others]
+        yield _face(name, risks @ gradients, np.abs(risks @ values) / size, y, risks)
+
+
+def _pressure(program: Program, point: Point, A: Array, slopes: Array) -> Array:
+    """Return minus the gradient of all but the penalties that have no multipliers of their own."""
+    risk = program.weighted(point.duals)
+    gradient = A.T @ (risk.weights * slopes) + risk.linear + program.ridge * point.theta
+    if program.extension is not None:
+        gradient += program.extension.gradient(point.theta)
+    given = (term for term in program.terms if not term.is_implied)
+    return -gradient - sum(matrix_of(t.operator, A).T @ point.duals[t.name] for t in given)
+
+
+def _norms(balls: Balls, u: Array) -> Array:
+    return np.sqrt(np.bincount(balls.group, u * u))[balls.group]
+
+
+# --------------------------------------------------------------------------------------------------
+# The KKT conditions of an optimum, differentiated (Fiacco, 1976).
 
 #: A singular value or an eigenvalue that is this far below the largest is zero.
 _SINGULAR = 1e-10
 #: Two moves that differ by this share of themselves, or by this little in all, are one.
-_AGREE, _NO_MOVE = 1e-5, 1e-9
+_AGREE = 1e-5
+_NO_MOVE = 1e-9
 
 
 class NoDerivative(InputError):
@@ -40,8 +165,10 @@ class Linearization:
     @classmethod
     def of(cls, program: Program, point: Point) -> "Linearization":
         """Linearise at a certified point that has all its multipliers."""
-        design, theta = program.design, point.theta
-        A, z = to_dense(design.matrix()), design.scores(theta)
+        design = program.design
+        theta = point.theta
+        A = to_dense(design.matrix())
+        z = design.scores(theta)
         hessian = np.diag(program.ridge) + sum(ball_curvature(t, theta, A) for t in program.terms)
         if program.loss.is_smooth:
             slopes, curvatures = program.loss.derivatives(z)
@@ -90,16 +217,15 @@ class _NullSpace:
     """The factors of one such system, with each parameter in units of its `typical` change."""
 
     def __init__(self, hessian: Array, rows: Array, typical: Array) -> None:
-        self._typical, self._hessian = typical[:, None], hessian * np.outer(typical, typical)
+        self._typical = typical[:, None]
+        self._hessian = hessian * np.outer(typical, typical)
         lengths = np.linalg.norm(rows * typical, axis=1)[:, None]
         self._lengths = np.where(lengths > 0, lengths, 1)
         self._rows = rows * typical / self._lengths
         left, values, right = np.linalg.svd(self._rows, full_matrices=len(rows) < len(typical))
         rank = np.count_nonzero(values > _SINGULAR * values.max(initial=0))
-        self._inverse, self._free = (
-            right[:rank].T / values[:rank] @ left[:, :rank].T,
-            right[rank:].T,
-        )
+        self._inverse = right[:rank].T / values[:rank] @ left[:, :rank].T
+        self._free = right[rank:].T
         curvatures, axes = linalg.eigh(self._free.T @ self._hessian @ self._free)
         if (curvatures <= _SINGULAR * np.abs(self._hessian).max()).any():
             raise NoDerivative(
@@ -127,3 +253,153 @@ class _NullSpace:
             )
         pull = pull + self._hessian @ forced / self._typical
         return self._typical * forced + self._compliance @ pull
+
+
+# --------------------------------------------------------------------------------------------------
+# Knowing a problem's rows again, in whatever expression they turn up.
+
+NAMES = "positive", "unlabeled", "negative"
+#: The number of a row that is in no sample, and of one that could be any of several.
+NOWHERE = -1
+_UNCLEAR = -2
+#: Features that were computed twice can differ by this share of a column's size.
+_ROUNDING = 1e-9
+#: Two rows are the same if so many random projections of them are.
+_PROJECTIONS = 3
+
+
+class _Member(NamedTuple):
+    name: str
+    sample: Sample
+    numbers: Array
+
+
+class RowIndex:
+    """Numbers the rows of the builder's samples, and then the new ones that `Problem.on` brought.
+
+    Attributes
+    ----------
+    weights, owners, cases : ndarray
+        For each number: the row's weight, the place of its sample, and the number of the draw that
+        it came from. In one table, a marked row is one draw with a number in P and another in U.
+    is_independent : bool
+        Whether the draws are independent.
+    """
+
+    def __init__(self, samples: Samples) -> None:
+        self._members: list[_Member] = []
+        self._numbers: dict[Sample, Array] = {}
+        self.weights = np.empty(0)
+        self.owners = np.empty(0, dtype=int)
+        self.cases = np.empty(0, dtype=int)
+        self.is_independent = True
+
+        sizes = np.sqrt(column_squares(samples.unlabeled.features()) / samples.unlabeled.n_rows)
+        axes = np.random.default_rng(0).normal(size=(len(sizes), _PROJECTIONS))
+        self._axes = axes / np.where(sizes > 0, sizes, 1)[:, None] / np.sqrt(len(sizes))
+        self.add(samples)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def samples(self) -> dict[Sample, Array]:
+        """Every sample that was added, with the numbers of its rows."""
+        return self._numbers
+
+    @property
+    def names(self) -> dict[str, Array]:
+        """The numbers of each sample that brought rows of its own. A second P is "positive#2"."""
+        return {member.name: member.numbers for member in self._members}
+
+    def add(self, samples: Samples) -> None:
+        """Take in samples. Those of their rows that are here already keep their numbers."""
+        if samples.positive in self._numbers:
+            return
+        named = list(zip(NAMES, samples.all, strict=False))
+        found = [self.find(sample.features(), name) for name, sample in named]
+        for (name, sample), numbers in zip(named, found, strict=True):
+            self._numbers[sample] = self._with_new_rows(name, sample, numbers)
+        if any((numbers == NOWHERE).any() for numbers in found):
+            self.is_independent &= samples.shared is not None
+            if samples.shared is not None and samples.shared.size:
+                in_unlabeled = self._numbers[samples.unlabeled][samples.shared]
+                self.cases[self._numbers[samples.positive]] = self.cases[in_unlabeled]
+
+    def is_a_sample(self, features: Matrix) -> bool:
+        """Tell whether some rows are those of one sample, all of them and in order."""
+        return any(self._is_whole(features, member) for member in self._members)
+
+    def find(self, features: Matrix, name: str | None = None) -> Array:
+        """Return the number of each row, looking first in the sample of that `name`.
+
+        Rows are known by their features. So they are taken from a sample that is just those rows,
+        or else from one that holds them all, or else from any.
+        """
+        whole = [member for member in self._members if self._is_whole(features, member)]
+        found = {member.name: member.numbers for member in whole}
+        if not found:
+            found = {member.name: self._look_up(features, member) for member in self._members}
+            found = {k: v for k, v in found.items() if (v != NOWHERE).all()} or found
+        if name in found and (found[name] != NOWHERE).all():
+            found = {name: found[name]}
+        return self._agreed([*found.values()], features.shape[0])
+
+    def _agreed(self, candidates: Sequence[Array], count: int) -> Array:
+        """Return the first number that each row was given, if all of them are one draw's."""
+        numbers = np.full(count, NOWHERE)
+        for other in candidates:
+            is_twice = (numbers != NOWHERE) & (other != NOWHERE)
+            differ = self.cases[numbers[is_twice]] != self.cases[other[is_twice]]
+            if (other == _UNCLEAR).any() or differ.any():
+                raise NoDerivative(
+                    "influence and covariance must know which rows of the samples were given to "
+                    "output or on, but some have the same features as others, which were not. "
+                    "Give output a whole sample and index the result, as in "
+                    "problem.output(data.unlabeled)[rows], or resample the table and solve again."
+                )
+            numbers = np.where(numbers == NOWHERE, other, numbers)
+        return numbers
+
+    def _with_new_rows(self, name: str, sample: Sample, numbers: Array) -> Array:
+        is_new = numbers == NOWHERE
+        if not is_new.any():
+            return numbers
+        fresh = len(self) + np.arange(is_new.sum())
+        numbers = numbers.copy()
+        numbers[is_new] = fresh
+        self.weights = np.append(self.weights, sample.weights[is_new])
+        self.owners = np.append(self.owners, np.full(len(fresh), len(self._members)))
+        self.cases = np.append(self.cases, fresh)
+        count = 1 + sum(member.name.startswith(name) for member in self._members)
+        self._members.append(_Member(name if count == 1 else f"{name}#{count}", sample, numbers))
+        return numbers
+
+    def _is_whole(self, features: Matrix, member: _Member) -> bool:
+        if features.shape != (member.sample.n_rows, member.sample.n_features):
+            return False
+        given, held = self._kinds(features, member)
+        return np.array_equal(given, held)
+
+    def _look_up(self, features: Matrix, member: _Member) -> Array:
+        """Return the rows' numbers in one sample. Copies are paired in order, if all are there."""
+        given, held = self._kinds(features, member)
+        size = len(given) + len(held)
+        n_given, n_held = (np.bincount(kinds, minlength=size) for kinds in (given, held))
+        rank = np.empty(len(given), dtype=int)
+        rank[np.argsort(given, kind="stable")] = np.arange(len(given))
+        copy = np.minimum(rank - (np.cumsum(n_given) - n_given)[given], n_held[given] - 1)
+        place = (np.cumsum(n_held) - n_held)[given] + copy
+        numbers = member.numbers[np.argsort(held, kind="stable")[place]]
+        is_clear = (n_held[given] == 1) | (n_held[given] == n_given[given])
+        return np.select([n_held[given] == 0, is_clear], [NOWHERE, numbers], _UNCLEAR)
+
+    def _kinds(self, features: Matrix, member: _Member) -> list[Array]:
+        """Number the distinct rows of some features and of a sample, alike in both."""
+        keys = np.vstack([features @ self._axes, member.sample.features() @ self._axes])
+        order = np.argsort(keys, axis=0)
+        steps = np.diff(np.take_along_axis(keys, order, axis=0), axis=0, prepend=-np.inf)
+        levels = np.empty_like(order)
+        np.put_along_axis(levels, order, np.cumsum(steps > _ROUNDING, axis=0), axis=0)
+        kinds = np.unique(levels, axis=0, return_inverse=True)[1].ravel()
+        return np.split(kinds, [features.shape[0]])

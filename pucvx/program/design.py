@@ -1,23 +1,43 @@
-"""The linear map from parameters to the scores of all rows."""
+"""The linear map from parameters to the scores of all rows, and derivatives through it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix, RowVector, is_dask, stack_rows, take_rows
-from ..features.kernels_centers import MAX_CENTERS
-from .losses import Surrogate
+from ..data.arrays import (
+    Array,
+    Matrix,
+    Numbers,
+    RowVector,
+    is_dask,
+    issparse,
+    known_dense,
+    stack_rows,
+    take_rows,
+    to_dense,
+)
+from ..features.kernels import MAX_CENTERS
+from .losses import Kinks, Surrogate
 from .sample import AffineSample, Sample
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+
+# --------------------------------------------------------------------------------------------------
+# The linear map from parameters to the scores of all rows.
 
 #: So many rows of each sample show the sizes of the columns.
 _FEW_ROWS = 100
 #: No design is wide with at most the first number of features, nor a sparse one narrow with more
 #: than the second. Between them, it is wide if it has fewer rows than features.
-_ALWAYS_NARROW, _WIDE_IF_SPARSE = 256, 1000
+_ALWAYS_NARROW = 256
+_WIDE_IF_SPARSE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +59,8 @@ class Design:
     @classmethod
     def of(cls, samples: Sequence[Sample], has_intercept: bool, origin: Array | None) -> "Design":
         """Stack samples, and judge whether they are wide."""
-        n_rows, n_features = sum(s.n_rows for s in samples), samples[0].n_features
+        n_rows = sum(s.n_rows for s in samples)
+        n_features = samples[0].n_features
         limit = _WIDE_IF_SPARSE if any(s.is_sparse for s in samples) else MAX_CENTERS
         wide = n_features > max(_ALWAYS_NARROW, min(n_rows, limit))
         return cls(tuple(samples), has_intercept, wide, origin)
@@ -178,7 +199,7 @@ class Design:
         """Return a design of a few rows, in memory, which is enough to give θ its scale."""
         heads = (take_rows(s.rows, np.arange(min(s.n_rows, _FEW_ROWS))) for s in self.samples)
         basis = self.samples[0].basis
-        samples = (Sample(X, np.full(len(X), 1 / len(X)), basis) for X in heads)
+        samples = (Sample(X, np.full(X.shape[0], 1 / X.shape[0]), basis) for X in heads)
         return replace(self, samples=tuple(samples))
 
     def matrix(self) -> Matrix:
@@ -186,10 +207,10 @@ class Design:
         parts = [sample.features() for sample in self.samples]
         last = _join([np.broadcast_to(s.on_intercept, s.n_rows) for s in self.samples])[:, None]
         last = last[:, : int(self.has_intercept)]
-        if any(map(sparse.issparse, parts)):
+        if any(map(issparse, parts)):
             return sparse.hstack([stack_rows(parts), sparse.csr_array(last)], format="csr")
         matrix = np.empty((self.n_rows, self.size))
-        np.concatenate(parts, out=matrix[:, : self.n_features])
+        np.concatenate([*map(known_dense, parts)], out=matrix[:, : self.n_features])
         matrix[:, self.n_features :] = last
         return matrix
 
@@ -249,3 +270,129 @@ def _join(parts: list[RowVector]) -> RowVector:
 def _add(terms: Iterable[Array]) -> Array:
     first, *rest = terms
     return sum(rest, first)
+
+
+# --------------------------------------------------------------------------------------------------
+# Gradients and Hessians in parts, so that all terms share one pass over the rows.
+
+
+@dataclass
+class Gradient:
+    """The vector ``Aᵀ·rows + own``. `rows` is None until a term adds to it."""
+
+    own: Array
+    rows: RowVector | None = None
+
+    def add_rows(self, values: RowVector) -> None:
+        """Add ``Aᵀ·values``."""
+        self.rows = values if self.rows is None else self.rows + values
+
+
+@dataclass
+class Hessian:
+    """The matrix ``Aᵀ·diag(rows)·A + diag(diagonal) + Σ Bᵀ·diag(w)·B`` over `factors` (B, w)."""
+
+    diagonal: Array
+    rows: RowVector | None = None
+    factors: list[tuple[Matrix, Array]] = field(default_factory=list)
+
+    @property
+    def row_weights(self) -> RowVector:
+        """`rows`, of a Hessian to which the loss has added."""
+        assert self.rows is not None
+        return self.rows
+
+    def add_rows(self, weights: RowVector) -> None:
+        """Add ``Aᵀ·diag(weights)·A``."""
+        self.rows = weights if self.rows is None else self.rows + weights
+
+    def add_factor(self, matrix: Matrix, weights: Array) -> None:
+        """Add ``matrixᵀ·diag(weights)·matrix``, keeping only the rows that count."""
+        if (kept := np.flatnonzero(weights)).size:
+            self.factors.append(
+                (matrix if kept.size == len(weights) else matrix[kept], weights[kept])
+            )
+
+    def added_to(self, matrix: Numbers, design: Design) -> Array:
+        """Return a dense matrix plus all but the diagonal part."""
+        if self.rows is not None:
+            matrix = matrix + design.gram(self.rows)
+        for rows, weights in self.factors:
+            weighted = (
+                sparse.diags_array(weights) @ rows if issparse(rows) else weights[:, None] * rows
+            )
+            matrix = matrix + to_dense(rows.T @ weighted)
+        return np.asarray(matrix)
+
+    def factor_roots(self) -> list[Matrix]:
+        """Return the factors that add curvature, each row times the root of its weight."""
+        return [rows * np.sqrt(w)[:, None] for rows, w in self.factors if w.min() > 0]
+
+    def root(self, design: Design) -> Matrix:
+        """Return the design's rows and `factor_roots`, weighted likewise, as one matrix."""
+        rows = design.matrix() * np.sqrt(np.abs(self.row_weights))[:, None]
+        others = self.factor_roots()
+        if not others:
+            return rows
+        return stack_rows([rows, *(others if issparse(rows) else map(to_dense, others))])
+
+    def times(self, vector: Array) -> Array:
+        """Multiply by all but the part of the design's rows."""
+        product = self.diagonal * vector
+        for rows, weights in self.factors:
+            product += (weights * (rows @ vector)) @ rows
+        return product
+
+
+# --------------------------------------------------------------------------------------------------
+# The loss of a design whose samples do not all have the same tilt.
+
+
+class StackedLoss(Surrogate):
+    """One of the `losses`, which differ only in tilt, on each sample's part of the scores."""
+
+    def __init__(self, losses: Sequence[Surrogate], design: Design) -> None:
+        self._parts = list(zip(losses, design.slices, strict=True))
+        first = losses[0]
+        self.name = first.name
+        self.title = first.title
+        self.is_smooth = first.is_smooth
+        self.growth = max(loss.growth for loss in losses)
+        if first.kinks is not None:
+            lows = np.hstack([loss.kinks.low for loss in losses if loss.kinks])
+            by_row = np.stack([design.filled(of_kink) for of_kink in lows])
+            self.kinks = Kinks(first.kinks.at, by_row, first.kinks.high)
+
+    @property
+    def least_slope(self) -> float:
+        return min(loss.least_slope for loss, _ in self._parts)
+
+    def value(self, z: Array) -> Array:
+        return np.concatenate([loss.value(part) for loss, part in self._split(z)])
+
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
+        import cvxpy as cp
+
+        return cp.hstack([loss.expression(part) for loss, part in self._split(z)])
+
+    def derivative(self, z: Array) -> Array:
+        return np.concatenate([loss.derivative(part) for loss, part in self._split(z)])
+
+    def derivatives(self, z: Array) -> tuple[Array, Array]:
+        pairs = [loss.derivatives(part) for loss, part in self._split(z)]
+        slopes, curvatures = zip(*pairs, strict=True)
+        return np.concatenate(slopes), np.concatenate(curvatures)
+
+    def tangent_gap(self, z: Array, slope: Array) -> Array:
+        gaps = [loss.tangent_gap(z[rows], slope[rows]) for loss, rows in self._parts]
+        return np.concatenate(gaps)
+
+    def far_slope(self, z: RowVector) -> RowVector:
+        return np.concatenate([loss.far_slope(part) for loss, part in self._split(z)])
+
+    def slope_range(self, z: Array) -> tuple[float, float]:
+        lows, highs = zip(*(loss.slope_range(part) for loss, part in self._split(z)), strict=True)
+        return min(lows), max(highs)
+
+    def _split(self, z: RowVector) -> Iterator[tuple[Surrogate, RowVector]]:
+        return ((loss, z[rows]) for loss, rows in self._parts)

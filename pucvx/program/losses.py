@@ -1,18 +1,88 @@
-"""All that the package ever asks of a loss."""
+"""The surrogate losses, and how each is tilted when the threshold lies above 1/2."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy import special
 
-from ..data.arrays import TINY, Array, Numbers, RowVector
-from .losses_link_table import LinkTable
-from .losses_tilt import LEVEL, side_weight, tilted_share
+from ..data.arrays import TINY, Array, Number, ReadOnlyArrays, RowVector, is_dask
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+
+# --------------------------------------------------------------------------------------------------
+# The tilt of a loss: the share of positives at which a row's best margin is zero.
+
+#: The tilt of a loss that treats both classes alike.
+LEVEL = 0.5
+
+
+def side_weight(z: Number, tilt: float) -> Number:
+    """Return the factor on the loss's curvature: ``2·t`` left of zero, and else ``2·(1 − t)``."""
+    return 2 * (1 - tilt) + (4 * tilt - 2) * (z < 0)
+
+
+def tilted_share(share: Number, tilt: float) -> Number:
+    """Return the share of positives at the margin where the level loss has this `share`."""
+    return tilt + side_weight(share - LEVEL, tilt) * (share - LEVEL)
+
+
+def level_share(share: float, tilt: float) -> float:
+    """Undo `tilted_share`."""
+    return LEVEL + (share - tilt) / side_weight(share - tilt, tilt)
+
+
+# --------------------------------------------------------------------------------------------------
+# The link of a user's loss, as plain numbers that can be saved.
+
+#: Between these margins, a straight line is within about 1e-6 of a smooth link.
+_MARGINS = np.sinh(np.linspace(-10, 10, 8001))
+#: A link must cover this much of the way from 0 to 1, with no step longer than the second number.
+_COVERED = 0.98
+_JUMP = 0.1
+#: It pauses if a step is shorter than this, unless it is within the second number of an end.
+_PAUSE = 1e-9
+_END = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class LinkTable(ReadOnlyArrays):
+    """The share of positives for which each of some ascending `margins` is the best."""
+
+    margins: Array
+    probabilities: Array
+
+    @classmethod
+    def of(cls, derivative: Callable[[Array], Array]) -> "LinkTable | None":
+        """Tabulate ``1 + ℓ′``, or return None unless it rises from 0 to 1 with no jump or pause."""
+        with np.errstate(all="ignore"):
+            values = 1 + derivative(_MARGINS.copy())
+        margins = _MARGINS[np.isfinite(values)]
+        values = values[np.isfinite(values)]
+        steps = np.diff(np.clip(values, 0, 1))
+        inside = np.abs(values[1:] - 0.5) < 0.5 - _END
+        if steps.sum() < _COVERED or steps.max() > _JUMP or (steps[inside] < _PAUSE).any():
+            return None
+        return cls(margins, np.maximum.accumulate(values))
+
+    def probability(self, z: RowVector, tilt: float) -> RowVector:
+        """Return the share of positives for which the margin `z` is the best, at a `tilt`."""
+        if is_dask(z):
+            return z.map_blocks(self.probability, tilt, dtype=float)
+        return tilted_share(np.interp(z, self.margins, self.probabilities), tilt)
+
+    def margin(self, probability: float, tilt: float) -> float:
+        """Undo `probability`."""
+        return float(np.interp(level_share(probability, tilt), self.probabilities, self.margins))
+
+
+# --------------------------------------------------------------------------------------------------
+# All that the package ever asks of a loss.
 
 
 class Kinks(NamedTuple):
@@ -96,7 +166,7 @@ class Surrogate(ABC):
         """The loss of a margin of zero."""
         return float(self.value(np.zeros(1))[0])
 
-    def far_slope(self, z: RowVector) -> RowVector:
+    def far_slope(self, z: RowVector) -> Array:
         """Return the limit of ``ℓ(s·z)/s`` as s grows, for a loss of finite growth."""
         return np.maximum(self.growth * z, self.least_slope * z)
 
@@ -189,5 +259,191 @@ class Tilted(Surrogate):
     def _left_half(self, z: Array) -> Array:
         return self._above_tangent(np.minimum(z, 0))
 
-    def _tilted_slope(self, slope: Numbers) -> Numbers:
+    def _tilted_slope(self, slope: Number) -> Number:
         return tilted_share(slope + 1, self.tilt) - 1
+
+
+# --------------------------------------------------------------------------------------------------
+# The double hinge.
+
+
+@dataclass(frozen=True)
+class DoubleHinge(Surrogate):
+    """The loss ``t·max(−1 − z, 0) + (1 − t)·max(1 − z, 0)``, for the `tilt` t.
+
+    When it is level, that is ``max(−z, (1 − z)/2, 0)``.
+    """
+
+    tilt: float = LEVEL
+
+    name = "double_hinge"
+    title = "the double hinge"
+    counts_errors = True
+
+    def __post_init__(self) -> None:
+        low = np.array([[-self.tilt], [self.tilt - 1]])
+        vars(self).update(kinks=Kinks((-1.0, 1.0), low, 0.0), offset=2 * self.tilt - 1)
+
+    def tilted(self, tilt: float) -> "DoubleHinge":
+        return DoubleHinge(tilt)
+
+    def value(self, z: Array) -> Array:
+        return np.maximum(np.maximum(-z - self.offset, (1 - self.tilt) * (1 - z)), 0)
+
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
+        import cvxpy as cp
+
+        # At a tilt of 0 or 1, the middle piece is one of the other two.
+        middle = [(1 - self.tilt) * (1 - z)] if 0 < self.tilt < 1 else []
+        return cp.maximum(-z - self.offset, *middle, 0)
+
+    def derivative(self, z: Array) -> Array:
+        return -self.tilt * (z < -1) - (1 - self.tilt) * (z < 1)
+
+    def tangent_gap(self, z: Array, slope: Array) -> Array:
+        conjugate = np.maximum(-slope - 2 * (1 - self.tilt), slope)
+        return np.maximum(self.value(z) + conjugate - slope * z, 0)
+
+    def normal_mean(self, mean: float, spread: float) -> float:
+        below = (np.array([-1, 1]) - mean) / spread
+        density = np.exp(-(below**2) / 2) / np.sqrt(2 * np.pi)
+        hinges = spread * (below * special.ndtr(below) + density)
+        return float(hinges @ [self.tilt, 1 - self.tilt])
+
+
+# --------------------------------------------------------------------------------------------------
+# The squared loss.
+
+
+class Squared(Surrogate):
+    """The loss ``(z − 1)² / 4``."""
+
+    name = "squared"
+    title = "the squared loss"
+    growth = np.inf
+    is_smooth = True
+    is_quadratic = True
+    link = name
+
+    def value(self, z: Array) -> Array:
+        return (z - 1) ** 2 / 4
+
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
+        import cvxpy as cp
+
+        return cp.square(z - 1) / 4
+
+    def derivative(self, z: Array) -> Array:
+        return (z - 1) / 2
+
+    def derivatives(self, z: Array) -> tuple[Array, Array]:
+        return self.derivative(z), np.full_like(z, 0.5)
+
+    def tangent_gap(self, z: Array, slope: Array) -> Array:
+        return (self.derivative(z) - slope) ** 2
+
+    def left_half(self, z: "cp.Expression") -> "cp.Expression":
+        import cvxpy as cp
+
+        return cp.square(cp.neg(z)) / 4
+
+    def probability(self, z: Array, tilt: float) -> Array:
+        return tilted_share((z + 1) / 2, tilt)
+
+    def margin(self, probability: float, tilt: float) -> float:
+        return 2 * level_share(probability, tilt) - 1
+
+    def normal_mean(self, mean: float, spread: float) -> float:
+        return ((mean - 1) ** 2 + spread**2) / 4
+
+
+# --------------------------------------------------------------------------------------------------
+# The logistic loss.
+
+#: The exponential of a greater number would overflow.
+_HUGE = 700
+
+
+@dataclass(frozen=True)
+class Logistic(Surrogate):
+    """The loss ``log(1 + exp(−z − offset))``.
+
+    It is tilted by moving it, so that probabilities stay a sigmoid of the margin.
+    """
+
+    offset: float = 0.0
+
+    name = "logistic"
+    title = "the logistic loss"
+    is_smooth = True
+    link = name
+
+    def tilted(self, tilt: float) -> "Logistic":
+        return Logistic(float(special.logit(tilt)))
+
+    def value(self, z: Array) -> Array:
+        z = self._moved(z)
+        return np.log1p(np.exp(-np.abs(z))) + np.maximum(-z, 0)
+
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
+        import cvxpy as cp
+
+        return cp.logistic(-self._moved(z))
+
+    def derivative(self, z: Array) -> Array:
+        return -1 / (1 + np.exp(np.minimum(self._moved(z), _HUGE)))
+
+    def derivatives(self, z: Array) -> tuple[Array, Array]:
+        slope = self.derivative(z)
+        return slope, -slope * (1 + slope)
+
+    def tangent_gap(self, z: Array, slope: Array) -> Array:
+        entropy = special.entr(-slope) + special.entr(1 + slope)
+        return np.maximum(self.value(z) - entropy - slope * self._moved(z), 0)
+
+    def probability(self, z: Array, tilt: float) -> Array:
+        return 1 / (1 + np.exp(np.minimum(-z - special.logit(tilt), _HUGE)))
+
+    def margin(self, probability: float, tilt: float) -> float:
+        # After a fall of the training prior, a threshold can lie beyond every output.
+        return np.log(probability / max(1 - probability, TINY)) - special.logit(tilt)
+
+    def _moved(self, z: Number) -> Number:
+        return z + self.offset if self.offset else z
+
+
+# --------------------------------------------------------------------------------------------------
+# The exponential, which is no margin loss, but the convex part of the Kullback-Leibler fit.
+
+#: A trial step may reach any score. Beyond this one the value is cut off, so that sums stay finite.
+_HIGHEST = 300.0
+
+
+class Exponential(Surrogate):
+    """The function ``exp(z)``."""
+
+    name = "kl"
+    title = "the Kullback-Leibler loss"
+    growth = np.inf
+    is_smooth = True
+
+    @property
+    def least_slope(self) -> float:
+        return 0.0
+
+    def value(self, z: Array) -> Array:
+        return np.exp(np.minimum(z, _HIGHEST))
+
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
+        import cvxpy as cp
+
+        return cp.exp(z)
+
+    def derivative(self, z: Array) -> Array:
+        return self.value(z)
+
+    def derivatives(self, z: Array) -> tuple[Array, Array]:
+        return (value := self.value(z)), value
+
+    def tangent_gap(self, z: Array, slope: Array) -> Array:
+        return np.maximum(self.value(z) - special.entr(slope) - slope - slope * z, 0)

@@ -7,23 +7,26 @@ import numpy as np
 
 from ..data.arrays import Array
 from ..data.errors import InputError
-from .losses import Surrogate
-from .losses_double_hinge import DoubleHinge
-from .losses_link_table import LinkTable
+from ..data.validation import check_choice
+from .losses import DoubleHinge, LinkTable, Logistic, Squared, Surrogate
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
 #: The relative step of a central difference for a slope, and the step and tolerance of its check.
-_STEP, _CHECK_STEP, _CHECK_TOL = 1e-6, 1e-5, 1e-5
+_STEP = 1e-6
+_CHECK_STEP = 1e-5
+_CHECK_TOL = 1e-5
 #: Two forms of a loss must agree to this share. The second is the rounding error of one value.
-_AGREEMENT, _ROUNDING = 1e-8, 1e-13
+_AGREEMENT = 1e-8
+_ROUNDING = 1e-13
 #: So many steps of a ternary search take a bracket down to rounding error.
 _TRISECTIONS = 70
 #: By this margin, the slope of any usual loss has reached its limit.
 _FLAT = 30
 #: The growth of a loss is measured at this margin, and is faster than linear past this slope.
-_FAR, _STEEP = 1e9, 1e3
+_FAR = 1e9
+_STEEP = 1e3
 
 
 class Loss(ABC):
@@ -74,7 +77,8 @@ class OwnLoss(Surrogate):
         _check_linear_odd(loss)
         _check_expression(loss)
         _check_derivatives(loss, self.is_smooth)
-        self.growth, self.link = _growth(loss), LinkTable.of(loss.derivative)
+        self.growth = _growth(loss)
+        self.link = LinkTable.of(loss.derivative)
         self.counts_errors = np.allclose(loss.value(_MARGINS), DoubleHinge().value(_MARGINS))
 
     def value(self, z: Array) -> Array:
@@ -98,9 +102,11 @@ class OwnLoss(Surrogate):
         high = np.full_like(z, _reach(z))
         low = -high
         for _ in range(_TRISECTIONS):
-            left, right = (2 * low + high) / 3, (low + 2 * high) / 3
+            left = (2 * low + high) / 3
+            right = (low + 2 * high) / 3
             rising = self.value(right) - self.value(left) > slope * (right - left)
-            low, high = np.where(rising, low, left), np.where(rising, right, high)
+            low = np.where(rising, low, left)
+            high = np.where(rising, right, high)
         return np.maximum(self.value(z) - self.value(low) - slope * (z - low), 0)
 
 
@@ -122,12 +128,14 @@ _MARGINS = np.sinh(np.linspace(-3.7, 3.7, 82))
 
 
 def _check_linear_odd(loss: Loss) -> None:
-    name, values = type(loss).__name__, np.asarray(loss.value(_MARGINS.copy()))
+    name = type(loss).__name__
+    values = np.asarray(loss.value(_MARGINS.copy()))
     if values.shape != _MARGINS.shape or not np.isfinite(values).all():
         raise InputError(f"loss: {name}.value must return one finite number for each margin.")
     factor = (values[::-1] - values) / _MARGINS
     # The even part of a steep loss leaves its rounding error in the difference.
-    noise, middle = _AGREEMENT + _ROUNDING * np.abs(values / _MARGINS), factor[len(factor) // 2]
+    noise = _AGREEMENT + _ROUNDING * np.abs(values / _MARGINS)
+    middle = factor[len(factor) // 2]
     if np.allclose(factor, 1, rtol=_AGREEMENT, atol=noise):
         return
     if np.allclose(factor, middle, rtol=_AGREEMENT, atol=noise) and middle > 0:
@@ -144,7 +152,8 @@ def _check_linear_odd(loss: Loss) -> None:
 def _check_expression(loss: Loss) -> None:
     import cvxpy as cp
 
-    name, margins = type(loss).__name__, cp.Variable(_MARGINS.shape, value=_MARGINS)
+    name = type(loss).__name__
+    margins = cp.Variable(_MARGINS.shape, value=_MARGINS)
     expression = loss.expression(margins)
     if getattr(expression, "shape", None) != _MARGINS.shape or not expression.is_convex():
         raise InputError(
@@ -168,3 +177,18 @@ def _check_derivatives(loss: Loss, is_smooth: bool) -> None:
                 f"loss: {type(loss).__name__}.{name} disagrees with finite differences. "
                 "Correct it, or leave it out."
             )
+
+
+LOSSES: dict[str, Surrogate] = {loss.name: loss for loss in (DoubleHinge(), Squared(), Logistic())}
+
+
+def resolve_loss(loss: str | Loss) -> Surrogate:
+    """Return the loss that a `loss` argument stands for, checking a user's own."""
+    if isinstance(loss, str):
+        return LOSSES[check_choice("loss", loss, LOSSES)]
+    if not isinstance(loss, Loss):
+        raise InputError(
+            f"loss must be one of {', '.join(map(repr, LOSSES))} or an instance of a "
+            f"pucvx.Loss subclass; got {loss!r}."
+        )
+    return OwnLoss(loss)

@@ -9,19 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from ..data.arrays import Array, Matrix, RowVector, to_dense
-from .design import Design, dot
-from .design_stacked_loss import StackedLoss
-from .losses import Surrogate
-from .losses_tilt import LEVEL
-from .risks import Combination, RiskTable, columns_of
-from .risks_risk import Risk, SumOfMaxima
+from ..data.arrays import Array, Matrix, RowVector, column_squares, to_dense
+from .design import Design, StackedLoss, dot
+from .losses import LEVEL, Surrogate
+from .risks import Combination, Risk, RiskTable, SumOfMaxima, columns_of
 from .sample import Sample
-from .sets_base import MultiplierSet
-from .sets_box import Inequality
-from .sets_simplices import Simplices
-from .terms_auxiliary import with_auxiliary_sizes
-from .terms_term import Term
+from .sets import Inequality, MultiplierSet, Simplices
+from .terms import Term, with_auxiliary_sizes
 
 #: Rounding can put the least eigenvalue of a scaled semidefinite Hessian this far below zero.
 _ROUNDING = 1e-13
@@ -190,7 +184,9 @@ class Program:
     @cached_property
     def outer(self) -> tuple[Outer, ...]:
         """The maxima as one outer function, and the caps as another."""
-        table, first_cap, found = self.table, len(self.objective.risks), []
+        table = self.table
+        first_cap = len(self.objective.risks)
+        found = []
         if self.objective.maxima:
             spreads = [np.ptp(table.shares[1:][run], axis=0).sum() for run in self.simplices.runs]
             sizes = np.maximum(spreads, self.unit)[self.simplices.owner]
@@ -309,9 +305,13 @@ class Program:
     @cached_property
     def quadratic(self) -> tuple[Array, Array, float]:
         """The one squared-loss risk as ``½·θᵀ·H·θ + q·θ + constant``."""
-        design, table = self.design, self.table
-        (shares,), (linear,), (constant,) = table.shares, table.linear, table.constant
-        linear, constant = linear - design.mean(shares / 2), constant + shares.sum() / 4
+        design = self.design
+        table = self.table
+        (shares,) = table.shares
+        (linear,) = table.linear
+        (constant,) = table.constant
+        linear = linear - design.mean(shares / 2)
+        constant = constant + shares.sum() / 4
         if design.has_offsets:
             weighted = self.plain.weights * design.offsets
             linear = linear + design.adjoint(weighted) / 2
@@ -353,7 +353,8 @@ class Program:
 
     def _least_curvature(self) -> float:
         """Return the smallest eigenvalue of a squared-loss Hessian, with columns scaled."""
-        design, weights = self.design, self.plain.weights
+        design = self.design
+        weights = self.plain.weights
         scale = self.column_scale * np.sqrt(self.table.sizes[0])
         if not design.wide:
             hessian = self.quadratic[0] + np.diag(self.ridge)
@@ -365,3 +366,60 @@ class Program:
 
         operator = LinearOperator((design.size,) * 2, product, dtype=float)
         return float(eigsh(operator, 1, which="SA", v0=np.ones(design.size), tol=1e-4)[0][0])
+
+
+# --------------------------------------------------------------------------------------------------
+# The unit of an objective that a user wrote, read off the program itself.
+#
+# It grows in proportion to the objective, and the units of the columns cancel in it. So neither a
+# multiple of the objective nor a change of those units changes the certificate's verdict.
+
+#: A significant change is this share of what a typical move of the variables brings.
+_SIGNIFICANT = 0.1
+#: The unit follows the objective down to this share of the least that any part of it brings.
+#: It needs some floor, because no point could be within a share of an optimum of zero.
+_FLOOR = 1e-3
+#: A nearly empty column makes its typical move huge, so no part counts for more medians than this.
+_OUTLIER = 1e3
+
+
+def in_its_own_unit(program: Program) -> Program:
+    """Return the program with the unit of its whole objective, and the floor of that unit."""
+    # Without the ridge, the size of a typical move does not depend on the unit.
+    typical = program.rescaled(lam=0.0).typical
+    parts = np.append(_of_losses(program), _of_variables(program, typical))
+    if not parts.any():
+        parts = program.ridge * typical[: program.base.size] ** 2 / 2
+    parts = parts[parts > 0] if parts.any() else np.ones(1)
+    total = np.minimum(parts, _OUTLIER * np.median(parts)).sum()
+    # Under very unequal costs, the optimum is of the size of the cheaper error's weight. That is
+    # the weight of one sample, or of the lighter side of a tilted loss.
+    shares = np.abs(program.table.shares[: len(program.objective.risks)]).max(axis=0)
+    # A column at a tilt of 0 or 1 is one side already.
+    shares = shares * [2 * min(tilt, 1 - tilt) or 1.0 for tilt in program.tilts]
+    least = shares.min(initial=parts.min(), where=shares > 0)
+    return program.rescaled(unit=_SIGNIFICANT * total, least_unit=_FLOOR * least)
+
+
+def _of_losses(program: Program) -> Array:
+    """Return the weight on losses of the plain risk, and the greatest under each maximum."""
+    sizes = program.table.sizes
+    return np.array([sizes[0], *(sizes[1:][run].max() for run in program.simplices.runs)])
+
+
+def _of_variables(program: Program, typical: Array) -> Array:
+    """Return what a typical move of each variable adds to the objective, losses and ridge aside."""
+    n = program.base.size
+    extension = program.extension
+    slopes, curvatures = np.zeros((2, len(typical)))
+    slopes[:n] = sum(np.abs(risk.linear) for risk in program.objective.risks)
+    if extension is not None:
+        slopes += np.abs(extension.c)
+        curvatures += column_squares(extension.root)
+    changes = slopes * typical + curvatures * typical**2 / 2
+    penalties = [
+        t.set.support(np.asarray(t.operator.size(typical)))
+        for t in program.terms
+        if not t.on_scores
+    ]
+    return np.append(changes, penalties)

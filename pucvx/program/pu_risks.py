@@ -4,20 +4,90 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.arrays import Array
+from ..data.arrays import Array, Matrix, RowVector, is_dask, issparse, row_blocks, stack_rows
 from ..data.errors import InputError
-from ..data.scenario import RiskWeights, Scenario, risk_weights
-from ..problem.links import Link, NoLink, RiskLink
-from .losses import Surrogate
-from .losses_tilt import LEVEL
-from .pu_risks_samples import Samples
-from .risks_risk import Block, Risk, SumOfMaxima
-from .sample import Sample
+from ..data.samples import PUData
+from ..data.scenario import RiskWeights, Scenario, negatives_weight, risk_weights
+from ..data.validation import check_positive
+from ..features.maps import ChainMap, FeatureMap, LinearMap, ScaleMap
+from .losses import LEVEL, Surrogate
+from .risks import Block, Risk, SumOfMaxima
+from .sample import DaskSample, Sample
 
+#: Features with more entries than this (512 MB) are recomputed by blocks in every pass.
+STORED_ENTRIES = 2**26
 #: Two weights that differ by less than this share are equal but for rounding.
 _ROUNDING = 1e-13
 #: A mix with this much weight on one scenario is that scenario.
 _PURE = 1 - 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """The known positives, the unlabeled rows and any known negatives.
+
+    `shared` says where the rows of P are among those of U. It is empty for independent samples,
+    and None if they are tied in some other way.
+    """
+
+    positive: Sample
+    unlabeled: Sample
+    negative: Sample | None = None
+    shared: Array | None = None
+
+    @classmethod
+    def of(cls, rows: PUData, basis: FeatureMap, origin: Array | None) -> "Samples":
+        """Return the features of `rows`, less any `origin`."""
+        if origin is not None:
+            basis = ChainMap(basis, ScaleMap(origin, np.ones_like(origin)))
+        made = {name: make_sample(X, weights, basis) for name, (X, weights) in rows.samples.items()}
+        return cls(made["P"], made["U"], made.get("N"), _shared(rows))
+
+    @property
+    def all(self) -> list[Sample]:
+        """The samples that there are, in the order of the rows' multipliers."""
+        return [each for each in (self.positive, self.unlabeled, self.negative) if each is not None]
+
+    def pn_weight(self, scenarios: tuple[Scenario, ...], given: float | None) -> float:
+        """Return the weight of the known negatives: that `given`, or else by their precision."""
+        if self.negative is None:
+            return 0.0
+        if given is not None:
+            return given
+        sizes = (1 / float((sample.weights**2).sum()) for sample in self.all)
+        return negatives_weight(max(each.train_prior for each in scenarios), 0.0, *sizes)
+
+
+def _shared(rows: PUData) -> Array | None:
+    if not rows.sampling.single_sample:
+        return np.arange(0) if rows.sampling.ledger is None else None
+    is_plain = rows.sampling.ledger is None and "N" not in rows.weights
+    return np.flatnonzero(rows.is_marked) if is_plain else None
+
+
+def make_sample(X: Matrix, weights: RowVector, basis: FeatureMap) -> Sample:
+    """Return the sample of the features of `X`, stored if they fit."""
+    if isinstance(basis, LinearMap):
+        return DaskSample(X, weights) if is_dask(X) else Sample(basis.transform(X), weights)
+    if is_dask(X):
+        return DaskSample(X, weights, basis)
+    if issparse(basis.transform(X[:1])):
+        return Sample(basis.transform(X), weights)
+    if X.shape[0] * basis.size > STORED_ENTRIES:
+        return Sample(X, weights, basis)
+    blocks = [basis.transform(X[block]) for block in row_blocks(X.shape[0], basis.size)]
+    return Sample(blocks[0] if len(blocks) == 1 else stack_rows(blocks), weights)
+
+
+def check_pn_weight(given: float | None, rows: PUData) -> float | None:
+    """Return the argument `pn_weight` of a builder."""
+    if given is None:
+        return None
+    if (given := check_positive("pn_weight", given, or_zero=True)) > 1:
+        raise InputError(f"pn_weight must lie between 0 and 1, got {given:g}.")
+    if given and "N" not in rows.weights:
+        raise InputError("pn_weight needs known negatives. Pass PUData(..., negative=...).")
+    return given
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +115,7 @@ class EmpiricalRisks:
         """Return the largest of the scenarios' risks. The clamps are its last pieces."""
         if len(set(scenarios)) > 1 and not self.loss.counts_errors:
             raise no_error_rate("The worst risk of several scenarios is asked for", self.loss)
-        forms = [_form(scenario, is_literal) for scenario in scenarios]
+        forms = [form_of(scenario, is_literal) for scenario in scenarios]
         kinds = [self.literal, self._clamp] if self.clamped else [self.literal]
         return SumOfMaxima.largest_of(kind(*form) for kind in kinds for form in forms)
 
@@ -84,16 +154,6 @@ class EmpiricalRisks:
         """Tell whether the paper's risk has no concave term."""
         return all(block.share >= 0 for block in self.literal(weights).blocks)
 
-    def link(self, scenario: Scenario, *, is_literal: bool = False) -> Link:
-        """Return how the outputs at the optimum of a scenario's risk give the density ratio."""
-        if is_literal and not self.is_literal_convex(risk_weights(scenario)):
-            reason = "the literal risk gives none when it is not convex."
-            return NoLink(f"{reason} Use formulation='convex'.")
-        if self.loss.link is None:
-            remedy = "Use loss='logistic' or 'squared', or ratio_problem."
-            return NoLink(f"{self.loss.title} gives none. {remedy}")
-        return RiskLink.of(self.loss.link, scenario, *_form(scenario, is_literal))
-
     def scenario_at(self, mix: Array) -> Scenario:
         """Return the scenario whose 0-1 risk is that of the builder's, summed by `mix`."""
         is_pure = mix.max() > _PURE or len(set(self.scenarios)) == 1
@@ -127,7 +187,7 @@ def no_error_rate(what: str, loss: Surrogate) -> InputError:
     )
 
 
-def _form(scenario: Scenario, is_literal: bool) -> tuple[RiskWeights, float]:
+def form_of(scenario: Scenario, is_literal: bool) -> tuple[RiskWeights, float]:
     """Return the weights of a scenario's risk, and the tilt of its loss."""
     weights = risk_weights(scenario)
     return (weights, LEVEL) if is_literal else (weights.tilted, weights.tilt)

@@ -1,11 +1,11 @@
 """The weighted feature rows of one sample, and every pass that is made over them."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from ..data.arrays import (
     Array,
@@ -13,6 +13,7 @@ from ..data.arrays import (
     RowVector,
     column_moments,
     is_dask,
+    issparse,
     row_blocks,
     take_rows,
     to_dense,
@@ -20,12 +21,16 @@ from ..data.arrays import (
 from ..features.maps import FeatureMap
 from .losses import Surrogate
 
+if TYPE_CHECKING:
+    import dask.array as da
+
 Outcome = TypeVar("Outcome")
 #: So many rows show where the features lie.
 _GLANCE = 64
 #: A column is far from zero if its squared mean is so many times its variance. Past the second
 #: number it is constant, and centring it would leave only rounding noise to be fitted.
-_FAR, _CONSTANT = 1e5, 1e26
+_FAR = 1e5
+_CONSTANT = 1e26
 
 
 class Sample:
@@ -42,10 +47,12 @@ class Sample:
     in_memory = True
 
     def __init__(self, rows: Matrix, weights: RowVector, basis: FeatureMap | None = None) -> None:
-        self.rows, self.weights, self.basis = rows, weights, basis
+        self.rows = rows
+        self.weights = weights
+        self.basis = basis
         self.n_rows: int = rows.shape[0]
         self.n_features: int = rows.shape[1] if basis is None else basis.size
-        self.is_sparse: bool = basis is None and sparse.issparse(rows)
+        self.is_sparse: bool = basis is None and issparse(rows)
 
     def times(self, coef: Array, intercept: Array | float) -> RowVector:
         """Return ``Φ·coef + intercept``."""
@@ -56,7 +63,9 @@ class Sample:
         if self.basis is None:
             total = self._transposed @ values
         else:
-            total = sum(features.T @ values[block] for block, features in self.blocks())
+            total = np.sum(
+                [features.T @ values[block] for block, features in self.blocks()], axis=0
+            )
         return np.concatenate([total, values.sum(axis=0, keepdims=True)])
 
     def gram(self, weights: RowVector) -> Array:
@@ -71,7 +80,7 @@ class Sample:
         """Return the diagonal of `gram`, without the rest."""
         total = np.zeros(self.n_features)
         for block, features in self.blocks(small=True):
-            if self.is_sparse:
+            if issparse(features):
                 total += features.power(2).T @ weights
             else:
                 total += weights[block] @ np.square(features)
@@ -81,7 +90,8 @@ class Sample:
         """Return the weighted loss's Hessian, above a row of its gradient and one of its value."""
         total = np.zeros((self.n_features + 3, self.n_features + 1))
         for block, features in self.blocks(small=True):
-            part, z = Sample(features, None), features @ coef + intercept
+            part = Sample(features, weights[block])
+            z = features @ coef + intercept
             slope, curvature = loss.derivatives(z)
             total[:-2] += part.gram(weights[block] * curvature)
             total[-2] += part.adjoint(weights[block] * slope)
@@ -151,14 +161,15 @@ class Sample:
 
 
 class AffineSample(Sample):
-    """Rows whose scores are any affine function of θ, such as differences within pairs."""
+    """PUData whose scores are any affine function of θ, such as differences within pairs."""
 
     on_intercept: Array
     offset: Array
 
     def __init__(self, rows: Matrix, weights: Array, on_intercept: Array, offset: Array) -> None:
         super().__init__(rows, weights)
-        self.on_intercept, self.offset = on_intercept, offset
+        self.on_intercept = on_intercept
+        self.offset = offset
 
     def times(self, coef: Array, intercept: Array | float) -> Array:
         """Return ``A·θ``."""
@@ -182,8 +193,8 @@ class AffineSample(Sample):
 
     def take(self, index: Array) -> "AffineSample":
         """Return some of the rows."""
-        parts = self.rows, self.weights, self.on_intercept, self.offset
-        return AffineSample(*(part[index] for part in parts))
+        parts = self.weights, self.on_intercept, self.offset
+        return AffineSample(self.rows[index], *(part[index] for part in parts))
 
     @cached_property
     def mean(self) -> Array:
@@ -208,7 +219,8 @@ def _add_gram(gram: Array, features: Matrix, weights: Array) -> None:
     """Add one block's terms to the upper part of a bordered Gram matrix."""
     if not weights.all():  # near a kinked optimum, most rows drop out here
         kept = np.flatnonzero(weights)
-        features, weights = features[kept], weights[kept]
+        features = features[kept]
+        weights = weights[kept]
     if weights.size == 0:
         return
     gram[:-1, -1] += features.T @ weights
@@ -218,3 +230,100 @@ def _add_gram(gram: Array, features: Matrix, weights: Array) -> None:
     else:
         scaled = features * np.sqrt(weights)[:, None]
         gram[:-1, :-1] += to_dense(scaled.T @ scaled)
+
+
+# --------------------------------------------------------------------------------------------------
+# A sample whose rows stay on the workers of a Dask cluster.
+
+#: The weights of a chunk, for a job that does not read them.
+_UNUSED = np.empty(0)
+#: The mean loss is remembered at so many points, since each new one costs a pass over the rows.
+_REMEMBERED = 4
+
+
+class DaskSample(Sample):
+    """A sample cut into Dask chunks: each pass runs `Sample`'s code on every chunk.
+
+    Vectors with one value a row are Dask arrays in the same chunks. Each is a deterministic
+    function of the rows, so the scheduler can compute again whatever a lost worker held.
+    """
+
+    in_memory = False
+    rows: "da.Array"
+    weights: "da.Array"
+
+    def __init__(self, rows: Matrix, weights: RowVector, basis: FeatureMap | None = None) -> None:
+        super().__init__(rows, weights, basis)
+        self._mean_losses: dict[tuple[Surrogate, bytes], float] = {}
+
+    def times(self, coef: Array, intercept: Array | float) -> RowVector:
+        """Return ``Φ·coef + intercept``, held by the workers."""
+        job = partial(Sample.times, coef=coef, intercept=intercept)
+        run = partial(_on_chunk, job, self.basis, weights=_UNUSED)
+        return self.rows.map_blocks(run, drop_axis=1, meta=np.empty(0)).persist()
+
+    def adjoint(self, values: RowVector) -> Array:
+        """Return ``Aᵀ·values``."""
+        return self._sum(Sample.adjoint, values)
+
+    def gram(self, weights: RowVector) -> Array:
+        """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
+        return self._sum(Sample.gram, weights, self.n_features + 1)
+
+    def squares(self, weights: RowVector) -> Array:
+        """Return the diagonal of `gram`, without the rest."""
+        return self._sum(Sample.squares, weights)
+
+    def sweep(self, weights: RowVector, coef: Array, intercept: float, loss: Surrogate) -> Array:
+        """Return the weighted loss's Hessian, above a row of its gradient and one of its value."""
+        job = partial(Sample.sweep, coef=coef, intercept=intercept, loss=loss)
+        return self._sum(job, weights, self.n_features + 3)
+
+    def minimum(self) -> float:
+        """Return the smallest entry of Φ."""
+        return min(self.each_chunk(lambda chunk, _: chunk.minimum()))
+
+    def mean_loss(self, loss: Surrogate, coef: Array, intercept: float) -> float:
+        """Return the weighted mean of the rows' losses."""
+        key = (loss, np.append(coef, intercept).tobytes())
+        known = self._mean_losses
+        if key not in known:
+            value = super().mean_loss(loss, coef, intercept)
+            self._mean_losses = dict([*known.items(), (key, value)][-_REMEMBERED:])
+        return self._mean_losses[key]
+
+    def each_chunk(self, job: Callable[[Sample, int], Outcome]) -> list[Outcome]:
+        """Return what `job` makes of each chunk of the rows, and of its first row's position."""
+        import dask
+
+        run = dask.delayed(partial(_on_chunk, job, self.basis))
+        starts = accumulate(self.rows.chunks[0], initial=0)
+        chunks = self.rows.to_delayed().ravel(), self.weights.to_delayed()
+        return list(dask.compute(*map(run, *chunks, starts)))
+
+    def _sum(self, job: Callable[..., Array], vector: "da.Array", *height: int) -> Array:
+        """Add up what `job` makes of each chunk and its part of `vector`, in a tree of sums."""
+        import dask.array as da
+
+        basis = self.basis
+        shape = (*height, self.n_features + 1)
+
+        def flattened(rows: Array, values: Array) -> Array:
+            return _on_chunk(job, basis, rows, _UNUSED, values).reshape(1, -1)
+
+        parts = da.blockwise(
+            *(flattened, "ij", self.rows, "ij", vector.rechunk((self.rows.chunks[0],)), "i"),
+            adjust_chunks={"i": 1, "j": int(np.prod(shape))},
+            meta=np.empty((0, 0)),
+        )
+        return parts.sum(axis=0).compute().reshape(shape)
+
+
+def _on_chunk(
+    job: Callable[..., Outcome],
+    basis: FeatureMap | None,
+    rows: Array,
+    weights: Array,
+    *arguments: object,
+) -> Outcome:
+    return job(Sample(rows, weights, basis), *arguments)

@@ -1,16 +1,265 @@
-"""Curved cones, which only users' terms have, and only general solvers take."""
+"""The sets that multipliers lie in. Each makes a kind of penalty or constraint."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
-from ..data.arrays import Array, Numbers
-from .sets_base import MultiplierSet
+from ..data.arrays import Array, Matrix, Numbers, is_small
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+
+# --------------------------------------------------------------------------------------------------
+# What the certificate, the native methods and the CVXPY model ask of a set of multipliers.
+
+
+class MultiplierSet(ABC):
+    """A convex set C, which stands for its support function ``u ↦ max over y in C of y·u``.
+
+    For a bounded set that is a penalty. For a cone it is zero or infinite: a constraint.
+    `size` is, for each entry of `u`, what a violation there is measured against.
+    """
+
+    is_constraint = False
+    #: Whether `project` and `jacobian` are defined, which the native methods need.
+    can_project = True
+
+    def support(self, u: Array) -> float:
+        """Return the penalty; zero for a constraint, even where it is violated."""
+        return 0.0
+
+    def violation(self, u: Array, size: Numbers) -> float:
+        """Return the largest relative violation of the constraint."""
+        return 0.0
+
+    def slackness(self, u: Array, y: Array) -> Numbers:
+        """Return parts that sum to at least ``support(u) − y·u``, and vanish at the best `y`."""
+        return abs(self.support(u) - y @ u)
+
+    def admit(self, y: Array, size: Numbers) -> tuple[Array, float]:
+        """Return the multipliers to use in place of `y`, and how far `y` lies outside."""
+        valid = self.project(y)
+        return valid, float((np.abs(valid - y) * size).sum())
+
+    def is_outside(self, y: Array, room: Array) -> Array:
+        """Tell which multipliers have left the set, by moves of about the size of `room`."""
+        return self.project(y) != y
+
+    def project(self, y: Array) -> Array:
+        """Return the nearest point of the set."""
+        raise NotImplementedError
+
+    def jacobian(self, y: Array) -> tuple[Array, Matrix | None]:
+        """Return d and R for which the Jacobian of `project` is ``diag(d) − RᵀR``; R may be None.
+
+        Where d is one, the multiplier is inside the set, and the term is on its kink.
+        """
+        raise NotImplementedError
+
+    def free_directions(self, y: Array) -> Array:
+        """Return R for which ``RᵀR`` projects onto the ways in which `y` can move to and fro."""
+        raise NotImplementedError
+
+    def even(self, scale: Array) -> Array:
+        """Return the nearest scaling of the entries that leaves the set's shape as it is."""
+        return scale
+
+    def shared(self, sizes: Array) -> Array:
+        """Return for each entry the largest size among those that it is compared with."""
+        return sizes
+
+    @abstractmethod
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+        """Return the penalty and the constraints in CVXPY. The first one's dual is ``y``."""
+
+
+# --------------------------------------------------------------------------------------------------
+# Boxes of multipliers: kinks such as l1's, linear inequalities and linear equalities.
+
+
+@dataclass(frozen=True, eq=False)
+class Box(MultiplierSet):
+    """The penalty ``Σ max(low·u, high·u)``."""
+
+    low: Numbers
+    high: Numbers
+
+    def support(self, u: Array) -> float:
+        return 0.0 if self.is_constraint else float(np.maximum(self.low * u, self.high * u).sum())
+
+    def slackness(self, u: Array, y: Array) -> Numbers:
+        if self.is_constraint:
+            return np.abs(y * u)
+        return (np.where(u > 0, self.high, self.low) - y) * u
+
+    def project(self, y: Array) -> Array:
+        return np.minimum(np.maximum(y, self.low), self.high)
+
+    def jacobian(self, y: Array) -> tuple[Array, None]:
+        return (self.low <= y) & (y <= self.high), None
+
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+        import cvxpy as cp
+
+        return cp.sum(cp.maximum(self.low * u, self.high * u)), []
+
+
+class Inequality(Box):
+    """The constraint ``u ≤ 0``."""
+
+    is_constraint = True
+
+    def __init__(self) -> None:
+        super().__init__(0.0, np.inf)
+
+    def violation(self, u: Array, size: Numbers) -> float:
+        return float((u / size).max(initial=0))
+
+    def jacobian(self, y: Array) -> tuple[Array, None]:
+        return y > 0, None
+
+    def free_directions(self, y: Array) -> Array:
+        return np.eye(len(y))[y > 0]
+
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+        return 0.0, [u <= 0]
+
+
+class Equality(Box):
+    """The constraint ``u = 0``."""
+
+    is_constraint = True
+
+    def __init__(self) -> None:
+        super().__init__(-np.inf, np.inf)
+
+    def violation(self, u: Array, size: Numbers) -> float:
+        return float(np.abs(u / size).max())
+
+    def slackness(self, u: Array, y: Array) -> Numbers:
+        return abs(y @ u)
+
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+        return 0.0, [u == 0]
+
+
+# --------------------------------------------------------------------------------------------------
+# Balls of multipliers: the group lasso.
+
+
+@dataclass(frozen=True, eq=False)
+class Balls(MultiplierSet):
+    """The penalty ``Σ_g radius[g]·‖u_g‖₂``, where `group` numbers each entry's group from zero."""
+
+    group: Array
+    radius: Array
+
+    def support(self, u: Array) -> float:
+        return float(self.radius @ self._norms(u))
+
+    def project(self, y: Array) -> Array:
+        return y * (self.radius / np.maximum(self._norms(y), self.radius))[self.group]
+
+    def jacobian(self, y: Array) -> tuple[Array, Matrix]:
+        """Outside its ball, a group moves only across its own direction, and shrunken."""
+        norms = np.maximum(self._norms(y), self.radius)
+        shrink = self.radius / norms
+        outside = norms > self.radius
+        entries = np.flatnonzero(outside[self.group])
+        values = (y * (np.sqrt(shrink) / norms)[self.group])[entries]
+        places = ((np.cumsum(outside) - 1)[self.group[entries]], entries)
+        shape = (outside.sum(), len(y))
+        if not is_small(shape):
+            return shrink[self.group], sparse.csr_array((values, places), shape)
+        directions = np.zeros(shape)
+        directions[places] = values
+        return shrink[self.group], directions
+
+    def even(self, scale: Array) -> Array:
+        mean = np.bincount(self.group, np.log(scale)) / np.bincount(self.group)
+        return np.exp(mean)[self.group]
+
+    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+        import cvxpy as cp
+
+        # All groups of one size make one matrix: CVXPY is slow on thousands of small atoms.
+        order = np.argsort(self.group, kind="stable")
+        sizes = np.bincount(self.group)
+        total = 0.0
+        for size in np.unique(sizes):
+            members = order[sizes[self.group[order]] == size]
+            groups = cp.reshape(u[members], (len(members) // size, size), order="C")
+            norms = cp.norm(groups, 2, axis=1) if size > 1 else cp.abs(u[members])
+            total += self.radius[sizes == size] @ norms
+        return total, []
+
+    def _norms(self, u: Array) -> Array:
+        return np.sqrt(np.bincount(self.group, u * u))
+
+
+# --------------------------------------------------------------------------------------------------
+# Simplices of multipliers: a sum of maxima.
+
+
+class Simplices(MultiplierSet):
+    """The sum of the largest entries of consecutive runs of ``u``, which have these `lengths`."""
+
+    def __init__(self, lengths: Sequence[int]) -> None:
+        self.runs = [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
+        #: The run that each entry belongs to.
+        self.owner = np.repeat(np.arange(len(lengths)), lengths)
+        self._starts = np.array([run.start for run in self.runs], dtype=int)
+
+    def support(self, u: Array) -> float:
+        return float(np.maximum.reduceat(u, self._starts).sum())
+
+    def slackness(self, u: Array, y: Array) -> Numbers:
+        return y * (np.maximum.reduceat(u, self._starts)[self.owner] - u)
+
+    def project(self, y: Array) -> Array:
+        """Lower each run until its positive entries sum to one (Held, Wolfe and Crowder, 1974)."""
+        # This shift changes nothing, but keeps the digits that decide.
+        y = y - np.maximum.reduceat(y, self._starts)[self.owner]
+        entries = y.tolist()
+        levels = np.array([_level(entries[run]) for run in self.runs])
+        return np.maximum(y - levels[self.owner], 0)
+
+    def centre(self) -> Array:
+        """Return the multipliers that weigh the entries of each run alike."""
+        return 1 / np.bincount(self.owner)[self.owner]
+
+    def vertex(self) -> Array:
+        """Return the multipliers that pick the first entry of each run."""
+        return np.bincount(self._starts, minlength=len(self.owner)).astype(float)
+
+    def free_directions(self, y: Array) -> Array:
+        """Return the projection onto the moves within each run's entries that have weight."""
+        free = np.flatnonzero(y > 0)
+        together = self.owner[free, None] == self.owner[free]
+        directions = np.zeros((len(free), len(y)))
+        directions[:, free] = np.eye(len(free)) - together / together.sum(axis=1)
+        return directions[together.sum(axis=1) > 1]
+
+    def expression(self, u: "cp.Expression") -> tuple["cp.Expression", list["cp.Constraint"]]:
+        import cvxpy as cp
+
+        largest = cp.Variable(len(self.runs), name="risk")
+        return cp.sum(largest), [u <= largest[self.owner]]
+
+
+def _level(entries: list[float]) -> float:
+    totals = accumulate(sorted(entries, reverse=True))
+    return max((total - 1) / count for count, total in enumerate(totals, 1))
+
+
+# --------------------------------------------------------------------------------------------------
+# Curved cones, which only users' terms have, and only general solvers take.
 
 #: So many halvings take a bracket down to rounding error.
 _BISECTIONS = 60
@@ -34,10 +283,14 @@ class Cones(MultiplierSet):
     can_project = False
 
     def violation(self, u: Array, size: Numbers) -> float:
-        return float((self._shortfall(self._points(-u)) / self._points(size).max(axis=1)).max())
+        return float(
+            (self._shortfall(self._points(-u)) / self._points(np.asarray(size)).max(axis=1)).max()
+        )
 
     def admit(self, y: Array, size: Numbers) -> tuple[Array, float]:
-        return y, float((self._dual_shortfall(y) * self._points(size).max(axis=1)).max())
+        return y, float(
+            (self._dual_shortfall(y) * self._points(np.asarray(size)).max(axis=1)).max()
+        )
 
     def is_outside(self, y: Array, room: Array) -> Array:
         is_outside = self._dual_shortfall(y) > _NEAR * self._points(room).max(axis=1)
@@ -121,10 +374,12 @@ def _in_exp_cone(x: Array, y: Array, z: Array) -> Array:
 
 def _shift_needed(inside: Callable[..., Array], points: Array, inward: Array) -> Array:
     """Find by bisection the least multiple of `inward` that takes each point inside."""
-    low, high = np.zeros(len(points)), 4 * np.abs(points).max(axis=1)
+    low = np.zeros(len(points))
+    high = 4 * np.abs(points).max(axis=1)
     with np.errstate(all="ignore"):
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
             found = inside(*(points + middle[:, None] * inward).T)
-            low, high = np.where(found, low, middle), np.where(found, middle, high)
+            low = np.where(found, low, middle)
+            high = np.where(found, middle, high)
     return high

@@ -1,9 +1,13 @@
-"""The linear maps that terms act through.
+"""The one form of every penalty and constraint but the ridge, and the maps that it acts through.
 
 Each takes ``x``, the parameters followed by any auxiliary variables, and their scores ``z``.
 `typical` is the size of a significant change in each entry of ``x``.
+
+CVXPY gives each atom a variable that bounds it, such as t with ``|w| ≤ t``. Its unit is that of
+the other entries of its row or cone, so sizes spread outward from those of the parameters.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -11,11 +15,20 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix, Numbers, RowVector
-from .design_derivatives import Gradient, Hessian
+from ..data.arrays import TINY, Array, Matrix, Numbers, RowVector, issparse, read_only
+from .design import Gradient, Hessian
+from .sets import MultiplierSet
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+#: A term is made as stiff as so many entries that each match the risk: in all if it is on the
+#: scores, and otherwise for each parameter.
+_STIFF_ENTRIES = 10
+
+
+#: Stands in for the scores z where no operator reads them, and so spares a pass over the rows.
+NO_SCORES = read_only(0.0)
 
 
 class Operator(Protocol):
@@ -92,7 +105,7 @@ class Entries:
         hessian.diagonal += np.bincount(self.index, self.factor**2 * weights, width)
         if directions is None:
             return
-        if sparse.issparse(directions):
+        if issparse(directions):
             spread = directions @ self._matrix(width)
         else:
             spread = np.zeros((len(directions), width))
@@ -106,7 +119,8 @@ class Entries:
         return (self._matrix(len(steps)) @ sparse.diags_array(steps)) @ x
 
     def _matrix(self, width: int) -> Matrix:
-        values, starts = self.factor * np.ones(len(self)), np.arange(len(self) + 1)
+        values = self.factor * np.ones(len(self))
+        starts = np.arange(len(self) + 1)
         return sparse.csr_array((values, self.index, starts), (len(self), width))
 
 
@@ -143,3 +157,71 @@ class Combinations:
     @cached_property
     def _squares(self) -> Matrix:
         return self.matrix**2
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """The support function of `set` at ``operator·x − offset``. Its multipliers go by `name`."""
+
+    name: str
+    operator: Operator
+    set: MultiplierSet
+    offset: Numbers = 0.0
+    #: Whether a user wrote it, so that it may contradict another.
+    is_users: bool = False
+
+    @property
+    def on_scores(self) -> bool:
+        """Whether the term needs every row's score."""
+        return isinstance(self.operator, Scores)
+
+    @property
+    def is_implied(self) -> bool:
+        """Whether the best multipliers follow from the gradient, so that none need be given.
+
+        Those of a user's penalty do not, as it may share a parameter with any other.
+        """
+        return isinstance(self.operator, Entries) and not (self.set.is_constraint or self.is_users)
+
+    def argument(self, x: Array, z: RowVector) -> Array:
+        """Return what the support function is taken of."""
+        return self.operator.apply(x, z) - self.offset
+
+    def size(self, typical: Array) -> Numbers:
+        """Return what a violation of each entry is measured against."""
+        return np.abs(self.offset) + self.operator.size(typical) + np.finfo(float).tiny
+
+    def metric(self, typical: Array, unit: float) -> Numbers:
+        """Return for each entry the curvature that makes the term about as stiff as the risk."""
+        # A long row adds to the curvature of many parameters, and a tall term adds many times.
+        crowd = len(self.operator) / (_STIFF_ENTRIES * (1 if self.on_scores else len(typical)))
+        size = self.operator.size(typical)
+        return self.set.even(unit / max(crowd, 1) / np.where(size > 0, size, 1) ** 2)
+
+
+def with_auxiliary_sizes(typical: Array, terms: Sequence[Term], count: int) -> Array:
+    """Return the `typical` sizes of the parameters, followed by those of `count` variables."""
+    sizes = np.append(typical, np.zeros(count))
+    while not sizes.all():
+        # A plain number in a row, as in t ≥ 1e-9, says less than a variable does.
+        found = _next_sizes(sizes, terms, with_offsets=False)
+        found = found if found.any() else _next_sizes(sizes, terms, with_offsets=True)
+        sizes = sizes + found if found.any() else np.where(sizes > 0, sizes, 1.0)
+    return sizes
+
+
+def _next_sizes(sizes: Array, terms: Sequence[Term], *, with_offsets: bool) -> Array:
+    """Return the size that each unsized variable needs to match the sized ones beside it."""
+    logs, counts = np.zeros((2, len(sizes)))
+    for term in terms:
+        if isinstance(term.operator, Combinations):
+            of_variables = term.set.shared(np.asarray(term.operator.size(sizes)))
+            of_offsets = term.set.shared(np.abs(term.offset) * np.ones(len(term.operator)))
+            if with_offsets or not term.set.can_project:
+                of_variables = of_variables + of_offsets * (with_offsets | (of_variables > 0))
+            entries = sparse.coo_array(term.operator.matrix)
+            ratios = of_variables[entries.row] / np.maximum(np.abs(entries.data), TINY)
+            kept = (ratios > 0) & (entries.data != 0) & (sizes[entries.col] == 0)
+            logs += np.bincount(entries.col[kept], np.log(ratios[kept]), len(sizes))
+            counts += np.bincount(entries.col[kept], minlength=len(sizes))
+    return np.exp(logs / np.maximum(counts, 1)) * (counts > 0)

@@ -3,6 +3,7 @@
 import json
 import os
 import zipfile
+from dataclasses import fields
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -14,20 +15,20 @@ from ..checks.review import Review
 from ..data.errors import InputError
 from ..data.estimate import Estimate
 from ..estimators.fit import Snapshot
-from ..problem.predictor import Predictor, model_of
-from ..problem.predictor_model import Model
+from ..problem.predictor import Predictor
 from ..tuning.held_out import HeldOut
-from .codec import Encoder, decode
-from .codec_records import ATTRIBUTES, VERSION
+from .codec import VERSION, Decoder, Encoder, built
 from .files import replacing
 from .migrations import upgraded
 
 if TYPE_CHECKING:
     from ..estimators.base import PUEstimator
 
-_FORMAT, _HEADER = "pucvx-model", "model.json"
+_FORMAT = "pucvx-model"
+_HEADER = "model.json"
 #: What is saved as it is. Of an estimator, a snapshot is.
 _PLAIN = Predictor, Audit, Review, Checks, Estimate
+_ATTRIBUTES = [each.name for each in fields(Snapshot) if each.name.endswith("_")]
 
 
 def save(
@@ -108,8 +109,6 @@ def _estimator_classes() -> "dict[str, type[PUEstimator]]":
 
 
 def _snapshot(model: "PUEstimator") -> Snapshot:
-    from ..estimators.base import fit_of
-
     if type(model) not in _estimator_classes().values():
         raise InputError(
             f"A {type(model).__name__} cannot be saved: model must be a Solution, a Predictor, a "
@@ -118,8 +117,10 @@ def _snapshot(model: "PUEstimator") -> Snapshot:
         )
     if not model.__sklearn_is_fitted__():
         raise InputError(f"This {type(model).__name__} is not fitted. Call fit before save.")
-    attributes = {name: getattr(model, name, None) for name in ATTRIBUTES}
-    return Snapshot(type(model).__name__, model.get_params(deep=False), attributes, fit_of(model))
+    fitted = dict(vars(model))
+    fitted.setdefault("feature_names_in_", None)
+    attributes = {name: fitted[name] for name in _ATTRIBUTES}
+    return Snapshot(type(model).__name__, model.get_params(deep=False), model._fitted, **attributes)
 
 
 def _read_model(archive: zipfile.ZipFile) -> object:
@@ -134,24 +135,30 @@ def _read_model(archive: zipfile.ZipFile) -> object:
         raise ValueError("another format")
     if header["version"] > VERSION:
         raise _NewerFormatError(header["version"])
-    node = upgraded(header["model"], header["version"])
-    content = decode(node, lambda number: read(f"arrays/{number}"), {})
+    decoded = Decoder(lambda number: read(f"arrays/{number}")).decode(header["model"])
+    content = built(upgraded(decoded, header["version"]), {})
+    if isinstance(content, Snapshot):
+        return _estimator(content)
+    if not isinstance(content, _PLAIN):
+        raise ValueError("no model")
     if isinstance(content, Predictor):
-        _try_out(model_of(content))
-    return content if isinstance(content, _PLAIN) else _estimator(content)
+        _try_out(content)
+    return content
 
 
 def _estimator(snapshot: Snapshot) -> "PUEstimator":
-    from ..estimators.base import restored
-
-    estimator, fit = restored(_estimator_classes()[snapshot.name], snapshot), snapshot.fit
+    estimator = _estimator_classes()[snapshot.name](None).set_params(**snapshot.params)
+    fit = snapshot.fit
+    vars(estimator).update({name: getattr(snapshot, name) for name in _ATTRIBUTES}, _fit=fit)
+    if snapshot.feature_names_in_ is None:  # scikit-learn goes by whether it is there
+        del estimator.feature_names_in_
     width = estimator.n_features_in_
-    for model in (fit.model, model_of(estimator.solution_), *fit.gauge.models):
+    for model in (fit.model, estimator.solution_, *fit.gauge.models):
         _try_out(model, width)
     if fit.held_out is not None:
         _check_held_out(fit.held_out, width)
     if fit.profile is not None:
-        fit.drift(fit.model.inputs.typical_rows(1, {}))
+        fit.drift(fit.model._inputs.typical_rows(1, {}))
     if estimator.classes_.shape != (2,) or estimator.pos_label_ not in estimator.classes_.tolist():
         raise ValueError("the labels do not match")
     if hasattr(estimator, "feature_names_in_") and estimator.feature_names_in_.shape != (width,):
@@ -161,19 +168,19 @@ def _estimator(snapshot: Snapshot) -> "PUEstimator":
 
 def _check_held_out(held_out: HeldOut, n_inputs: int) -> None:
     rows = held_out.rows
-    columns = rows.marked, held_out.fold, rows.weights["P"], rows.weights["U"], held_out.outputs
+    columns = rows.is_marked, held_out.fold, rows.weights["P"], rows.weights["U"], held_out.outputs
     if any(column.shape != (len(rows),) for column in columns):
         raise ValueError("the held-out rows do not match")
     for model in held_out.models:
         _try_out(model, n_inputs)
 
 
-def _try_out(model: Model, n_inputs: int | None = None) -> None:
+def _try_out(model: Predictor, n_inputs: int | None = None) -> None:
     """Score one row, so that parts that do not fit together fail now and not in use."""
-    count = model.inputs.count
+    count = model._inputs.count
     if count != (n_inputs or count) or model.coef.shape != (model.basis.size,):
         raise ValueError("the shapes do not match")
     with np.errstate(all="ignore"):
-        score = model.decision(model.output(model.inputs.typical_rows(1, {})))
+        score = model._decision(model._output(model._inputs.typical_rows(1, {})))
     if not (np.isfinite(score).all() and np.isfinite(model.coef).all()):
         raise ValueError("the model's numbers are not finite")

@@ -1,19 +1,88 @@
-"""Models as JSON plus raw arrays. A file yields only `RECORDS` and scikit-learn's splitters."""
+"""The file format: values as JSON and raw arrays, and the way back.
+
+A record is one of our dataclasses. It has its class's name, and its fields without any leading
+underscore. So a change to a class in `RECORDS` is a change of format. It needs a new `VERSION` and
+a step in `migrations.py`, and the test that compares `tests/saving/format.json` will say so.
+"""
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from functools import cache
+from types import UnionType
+from typing import Literal, TypeAlias, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from scipy import sparse
 
+from ..checks.audit import Audit, AuditPlan, Setup
+from ..checks.checks import Checks, Draft
+from ..checks.findings import Bias, Findings, Progress
+from ..checks.hits import Scored
+from ..checks.identity import Identity, Keys, Landmarks
+from ..checks.review import Review
+from ..checks.rounds import Round
+from ..data.arrays import Array
 from ..data.errors import InputError
-from .codec_records import RECORDS, SHARED
-from .migrations import Json
+from ..data.estimate import Estimate, estimate_in, follows
+from ..data.samples import PUData
+from ..data.sampling import Ledger, Sampling
+from ..data.scenario import Scenario
+from ..data.tables.column import Column
+from ..data.tables.schema import Schema
+from ..data.tables.text import Vocabulary
+from ..diagnostics.drift import Profile
+from ..diagnostics.explain import Influence, StandIn
+from ..diagnostics.priors import PriorGauge
+from ..estimators.fit import Fit, Snapshot
+from ..evaluation.shares import Share
+from ..evaluation.thresholds import OperatingPoint
+from ..features import encoding, maps
+from ..features.forest import ForestMap
+from ..features.kernels import GaussianBasis, KernelBasis, KernelMap
+from ..problem.links import NoLink, OddsLink, RatioLink, RiskLink
+from ..problem.predictor import Predictor, Solution
+from ..program.certificate import KKTReport
+from ..program.losses import LinkTable
+from ..tuning.held_out import HeldOut
+from .migrations import SHARED_EARLIER, Record
 
-_NAMES = {record.kind: name for name, record in RECORDS.items()}
+VERSION = 4
+
+#: All that a file can yield, beside plain values and scikit-learn's splitters.
+RECORDS: dict[str, type] = {
+    kind.__name__: kind
+    for kinds in (
+        (PUData, Sampling, Ledger, Schema, Column, Vocabulary, Scenario, Estimate),
+        (maps.LinearMap, maps.SelectMap, maps.GaussianMap, maps.ScaleMap, maps.CapMap),
+        (maps.ProjectionMap, maps.ChainMap, maps.UnionMap, maps.ScoreMap, maps.EitherMap),
+        (encoding.TableMap, encoding.Terms, encoding.Curves, encoding.Indicators, encoding.Lookup),
+        (ForestMap, KernelMap, GaussianBasis, KernelBasis),
+        (Predictor, Solution, KKTReport, OperatingPoint),
+        (RiskLink, RatioLink, OddsLink, NoLink, LinkTable),
+        (Snapshot, Fit, HeldOut, PriorGauge, Profile, Influence, StandIn),
+        (Checks, Round, Identity, Keys, Landmarks, Draft, Review, Audit, Setup, AuditPlan, Share),
+        (Findings, Scored, Progress, Bias),
+    )
+    for kind in kinds
+}
+#: The records that are written once, and then referred to. None can hold another of its kind, so a
+#: small file cannot stand for a boundless model.
+SHARED = frozenset({"Predictor", "Schema", "TableMap", "Curves", "Indicators", "ForestMap"})
 #: The lengths of vectors that may be written in short. The end bounds what a header can claim.
 _LONG = range(2**14, 2**24 + 1)
+
+Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Json"] | None
+
+
+@cache
+def fields_of(kind: type) -> dict[str, object]:
+    """Return the type of each field of a record, by the name that it has in the class."""
+    if kind is Scenario:  # it is saved as it was given, since its priors remember how
+        return {k: hint for k, hint in get_type_hints(kind.__init__).items() if k != "return"}  # type: ignore[misc]
+    hints = get_type_hints(kind)
+    return {each.name: hints[each.name] for each in fields(kind)}
 
 
 class Encoder:
@@ -25,8 +94,8 @@ class Encoder:
 
     def encode(self, value: object, where: str) -> Json:
         """Return the JSON for `value`; `where` names it if it cannot be stored."""
-        if name := _NAMES.get(type(value)):
-            return self._record(name, value)
+        if RECORDS.get(type(value).__name__) is type(value):
+            return self._record(value)
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
@@ -56,11 +125,14 @@ class Encoder:
             "instead reset it with set_params first."
         )
 
-    def _record(self, name: str, value: object) -> Json:
+    def _record(self, value: object) -> Json:
         if id(value) in self._shared:
             return {"same": self._shared[id(value)]}
-        fields = RECORDS[name].take_apart(value)
-        node = {"record": name, "fields": {f: self.encode(v, f) for f, v in fields.items()}}
+        name = type(value).__name__
+        node: dict[str, Json] = {
+            "record": name,
+            "fields": {f: self.encode(v, f) for f, v in _apart(value).items()},
+        }
         if name not in SHARED:
             return node
         return node | {"id": self._shared.setdefault(id(value), len(self._shared))}
@@ -78,46 +150,113 @@ class Encoder:
         return {"array": number, "dtype": array.dtype.str, "shape": list(array.shape)}
 
 
-def decode(node: Json, read_buffer: Callable[[int], bytes], shared: dict[int, object]) -> Json:
-    """Return the value that a piece of JSON stands for. `shared` collects records by id."""
-    match node:
-        case list():
-            return [decode(item, read_buffer, shared) for item in node]
-        case {"float": "inf" | "-inf" | "nan" as text}:
-            return float(text)
-        case {"tuple": list(items)}:
-            return tuple(decode(items, read_buffer, shared))
-        case {"dict": dict(items)}:
-            return {key: decode(item, read_buffer, shared) for key, item in items.items()}
-        case {"labels": list(items), "object": bool(is_object)}:
-            return np.array(items, dtype=object if is_object else None)
-        case {"array": int(number), "dtype": str(dtype), "shape": list(shape)} if (
-            np.dtype(dtype).kind in "biufc"
-        ):
-            # The bytes that are there decide the size, whatever the header claims.
-            return np.frombuffer(read_buffer(number), dtype).reshape(shape).copy()
-        case {"mostly": fill, "size": int(size), "at": at, "values": values} if size in _LONG:
-            fill, at, values = decode([fill, at, values], read_buffer, shared)
-            vector = np.full(size, float(fill)) if fill else np.zeros(size)
-            vector[at] = values
-            return vector
-        case {"csr": list(parts)}:
-            *arrays, shape = decode(parts, read_buffer, shared)
-            matrix = sparse.csr_array(tuple(arrays), shape)
-            matrix.check_format(full_check=True)
-            return matrix
-        case {"record": str(name), "fields": dict(fields)}:
-            value = RECORDS[name].put_together(decode({"dict": fields}, read_buffer, shared))
-            return (
-                shared.setdefault(node["id"], value) if name in SHARED and "id" in node else value
-            )
-        case {"splitter": str(name), "settings": dict(settings)} if kind := _splitter(name):
-            return kind(**decode(settings, read_buffer, shared))
-        case {"same": int(number)}:
-            return shared[number]
+def _apart(value: object) -> dict[str, object]:
+    """Return the fields of a record."""
+    kind: type = type(value)
+    parts = {name.lstrip("_"): getattr(value, name) for name in fields_of(kind)}
+    if isinstance(value, Scenario):
+        parts["train_prior"] = estimate_in(value.train_prior) or value.train_prior
+        test_prior = estimate_in(value.test_prior) or value.test_prior
+        parts["test_prior"] = None if follows(value.test_prior) else test_prior
+    return parts
+
+
+class Decoder:
+    """Turns JSON into plain values and `Record`s, with `read_buffer` for the bytes of an array."""
+
+    def __init__(self, read_buffer: Callable[[int], bytes]) -> None:
+        self._read_buffer = read_buffer
+        self._shared: dict[int, Record] = {}
+
+    def decode(self, node: Json) -> object:
+        """Return the value that a piece of JSON stands for."""
+        match node:
+            case list():
+                return [*map(self.decode, node)]
+            case {"float": "inf" | "-inf" | "nan" as text}:
+                return float(str(text))
+            case {"tuple": list(items)}:
+                return tuple(map(self.decode, items))
+            case {"dict": dict(items)}:
+                return self._each(items)
+            case {"record": str(name), "fields": dict(items), "id": int(number)} if (
+                name in SHARED | SHARED_EARLIER
+            ):
+                return self._shared.setdefault(number, Record(name, self._each(items)))
+            case {"record": str(name), "fields": dict(items)}:
+                return Record(name, self._each(items))
+            case {"same": int(number)}:
+                return self._shared[number]
+            case {"splitter": str(name), "settings": {"dict": dict(settings)}} if kind := _splitter(
+                name
+            ):
+                return kind(**self._each(settings))
+            case {"csr": [data, indices, starts, shape]}:
+                parts = self._array(data), self._array(indices), self._array(starts)
+                matrix = sparse.csr_array(parts, self.decode(shape))
+                matrix.check_format(full_check=True)
+                return matrix
+            case dict():
+                return self._array(node)
+        return node
+
+    def _each(self, items: Mapping[str, Json]) -> dict[str, object]:
+        return {key: self.decode(item) for key, item in items.items()}
+
+    def _array(self, node: Json) -> Array:
+        match node:
+            case {"labels": list(items), "object": bool(is_object)}:
+                return np.array(items, dtype=object if is_object else None)
+            case {"array": int(number), "dtype": str(dtype), "shape": list(shape)} if (
+                np.dtype(dtype).kind in "biufc"
+            ):
+                # The bytes that are there decide the size, whatever the header claims.
+                return np.frombuffer(self._read_buffer(number), dtype).reshape(shape).copy()
+            case {"mostly": fill, "size": int(size), "at": at, "values": values} if size in _LONG:
+                vector = np.full(size, self.decode(fill), float) if fill else np.zeros(size)
+                vector[self._array(at)] = self._array(values)
+                return vector
+        raise ValueError(f"unknown entry {node!r:.60}")
+
+
+def built(value: object, done: dict[Record, object]) -> object:
+    """Return a decoded value with an object for each record. Those `done` are made only once."""
+    match value:
+        case list() | tuple():
+            return type(value)(built(item, done) for item in value)
         case dict():
-            raise ValueError(f"unknown entry with keys {list(node)}")
-    return node
+            return {key: built(item, done) for key, item in value.items()}
+        case Record(name, found) if value not in done:
+            parts = {key: built(item, done) for key, item in found.items()}
+            done[value] = _together(RECORDS[name], parts)
+    return done[value] if isinstance(value, Record) else value
+
+
+def _together(kind: type, parts: dict[str, object]) -> object:
+    """Return the object that has these fields, which must be just its own, each of its type."""
+    hints = fields_of(kind)
+    names = {name.lstrip("_"): name for name in hints}
+    if parts.keys() != names.keys():
+        raise ValueError(f"the fields {sorted(parts.keys() ^ names.keys())} are missing or unknown")
+    for name, part in parts.items():
+        if not _is_a(part, hints[names[name]]):
+            raise ValueError(f"{name} is a {type(part).__name__}")
+    make = PUData.of_fields if kind is PUData else kind
+    return make(**{names[name]: part for name, part in parts.items()})
+
+
+def _is_a(value: object, hint: object) -> bool:
+    """Tell whether a value is of an annotated type, though not whether its items are."""
+    origin = get_origin(hint) or hint
+    if origin in (Union, UnionType):
+        return any(_is_a(value, each) for each in get_args(hint))
+    if origin is Literal:
+        return value in get_args(hint)
+    if hasattr(origin, "__value__"):  # one of NumPy's aliases
+        return _is_a(value, origin.__value__)
+    return isinstance(origin, type) and isinstance(
+        value, int | float if origin is float else origin
+    )
 
 
 def _splitter(name: str) -> type | None:

@@ -1,91 +1,102 @@
-"""Bringing the JSON of an older file up to date, one version at a time, before it is decoded.
+"""Bringing an older file up to date, one version at a time. Nothing else knows an old format.
 
-A step knows the two formats and none of the classes, so it never has to change.
+A step changes the file's records before any object is made of them, so it outlives the classes.
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any
 
-#: Whatever `json.loads` returns. A damaged file can hold anything anywhere.
-Json: TypeAlias = Any
+import numpy as np
 
+from ..checks.identity import Keys
 
-def upgraded(node: Json, version: int) -> Json:
-    """Return the content of a file of `version` as the present version would have it."""
-    for step in _STEPS[version - 1 :]:
-        node = step(node)
-    return node
+#: The names that shared records had up to version 3.
+SHARED_EARLIER = frozenset({"Model", "Inputs"})
 
 
-def _record(name: str, /, **fields: Json) -> dict[str, Json]:
-    return {"record": name, "fields": fields}
+@dataclass(eq=False)
+class Record:
+    """A record as a file has it. Its fields are checked only after the last step."""
+
+    name: str
+    fields: dict[str, Any]
 
 
-def _from_version_1(node: Json) -> Json:
+def upgraded(content: object, version: int) -> object:
+    """Return the decoded content of a file of `version` as the present version would have it."""
+    if version == 1:
+        content = _from_version_1(content)
+    for last_version, change in _STEPS:
+        if version <= last_version:
+            _everywhere(change, content, set())
+    return content
+
+
+def _everywhere(change: Callable[[Record], None], value: object, seen: set[Record]) -> None:
+    """Change each record in a value once, from the leaves up."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            _everywhere(change, item, seen)
+    elif isinstance(value, Record) and value not in seen:
+        seen.add(value)
+        _everywhere(change, value.fields, seen)
+        change(value)
+
+
+def _from_version_1(content: object) -> Record:
     """Give the model a record of its own, and make the estimator one."""
-    if "dict" not in node:
-        return _predictor_from_1(node)
-    estimator = node["dict"]
-    attributes = estimator["fitted"]["dict"] | {"feature_names_in_": estimator["feature_names"]}
-    if names := estimator["feature_names"]:  # those of an Arrow table were kept only there
-        attributes["solution_"]["fields"]["inputs"]["fields"]["names"] = {"tuple": names["labels"]}
+    if isinstance(content, Record):
+        return _predictor_from_1(content)
+    if not isinstance(content, dict):
+        raise ValueError("no model")
+    attributes = content["fitted"] | {"feature_names_in_": content["feature_names"]}
+    if (names := content["feature_names"]) is not None:  # an Arrow table's were kept only there
+        attributes["solution_"].fields["inputs"].fields["names"] = tuple(names.tolist())
     attributes["solution_"] = _predictor_from_1(attributes["solution_"])
-    gauge = attributes.pop("_gauge")["fields"]
-    del gauge["train_prior"]  # the model's scenario has it
-    models = {"tuple": [_model_from_1(model) for model in gauge["models"]["tuple"]]}
-    fit = _record(
-        "Fit",
-        model=_model_from_1(attributes.pop("_predictor")),
-        gauge=_record("PriorGauge", **gauge | {"models": models}),
-    )
-    name, params = estimator["estimator"], estimator["params"]
-    return _record("Estimator", name=name, params=params, attributes={"dict": attributes}, fit=fit)
+    gauge = attributes.pop("_gauge")
+    del gauge.fields["train_prior"]  # the model's scenario has it
+    gauge.fields["models"] = tuple(map(_model_from_1, gauge.fields["models"]))
+    fit = Record("Fit", {"model": _model_from_1(attributes.pop("_predictor")), "gauge": gauge})
+    fields = {"name": content["estimator"], "params": content["params"], "fit": fit}
+    return Record("Estimator", fields | {"attributes": attributes})
 
 
 _MODEL_FIELDS_1 = ("coef", "intercept", "scenario", "basis", "inputs", "link")
 
 
-def _predictor_from_1(node: Json) -> Json:
-    rest = {name: value for name, value in node["fields"].items() if name not in _MODEL_FIELDS_1}
+def _predictor_from_1(old: Record) -> Record:
+    rest = {name: value for name, value in old.fields.items() if name not in _MODEL_FIELDS_1}
     if "variables" in rest:
-        rest["variables"] = rest["variables"] or {"dict": {}}
-    return _record(node["record"], model=_model_from_1(node), **rest)
+        rest["variables"] = rest["variables"] or {}
+    return Record(old.name, rest | {"model": _model_from_1(old)})
 
 
-def _model_from_1(node: Json) -> Json:
-    fields = {name: node["fields"][name] for name in _MODEL_FIELDS_1}
+def _model_from_1(old: Record) -> Record:
+    fields = {name: old.fields[name] for name in _MODEL_FIELDS_1}
     if isinstance(fields["link"], str):
-        fields["link"] = _record("NoLink", reason=fields["link"])
-    return _record("Model", **fields)
+        fields["link"] = Record("NoLink", {"reason": fields["link"]})
+    return Record("Model", fields)
 
 
-def _everywhere(change: Callable[[dict[str, Json]], None], node: Json) -> Json:
-    """Return a copy of some JSON in which each object has been changed, from the leaves up."""
-    if isinstance(node, list):
-        return [_everywhere(change, item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    node = {key: _everywhere(change, item) for key, item in node.items()}
-    change(node)
-    return node
-
-
-def _from_version_2(node: dict[str, Json]) -> None:
+def _from_version_2(record: Record) -> None:
     """Say in fields what version 2 left to be inferred, and part the rows from their design."""
-    match node:
-        case {"record": "Scenario", "fields": dict(fields)}:
-            train, test = (
-                (fields[f"{when}_prior"], fields.get(f"{when}_estimate"))
-                for when in ("train", "test")
+    fields = record.fields
+    match record.name:
+        case "Scenario":
+            train, test = (fields.get(f"{when}_estimate") for when in ("train", "test"))
+            are_alike = (train and train.fields) == (test and test.fields)
+            fields["has_test_prior"] = (
+                fields["train_prior"] != fields["test_prior"] or not are_alike
             )
-            fields["has_test_prior"] = train != test
-        case {"record": "Estimate", "fields": dict(fields)}:
+        case "Estimate":
             kinds = (kind for start, kind in _KINDS_2 if fields["assumption"].startswith(start))
             fields["kind"] = next(kinds, "measured")
-        case {"record": "HeldOut", "fields": {"rows": {"fields": dict(rows)}} as fields}:
+        case "HeldOut":
+            rows = fields["rows"].fields
             design = {name: rows.pop(name) for name in ("single_sample", "inflation", "propensity")}
-            fields["fold"], rows["sampling"] = rows.pop("fold"), _record("Sampling", **design)
+            rows["sampling"] = Record("Sampling", design)
+            fields["fold"] = rows.pop("fold")
 
 
 #: How the `assumption` of each kind of estimate began in version 2.
@@ -98,42 +109,46 @@ _KINDS_2 = (
 )
 
 
-def _from_version_3(node: dict[str, Json]) -> None:
+def _meanings_from_3(record: Record) -> None:
     """Give each risk's link its own numbers, and say what estimators and audits assumed.
 
     Up to version 3, a risk was made convex by moving k from c to a, and its loss was not tilted.
     """
-    match node:
-        case {"record": "RiskLink", "fields": dict(fields)}:
-            scenario = fields["scenario"]["fields"]
-            train, test = scenario["train_prior"], scenario["test_prior"]
-            a = scenario["cost_fn"] * test
-            d = scenario["cost_fp"] * (1 - test) / (1 - train)
-            c = train * d
+    fields = record.fields
+    match record.name:
+        case "RiskLink":
+            scenario = fields["scenario"].fields
+            a = scenario["cost_fn"] * scenario["test_prior"]
+            d = scenario["cost_fp"] * (1 - scenario["test_prior"]) / (1 - scenario["train_prior"])
+            c = scenario["train_prior"] * d
             lean = fields.pop("lean", None)
             k = max((c - a) / 2, 0) if lean is None else lean * (a + c)
             fields |= {"gain": (a + k) / d, "imbalance": (a + 2 * k - c) / d, "tilt": 0.5}
-        case {"record": "Estimator", "fields": {"params": {"dict": dict(params)}}}:
-            params["assume_random"] = True
-        case {"record": "Column", "fields": dict(fields)}:
+        case "Estimator":
+            fields["params"]["assume_random"] = True
+        case "Column":
             fields |= _guard_from_3(fields)
-        case {"record": "Identity", "fields": dict(fields)}:
-            names, landmarks = fields["keys"], fields["landmarks"]
-            fields["keys"] = names and _record("Keys", names=names)
-            fields["landmarks"] = {"tuple": [landmarks] if landmarks else []}
-        case {"record": "Setup", "fields": {"draft": draft, "rows": rows}}:
-            is_single = rows["fields"]["sampling"]["fields"]["single_sample"]
-            identity = draft["fields"]["identity"]["fields"]
+        case "Landmarks":
+            fields["rows"] = np.arange(len(fields["values"]))
+        case "Identity":
+            if fields["keys"] is not None:
+                fields["keys"] = Record("Keys", dict(vars(Keys.of(fields["keys"]))))
+            fields["landmarks"] = (fields["landmarks"],) if fields["landmarks"] else ()
+        case "Setup":
+            is_single = fields["rows"].fields["sampling"].fields["single_sample"]
+            identity = fields["draft"].fields["identity"].fields
             identity["sampling"] = "single_sample" if is_single else "two_sample"
 
 
-def _guard_from_3(column: dict[str, Json]) -> dict[str, float]:
+def _guard_from_3(column: dict[str, Any]) -> dict[str, float]:
     """Return what the guard for batches needs, from what version 3 knew of a column."""
-    at_midnight, term_rate = column.pop("at_midnight", 1.0), column.pop("term_rate", 0.0)
-    strange, (least, *_) = column["strange"], column["span"]["tuple"] or [0.0]
+    at_midnight = column.pop("at_midnight", 1.0)
+    term_rate = column.pop("term_rate", 0.0)
+    strange = column["strange"]
+    (least, *_) = column["span"] or [0.0]
     match column["kind"]:
         case "category":
-            had_gaps = "" in column["levels"]["tuple"]
+            had_gaps = "" in column["levels"]
             return {"small": 0.0, "usual_gaps": 1.0 * had_gaps, "usual_odd": strange}
         case "text":
             return {"small": term_rate / 5, "usual_gaps": strange, "usual_odd": 0.02}
@@ -142,9 +157,61 @@ def _guard_from_3(column: dict[str, Json]) -> dict[str, float]:
     return {"small": max(least, 0) / 3, "usual_gaps": strange, "usual_odd": 0.0}
 
 
-#: The step from each version to the next, the first being from version 1.
-_STEPS: list[Callable[[Json], Json]] = [
-    _from_version_1,
-    partial(_everywhere, _from_version_2),
-    partial(_everywhere, _from_version_3),
-]
+#: What a file of version 3 or earlier may leave out.
+_LEFT_OUT_3: dict[str, dict[str, Any]] = {
+    "Solution": {"polished": False, "scenario_weights": np.ones(1), "method": "", "obstacle": ""}
+    | dict.fromkeys(("active", "lam", "l1")),
+    "Fit": dict.fromkeys(("held_out", "profile", "influence", "findings", "n_rows", "order")),
+    "Model": {"threshold": None, "point": None, "distortion": 0.0, "marked_share": 0.0},
+    "Inputs": {"columns": None},
+    "Column": {"apart": None, "zone": None, "vocabularies": ()},
+    "Scenario": {"train_estimate": None, "test_estimate": None},
+    "RatioLink": {"relative": 0.0, "is_log": False},
+    "TableMap": {"is_sparse": False},
+    "PriorGauge": {"squares": None, "of_negatives": False},
+    "Profile": {"levels": ()},
+    "Influence": {"stand_in": None},
+    "Rows": {"origin": None},
+    "Sampling": {"ledger": None, "groups": None},
+    "Identity": {"sampling": None},
+    "Audit": {"setup": None},
+    "Share": {"caution": 1.0, "doubt": (0.0, 0.0), "side": 0},
+}
+_RENAMED_3 = {"Model": "Predictor", "Inputs": "Schema", "Rows": "PUData", "Estimator": "Snapshot"}
+
+
+def _shapes_from_3(record: Record) -> None:
+    """Give each record the name and the fields of its class."""
+    record.fields = fields = _LEFT_OUT_3.get(record.name, {}) | record.fields
+    match record.name:
+        case "Estimate" if fields["kind"] == "unknown":
+            fields["kind"] = "lower_bound"
+        case "Scenario":
+            fields["train_prior"] = fields.pop("train_estimate") or fields["train_prior"]
+            test_prior = fields.pop("test_estimate") or fields["test_prior"]
+            fields["test_prior"] = test_prior if fields.pop("has_test_prior") else None
+        case "Model":
+            match fields["scenario"].fields["train_prior"]:
+                case Record(fields={"kind": "lower_bound", "interval": (share, _)}):
+                    fields |= {"scenario": None, "marked_share": share}  # it had stood in for none
+        case "Predictor" | "Solution":
+            fields |= fields.pop("model").fields
+        case "Rows":
+            marked = fields.pop("marked")
+            weights = fields["weights"]
+            fields["kind"] = np.where(marked, 0, np.where(weights.get("N", 0) > 0, 2, 1))
+            fields["columns"] = np.empty((len(marked), 0))
+            fields["schema"] = Record("Schema", {"count": 0, "names": None, "columns": None})
+        case "Estimator":
+            fields |= fields.pop("attributes")
+            model = fields["fit"].fields["model"].fields
+            # Before version 3, only the estimator said that an equal test prior had been given.
+            if fields["params"]["test_prior"] is not None and model["scenario"]:
+                given = model["scenario"].fields
+                test_prior = given["test_prior"] or given["train_prior"]
+                model["scenario"] = Record("Scenario", given | {"test_prior": test_prior})
+    record.name = _RENAMED_3.get(record.name, record.name)
+
+
+#: The changes in their order, each with the last version that needs it.
+_STEPS = (2, _from_version_2), (3, _meanings_from_3), (3, _shapes_from_3)

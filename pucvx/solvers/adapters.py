@@ -1,15 +1,44 @@
 """What we know of each CVXPY solver: its names for things, and how it says why it stopped."""
 
+import signal
+import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
-from typing import Any, TypeAlias
+from numbers import Real
+from typing import TypeVar
 
-from .adapters_scs_run import run_scs
+from cvxpy.reductions.solvers.conic_solvers.scs_conif import SCS, dims_to_solver_dict
+
 from .interface import ITERATION_LIMIT, Stop
 
-#: A solver's own result, which has another shape for each of them.
-RawAnswer: TypeAlias = Any
+Outcome = TypeVar("Outcome")
+
+
+def run_scs(
+    data: dict[str, object], verbose: bool, settings: dict[str, object]
+) -> dict[str, object]:
+    """Return SCS's raw answer to the data that CVXPY compiled for it."""
+    import scs
+
+    matrices = {name: data[name] for name in ("P", "A", "b", "c") if name in data}
+    cones = dims_to_solver_dict(data["dims"])
+    settings = SCS.parse_solver_options(settings)
+    return _keeping_ctrl_c(partial(scs.SCS, matrices, cones, verbose=verbose, **settings)).solve()
+
+
+def _keeping_ctrl_c(job: Callable[[], Outcome]) -> Outcome:
+    """Run a job that takes over the handling of Ctrl-C, and keep taking it back."""
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is None or threading.current_thread() is not threading.main_thread():
+        return job()
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(job)
+        while not wait([future], timeout=0.001).done:
+            signal.signal(signal.SIGINT, handler)
+    return future.result()
 
 
 @dataclass(frozen=True)
@@ -25,38 +54,37 @@ class Adapter:
     time_limit: str | None = None
     always: Mapping[str, object] = field(default_factory=dict)
     #: Reads its own status, as text, off its raw answer. CVXPY's tells no limit from another.
-    status: Callable[[RawAnswer], object] = lambda raw: ""
+    status: Callable[..., object] = lambda raw: ""
     #: Takes CVXPY's data, `verbose` and the settings, where CVXPY's own call will not do.
-    run: Callable[[dict[str, object], bool, dict[str, object]], RawAnswer] | None = None
+    run: Callable[[dict[str, object], bool, dict[str, object]], object] | None = None
 
-    def settings(self, tol: float, options: Mapping[str, object]) -> dict[str, Any]:
+    def settings(self, tol: float, options: Mapping[str, object]) -> dict[str, object]:
         """Return the settings for one attempt; the user's `options` have the last word."""
         chosen = {**dict.fromkeys(self.tolerances, max(tol, 1e-14)), **self.always}
         if "max_iter" in options:
             chosen |= dict.fromkeys(self.iteration_limits, options["max_iter"])
         return chosen | {name: value for name, value in options.items() if name != "max_iter"}
 
-    def check_interrupt(self, raw: RawAnswer) -> None:
+    def check_interrupt(self, raw: object) -> None:
         """Pass on a Ctrl-C that the solver caught."""
         if "interrupt" in str(self.status(raw)).lower():
             raise KeyboardInterrupt
 
     def limit_reached(
-        self, raw: RawAnswer, settings: Mapping[str, Any], iterations: int, seconds: float
+        self, raw: object, settings: Mapping[str, object], iterations: int, seconds: float
     ) -> Stop | None:
         """Return the limit that ended a run short of optimal, if one did.
 
         A solver that is nearly done at its limit says only that, so the counts are read too.
         """
-        status, out_of_time = (
-            str(self.status(raw)).lower(),
-            Stop("reached its time limit", self.time_limit),
-        )
+        status = str(self.status(raw)).lower()
+        out_of_time = Stop("reached its time limit", self.time_limit)
+        limits = {name: value for name, value in settings.items() if isinstance(value, Real)}
         if "time" in status:
             return out_of_time
-        if "iter" in status or iterations >= settings.get(self.iteration_limits[0], inf):
+        if "iter" in status or iterations >= float(limits.get(self.iteration_limits[0], inf)):
             return ITERATION_LIMIT
-        return out_of_time if seconds >= (settings.get(self.time_limit or "") or inf) else None
+        return out_of_time if seconds >= float(limits.get(self.time_limit or "") or inf) else None
 
 
 UNKNOWN = Adapter(attempts=(1,), weights=(1,))

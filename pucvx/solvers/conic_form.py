@@ -10,17 +10,17 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Array
-from ..data.errors import PucvxError
+from ..data.arrays import Array, Matrix, Sparse
+from ..data.errors import InputError, PucvxError
 from ..program.conic import ConicBlock
 from ..program.program import Extension
-from ..program.sets import Cones
-from ..program.sets_base import MultiplierSet
-from ..program.sets_box import Equality, Inequality
-from .conic_form_quadratic_forms import square_root
+from ..program.sets import Cones, Equality, Inequality, MultiplierSet
 
 if TYPE_CHECKING:
     from cvxpy.reductions.dcp2cone.cone_matrix_stuffing import ConeDims
+
+#: Rounding to float32 can push an eigenvalue this far below zero, as a share of the largest.
+_ROUNDING = 2e-6
 
 
 @contextmanager
@@ -53,13 +53,16 @@ class ConicForm:
         anchor = sum(0 * cp.sum(variable) for variable in leading)
         problem = cp.Problem(cp.Minimize(objective + anchor), [*constraints, anchor <= 1])
         data, self._chain, self._inverse = problem.get_problem_data(cp.SCS, ignore_dpp=True)
-        columns, size = data[cp.settings.PARAM_PROB].var_id_to_col, len(data["c"])
+        columns = data[cp.settings.PARAM_PROB].var_id_to_col
+        size = len(data["c"])
         first = np.concatenate([columns[v.id] + np.arange(v.size) for v in leading])
         self._order = order = np.append(first, np.setdiff1d(np.arange(size), first))
         #: The objective is ``½·xᵀ·P·x + c·x + constant``, and the cones act on ``G·x − h``.
         self.P = sparse.csr_array(data.get("P", (size, size)))[order][:, order]
-        self.c, self.constant = data["c"][order], float(self._inverse[-1][cp.settings.OFFSET])
-        self.G, self.h = sparse.csr_array(data["A"])[:, order], data["b"]
+        self.c = data["c"][order]
+        self.constant = float(self._inverse[-1][cp.settings.OFFSET])
+        self.G = sparse.csr_array(data["A"])[:, order]
+        self.h = data["b"]
         self.cones = _cones(data["dims"])
 
     @cached_property
@@ -87,3 +90,29 @@ def _cones(dims: "ConeDims") -> tuple[tuple[slice, MultiplierSet], ...]:
     ends = accumulate(count for count, _ in runs)
     pairs = zip(runs, ends, strict=True)
     return tuple((slice(end - count, end), cone) for (count, cone), end in pairs if count)
+
+
+def square_root(P: Sparse) -> Matrix:
+    """Return a sparse R with ``RᵀR = P``, less any negative eigenvalues that are only rounding."""
+    if (root := semidefinite_root(P)) is None:
+        raise InputError(
+            "A quad_form's matrix has a negative eigenvalue that is more than rounding error, so "
+            "it is not convex, whatever psd_wrap says. Factor the matrix and use cp.sum_squares."
+        )
+    return root
+
+
+def semidefinite_root(P: Sparse) -> Matrix | None:
+    """Return what `square_root` does, or None if the symmetric matrix has no root."""
+    used = np.flatnonzero(abs(P).sum(axis=1))
+    diagonal: Array = P.diagonal()[used]
+    if not (np.isfinite(P.data).all() and (diagonal > 0).all()):
+        return None
+    root = sparse.diags_array(size := np.sqrt(diagonal), format="csr")
+    if P.count_nonzero() > len(used):
+        # Each entry's rounding error goes with its row's and column's size.
+        values, vectors = np.linalg.eigh(P[used][:, used].toarray() / np.outer(size, size))
+        if values[0] < -_ROUNDING * max(values[-1], np.sqrt(len(used))):
+            return None
+        root = sparse.csr_array((vectors * np.sqrt(np.maximum(values, 0))).T * size)
+    return root @ sparse.eye_array(P.shape[0], format="csr")[used]

@@ -2,20 +2,58 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Array, Numbers, gigabytes
+from ..data.arrays import Array, Numbers, gigabytes, issparse
 from ..data.errors import InputError
-from ..data.samples_data import dask_refusal
-from ..program.design_derivatives import Gradient
+from ..data.samples import dask_refusal
+from ..program.design import Gradient
 from ..program.program import Extension, Outer, Point, Program
-from ..program.terms_term import Term
-from .cvxpy_model_scaling import Scaling
+from ..program.risks import SumOfMaxima
+from ..program.terms import Term
+from .adapters import ADAPTERS
+
+# --------------------------------------------------------------------------------------------------
+# The units in which a solver is handed a program.
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The solver's variables are ``x / steps``, and its objective is ours times `factor`.
+
+    The scores of a loss with kinks are counted in units of `scores`. A capped risk of size one is
+    multiplied by `of_rows`.
+    """
+
+    steps: Array
+    factor: float = 1.0
+    scales_constraints: bool = False
+    scores: float = 1.0
+    of_rows: float = 1.0
+
+    @classmethod
+    def none(cls, program: Program) -> "Scaling":
+        """Leave everything as it is."""
+        return cls(np.ones(program.design.size + program.n_auxiliary))
+
+    @classmethod
+    def balanced(cls, program: Program, weight: float = 1.0, scores: float = 1.0) -> "Scaling":
+        """Make each column and each constraint's row about one, and each row's loss `weight`."""
+        of_rows = program.design.n_rows
+        total = program.of_objective(program.table.sizes)
+        factor = 1 / program.unit if program.is_quadratic or not total else of_rows / total
+        weight /= scores
+        return cls(scores * program.typical, weight * factor, True, scores, weight * of_rows)
+
+
+# --------------------------------------------------------------------------------------------------
+# A program written in CVXPY, and the way back from CVXPY's answer.
+
 
 #: CVXPY numbers its objects from one global counter, so one thread at a time may use it.
 CVXPY_LOCK = threading.RLock()
@@ -23,7 +61,8 @@ CVXPY_LOCK = threading.RLock()
 #: CVXPY needs about 200 bytes for each entry of the data, so this is about 4 GB.
 MAX_ENTRIES = 20_000_000
 #: A row's own variables cost as much as so many entries, and an entry as so many numbers in memory.
-_ENTRIES_A_ROW, _NUMBERS_AN_ENTRY = 10, 25
+_ENTRIES_A_ROW = 10
+_NUMBERS_AN_ENTRY = 25
 
 
 class CvxpyModel:
@@ -35,13 +74,16 @@ class CvxpyModel:
     """
 
     def __init__(self, program: Program, scaling: Scaling, x: cp.Variable | None = None) -> None:
-        self.program, self.scaling = program, scaling
+        self.program = program
+        self.scaling = scaling
         self.x = cp.Variable(program.design.size) if x is None else x
         self.constraints: list[cp.Constraint] = []
         #: For each multiplier, the constraint whose dual it is, and the factor between them.
         self._named: dict[str, tuple[cp.Constraint, Numbers]] = {}
-        self.auxiliary, self._all = None, self.x
-        self._steps, self._own_steps = scaling.steps, scaling.steps[: program.design.size]
+        self.auxiliary = None
+        self._all = self.x
+        self._steps = scaling.steps
+        self._own_steps = scaling.steps[: program.design.size]
         if count := program.n_auxiliary:
             self.auxiliary = cp.Variable(count)
             self._all = cp.hstack([self.x, self.auxiliary])
@@ -75,12 +117,14 @@ class CvxpyModel:
 
     def _slopes(self, theta: Array, pull: Array, duals: dict[str, Array]) -> Array:
         """Return the loss's part of the `pull` on each score, without the row's weight."""
-        program, rest = self.program, Gradient(np.zeros_like(theta), pull)
+        program = self.program
+        rest = Gradient(np.zeros_like(theta), pull)
         for term in program.terms:
             if term.on_scores:
                 term.operator.pull(-duals[term.name], rest)
         weights = program.weighted(duals).weights
         slopes = program.loss.derivative(program.design.scores(theta))
+        assert rest.rows is not None
         return np.divide(rest.rows, weights, out=slopes, where=weights > 0)
 
     @cached_property
@@ -103,7 +147,9 @@ class CvxpyModel:
 
     @cached_property
     def _losses(self) -> cp.Expression:
-        loss, z, unit = self.program.loss, self._scores, self.scaling.scores
+        loss = self.program.loss
+        z = self._scores
+        unit = self.scaling.scores
         if unit == 1 or loss.kinks is None:
             return loss.expression(z)
         at, lows, high = loss.kinks
@@ -122,13 +168,14 @@ class CvxpyModel:
         u = term.operator.expression(self._steps, self._all, z) - term.offset
         if term.set.is_constraint and self.scaling.scales_constraints:
             size = term.operator.size(self.program.typical)
-            scale = 1 / np.where((size := term.set.shared(size)) > 0, size, 1)
+            scale = 1 / np.where((size := term.set.shared(np.asarray(size))) > 0, size, 1)
             u = cp.multiply(scale, u)
         if term.set.is_constraint or term.is_implied:
             penalty, constraints = term.set.expression(u)
         else:  # the multipliers of a penalty are the duals of the equation that names its argument
             named = cp.Variable(len(term.operator))
-            penalty, constraints = term.set.expression(named)[0], [u == named]
+            penalty = term.set.expression(named)[0]
+            constraints = [u == named]
         self._require(term.name, constraints, scale / self.scaling.factor)
         return self.scaling.factor * penalty
 
@@ -145,7 +192,8 @@ class CvxpyModel:
         return penalty
 
     def _risk(self) -> cp.Expression:
-        program, plain = self.program, self._one_risk(0, self.scaling.factor)
+        program = self.program
+        plain = self._one_risk(0, self.scaling.factor)
         return plain + self._add_outer(program.outer[0]) if program.objective.maxima else plain
 
     def _one_risk(self, place: int, factor: float) -> cp.Expression:
@@ -158,14 +206,18 @@ class CvxpyModel:
         return linear * self._own_steps @ self.x + constant
 
     def _ridge(self) -> cp.Expression:
-        program, scaling = self.program, self.scaling
+        program = self.program
+        scaling = self.scaling
         if program.lam == 0:
             return 0.0
-        n, root = program.design.n_features, np.sqrt(scaling.factor * program.lam / 2)
+        n = program.design.n_features
+        root = np.sqrt(scaling.factor * program.lam / 2)
         return cp.sum_squares(cp.multiply(root * scaling.steps[:n], self.x[:n]))
 
     def _quadratic(self, quad_form: bool) -> cp.Expression:
-        program, steps, factor = self.program, self._own_steps, self.scaling.factor
+        program = self.program
+        steps = self._own_steps
+        factor = self.scaling.factor
         check_size(program)
         hessian, linear, constant = program.quadratic
         hessian = factor * np.outer(steps, steps) * (hessian + np.diag(program.ridge))
@@ -198,7 +250,8 @@ def check_size(program: Program) -> None:
     entries = design.size**2 if program.is_quadratic else 0
     if not program.is_quadratic or program.bounds_scores:
         entries += sum(
-            s.rows.nnz if s.is_sparse else s.n_rows * design.size for s in design.distinct
+            s.rows.nnz if issparse(s.rows) and s.is_sparse else s.n_rows * design.size
+            for s in design.distinct
         )
         entries += _ENTRIES_A_ROW * design.n_rows
     if entries > MAX_ENTRIES:
@@ -207,3 +260,62 @@ def check_size(program: Program) -> None:
             f"{gigabytes(_NUMBERS_AN_ENTRY * entries)}; the limit is {MAX_ENTRIES:,}. Use "
             "solver='native', which takes affine constraints, or fewer rows or features."
         )
+
+
+# --------------------------------------------------------------------------------------------------
+# Side questions about a program with users' terms. No answer to one is ever a solution.
+
+#: The side of the box, in typical changes of each variable, and the share of it that is its edge.
+_BOX = 1e3
+_EDGE = 0.9
+#: Moving the point by a typical change costs so many units, so it moves only to become feasible.
+_TETHER = 1e3
+
+
+def is_feasible(program: Program) -> bool:
+    """Solve for the constraints alone, where a badly scaled objective cannot mislead."""
+    with CVXPY_LOCK:
+        constraints = CvxpyModel(program, Scaling.balanced(program)).constraints
+        problem = cp.Problem(cp.Minimize(0), constraints)
+        statuses = (ask(problem, solver).status for solver in (cp.CLARABEL, cp.SCS))
+        return "infeasible" not in next((s for s in statuses if s != cp.SOLVER_ERROR), "")
+
+
+def runs_away(program: Program) -> bool:
+    """Tell whether the minimiser leaves a large box when the constraints keep only their rays."""
+    has_linear_penalty = program.extension is not None and program.extension.c.any()
+    if not (has_linear_penalty or (program.lam == 0 and not program.objective.maxima)):
+        return False
+    terms = tuple(term if term.on_scores else replace(term, offset=0.0) for term in program.terms)
+    program = replace(program, terms=terms)
+    for weight in ADAPTERS["CLARABEL"].weights:
+        with CVXPY_LOCK:
+            model = CvxpyModel(program, Scaling.balanced(program, weight))
+            problem = model.problem()
+            boxed = [*problem.constraints, cp.norm_inf(model.x) <= _BOX]
+            answer = ask(cp.Problem(problem.objective, boxed))
+        if "unbounded" in answer.status:  # in a variable of the user's own
+            return True
+        if model.x.id in answer.primal_vars:
+            return bool(np.abs(answer.primal_vars[model.x.id]).max() > _EDGE * _BOX)
+    return False
+
+
+def best_auxiliary(program: Program, theta: Array) -> Array:
+    """Return the cheapest auxiliary values at `theta`, or at a feasible point nearby."""
+    with CVXPY_LOCK:
+        scaling = Scaling.balanced(program)
+        model = CvxpyModel(replace(program, objective=SumOfMaxima()), scaling)
+        problem = model.problem()
+        distance = cp.norm1(model.x - theta * program.column_scale)
+        tether = cp.Minimize(_TETHER * scaling.factor * program.unit * distance)
+        answer = ask(cp.Problem(problem.objective + tether, problem.constraints))
+    return model.point(answer.primal_vars, {}).auxiliary if answer.primal_vars else np.empty(0)
+
+
+def ask(problem: cp.Problem, solver: str = cp.CLARABEL) -> cp.reductions.Solution:
+    """Return a solver's answer, and leave the problem's variables without values."""
+    data, chain, inverse = problem.get_problem_data(solver, solver_opts={})
+    raw = chain.solve_via_data(problem, data, solver_opts={})  # CVXPY 1.7 writes to its default
+    ADAPTERS[solver].check_interrupt(raw)
+    return chain.invert(raw, inverse)

@@ -1,4 +1,4 @@
-"""Running any solver that CVXPY has installed."""
+"""Running a solver from elsewhere: any that CVXPY has installed, or a user's own."""
 
 import difflib
 import time
@@ -11,14 +11,16 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution, failure_solution
 from cvxpy.reductions.solvers.solving_chain import SolvingChain
+from scipy import sparse
 
-from ..data.errors import InputError, install_command
+from ..data.arrays import Array
+from ..data.errors import InputError, SolveError, install_command
 from ..program.program import Point, Program
+from ..program.sets import Cones, Equality
 from .adapters import ADAPTERS, UNKNOWN
-from .cvxpy_model import CVXPY_LOCK, CvxpyModel, check_size
-from .cvxpy_model_diagnosis import runs_away
-from .cvxpy_model_scaling import Scaling
-from .interface import Candidate, Method, RayFound, Stop
+from .conic_form import ConicForm
+from .cvxpy_model import CVXPY_LOCK, CvxpyModel, Scaling, check_size, runs_away
+from .interface import QP, Candidate, Method, RayFound, Solver, Stop
 from .native.solver import native_obstacle
 
 #: What CVXPY makes of a problem: the solver's data, the reductions, and what undoes each of them.
@@ -36,7 +38,8 @@ class General(Method):
     """A CVXPY solver, run again with tighter tolerances while the certificate fails."""
 
     def __init__(self, name: str, program: Program) -> None:
-        self.name, self._key = name.lower(), name.upper()
+        self.name = name.lower()
+        self._key = name.upper()
         if self._key not in _installed():
             raise InputError(f"solver={name!r} {_absence(self._key)} {alternatives(program)}")
         self._adapter = ADAPTERS.get(self._key, UNKNOWN)
@@ -46,7 +49,8 @@ class General(Method):
     ) -> Iterator[Candidate]:
         """Yield the answer at each tolerance, and after a breakdown those to a rescaled program."""
         check_size(program)
-        iterations, scores = 0, 1.0
+        iterations = 0
+        scores = 1.0
         for weight in self._adapter.weights:
             scaling = Scaling.balanced(program, weight, scores)
             model, problem, compiled = self._hand_over(program, scaling)
@@ -83,15 +87,17 @@ class General(Method):
         self, problem: cp.Problem, compiled: Compiled, tol: float, options: Mapping[str, object]
     ) -> tuple[Solution, Stop]:
         """Call the solver directly: `problem.solve` would warn, and store its results."""
-        adapter, (data, chain, inverse) = self._adapter, compiled
-        settings, started = adapter.settings(tol, options), time.perf_counter()
+        adapter = self._adapter
+        (data, chain, inverse) = compiled
+        settings = adapter.settings(tol, options)
+        started = time.perf_counter()
         verbose = settings.pop("verbose", False)
         try:
             with CVXPY_LOCK:
                 if adapter.run is None:
                     raw = chain.solve_via_data(problem, dict(data), False, verbose, dict(settings))
                 else:
-                    raw = adapter.run(data, verbose, dict(settings))
+                    raw = adapter.run(data, bool(verbose), dict(settings))
                 adapter.check_interrupt(raw)
                 answer = chain.invert(raw, inverse)
         except Exception as error:  # solvers fail in many ways, a bad option among them
@@ -153,3 +159,63 @@ def alternatives(program: Program) -> str:
     except InputError:
         pass  # too large for any of them
     return f"These can solve it: {', '.join(able)}."
+
+
+class QuadraticForm:
+    """A program as a `QP`, and the way back from the QP's primal and dual points."""
+
+    def __init__(self, program: Program) -> None:
+        with CVXPY_LOCK:
+            self._model = model = CvxpyModel(program, Scaling.none(program))
+            problem = model.problem(quad_form=True)
+            self._form = form = ConicForm(problem.objective.expr, problem.constraints, [model.x])
+        if kinds := {cone.kind for _, cone in form.cones if isinstance(cone, Cones)}:
+            raise InputError(
+                f"This problem is not a QP: it needs {' and '.join(sorted(kinds))} cones. Use the "
+                "squared or double-hinge loss with linear constraints, or solver='auto'."
+            )
+        lower = np.full_like(form.h, -np.inf)
+        for rows, cone in form.cones:
+            if isinstance(cone, Equality):
+                lower[rows] = form.h[rows]
+        self._rows = kept = (abs(form.G).sum(axis=1) > 0) | (lower > 0) | (form.h < 0)
+        P = sparse.csc_matrix(form.P)
+        A = sparse.csc_matrix(form.G[kept])
+        self.qp = QP(P, form.c, A, lower[kept], form.h[kept], form.constant, program.design)
+
+    def point(self, x: Array, y: Array | None) -> Point:
+        """Return the program's point; it has no multipliers if `y` is None."""
+        padded = np.zeros(len(self._rows))
+        padded[self._rows] = 0 if y is None else y
+        values, duals = self._form.read(x, padded)
+        return self._model.point(values, {} if y is None else duals)
+
+
+class Plugin(Method):
+    """A user's `Solver`."""
+
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+        self.name = str(getattr(solver, "name", type(solver).__name__))
+
+    def candidates(
+        self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
+    ) -> Iterator[Candidate]:
+        """Yield the solver's one answer."""
+        form = QuadraticForm(program)
+        answer = self._solver.solve(form.qp, tol=tol, options=dict(options))
+        x, y = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
+        n_rows, n_columns = form.qp.A.shape
+        x = self._vector("the primal point", x, n_columns)
+        y = None if y is None else self._vector("the duals", y, n_rows)
+        remedy = None if y is None else "check that its duals meet P @ x + q + A.T @ y = 0"
+        yield Candidate(form.point(x, y), 0, Stop("returned a point", remedy=remedy))
+
+    def _vector(self, what: str, values: object, length: int) -> Array:
+        try:
+            return np.array(values, dtype=float).reshape(length)
+        except (TypeError, ValueError) as error:
+            raise SolveError(
+                f"Solver {self.name} must return x or (x, y), with {length} numbers for {what}; "
+                f"got {values!r:.60}."
+            ) from error

@@ -7,28 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Array, column_moments
-from ..data.samples import Rows
-from ..features.attribution_folding import folded
+from ..data.arrays import Array, column_moments, known_dense
+from ..data.samples import PUData
+from ..features.attribution import folded
 from ..features.bases import Applied
 from ..features.maps import ChainMap, FeatureMap, LinearMap, ProjectionMap, ScoreMap, union
-from ..problem.predictor_model import Model
-from ..problem.predictor_solution import Solution
-from ..problem.problem import Problem, with_floor
+from ..problem.predictor import Predictor, Solution
+from ..problem.problem import Problem
 from .folds import Folds
 from .held_out import HeldOut
-from .search import Search
-from .search_setting import Builder, Judge, Setting
-from .split import Split
-from .split_thinning import Draw
+from .search import Builder, Judge, Search, Setting
+from .split import Draw, Split
 
 #: The standard deviations that the ridge allows the members' common weight, and their differences.
-_COMMON, _APART = 3.0, 0.2
+_COMMON = 3.0
+_APART = 0.2
 #: On a handful of marks the common weight could come out negative, and reverse the ranking.
 _LEAST_WEIGHT = 0.02
 #: A member that hardly varies has found little, and must not be blown up to the others' size. So
 #: each counts as having this share of the greatest variance, and none as having none.
-_LEAST_VARIANCE, _NO_VARIANCE = 1 / 9, 1e-12
+_LEAST_VARIANCE = 1 / 9
+_NO_VARIANCE = 1e-12
 #: Log-odds vary by more than this only where a risk has run away, as on a level of pure positives.
 _WILD_VARIANCE = 25.0
 
@@ -47,7 +46,7 @@ class Member(NamedTuple):
     freedom: float = _APART
 
     @classmethod
-    def of(cls, final: Model, held_out: HeldOut, trust: float) -> "Member":
+    def of(cls, final: Predictor, held_out: HeldOut, trust: float) -> "Member":
         """Return the outputs of linear models."""
         models = final, *held_out.models
         first, *rest = (ScoreMap(*folded(m.basis, m.coef), m.intercept) for m in models)
@@ -63,10 +62,12 @@ class Member(NamedTuple):
         freedom: float = _APART,
     ) -> "Member":
         """Score each fold by its own map, and new rows by the mean of `final`, or else of those."""
-        rows, final = split.validation, final or of_folds
-        holder, scores = split.folds.holding(rows), np.empty(len(rows))
+        rows = split.validation
+        final = final or of_folds
+        holder = split.folds.holding(rows)
+        scores = np.empty(len(rows))
         for fold, own in zip(split.folds.numbers(rows), of_folds, strict=True):
-            scores[holder == fold] = own.transform(rows.X[holder == fold])[:, 0]
+            scores[holder == fold] = known_dense(own.transform(rows.X[holder == fold]))[:, 0]
         mean = ScoreMap(union(final), np.full(len(final), 1 / len(final)), 0.0)
         return cls(mean, tuple(of_folds), scores, trust, freedom)
 
@@ -75,7 +76,7 @@ def blend(
     search: Search,
     split: Split,
     members: Sequence[Member],
-    training: Rows,
+    training: PUData,
     build: Builder,
     judge: Judge,
     n_positives: float,
@@ -85,7 +86,8 @@ def blend(
     `training` is the validation rows, weighted for fitting. The ridge is a prior belief, which
     counts for less against a greater effective number `n_positives`.
     """
-    rows, scores = split.validation, np.column_stack([member.scores for member in members])
+    rows = split.validation
+    scores = np.column_stack([member.scores for member in members])
     mix = _mix(scores, rows.weight, members)
     training = training.with_features(mix.transform(scores))
 
@@ -101,18 +103,19 @@ def blend(
     held_out = search.run(of_scores, [setting], judge, "blending", training)[0].held_out
     bases = map(basis, zip(*(member.of_folds for member in members), strict=True))
     pairs = zip(held_out.models, bases, strict=True)
-    models = tuple(replace(model, inputs=rows.schema, basis=own) for model, own in pairs)
+    models = tuple(replace(model, _inputs=rows.schema, basis=own) for model, own in pairs)
     return solution, replace(held_out, rows=rows, models=models)
 
 
-def _floored(build: Builder, rows: Rows, **options: object) -> Problem:
-    return with_floor(build(rows, **options), 0, _LEAST_WEIGHT / _COMMON)
+def _floored(build: Builder, rows: PUData, **options: object) -> Problem:
+    return build(rows, **options)._with_floor(0, _LEAST_WEIGHT / _COMMON)
 
 
 def _mix(scores: Array, weights: Array, members: Sequence[Member]) -> ProjectionMap:
     """Return the standardised scores' mean by trust, and how each differs from the others."""
     mean, variance = column_moments(scores, weights)
-    count, (trust, freedom) = len(mean), np.transpose([(m.trust, m.freedom) for m in members])
+    count = len(mean)
+    (trust, freedom) = np.transpose([(m.trust, m.freedom) for m in members])
     axes = np.column_stack([_COMMON * trust / trust.sum(), freedom * (np.eye(count) - 1 / count)])
     least = _LEAST_VARIANCE * min(variance.max(), _WILD_VARIANCE)
     spread = np.sqrt(np.maximum(variance, least) + _NO_VARIANCE)

@@ -1,26 +1,82 @@
-"""From an estimator's settings to the values that tuning tries."""
+"""How `RiskClassifier` and `RatioClassifier` tune: try every setting, and solve the best."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from ..data.errors import InputError
-from ..data.samples import Rows
-from ..data.validation_checks import check_positive, check_random_state
-from ..evaluation.marks_shares import pn_weight_of
+from ..data.errors import InputError, UnboundedError
+from ..data.samples import PUData
+from ..data.scenario import Scenario
+from ..data.validation import check_positive, check_random_state
+from ..evaluation.marks import pn_weight_of
 from ..features.bases import Basis, fit_basis, is_transformer
-from ..features.kernels import GaussianBasis, whitened
-from ..features.kernels_centers import check_center_count, chosen_centers, pooled
-from ..features.kernels_kernel import KernelBasis
+from ..features.kernels import (
+    GaussianBasis,
+    KernelBasis,
+    check_center_count,
+    chosen_centers,
+    pooled,
+    whitened,
+)
 from ..features.maps import ChainMap, FeatureMap, GaussianMap
 from ..features.scaling import Scaling, check_sentinels, check_variety
+from ..problem.links import RiskLink
+from ..problem.predictor import Solution
+from .held_out import HeldOut
+from .search import Judge, Search, Setting, Trial, negative_risk
 from .split import Split
 
 #: The automatic kernel widths, as multiples of the median distance between rows.
 _WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125)
+
+
+@dataclass(frozen=True, eq=False)
+class GridSearch:
+    """Some `settings`, whose builders may have the costs of the `scenario` in another unit."""
+
+    search: Search
+    split: Split
+    scenario: Scenario
+    settings: list[Setting]
+    judge: Judge
+
+    def tune(self) -> list[list[Trial]]:
+        """Return the trials of the one model, best first."""
+        trials = self.search.run(self.split, self.settings, self.judge, "tuning")
+        has_ratio = all(model._has_ratio for model in trials[0].held_out.models)
+        if has_ratio or self.judge is negative_risk:
+            return [trials]
+        # Constraints have moved the outputs off their link, so only their signs can be judged.
+        return [self.search.run(self.split, self.settings, negative_risk, "tuning")]
+
+    def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
+        """Return the best setting's solution on all rows, and its held-out outputs."""
+        (trials,) = tuned
+        split = self.split
+        solution = self._in_users_costs(self._solve_best(trials))
+        if not (validated := self.search.validate(split, trials[0], split.rows)).failed:
+            return solution, validated.held_out
+        return solution, replace(trials[0].held_out, rows=split.folds.scored(split.sample))
+
+    def _solve_best(self, trials: list[Trial]) -> Solution:
+        """Solve the best trial on all rows; one that is unbounded moves to the end of `trials`."""
+        while True:
+            try:
+                return self.search.solve(self.split.rows, trials[0].setting, trials[0].lam)
+            except UnboundedError as error:  # bounded in every fold, but not on all rows
+                best = trials.pop(0)
+                trials.append(Trial(best.setting, best.lam, error))
+                if trials[0].failed:
+                    raise
+
+    def _in_users_costs(self, solution: Solution) -> Solution:
+        link = solution._link
+        if isinstance(link, RiskLink):
+            link = replace(link, scenario=self.scenario)
+        return replace(solution, _link=link, scenario=self.scenario)
 
 
 Value = TypeVar("Value")
@@ -54,10 +110,10 @@ def lam_grid(lam: str | Choices[float]) -> Sequence[float] | None:
     return [check_positive("lam", value, or_zero=True) for value in choices("lam", lam)]
 
 
-def pn_weights(rows: Rows, prior: float) -> list[float]:
+def pn_weights(rows: PUData, prior: float) -> list[float]:
     """Return the weights of known negatives to try, the likeliest first; none if there are none."""
     likely = round(pn_weight_of(rows, prior), 3)
-    return list(dict.fromkeys([likely, (1 + likely) / 2, 1.0, 0.0])) * bool(rows.negative.any())
+    return list(dict.fromkeys([likely, (1 + likely) / 2, 1.0, 0.0])) * bool(rows.is_negative.any())
 
 
 class Bases:
@@ -86,7 +142,8 @@ class Bases:
         self._widths: list[float] = []
         sample = split.sample
         if isinstance(basis, str) and basis == "additive":  # it has its own scale, of ranks
-            self._scaler, sample = None, split.rows
+            self._scaler = None
+            sample = split.rows
         else:
             if scaling.scale is not False:
                 check_sentinels(sample)
@@ -119,7 +176,7 @@ class Bases:
             bumps = replace(self._fitted, width=width)
             yield {"width": width}, self._scaled(whitened(bumps) if whiten else bumps)
 
-    def _fit(self, basis: Basis, scaled: Rows, as_read: Rows) -> FeatureMap:
+    def _fit(self, basis: Basis, scaled: PUData, as_read: PUData) -> FeatureMap:
         """Fit a basis. A transformer that picks columns by name or type gets the user's own."""
         try:
             return fit_basis(basis, scaled)

@@ -2,32 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..data.arrays import Array, Matrix
-from ..data.samples import Rows
-from ..evaluation.shares_values import share_below
-from ..problem.predictor_model import Model, outputs_of
+from ..data.estimate import Estimate, as_estimate
+from ..data.samples import PUData
+from ..data.scenario import Scenario
+from ..evaluation.knowledge import Marks, knowledge_of
+from ..evaluation.marks import Rates, sides
+from ..evaluation.shares import Values, share_below
+from ..evaluation.verdicts import VerifiedRates
+from ..problem.predictor import Predictor, outputs_of
 from .folds import Folds
 from .split import evenly
 
 #: So many unlabeled rows show the quantiles of each fold's outputs, and of the final model's.
 _MATCHED_ROWS = 2500
+#: A held-out output this close to −1 has been put on the kink of the hinge.
+_KINK = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """Some training rows, the `fold` that held each out, a model for each fold, and the outputs."""
 
-    rows: Rows
+    rows: PUData
     fold: Array
-    models: tuple[Model, ...]
+    models: tuple[Predictor, ...]
     outputs: Array
 
     @classmethod
     def of(
-        cls, rows: Rows, fold: Array, models: tuple[Model, ...], features: Sequence[Matrix]
+        cls, rows: PUData, fold: Array, models: tuple[Predictor, ...], features: Sequence[Matrix]
     ) -> "HeldOut":
         """Score each fold's rows, given their features in its model's basis."""
         outputs = np.empty(len(rows))
@@ -38,27 +46,30 @@ class HeldOut:
     @property
     def posterior(self) -> Array:
         """Each row's probability of being positive, at the training prior."""
-        return self.models[0].training_posterior(self.outputs)
+        return self.models[0]._training_posterior(self.outputs)
 
-    def flagged_by(self, model: Model) -> Array:
+    def flagged_by(self, model: Predictor) -> Array:
         """Return which rows lie above the threshold of `model`."""
-        return model.decision(self.outputs) > 0
+        return model._decision(self.outputs) > 0
 
-    def aligned_with(self, model: Model, folds: Folds) -> "HeldOut":
+    def aligned_with(self, model: Predictor, folds: Folds) -> "HeldOut":
         """Return the outputs on the scale of the final `model`, and the rows without columns.
 
         Each fold's model has an offset and a spread of its own, so one threshold would mean
         something else in each. Outputs are matched by their quantile on unlabeled rows that both
         models were fitted on, so that the optimism of fitting cancels.
         """
-        rows, aligned = self.rows, np.empty(len(self.rows))
-        some = evenly(rows.take(rows.unlabeled), _MATCHED_ROWS)
+        rows = self.rows
+        aligned = np.empty(len(self.rows))
+        some = evenly(rows.take(rows.is_unlabeled), _MATCHED_ROWS)
         final, *of_folds = outputs_of((model, *self.models), some.X).T
         for fold, own in zip(np.unique(self.fold), of_folds, strict=True):
-            seen, unseen = folds.training(some, fold), folds.holding(some) == fold
+            seen = folds.training(some, fold)
+            unseen = folds.holding(some) == fold
             if 2 * seen.sum() <= unseen.sum():  # as in the first of a time series
                 seen = unseen
-            held, weights = self.fold == fold, some.weights["U"][seen]
+            held = self.fold == fold
+            weights = some.weights["U"][seen]
             aligned[held] = rescaled(self.outputs[held], own[seen], final[seen], weights)
         return replace(self, rows=rows.without_columns(), outputs=aligned)
 
@@ -69,8 +80,73 @@ def rescaled(values: Array, source: Array, target: Array, weights: Array) -> Arr
     Beyond the ends it goes on with a slope of one.
     """
     knots, first = np.unique(source, return_index=True)
-    levels, order = share_below(source, weights)[first], np.argsort(target)
+    levels = share_below(source, weights)[first]
+    order = np.argsort(target)
     reached = np.cumsum(weights[order] / weights.sum())
     images = target[order][np.minimum(np.searchsorted(reached, levels), len(order) - 1)]
     inside = np.clip(values, knots[0], knots[-1])
     return np.interp(inside, knots, images) + (values - inside)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A `model`, and outputs on its scale for rows that were `held_out`."""
+
+    model: Predictor
+    held_out: HeldOut
+
+    @cached_property
+    def scores(self) -> Array:
+        """The held-out scores, which are positive for flagged rows."""
+        return self.model._decision(self.held_out.outputs)
+
+    @cached_property
+    def knowledge(self) -> Marks:
+        """What is known of the labels of the held-out rows."""
+        return knowledge_of(self.held_out.rows)
+
+    @property
+    def scenario(self) -> Scenario:
+        """The model's scenario. If it has none, only figures that need no prior may be given."""
+        return self.model._scenario_or_least
+
+    @cached_property
+    def refutes_prior(self) -> bool:
+        """Whether the whole interval of the training prior lies above what the scores allow."""
+        least = as_estimate(self.scenario.train_prior).interval[0]
+        return least > self.knowledge.highest_prior(self.scores)
+
+    def rates(self, cut: float = 0.0) -> Rates | VerifiedRates:
+        """Return the rates of flagging the scores above `cut`."""
+        flagged = Values(self.scores > cut)
+        return self.knowledge.rates(flagged, self.scenario, self.refutes_prior)
+
+    def recall(self, rates: Rates | VerifiedRates) -> Estimate:
+        """Return the recall of the model's `rates`. Aiming at it flatters the few finds."""
+        found = rates.recall().estimate()
+        point = self.model._point
+        if not (isinstance(rates, VerifiedRates) and point and point.name == "recall"):
+            return found
+        (low, high) = found.interval
+        stopped = rates.cut_at_a_find().recall().estimate()
+        return replace(found, interval=(min(low, stopped.interval[0]), high))
+
+    def area(self) -> Estimate:
+        """Return the AUC, widened by a quarter of the pairs whose order is an accident."""
+        found = self.knowledge.area(self.scores, self.scenario, self.refutes_prior).checked()
+        (low, high) = found.interval
+        margin = self._pairs_on_kink / 4
+        return replace(
+            found, interval=(max(low - margin, min(low, 0.0)), min(high + margin, max(high, 1.0)))
+        )
+
+    @property
+    def _pairs_on_kink(self) -> float:
+        """The share of pairs of a marked and an unmarked row that a hinge has both put at −1.
+
+        With rare positives that is most pairs, and the folds order them unlike the final model.
+        """
+        if self.model._has_ratio:
+            return 0.0
+        on_kink = np.abs(self.held_out.outputs + 1) < _KINK
+        return float(np.prod([weights @ on_kink for weights in sides(self.held_out.rows)]))

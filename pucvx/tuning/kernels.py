@@ -7,14 +7,39 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix, to_dense
+from ..data.arrays import Array, Matrix, column_moments, issparse, to_dense
+from ..data.privacy import LEAST_ROWS
 from ..features.encoding import COMMON_LEVELS, encoded, evened, for_kernels, lean
-from ..features.maps import ChainMap, FeatureMap, LinearMap
+from ..features.kernels import TIED_DISTANCE, median_distance, pooled, whitened
+from ..features.maps import (
+    ChainMap,
+    FeatureMap,
+    GaussianMap,
+    LinearMap,
+    ProjectionMap,
+    ScaleMap,
+    UnionMap,
+)
 from ..features.scaling import WIDE, Scaling, check_variety
-from .kernels_kernel_features import KernelFeatures
-from .search_setting import Builder, Setting, Trial
+from .search import Builder, Setting, Trial
 from .split import Split, evenly
 
+#: So many principal axes of the centres are features too.
+_LINEAR_TERMS = 30
+#: The linear terms' total standard deviation; the kernel's is at most 1.
+_LINEAR_WEIGHT = 0.4
+#: So many steps of k-means spread the centres well enough.
+_LLOYD_STEPS = 5
+#: There are so many centres for each root of the number of rows, within the two limits.
+_CENTERS_A_ROOT = 3
+_LEAST_CENTERS = 100
+_MOST_CENTERS = 200
+#: Whitening drops directions below this share of the largest eigenvalue. The ridge would anyway.
+_CUTOFF = 1e-6
+#: The relevance of the inputs is measured on so many rows.
+_RELEVANCE_ROWS = 1000
+#: An axis is scaled as if it had this share of the mean variance more, lest noise be blown up.
+_VARIANCE_FLOOR = 0.01
 #: The widths to try, as multiples of the median distance between rows.
 _WIDTHS = (1.0, 0.5, 0.25)
 #: The height of a level's indicator, beside ranks of variance 1.
@@ -22,7 +47,89 @@ _LEVEL_HEIGHT = 1.3
 #: Every input keeps this share of the mean relevance, so that a later round can still use it.
 _LEAST_RELEVANCE = 0.02
 #: Two scalers are alike if they agree within this share on the distances between so many rows.
-_ALIKE, _COMPARED_ROWS = 0.1, 200
+_ALIKE = 0.1
+_COMPARED_ROWS = 200
+
+
+class KernelFeatures:
+    """The bases, one for each width, on the rows `X` with each column times its `stretch`.
+
+    The `centers`, and the `drawn` rows that set the unit of width, are in the units of `X`.
+    """
+
+    def __init__(
+        self, X: Matrix, weights: Array, stretch: Array, centers: Array, drawn: Matrix
+    ) -> None:
+        self._X = X
+        self._weights = weights
+        self._plain = (centers, drawn)
+        self._stretch = ScaleMap(np.zeros_like(stretch), stretch)
+        self._centers = centers * stretch
+        self.median = median_distance(self._stretch.transform(drawn))
+        self._linear = _principal_axes(self._stretch.transform(X), weights, self._centers)
+
+    @classmethod
+    def clustered(
+        cls, X: Matrix, weights: Array, stretch: Array, rng: np.random.Generator
+    ) -> "KernelFeatures":
+        """Find the centres of the stretched rows."""
+        count = int(np.clip(_CENTERS_A_ROOT * np.sqrt(len(weights)), _LEAST_CENTERS, _MOST_CENTERS))
+        drawn = X[rng.permutation(len(weights))[:_MOST_CENTERS]]
+        rows = ScaleMap(np.zeros_like(stretch), stretch).transform(X)
+        centers = _cluster(rows, weights, to_dense(drawn[:count]) * stretch) / stretch
+        return cls(X, weights, stretch, centers, drawn)
+
+    def restretched(self, stretch: Array) -> "KernelFeatures":
+        """Return the features with the same centres, and another stretch."""
+        return KernelFeatures(self._X, self._weights, stretch, *self._plain)
+
+    def basis(self, width: float) -> FeatureMap:
+        """Return the basis whose kernel has the given width."""
+        kernel = whitened(GaussianMap(self._centers, width), _CUTOFF)
+        return ChainMap(self._stretch, UnionMap(kernel, self._linear))
+
+    def relevance(self, width: float, coefs: Array) -> Array:
+        """Return the mean squared slope along each input, of models on `basis(width)`.
+
+        The first row is for the mean of the `coefs`, and the others are for each of them.
+        """
+        kernel = whitened(GaussianMap(self._centers, width), _CUTOFF)
+        rows = self._stretch.transform(self._X[:: -(-len(self._weights) // _RELEVANCE_ROWS)])
+        bumps = GaussianMap(self._centers, width).transform(rows)
+        squares = []
+        for coef in (coefs.mean(axis=0), *coefs):
+            pull = bumps * (kernel.whitener @ coef[: kernel.size])
+            slopes = (pull @ self._centers - rows * pull.sum(axis=1)[:, None]) / width**2
+            slopes = slopes + self._linear.axes @ coef[kernel.size :]
+            squares.append(np.mean(np.square(slopes), axis=0))
+        return np.array(squares) * self._stretch.factor**2
+
+
+def _cluster(X: Matrix, weights: Array, centers: Array) -> Array:
+    """Move the centres by Lloyd's steps. scikit-learn's threads would make this irreproducible."""
+    for _ in range(_LLOYD_STEPS):
+        distances = GaussianMap(centers, 1.0).squared_distances(X)
+        # Discrete features tie often, and rounding must not be what breaks the ties.
+        nearest = np.argmax(
+            distances <= distances.min(axis=1)[:, None] + TIED_DISTANCE * distances.mean(), axis=1
+        )
+        members = sparse.csr_array((weights, (nearest, np.arange(len(weights)))))
+        mass = members.sum(axis=1)
+        centers = to_dense(members @ X)[mass > 0] / mass[mass > 0, None]
+    if (is_small := np.bincount(nearest)[mass > 0] < LEAST_ROWS).any():
+        centers[is_small] = to_dense(pooled(centers[is_small], X))
+    return centers
+
+
+def _principal_axes(X: Matrix, weights: Array, centers: Array) -> ProjectionMap:
+    """Return the main directions of the centres, scaled to nearly equal variance on `X`."""
+    origin, _ = column_moments(X, weights)
+    axes = np.linalg.svd(centers - origin, full_matrices=False)[2][:_LINEAR_TERMS].T
+    _, variance = column_moments(X @ axes, weights)
+    floor = _VARIANCE_FLOOR * variance.mean() or 1.0
+    return ProjectionMap(
+        origin, _LINEAR_WEIGHT * axes / np.sqrt((variance + floor) * len(variance))
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +158,7 @@ class Kernels:
         if is_wide_and_sparse(split.sample.X):
             yield cls(split, scaler)
             return
-        if scaling.scale or (scaling.scale is None and not sparse.issparse(split.rows.X)):
+        if scaling.scale or (scaling.scale is None and not issparse(split.rows.X)):
             some = evenly(split.rows)
             ranks = lean(encoded(some.schema, some.X, evened, COMMON_LEVELS, _LEVEL_HEIGHT))
             # An encoding of knots and flags takes time, and only skewed columns need one.
@@ -131,4 +238,4 @@ def _stretch(relevance: Array) -> Array:
 
 def is_wide_and_sparse(X: Matrix) -> bool:
     """Tell whether rows are like text, on which a linear model is the best that we have."""
-    return sparse.issparse(X) and X.shape[1] > min(WIDE, X.shape[0])
+    return issparse(X) and X.shape[1] > min(WIDE, X.shape[0])

@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..data.arrays import Array, Matrix
 from ..data.errors import InputError
-from ..data.samples import Rows
+from ..data.samples import PUData
 from ..features.encoding import COMMON_LEVELS, encoded, standardised
 from ..features.maps import ChainMap, FeatureMap, TransformerMap, handed
 from .blend import Member
@@ -19,7 +19,8 @@ from .recipe import Learner
 from .split import Split, evenly
 
 #: The blend's trust in a learner, and its freedom to depart from that, since any may be given.
-_TRUST, _FREEDOM = 1.0, 1.5
+_TRUST = 1.0
+_FREEDOM = 1.5
 #: Chances are kept from 0 and 1 by this part of the marked share.
 _EDGE = 0.1
 
@@ -57,7 +58,8 @@ def _member(
     learner: BaseEstimator, split: Split, scaler: FeatureMap, rng: np.random.Generator
 ) -> Member:
     """Fit a learner in each fold and on all rows, on the first form of them that it takes."""
-    rows, failures = split.rows, []
+    rows = split.rows
+    failures = []
     learner = _seeded(learner, rng)
     for encoding in _encodings(rows, scaler):
         try:
@@ -72,7 +74,7 @@ def _member(
     raise InputError(f"learners: {type(learner).__name__} could not be fitted. {causes}")
 
 
-def _encodings(rows: Rows, scaler: FeatureMap) -> list[FeatureMap | None]:
+def _encodings(rows: PUData, scaler: FeatureMap) -> list[FeatureMap | None]:
     """Return the model's own features, dense ones without terms, and None for the user's cells."""
     if not rows.schema.columns:
         return [scaler]
@@ -80,21 +82,24 @@ def _encodings(rows: Rows, scaler: FeatureMap) -> list[FeatureMap | None]:
     return [scaler, encoded(some.schema, some.X, standardised, COMMON_LEVELS), None]
 
 
-def _fitted(learner: BaseEstimator, rows: Rows, encoding: FeatureMap | None) -> FeatureMap:
-    as_cells, inputs = encoding is None, rows.schema
+def _fitted(learner: BaseEstimator, rows: PUData, encoding: FeatureMap | None) -> FeatureMap:
+    as_cells = encoding is None
+    inputs = rows.schema
     X = handed(rows.X if encoding is None else encoding.transform(rows.X), as_cells, inputs)
     fitted = _fit(clone(learner), X, rows)
-    scores = TransformerMap(LogOdds(fitted, _EDGE * rows.marked.mean()), 1, as_cells, inputs)
+    scores = TransformerMap(LogOdds(fitted, _EDGE * rows.is_marked.mean()), 1, as_cells, inputs)
     return scores if encoding is None else ChainMap(encoding, scores)
 
 
-def _fit(learner: BaseEstimator, X: Matrix, rows: Rows) -> BaseEstimator:
+def _fit(learner: BaseEstimator, X: Matrix, rows: PUData) -> BaseEstimator:
     """Fit a learner to the marks. One that takes no weights gets each row as often as it weighs."""
-    marks = rows.marked.astype(int)
+    marks = rows.is_marked.astype(int)
     if not _is_weighted(rows):
         return learner.fit(X, marks)
-    rest = ~rows.marked * rows.weight
-    weight = np.where(rows.marked, rows.on("P") * marks.sum(), rest / rest[~rows.marked].mean())
+    rest = ~rows.is_marked * rows.weight
+    weight = np.where(
+        rows.is_marked, rows.on("P") * marks.sum(), rest / rest[~rows.is_marked].mean()
+    )
     if has_fit_parameter(learner, "sample_weight"):
         return learner.fit(X, marks, sample_weight=weight)
     # Evenly spaced draws, one class after the other, keep each class's number of rows.
@@ -104,9 +109,9 @@ def _fit(learner: BaseEstimator, X: Matrix, rows: Rows) -> BaseEstimator:
     return learner.fit(_safe_indexing(X, drawn), marks[drawn])
 
 
-def _is_weighted(rows: Rows) -> bool:
+def _is_weighted(rows: PUData) -> bool:
     """Tell whether the marked rows, or the others, differ in weight among themselves."""
-    sides = rows.on("P")[rows.marked], rows.weight[~rows.marked]
+    sides = rows.on("P")[rows.is_marked], rows.weight[~rows.is_marked]
     return not all(np.allclose(side, side[0], atol=0) for side in sides)
 
 

@@ -1,78 +1,153 @@
-"""Fitting with no prior: rows are flagged where the density ratio pos/unl exceeds one."""
+"""Ranking rows by the density ratio pos/unl, which needs no prior."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from ..data.scenario import Scenario, unknown_prior
+from ..data.arrays import Array, Matrix
+from ..data.partitions import Partitions
+from ..data.samples import PUData
+from ..data.scenario import Scenario
 from ..evaluation.logistic import Logistic
+from ..evaluation.marks import allowing_for_groups
+from ..features.maps import FeatureMap
+from ..features.scaling import Scaling
 from ..problem.links import NoLink, OddsLink
-from ..problem.predictor import read_as
-from ..problem.predictor_model import Model
-from ..problem.predictor_solution import Solution
-from .forests_balanced import balanced, balanced_forests
+from ..problem.predictor import Predictor, Solution, outputs_of
+from .folds import CV
+from .forests import balanced, balanced_forests
 from .held_out import HeldOut
 from .recipe import Recipe, risk_at
-from .search_setting import Trial
+from .search import Search, Trial
+from .split import Split
+from .text import has_text, text_member
 
 #: Beside a few marks, so many other rows are enough to tune on, or so many for each mark.
-_TUNING_ROWS, _ROWS_A_MARK = 1000, 10
+_TUNING_ROWS = 1000
+_ROWS_A_MARK = 10
 #: The blend's trust in the forests, beside 2 in the kernel model and 1 in the additive one.
 _FOREST_TRUST = 3.0
 #: The folds' scores are squeezed as posteriors at this prior. Any would do to gauge a test prior.
 _GAUGE_PRIOR = 0.25
 #: The prior spread of the intercept and the slope that turn outputs into log-odds; the least slope.
-_SPREAD, _LEAST_SLOPE = 5.0, 1e-3
+_SPREAD = 5.0
+_LEAST_SLOPE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """`PUClassifier`'s `recipe` on the rows as they are, and the one on them `balanced`."""
+    """`PUClassifier`'s `recipe` on the rows of a `split`, after those have been `balanced`."""
 
+    split: Split
     recipe: Recipe
-    balanced: Recipe
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Contrast":
-        """Return the procedure."""
-        split = recipe.split.tuned_on(_TUNING_ROWS, _ROWS_A_MARK, recipe.search.rng).mapped(
-            balanced
-        )
-        return cls(recipe, replace(recipe, split=split, scenario=Scenario(0.5)))
+        """Return the procedure, from a recipe at a prior of one half."""
+        fewer = recipe.split.tuned_on(_TUNING_ROWS, _ROWS_A_MARK, recipe.search.rng)
+        return cls(recipe.split, replace(recipe, split=fewer.mapped(balanced)))
 
     def tune(self) -> list[list[Trial]]:
         """Return the trials of the models that tell P from the rest."""
-        return self.balanced.tune()
+        return self.recipe.tune()
 
     def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
         """Blend the members into the log-odds of P against the rest, and read those as a ratio."""
-        recipe, rows = self.balanced, self.balanced.split.validation
+        recipe = self.recipe
+        rows = self.recipe.split.validation
         forests = partial(balanced_forests, recipe.split, _FOREST_TRUST, recipe.search.rng)
         members = recipe.members(tuned, forests)
         solution, held_out = recipe.blended(members, rows, risk_at(0.5), rows)
-        link = OddsLink(self.recipe.split.rows.marked_share)
-        models = tuple(replace(model, link=link) for model in held_out.models)
-        held_out = replace(held_out, rows=self.recipe.split.validation, models=models)
-        return read_as(solution, link, self.recipe.scenario), held_out
+        link = OddsLink(self.split.rows.marked_share)
+        models = tuple(replace(model, _link=link) for model in held_out.models)
+        held_out = replace(held_out, rows=self.split.validation, models=models)
+        return replace(solution, _link=link), held_out
 
 
-def without_prior(model: Model, held_out: HeldOut) -> tuple[Model, HeldOut]:
+def without_prior(model: Predictor, held_out: HeldOut) -> tuple[Predictor, HeldOut]:
     """Return a model that flags where its ratio exceeds one, and whose prior is unknown.
 
     A model with no ratio of its own gets one by logistic regression on its held-out outputs.
     """
-    link = _calibrated(held_out) if isinstance(model.link, NoLink) else model.link
-    prior = unknown_prior(held_out.rows.marked_share)
-    cut = link.cut(Scenario(prior, 0.5))
-    models = (replace(m, link=link, scenario=Scenario(_GAUGE_PRIOR)) for m in held_out.models)
-    model = replace(model, link=link, scenario=Scenario(prior), threshold=cut)
+    link = _calibrated(held_out) if isinstance(model._link, NoLink) else model._link
+    models = (replace(m, _link=link, scenario=Scenario(_GAUGE_PRIOR)) for m in held_out.models)
+    model = replace(model, _link=link, scenario=None, _marked_share=held_out.rows.marked_share)
     return model, replace(held_out, models=tuple(models))
 
 
 def _calibrated(held_out: HeldOut) -> OddsLink:
     rows = balanced(held_out.rows)
     design = np.column_stack([np.ones(len(rows)), held_out.outputs])
-    weight = 2 * min(rows.marked.sum(), (~rows.marked).sum()) * rows.on("U")
-    offset, slope = Logistic.of(design, rows.marked, np.full(2, _SPREAD), weight=weight).coef
+    weight = 2 * min(rows.is_marked.sum(), (~rows.is_marked).sum()) * rows.on("U")
+    offset, slope = Logistic.of(design, rows.is_marked, np.full(2, _SPREAD), weight=weight).coef
     return OddsLink(held_out.rows.marked_share, max(float(slope), _LEAST_SLOPE), float(offset))
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    """The `kernels` that one fold has fitted, and its model of any `text`."""
+
+    kernels: tuple[Predictor, ...]
+    text: FeatureMap | None
+
+    def __call__(self, X: Matrix) -> Array:
+        """Return the log-odds of P against U, at equal weight."""
+        scores = outputs_of(self.kernels, X).mean(axis=1)
+        # Both are log-odds at equal weight, so they add up as independent evidence does.
+        return scores if self.text is None else scores + self.text.transform(X)[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """A ranker for each fold of a `split`."""
+
+    split: Split
+    rankers: tuple[Ranker, ...]
+
+    @classmethod
+    def of(cls, search: Search, split: Split, scaling: Scaling) -> "Ranking":
+        """Fit the rankers."""
+        pooled = replace(split, sample=balanced(split.sample))
+        trials = Recipe(search, pooled, scaling, Scenario(0.5)).rankers()
+        of_text = text_member(search, split).of_folds if has_text(split) else ()
+        texts = dict(zip(split.folds.numbers(split.validation), of_text, strict=False))
+        kernels = zip(*(trial.held_out.models for trial in trials), strict=True)
+        folds = split.folds.numbers(split.sample)
+        return cls(split, tuple(map(Ranker, kernels, map(texts.get, folds))))
+
+    def held_out(self) -> Array:
+        """Return the score of each row of the split, by the ranker that did not see it."""
+        rows = self.split.rows
+        scores = np.empty(len(rows))
+        numbers = self.split.scorers(rows)
+        for number, ranker in enumerate(self.rankers):
+            held = numbers == number
+            scores[held] = ranker(rows.X[held])
+        return scores
+
+    def scored(self) -> tuple[PUData, Array]:
+        """Return the rows that some fold holds out, and their scores."""
+        folds = self.split.folds
+        rows = self.split.rows
+        scores = self.held_out()[folds.are_scored(rows)]
+        return allowing_for_groups(folds.scored(rows), scores), scores
+
+    def of_table(self, table: PUData) -> Array:
+        """Return a held-out score for each row of the whole table that has a weight."""
+        rows = self.split.rows
+        if not isinstance(table.columns, Partitions) or len(rows) == np.count_nonzero(table.weight):
+            scores = np.full(len(table), -np.inf)
+        else:  # the others are on a cluster, and no ranker has seen them
+            scores = np.asarray(table.columns.map(self.rankers[0]).astype(np.float32))
+        scores[rows.index] = self.held_out()
+        return scores
+
+
+def prepared(
+    rows: PUData, cv: CV, scale: bool | str, search: Search
+) -> tuple[Search, Split, Scaling]:
+    """Return the arguments of `Ranking.of`, for rows that no estimator has split and scaled."""
+    split = Split.of(rows, cv, search.rng)
+    scaling = Scaling.of(split.rows, scale)
+    return search.after(scaling.map), split, scaling

@@ -22,32 +22,28 @@ from scipy import special
 
 from ..data.arrays import Array
 from ..data.partitions import ENOUGH_ROWS
-from ..data.samples import Rows
+from ..data.samples import PUData
 from ..data.scenario import Scenario
-from ..evaluation.marks_shares import on_population
+from ..evaluation.marks import on_population
 from ..evaluation.shares import effective_rows
 from ..features.encoding import bent, encoded, ordered
 from ..features.maps import FeatureMap
 from ..features.scaling import Scaling
 from ..problem.builders import risk_problem
 from ..problem.links import OddsLink, RiskLink
-from ..problem.predictor import model_of, read_as
-from ..problem.predictor_model import Model, outputs_of
-from ..problem.predictor_solution import Solution
+from ..problem.predictor import Predictor, Solution, outputs_of
 from .blend import Member, blend
-from .forests import FEW_LEVELS, forest_member
-from .forests_balanced import balanced
+from .forests import FEW_LEVELS, balanced, forest_member
 from .grid_search import pn_weights
 from .held_out import HeldOut
 from .kernels import Kernels, is_wide_and_sparse
-from .search import Search
-from .search_criteria import log_likelihood
-from .search_setting import Builder, Judge, Setting, Trial
+from .search import Builder, Judge, Search, Setting, Trial, log_likelihood
 from .split import Split, evenly
 from .text import has_text, text_member
 
 #: Beside the marks, so many other rows are enough to tune on, or so many for each mark.
-_TUNING_ROWS, _ROWS_A_MARK = 2000, 4
+_TUNING_ROWS = 2000
+_ROWS_A_MARK = 4
 #: A smooth risk that is solved to this tolerance has held-out scores that no longer move.
 _ROUND_TOL = 1e-3
 #: What is left of a row's weight where the posterior is 1.
@@ -62,7 +58,8 @@ _ADDITIVE_FEATURES = 700
 #: The pieces of a curve and the levels of a category, from the finest additive basis down.
 _ADDITIVE_SIZES = (8, None), (8, 100), (4, 30), (2, 10)
 #: The trust that the blend has in the kernel model, and in the additive one.
-_KERNEL_TRUST, _CURVE_TRUST = 2.0, 1.0
+_KERNEL_TRUST = 2.0
+_CURVE_TRUST = 1.0
 
 #: Makes a member of the user's own, from the rows and the map that scales them.
 Learner: TypeAlias = Callable[[Split, FeatureMap, np.random.Generator], Member]
@@ -71,13 +68,13 @@ Learner: TypeAlias = Callable[[Split, FeatureMap, np.random.Generator], Member]
 class Reweighted(NamedTuple):
     """Rows with confident positives weighted down, and the builder for the prior that they have."""
 
-    rows: Rows
+    rows: PUData
     build: Builder
     params: dict[str, float]
 
     @classmethod
     def of(
-        cls, rows: Rows, prior: float, posterior: Array, params: dict[str, float]
+        cls, rows: PUData, prior: float, posterior: Array, params: dict[str, float]
     ) -> "Reweighted":
         """Weight the rows by about ``1 − posterior``. `params` go to the builder."""
         # Positives that are marked within U add no noise, nor does the part that N takes over.
@@ -126,7 +123,8 @@ class Recipe:
 
     def tune_kernels(self) -> list[Trial]:
         """Return the kernels' trials of the last round, best first."""
-        sample, rng = self.split.sample, self.search.rng
+        sample = self.split.sample
+        rng = self.search.rng
         scalings = list(Kernels.each_scaling(self.split, self.scaling, rng))
         # The first round has only to find the scaling, the row weights and the inputs that matter.
         kernels, trials = self._best_of([each.middle for each in scalings], self._unguided)
@@ -153,7 +151,9 @@ class Recipe:
 
     def members(self, tuned: list[list[Trial]], forests: Callable[[], Member]) -> list[Member]:
         """Fit the models that are to be blended, the kernel model first."""
-        split, (kernels, *curves), rng = self.split, tuned, self.search.rng
+        split = self.split
+        (kernels, *curves) = tuned
+        rng = self.search.rng
         # The weights are renewed once more for the final solves.
         weighted = self._guided(split.rows, kernels)
         members = [self._member(kernels[0], weighted, weighted.rows, _KERNEL_TRUST)]
@@ -165,17 +165,21 @@ class Recipe:
         return members + [own(split, self.scaling.map, rng) for own in self.learners]
 
     def blended(
-        self, members: list[Member], rows: Rows, build: Builder, unweighted: Rows
+        self, members: list[Member], rows: PUData, build: Builder, unweighted: PUData
     ) -> tuple[Solution, HeldOut]:
         """Weigh the members on the validation `rows`, and read the result for the scenario."""
-        prior, count = self._prior, effective_rows(unweighted.on("P"))
+        prior = self._prior
+        count = effective_rows(unweighted.on("P"))
         solution, held_out = blend(
             self.search, self.split, members, rows, build, self._judge, count
         )
         # Whatever the weights, the output is the log-odds at the training prior.
-        link, plain = RiskLink("logistic", Scenario(prior), prior), Scenario(prior)
-        models = tuple(replace(model, link=link, scenario=plain) for model in held_out.models)
-        return read_as(solution, link, self.scenario), replace(held_out, models=models)
+        link = RiskLink("logistic", Scenario(prior), prior)
+        plain = Scenario(prior)
+        models = tuple(replace(model, _link=link, scenario=plain) for model in held_out.models)
+        return replace(solution, _link=link, scenario=self.scenario), replace(
+            held_out, models=models
+        )
 
     def rankers(self) -> list[Trial]:
         """Return the best trials of two rounds with no guides.
@@ -199,7 +203,7 @@ class Recipe:
     def _unguided(self) -> Reweighted:
         return Reweighted(self.split.sample, risk_at(self._prior), {})
 
-    def _guided(self, rows: Rows, guides: list[Trial]) -> Reweighted:
+    def _guided(self, rows: PUData, guides: list[Trial]) -> Reweighted:
         posterior = self._held_out_posterior(rows, _best(guides))
         return Reweighted.of(rows, self._prior, posterior, _params(guides))
 
@@ -235,29 +239,31 @@ class Recipe:
         even = replace(self, split=self.split.mapped(balanced), scenario=Scenario(0.5))
         rows = even.split.validation
         solution, held_out = even.blended(members, rows, risk_at(0.5), rows)
-        return Member.of(model_of(solution), held_out, 1.0)
+        return Member.of(solution, held_out, 1.0)
 
     def _forests(self) -> Member:
         some = evenly(self.split.rows)
         encoding = encoded(some.schema, some.X, ordered, FEW_LEVELS)
         return forest_member(self.search, self.split, encoding, self._prior)
 
-    def _member(self, best: Trial, weighted: Reweighted, fitted_on: Rows, trust: float) -> Member:
+    def _member(self, best: Trial, weighted: Reweighted, fitted_on: PUData, trust: float) -> Member:
         best = replace(best, setting=replace(best.setting, build=weighted.build))
         solution, held_out = self.search.refit(self.split, best, fitted_on, weighted.rows)
-        return Member.of(model_of(solution), held_out, trust)
+        return Member.of(solution, held_out, trust)
 
-    def _held_out_posterior(self, rows: Rows, trials: list[Trial]) -> Array:
+    def _held_out_posterior(self, rows: PUData, trials: list[Trial]) -> Array:
         """Return for each of the `rows` the mean posterior of the models that held it out."""
-        mean, numbers = np.empty(len(rows)), self.split.scorers(rows)
+        mean = np.empty(len(rows))
+        numbers = self.split.scorers(rows)
         for number in np.unique(numbers):
-            held, models = numbers == number, [each.held_out.models[number] for each in trials]
+            held = numbers == number
+            models = [each.held_out.models[number] for each in trials]
             outputs = outputs_of(models, rows.X[held]).T
-            mean[held] = np.mean(list(map(Model.training_posterior, models, outputs)), axis=0)
+            mean[held] = np.mean(list(map(Predictor._training_posterior, models, outputs)), axis=0)
         return mean
 
 
-def _additive(rows: Rows) -> FeatureMap | None:
+def _additive(rows: PUData) -> FeatureMap | None:
     """Return the finest additive basis that is small enough to be quick, if any is."""
     if rows.schema.count > _ADDITIVE_FEATURES:
         return None

@@ -1,24 +1,133 @@
-"""Cross-validation along paths of `lam`."""
+"""Cross-validation along paths of `lam`: what is tried, and how each attempt is judged."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 
 from ..data.arrays import column_moments, few_used_columns
-from ..data.errors import InfeasibleError, InputError, SolveError
-from ..data.samples import Rows
-from ..data.validation_checks import Seed, check_random_state
+from ..data.errors import InfeasibleError, InputError, SolveError, UnboundedError
+from ..data.samples import PUData
+from ..data.validation import Seed, check_random_state
+from ..evaluation.marks import Rates, on_population
+from ..evaluation.shares import Values
 from ..features.bases import Applied
 from ..features.maps import ChainMap, FeatureMap, LinearMap, SelectMap, sharing_first_steps
-from ..problem.predictor_solution import Solution
+from ..problem.predictor import Solution
+from ..problem.problem import Problem
+from ..problem.solving import Path, SolverChoice
 from .folds import Folds
 from .held_out import HeldOut
-from .search_setting import Judge, Setting, Trial
 from .split import Split
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+
+# --------------------------------------------------------------------------------------------------
+# What tuning tries, and how each attempt turned out.
+
+
+#: Takes rows and the keywords `basis` and `lam`, as the builders do.
+Builder: TypeAlias = Callable[..., Problem]
+Constraints: TypeAlias = Callable[[Problem], "Sequence[cp.Constraint]"]
+#: Scores held-out outputs. Greater is better.
+Judge: TypeAlias = Callable[[HeldOut], float]
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """One choice of everything but `lam`.
+
+    With `lams=None`, the grid is scaled to the data, and if the score `has_one_peak` along it, only
+    the values near that peak are tried. If `basis` has seen the labels, `fold_bases` holds one for
+    each fold that has not seen that fold's. With `names_features`, groups or constraints refer to
+    the features by position.
+    """
+
+    params: dict[str, object]
+    basis: FeatureMap
+    build: Builder
+    lams: Sequence[float] | None = None
+    constraints: Constraints | None = None
+    solver: SolverChoice = "auto"
+    fold_bases: Mapping[int, FeatureMap] = field(default_factory=dict)
+    names_features: bool = False
+    has_one_peak: bool = False
+    #: A fold's model is only scored, and scores are far noisier than its certificate.
+    tol: float = 1e-4
+
+    def path(
+        self, problem: Problem, lams: Sequence[float], tol: float, arguments: Collection[str]
+    ) -> Path:
+        """Constrain a problem that `build` made, and start on its path."""
+        if self.constraints is not None:
+            problem = problem.subject_to(self.constraints(problem))
+        return Path(problem._compile(), lams, self.solver, tol, arguments=arguments)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A setting at one `lam`, with its held-out outputs or else the failure of a fold."""
+
+    setting: Setting
+    lam: float
+    outcome: HeldOut | SolveError
+    score: float = -np.inf
+
+    @property
+    def failed(self) -> bool:
+        """Whether some fold could not be solved."""
+        return isinstance(self.outcome, SolveError)
+
+    @property
+    def held_out(self) -> HeldOut:
+        """The held-out outputs. A trial that failed raises its error."""
+        if isinstance(self.outcome, SolveError):
+            raise self.outcome
+        return self.outcome
+
+    @property
+    def status(self) -> str:
+        """The trial's entry in `cv_results_`."""
+        if not self.failed:
+            return "solved"
+        return "unbounded" if isinstance(self.outcome, UnboundedError) else "inaccurate"
+
+
+class Procedure(Protocol):
+    """How an estimator comes by its model."""
+
+    def tune(self) -> list[list[Trial]]:
+        """Return the trials of each model that is tuned, best first. The first is reported."""
+
+    def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
+        """Return the solution on all rows, and held-out outputs that speak for it."""
+
+
+def results_table(trials: list[Trial]) -> dict[str, list | np.ndarray]:
+    """Return `cv_results_`: a column for each setting, with the score, its rank and the status."""
+    params = [trial.setting.params | {"lam": trial.lam} for trial in trials]
+    return {
+        "params": params,
+        **{f"param_{name}": _column([row[name] for row in params]) for name in params[0]},
+        "mean_test_score": _column([np.nan if trial.failed else trial.score for trial in trials]),
+        "rank_test_score": np.arange(1, len(trials) + 1),
+        "status": [trial.status for trial in trials],
+    }
+
+
+def _column(values: list[object]) -> list[object] | np.ndarray:
+    return np.array(values) if all(isinstance(value, float) for value in values) else values
+
+
+# --------------------------------------------------------------------------------------------------
+# Cross-validation along paths of `lam`.
 
 #: The automatic grid of `lam`, in units of the features' total variance.
 _LAM_GRID = 10 ** np.arange(-0.5, -6.1, -0.5)
@@ -64,7 +173,7 @@ class Search:
         settings: Sequence[Setting],
         judge: Judge,
         title: str,
-        training: Rows | None = None,
+        training: PUData | None = None,
     ) -> list[Trial]:
         """Return the trials of all settings on the sample, best first; of equals, the earlier.
 
@@ -84,13 +193,13 @@ class Search:
         return trials
 
     def solve(
-        self, rows: Rows, setting: Setting, lam: float, basis: Applied | None = None
+        self, rows: PUData, setting: Setting, lam: float, basis: Applied | None = None
     ) -> Solution:
         """Solve a setting on some rows; with a `basis`, on rows that have been through it."""
         problem = setting.build(rows, basis=basis or setting.basis, lam=lam)
         return setting.path(problem, [lam], _FINAL_TOL, self.arguments).solve(lam)
 
-    def validate(self, split: Split, best: Trial, training: Rows) -> Trial:
+    def validate(self, split: Split, best: Trial, training: PUData) -> Trial:
         """Return a trial on the validation rows, whose models are fitted on those of `training`.
 
         If tuning left rows out, its models are weaker than the final one, so the folds are solved
@@ -98,30 +207,30 @@ class Search:
         """
         if split.sample is split.rows:
             return replace(best, outcome=replace(best.held_out, rows=split.validation))
-        setting, rows = (
-            replace(best.setting, lams=[best.lam]),
-            split.validating.taken_from(training),
-        )
+        setting = replace(best.setting, lams=[best.lam])
+        rows = split.validating.taken_from(training)
         return self._walk_path(setting, split.folds, rows, split.validation, lambda _: 0.0)[0]
 
     def refit(
-        self, split: Split, best: Trial, fitted_on: Rows, training: Rows
+        self, split: Split, best: Trial, fitted_on: PUData, training: PUData
     ) -> tuple[Solution, HeldOut]:
         """Solve a trial's setting on more rows, and validate it with the weights of `training`."""
 
-        def lam_for(rows: Rows) -> float:
+        def lam_for(rows: PUData) -> float:
             # A ridge stands for a prior belief, which counts for less against more marks.
-            return best.lam * float(split.sample.marked.sum() / rows.marked.sum())
+            return best.lam * float(split.sample.is_marked.sum() / rows.is_marked.sum())
 
         solution = self.solve(fitted_on, best.setting, lam_for(fitted_on))
         trial = replace(best, lam=lam_for(split.validation))
         return solution, self.validate(split, trial, training).held_out
 
     def _walk_path(
-        self, setting: Setting, folds: Folds, rows: Rows, judged: Rows, judge: Judge
+        self, setting: Setting, folds: Folds, rows: PUData, judged: PUData, judge: Judge
     ) -> list[Trial]:
         """Try values of `lam`; the features and warm starts serve them all."""
-        paths, held_features, lams = [], [], list[float]()
+        paths = []
+        held_features = []
+        lams = list[float]()
         for fold, basis, features in _featurized(setting, folds, rows):
             lams = lams or _lams(setting, features)
             problem = setting.build(features.take(folds.training(rows, fold)), basis=basis)
@@ -143,20 +252,27 @@ class Search:
         return (_climb if setting.has_one_peak else _descend)(trial_at, lams)
 
 
-def _featurized(setting: Setting, folds: Folds, rows: Rows) -> Iterator[tuple[int, Applied, Rows]]:
+def _featurized(
+    setting: Setting, folds: Folds, rows: PUData
+) -> Iterator[tuple[int, Applied, PUData]]:
     """Yield each fold, its basis, and all rows with that basis's features."""
-    last, features, transform = None, rows, sharing_first_steps(rows.X)
+    last = None
+    features = rows
+    transform = sharing_first_steps(rows.X)
     for fold in folds.numbers(rows):
         if (basis := setting.fold_bases.get(fold, setting.basis)) is not last:
-            last, applied, X = basis, basis, transform(basis)
+            last = basis
+            applied = basis
+            X = transform(basis)
             # Empty columns get no weight, and every trial would hold their zeros.
             if not setting.names_features and (used := few_used_columns([X])) is not None:
-                applied, X = ChainMap(basis, SelectMap(used)), X[:, used]
+                applied = ChainMap(basis, SelectMap(used))
+                X = X[:, used]
             features = rows.with_features(X)
         yield fold, Applied(applied, rows.schema), features
 
 
-def _lams(setting: Setting, features: Rows) -> list[float]:
+def _lams(setting: Setting, features: PUData) -> list[float]:
     if setting.lams is not None:
         return sorted(set(map(float, setting.lams)), reverse=True)
     mean, variance = column_moments(features.X, features.weight)
@@ -185,3 +301,46 @@ def _climb(trial_at: Callable[[float], Trial], lams: list[float]) -> list[Trial]
         if not untried:
             return [trials[place] for place in sorted(trials)]
         trials[untried[0]] = trial_at(lams[untried[0]])
+
+
+# --------------------------------------------------------------------------------------------------
+# How held-out outputs are scored. Greater is better.
+
+#: The ratio is drawn so far toward one, lest a single marked row at a ratio of zero decide.
+_SHRINKAGE = 0.02
+
+
+def ratio_judge(train_prior: float, *, by_likelihood: bool = False) -> Judge:
+    """Return a criterion for models of the ratio. Squares need a true prior to keep it bounded."""
+    return partial(log_likelihood if by_likelihood else ratio_fit, train_prior)
+
+
+def ratio_fit(train_prior: float, held_out: HeldOut) -> float:
+    """Return the negative uLSIF criterion of the clipped ratio: far less noisy than a 0-1 risk."""
+    rows = held_out.rows
+    ratio = held_out.posterior / train_prior
+    return float(rows.on("P") @ ratio - on_population(rows, train_prior) @ ratio**2 / 2)
+
+
+def log_likelihood(train_prior: float, held_out: HeldOut) -> float:
+    """Return the log-likelihood of telling P from U by the ratio.
+
+    Unlike `ratio_fit`, it is not swamped by a few large ratios when the prior is small.
+    """
+    rows = held_out.rows
+    ratio = _SHRINKAGE + (1 - _SHRINKAGE) * held_out.posterior / train_prior
+    balance = min(rows.is_marked.sum() / rows.is_unlabeled.sum(), 1.0)
+    total = np.log1p(balance * ratio)
+    everyone = on_population(rows, train_prior)
+    return float(rows.on("P") @ (np.log(ratio) - total) - everyone @ total / balance)
+
+
+def negative_risk(held_out: HeldOut) -> float:
+    """Return the negative PU estimate of the 0-1 risk, for models that yield no ratio."""
+    model = held_out.models[0]
+    risk = (
+        Rates.of(held_out.rows, Values(held_out.flagged_by(model)), model._scenario_or_least)
+        .risk()
+        .value
+    )
+    return -round(risk, 12)  # so that equal risks tie, and the greater lam wins

@@ -7,50 +7,99 @@ from functools import cached_property
 import numpy as np
 
 from ..data.arrays import Array
-from ..data.samples import Rows
-from .folds import CV, Folds
-from .folds_copies import copies_as_groups
-from .split_thinning import Draw
+from ..data.samples import PUData
+from .folds import CV, Folds, copies_as_groups
 
 #: So many marked rows, and so many others, are tuned on; and are scored for the chosen setting.
-_TUNING_ROWS, _VALIDATION_ROWS = 4000, 25_000
+_TUNING_ROWS = 4000
+_VALIDATION_ROWS = 25_000
 #: So many rows are enough to see the quantiles and the levels of their columns.
 _SURVEYED_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """The rows that were drawn from each kind.
+
+    Attributes
+    ----------
+    index : ndarray of int or None
+        Their ascending positions in the user's table, or None if all rows were kept.
+    factor : ndarray or float
+        What the weights of each are multiplied by, so that its kind keeps its total weight.
+    stands_for : ndarray or float
+        The number of rows that each represents. With equal weights, that is the `factor`.
+    """
+
+    index: Array | None = None
+    factor: Array | float = 1.0
+    stands_for: Array | float = 1.0
+
+    @classmethod
+    def of(
+        cls, rows: PUData, most: int, rng: np.random.Generator, checked: Array | None = None
+    ) -> "Draw":
+        """Draw at `most` so many rows of each kind. `checked` is as for `PUData.strata`."""
+        strata = rows.strata(checked)
+        if max(map(len, strata)) <= most:
+            return cls()
+        drawn = [rng.choice(each, min(most, len(each)), replace=False) for each in strata]
+        pairs = list(zip(strata, drawn, strict=True))
+        counts = [*map(len, drawn)]
+        factor = np.repeat([rows.weight[a].sum() / rows.weight[b].sum() for a, b in pairs], counts)
+        stands_for = np.repeat([len(a) / len(b) for a, b in pairs], counts)
+        index = rows.positions(np.concatenate(drawn))
+        order = np.argsort(index)
+        return cls(index[order], factor[order], stands_for[order])
+
+    def taken_from(self, rows: PUData) -> PUData:
+        """Return those of the `rows` that were drawn, however they have been weighted since."""
+        if self.index is None:
+            return rows
+        rows = rows.take(np.isin(rows.index, self.index) & (rows.weight > 0))
+        factor = np.asarray(self.factor)[np.searchsorted(self.index, rows.index)]
+        rows = rows.reweighted(factor)
+        if (ledger := rows.sampling.ledger) is None:
+            return rows
+        return rows.sampled(ledger=ledger.standing_for(factor))
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
     """All `rows` and their `folds`, the `sample` to tune on, and the draw to validate on."""
 
-    rows: Rows
+    rows: PUData
     folds: Folds
-    sample: Rows
+    sample: PUData
     validating: Draw
 
     @classmethod
-    def of(cls, rows: Rows, cv: CV, rng: np.random.Generator, table: Rows | None = None) -> "Split":
+    def of(
+        cls, rows: PUData, cv: CV, rng: np.random.Generator, table: PUData | None = None
+    ) -> "Split":
         """Draw the folds, drop the rows that have no weight, and draw the parts of a big table.
 
         If the `rows` stand for a larger `table`, a user's own splits go by the positions there.
         """
         if isinstance(cv, int | np.integer):
             table = rows = copies_as_groups(rows, int(cv))
-        folds, rows = Folds.of(table or rows, cv, rng), rows.with_weight()
+        folds = Folds.of(table or rows, cv, rng)
+        rows = rows.with_weight()
         sample = Draw.of(rows, _TUNING_ROWS, rng).taken_from(rows)
         return cls(rows, folds, sample, Draw.of(rows, _VALIDATION_ROWS, rng.spawn(1)[0]))
 
     @cached_property
-    def validation(self) -> Rows:
+    def validation(self) -> PUData:
         """The rows on whose held-out outputs the chosen model is judged."""
         return self.folds.scored(self.validating.taken_from(self.rows))
 
-    def scorers(self, rows: Rows) -> Array:
+    def scorers(self, rows: PUData) -> Array:
         """Return for each of the `rows` which of the tuned folds' models held it out."""
         tuned = self.folds.numbers(self.sample)
         # Any model may score a fold that the sample lacks, or the rows that no fold holds out.
         return np.searchsorted(tuned, self.folds.holding(rows)) % len(tuned)
 
-    def mapped(self, change: Callable[[Rows], Rows]) -> "Split":
+    def mapped(self, change: Callable[[PUData], PUData]) -> "Split":
         """Return the split of the same rows, weighted or read in another way."""
         rows = change(self.rows)
         sample = rows if self.sample is self.rows else change(self.sample)
@@ -67,16 +116,16 @@ class Split:
 
         Where marks are few, nearly all the noise is theirs, and more of the other rows add little.
         """
-        most = max(least, for_a_mark * int(self.sample.marked.sum()))
+        most = max(least, for_a_mark * int(self.sample.is_marked.sum()))
         return replace(self, sample=Draw.of(self.sample, most, rng).taken_from(self.sample))
 
-    def drawn(self, fold: int | None, rng: np.random.Generator) -> Rows:
+    def drawn(self, fold: int | None, rng: np.random.Generator) -> PUData:
         """Return the rows that a fold may train on, of a fresh draw as large as `validation`."""
         rows = Draw.of(self.rows, _VALIDATION_ROWS, rng).taken_from(self.rows)
         return rows if fold is None else rows.take(self.folds.training(rows, fold))
 
 
-def evenly(rows: Rows, most: int = _SURVEYED_ROWS) -> Rows:
+def evenly(rows: PUData, most: int = _SURVEYED_ROWS) -> PUData:
     """Return at `most` so many rows, at even steps through the table."""
     if len(rows) <= most:
         return rows

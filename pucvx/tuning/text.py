@@ -9,24 +9,22 @@ from scipy import sparse
 from ..data.arrays import Array, Matrix, column_moments
 from ..data.scenario import Scenario
 from ..data.tables.schema import Schema
-from ..features.encoding import terms_in
-from ..features.encoding_columnwise import TableMap
+from ..features.encoding import TableMap, terms_in
 from ..features.maps import ScoreMap
 from ..problem.builders import risk_problem
-from ..problem.predictor import model_of
-from ..problem.predictor_model import Model
+from ..problem.predictor import Predictor
 from .blend import Member
-from .forests_balanced import balanced
-from .search import Search
-from .search_criteria import log_likelihood
-from .search_setting import Setting
+from .forests import balanced
+from .search import Search, Setting, log_likelihood
 from .split import Split
 
 #: So many principal axes of the terms are features too, with this total standard deviation. A few
 #: marks then speak for all the words that go with theirs.
-_TOPICS, _TOPIC_SPREAD = 50, 0.5
+_TOPICS = 50
+_TOPIC_SPREAD = 0.5
 #: The blend's trust in the text, and its freedom to depart from that: text may say all or nothing.
-_TRUST, _FREEDOM = 6.0, 3.0
+_TRUST = 6.0
+_FREEDOM = 3.0
 #: The ridges to try, for each mark. A ridge stands for a prior belief.
 _RIDGES = (0.3, 0.1, 0.03, 0.01)
 
@@ -47,7 +45,7 @@ class _Topics:
         terms = self.terms.transform(X) @ self.joined
         return sparse.hstack([terms, sparse.csr_array(terms @ self.axes)], format="csr")
 
-    def folded(self, model: Model) -> ScoreMap:
+    def folded(self, model: Predictor) -> ScoreMap:
         """Return the score of a model on these features, as one weight for each term."""
         own, of_topics = np.split(model.coef, [len(self.axes)])
         return ScoreMap(self.terms, self.joined @ (own + self.axes @ of_topics), model.intercept)
@@ -62,11 +60,11 @@ def text_member(search: Search, split: Split) -> Member:
     """Return the log-odds of P against the other rows, at equal weight, by their text alone."""
     split, basis = split.mapped(balanced), _topics(split)
     build = partial(risk_problem, scenario=Scenario(0.5), loss="logistic")
-    lams = [ridge / split.sample.marked.sum() for ridge in _RIDGES]
+    lams = [ridge / split.sample.is_marked.sum() for ridge in _RIDGES]
     setting = Setting({}, basis, build, lams, names_features=True)
     best = search.run(split, [setting], partial(log_likelihood, 0.5), "text")[0]
     solution, held_out = search.refit(split, best, split.rows, split.rows)
-    final, *of_folds = map(basis.folded, (model_of(solution), *held_out.models))
+    final, *of_folds = map(basis.folded, (solution, *held_out.models))
     return Member(final, tuple(of_folds), held_out.outputs, _TRUST, _FREEDOM)
 
 

@@ -13,12 +13,10 @@ from scipy import sparse
 from ..arrays import Array
 from ..errors import InputError, warn
 from ..privacy import LEAST_ROWS, blurred_quantiles, common_values
-from ..validation_checks import check_choice
-from . import column_guard as guard
-from .cells import Cell, Cells, spelled
-from .cells_levels import FIRST_HASH, code_of, codes_of, common_levels, spellings_of
-from .containers import Label
-from .containers_vectors import Vector
+from ..validation import check_choice
+from . import guard
+from .cells import FIRST_HASH, Cell, Cells, code_of, codes_of, common_levels, spelled, spellings_of
+from .containers import Label, Vector
 from .quantities import (
     DURATION,
     ORDERS,
@@ -35,7 +33,8 @@ from .text import Vocabulary, is_prose, learn_terms, lengths_of, read_terms
 #: So many of a column's distinct values tell its kind.
 _SAMPLED = 500
 #: Up to so many values do well as levels. Numbers with more units than this are codes, like seats.
-_FEW_VALUES, _FEW_UNITS = 20, 3
+_FEW_VALUES = 20
+_FEW_UNITS = 3
 #: It takes so many rows to tell an identifier from a column that happens not to repeat itself.
 _KEY_ROWS = 100
 #: Integers are an identifier if none are equal where so many pairs would be by chance.
@@ -43,14 +42,18 @@ _KEY_PAIRS = 20
 #: A number that stands apart or has decimals, unlike those in "C123" and "10.0.0.1".
 _AMOUNT = re.compile(r"(?<!\S)[0-9]+(?!\S)|(?<![\d.])\d+[.,]\d+(?![\d.@])")
 #: A number is tiny below this part of this quantile of the training rows' sizes.
-_TINY_PART, _SMALL = 1 / 3, 0.02
+_TINY_PART = 1 / 3
+_SMALL = 0.02
 #: A number is far beyond the training rows by so many times their size, a date by half a century.
-_FAR, _FAR_DAYS = 4, 18_262
+_FAR = 4
+_FAR_DAYS = 18_262
 #: A heavy tail does not repeat itself, so a value that lies twice as far, in so many rows, is a
 #: placeholder. Small counts do repeat.
-_PLACEHOLDER_ROWS, _LEAST_PLACEHOLDER = 3, 99
+_PLACEHOLDER_ROWS = 3
+_LEAST_PLACEHOLDER = 99
 #: A text is foreign with this part of the usual terms, in at most so many characters.
-_FEW_TERMS, _SHORT_TEXT = 0.2, 200
+_FEW_TERMS = 0.2
+_SHORT_TEXT = 200
 
 
 class Block(NamedTuple):
@@ -74,9 +77,9 @@ class Column:
         About the median of a quantity, and its two ends.
     levels, apart
         The levels that enough rows had, commonest first, and those that are told apart by their
-        exact spelling. In files before version 3, `apart` is None.
+        exact spelling. If `apart` is None, long integers were rounded to floats.
     spelling, unit, zone
-        How a quantity was written. In files before version 3, `zone` is None.
+        How a quantity was written. The `zone` is None if that is not known.
     vocabularies : tuple of Vocabulary
         The terms of text.
     small : float
@@ -228,7 +231,7 @@ class Column:
         return Block(values)
 
     def _read_levels(self, where: str, cells: Cells, is_guarded: bool) -> Block:
-        if self.apart is None:  # then long integers were rounded to floats
+        if self.apart is None:
             rounded = [float(cell) if isinstance(cell, int) else cell for cell in cells.values]
             cells = Cells(rounded, cells.given, cells.of_row)
         codes = codes_of(cells, self.apart or (), self.levels)
@@ -248,7 +251,8 @@ class Column:
 
     def _odd(self, block: Block) -> tuple[Array, Array]:
         """Return which cells count, and which of those are odd."""
-        values, counted = block.values, ~self._gaps(block)
+        values = block.values
+        counted = ~self._gaps(block)
         if self.kind == "category":
             is_odd = ~np.isin(values, self.codes)
         elif self.kind == "date":

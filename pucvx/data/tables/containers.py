@@ -1,33 +1,95 @@
 """The columns of whatever holds a table. Data frames of any library are read through narwhals."""
 
+import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from ..arrays import Array, is_dask
-from ..arrays_table_matrix import TableMatrix
+from ..arrays import Array, TableMatrix, array_of, is_dask, issparse
 from ..errors import InputError, import_extra
-from ..validation import as_array, check_shape
-from .containers_vectors import Vector
+from ..validation import Shaped, as_array, check_shape
+from .cells import EXACT_INTEGERS
 
 if TYPE_CHECKING:
     import narwhals as nw
     import pandas as pd
 
 
-class Shaped(Protocol):
-    """A data frame of any library, a sparse matrix or a Dask array."""
+class Vector(NamedTuple):
+    """The `values` of a column, whether it `is_declared` to hold categories, and its time `zone`.
+
+    Moments and durations are in microseconds, which hold any year. Those with a zone are in UTC.
+    """
+
+    values: Array
+    is_declared: bool = False
+    zone: str = ""
+
+    @classmethod
+    def of(cls, column: "nw.Series | ArrayLike") -> "Vector":
+        """Read a series of any library, or a sequence."""
+        import narwhals as nw
+
+        series = column
+        if not isinstance(series, nw.Series):
+            series = nw.from_native(column, series_only=True, pass_through=True)  # type: ignore[call-overload]
+        if not isinstance(series, nw.Series):
+            return cls(_in_microseconds(vector_of(column)))
+        dtype = series.dtype
+        if zone := getattr(dtype, "time_zone", None) or "":
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        is_wide = isinstance(dtype, (nw.Int128, nw.UInt128, nw.Decimal))
+        is_plain = dtype.is_numeric() or isinstance(dtype, (nw.Boolean, nw.Datetime, nw.Duration))
+        if dtype.is_integer() and 0 < series.null_count() < len(series):  # floats have the gaps
+            is_wide = is_wide or max(-int(series.min()), int(series.max())) > EXACT_INTEGERS
+        if is_plain and not is_wide:
+            return cls(_in_microseconds(series.to_numpy()), zone=zone)
+        is_declared = isinstance(dtype, (nw.Categorical, nw.Enum))
+        # By way of a list, text is not padded to its longest cell and no integer is rounded.
+        return cls(np.fromiter(series.to_list(), object), is_declared)
+
+    def take(self, index: Array) -> "Vector":
+        """Return a copy of some rows."""
+        return Vector(self.values[index], self.is_declared, self.zone)
+
+    def above(self, other: "Vector") -> "Vector":
+        """Return these values, followed by those of another column."""
+        is_declared = self.is_declared or other.is_declared
+        kinds = {self.kind, other.kind}
+        if (len(kinds) == 1 or kinds <= set("biuf")) and bool(self.zone) == bool(other.zone):
+            return Vector(np.concatenate([self.values, other.values]), is_declared, self.zone)
+        return Vector(np.concatenate([self.objects(), other.objects()]), is_declared)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """The numbers of rows and of columns."""
+    def kind(self) -> str:
+        """NumPy's letter for the type of the values."""
+        return self.values.dtype.kind
+
+    def objects(self) -> Array:
+        """Return the cells as Python's own values."""
+        cells = self.values.astype(object)
+        if not self.zone:
+            return cells
+        return np.array([cell and cell.replace(tzinfo=dt.UTC) for cell in cells], dtype=object)
+
+
+def vector_of(column: object) -> Array:
+    """Return one value a row as a NumPy vector, with None in its masked cells."""
+    if isinstance(column, np.ma.MaskedArray) and column.mask.any():
+        return np.where(column.mask, np.array(None), _in_microseconds(column.data).astype(object))
+    if hasattr(column, "to_pylist") and hasattr(getattr(column, "type", None), "index_type"):
+        return np.array(column.to_pylist(), dtype=object)  # Arrow would make its nulls a level
+    return array_of(column)
+
+
+def _in_microseconds(values: Array) -> Array:
+    return values.astype(f"{values.dtype.kind}8[us]") if values.dtype.kind in "mM" else values
 
 
 #: Whatever a user may pass as rows.
@@ -75,7 +137,8 @@ class Table:
         """Return a pandas frame with the user's types, or without `labels` a matrix of objects."""
         if labels is None:
             return np.column_stack([vector.objects() for vector in self.vectors])
-        pandas, columns = import_extra("pandas", "tables"), {}
+        pandas = import_extra("pandas", "tables")
+        columns = {}
         for label, (values, is_declared, zone) in zip(labels, self.vectors, strict=True):
             series = pandas.Series(values, copy=True).infer_objects()
             series = series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series
@@ -92,7 +155,7 @@ def table_in(name: str, X: object, wanted: Collection[Label] = ()) -> Table | No
         return X
     if (table := cells_of(X)) is not None:
         return table
-    if is_dask(X) or sparse.issparse(X):
+    if is_dask(X) or issparse(X):
         return None
     if (table := _frame_in(name, X) or _records_in(name, X)) is not None:
         index = _index_labels(X, table.labels or ()) - set(wanted)

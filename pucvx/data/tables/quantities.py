@@ -12,7 +12,7 @@ from dateutil import parser
 from ..arrays import Array
 from ..errors import InputError
 from .cells import EXACT_INTEGERS, Cell, Cells, folded, in_utc, is_unknown, spelled
-from .containers_vectors import Vector
+from .containers import Vector
 
 EPOCH = dt.datetime(1970, 1, 1)
 #: The unit of a column of durations.

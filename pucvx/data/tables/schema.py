@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array, Matrix, check_stable, is_dask, to_dense
-from ..arrays_table_matrix import Source, TableMatrix
+from ..arrays import Array, Matrix, Source, TableMatrix, check_stable, is_dask, issparse
 from ..errors import InputError
-from ..partitions import ENOUGH_ROWS, Partitions, Parts, is_dask_frame
+from ..partitions import ENOUGH_ROWS, DaskCollection, Partitions, Parts, is_dask_frame
 from ..validation import as_array, check_finite, check_matrix, check_shape, check_width
 from .cells import Cells, folded
 from .column import Block, Column
@@ -27,8 +27,8 @@ _NUMBERS = Column(None, "number")
 class Schema:
     """How many columns there are, their `names` if all are text, and what each holds.
 
-    A bare matrix has no `columns`, and neither has a model from a version-1 file: they take
-    finite numbers alone. Print a schema to see how each column is read.
+    A bare matrix has no `columns`, and takes finite numbers alone.
+    Print a schema to see how each column is read.
     """
 
     count: int
@@ -104,14 +104,15 @@ class Schema:
         With the `guard`, a table is refused if one of its columns cannot be the fitted one.
         """
         if is_dask_frame(X):
-            return self._lazily(X, name, reader, guard)
+            # Like a Dask array, it gives a lazy result wherever rows are scored.
+            return cast(Matrix, self._lazily(X, name, reader, guard))
         if (table := table_in(name, X, self.labels or ())) is not None:
             return self._numbers(matched(table, self.labels, self.count, name, reader), name, guard)
         if self.is_plain:
             return check_width(name, check_matrix(name, X), self.count, reader)
         return self._from_codes(X, name, reader)
 
-    def _lazily(self, frame: Matrix, name: str, reader: str, guard: bool) -> Partitions:
+    def _lazily(self, frame: DaskCollection, name: str, reader: str, guard: bool) -> Partitions:
         check_stable(name, frame)
         labels = tuple(map(label_of, frame.columns))
         names_alone = table_of_matrix(np.empty((0, len(labels))), labels)
@@ -121,7 +122,8 @@ class Schema:
 
     def _numbers(self, table: Table, name: str, guard: bool) -> Array:
         def block(j: int) -> Block:
-            where, vector = _where(name, self.label(j)), table.vectors[j]
+            where = _where(name, self.label(j))
+            vector = table.vectors[j]
             if self.columns:
                 return self.columns[j].read(where, vector, guard)
             return Block(Quantities.of(where, vector, "number").values)
@@ -131,14 +133,14 @@ class Schema:
             check_finite(name, matrix, self.labels)
         return matrix
 
-    def _from_codes(self, X: Matrix, name: str, reader: str) -> Array:
+    def _from_codes(self, X: object, name: str, reader: str) -> Array:
         """Read a matrix such as `PUData` holds, with codes for levels and days for dates."""
         if is_dask(X) or any(column.kind == "text" for column in self.columns or ()):
             raise InputError(
                 f"{name} is a matrix of numbers, but {reader} was fitted on a table with text, "
                 "dates or gaps. Pass a table with the same columns."
             )
-        matrix = to_dense(X) if hasattr(X, "toarray") else as_array(name, X)
+        matrix = X.toarray() if issparse(X) else as_array(name, X)
         check_shape(name, matrix.shape)
         table = table_of_matrix(check_width(name, matrix, self.count, reader))
         columns = (
@@ -161,11 +163,13 @@ def read_table(
         _positions(texts, ())
         return Schema(matrix.shape[1]), matrix
     marks = _check_marks(name, table.n_rows, marked)
-    labels, columns = table.labels, []
+    labels = table.labels
+    columns = []
     declared = _positions(texts, labels or range(table.shape[1]))
 
     def block(j: int) -> Block:
-        where, label = _where(name, labels[j] if labels else j), labels[j] if labels else None
+        where = _where(name, labels[j] if labels else j)
+        label = labels[j] if labels else None
         column, found = Column.fit(where, label, table.vectors[j], marks, j in declared)
         columns.append(column)
         return found
@@ -176,12 +180,13 @@ def read_table(
 
 
 def read_partitions(
-    name: str, X: Matrix, marked: Array, texts: Sequence[Label] = ()
+    name: str, X: DaskCollection, marked: Array, texts: Sequence[Label] = ()
 ) -> tuple[Schema, Partitions]:
     """Learn the schema of a Dask collection from some of its `marked` rows and some others."""
     parts = Parts(X if is_dask_frame(X) else check_matrix(name, X))
     _check_marks(name, sum(parts.lengths), marked)
-    rng, sides = np.random.default_rng(0), map(np.flatnonzero, (marked, ~marked))
+    rng = np.random.default_rng(0)
+    sides = map(np.flatnonzero, (marked, ~marked))
     drawn = [rng.choice(side, min(len(side), ENOUGH_ROWS), replace=False) for side in sides]
     surveyed = np.sort(np.concatenate(drawn))
     schema, _ = read_table(name, parts.take(surveyed), marked[surveyed], texts)
@@ -216,7 +221,8 @@ def _matrix(
             f"{name} has {n_rows * n_columns:,} cells, and the limit for a table is "
             f"{MOST_CELLS:,}. Fit on a sample of the rows, and score the others in batches."
         )
-    numbers, terms = np.empty(table.shape), dict[int, sparse.csr_array]()
+    numbers = np.empty(table.shape)
+    terms = dict[int, sparse.csr_array]()
     for j in range(n_columns):
         numbers[:, j], own = block_of(j)
         terms |= {} if own is None else {j: own}
@@ -248,7 +254,8 @@ def matched(
 
 def _loosely(label: Label, table: Table, wanted: Sequence[Label], name: str) -> int:
     """Return where the one column is that differs from `label` in case or spaces, or else −1."""
-    given, key = table.labels or (), folded(str(label))
+    given = table.labels or ()
+    key = folded(str(label))
     offers = [each for each in given if each not in wanted and folded(str(each)) == key]
     rivals = [each for each in wanted if each not in given and folded(str(each)) == key]
     if offers and len(offers) + len(rivals) > 2:

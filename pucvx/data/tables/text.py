@@ -12,7 +12,7 @@ from scipy import sparse
 from ..arrays import Array
 from ..errors import InputError
 from ..privacy import LEAST_ROWS
-from ..validation_checks import check_choice
+from ..validation import check_choice
 from .cells import Cell, Cells, folded, spelled
 
 if TYPE_CHECKING:
@@ -31,11 +31,14 @@ _MARKUP = re.compile(r"<[^<>]*>|[\W_]")
 _KINDS = {"word": ((1, 2), 50_000), "char_wb": ((4, 4), 25_000)}
 
 #: Prose has so many words a cell, and so many of its rows have a text that hardly recurs.
-_FEW_WORDS, _RARE_ROWS = 3, 0.2
+_FEW_WORDS = 3
+_RARE_ROWS = 0.2
 #: Or else it has so many words a cell, in more distinct texts than anyone would list as levels.
-_MANY_WORDS, _MANY_TEXTS = 8, 100
+_MANY_WORDS = 8
+_MANY_TEXTS = 100
 #: The vocabulary is learned from so many characters, and a column may hold so many.
-_SURVEYED, MOST_CHARACTERS = 20_000_000, 1_000_000_000
+_SURVEYED = 20_000_000
+MOST_CHARACTERS = 1_000_000_000
 
 
 def is_prose(cells: Cells, sample: list[Cell]) -> bool:
@@ -82,7 +85,8 @@ def learn_terms(where: str, cells: Cells) -> tuple[tuple[Vocabulary, ...], spars
     step = 1 + sum(map(len, texts)) // _SURVEYED
     surveyed = texts[::step]
     is_whole = len(surveyed) == len(texts)
-    vocabularies, blocks = [], []
+    vocabularies = []
+    blocks = []
     for analyzer in _KINDS:
         own, block = _learned(analyzer, surveyed, cells.counts[::step])
         vocabularies.append(own)

@@ -15,16 +15,16 @@ import numpy as np
 
 from ...data.arrays import Array
 from ...program.design import Design
-from ...program.linear_systems_factoring import cholesky
+from ...program.linear_systems import cholesky
 from ...program.program import Point, Program
 from ..interface import ITERATION_LIMIT, SAFETY, Candidate, Stop
-from .steps_job import Job
+from .steps import Job
 
 #: The scores of a whole path are held at once, up to this many (16 MB).
 _PATH_ENTRIES = 2**21
 #: An eigendecomposition costs about as much as so many Cholesky factorisations.
 _LEAST_PATH = 5
-#: Rows that still change sides after so many steps may do so in a circle, and need a line search.
+#: PUData that still change sides after so many steps may do so in a circle, and need a line search.
 SIDE_STEPS = 20
 
 
@@ -61,7 +61,8 @@ class _PiecewiseQuadratic:
     """A tilted squared risk, as the quadratic that it is while each row stays on its side."""
 
     def __init__(self, program: Program) -> None:
-        design, shares = program.design, program.plain.shares
+        design = program.design
+        shares = program.plain.shares
         tilts = np.array(program.tilts)
         self.theta = np.zeros(design.size)
         # All rows start on the left, where most of them belong if the threshold is high.
@@ -96,7 +97,8 @@ class _PiecewiseQuadratic:
 
 def whole_path(program: Program, lams: Sequence[float], tol: float) -> dict[float, Point]:
     """Solve a squared risk for many `lams` at once; leave out those that do not come easily."""
-    design, grid = program.design, np.array([lam for lam in lams if lam > 0])
+    design = program.design
+    grid = np.array([lam for lam in lams if lam > 0])
     fits = design.in_memory and design.n_rows * len(grid) <= _PATH_ENTRIES
     if len(grid) < _LEAST_PATH or not (fits and program.table.shares.any()):
         return {}

@@ -12,18 +12,167 @@ method finishes from the best point.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from functools import partial, reduce
+from itertools import accumulate, compress, pairwise
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Array, RowVector
+from ...data.arrays import Array, Matrix, RowVector, stack_rows
+from ...program.losses import Kinks, Surrogate
 from ...program.program import Point, Program
-from ...program.risks_risk import Block, Risk
+from ...program.risks import Block, Risk
 from ...program.sample import Sample
 from ..interface import ITERATION_LIMIT, SAFETY, Candidate, NoFeasiblePoint, RayFound, Stop
-from .gathering_importance import LocalModel, Request, draw, tangent_slopes
 from .newton import Newton, Schedule
-from .steps_job import Job
+from .steps import Job
+
+# --------------------------------------------------------------------------------------------------
+# One pass over many rows, which leaves a small model of their mean loss around a point.
+#
+# A kinked loss is its tangent at the point plus a gap, and a row's gap is zero until its score
+# crosses a kink. The tangents are summed exactly. The gaps are estimated from a few rows, drawn by
+# priority sampling (Duffield, Lund and Thorup, 2007), so that rows near a kink are sure to be
+# drawn.
+
+#: A score this close to a kink is on it.
+ON_KINK = 1e-5
+#: About this share of the draws ignores the kinks, so that the model also foresees long steps.
+_EVENLY = 0.1
+
+
+class Request(NamedTuple):
+    """Where to model the `loss`, the size of each column, and which `share` of the rows to draw."""
+
+    loss: Surrogate
+    coef: Array
+    intercept: float
+    column_scale: Array
+    share: float
+    seed: int
+
+    @property
+    def kinks(self) -> Kinks:
+        """The kinks of the loss."""
+        assert self.loss.kinks is not None
+        return self.loss.kinks
+
+
+class LocalModel(NamedTuple):
+    """The mean loss is about ``weights·ℓ(rows·w + b) + linear·(w, b) + constant``.
+
+    `positions` has the rows' places in the sample, and `slopes` those of their tangents. A row
+    that `is_sure` had to be drawn. Each of the others stands for several.
+    """
+
+    rows: Matrix
+    weights: Array
+    positions: Array
+    slopes: Array
+    is_sure: Array
+    is_on_kink: Array
+    linear: Array
+    constant: float
+
+
+def draw(sample: Sample, requests: Sequence[Request]) -> list[LocalModel]:
+    """Return a model of the sample's mean loss for each request, all from one pass.
+
+    Each is exact at the point, and so is its slope.
+    """
+    by_chunk = sample.each_chunk(partial(_draw_each, requests))
+    return [_of_all_chunks(parts) for parts in zip(*by_chunk, strict=True)]
+
+
+def _of_all_chunks(parts: Sequence[LocalModel]) -> LocalModel:
+    rows, *vectors, linear, constant = zip(*parts, strict=True)
+    weights, index, slopes, is_sure, is_on_kink = map(np.concatenate, vectors)
+    return LocalModel(
+        stack_rows(rows),
+        weights,
+        index,
+        slopes,
+        is_sure,
+        is_on_kink,
+        np.sum(linear, 0),
+        sum(constant),
+    )
+
+
+def tangent_slopes(kinks: Kinks, z: RowVector) -> RowVector:
+    """Return the slope at each score. On a kink it is the middle one, which can move either way."""
+    sides = (1.0 * (z > at + ON_KINK) - (z < at - ON_KINK) for at in kinks.at)
+    pairs = zip(kinks.low, sides, strict=True)
+    return reduce(add, ((kinks.high + low + (kinks.high - low) * side) / 2 for low, side in pairs))
+
+
+def _draw_each(requests: Sequence[Request], chunk: Sample, start: int) -> list[LocalModel]:
+    return [_draw_in_chunk(request, chunk, start) for request in requests]
+
+
+def _draw_in_chunk(request: Request, chunk: Sample, start: int) -> LocalModel:
+    z, slopes, lengths, linear = _sweep(request, chunk)
+    at, low, high = request.kinks
+    distances = np.min([np.abs(z - place) for place in compress(at, low < high)], axis=0)
+    # A step moves a score by about the row's length, and the gap then counts by its square.
+    nearness = 1 / np.maximum(distances, ON_KINK)
+    importance = chunk.weights * lengths * (nearness + _EVENLY * nearness.mean())
+    rng = np.random.default_rng([request.seed, start])
+    index, chances = _priority_sample(importance, int(np.ceil(request.share * len(z))), rng)
+
+    at_zero = request.loss.value(z) - slopes * z
+    rows = chunk.take(index).features()
+    weights = _weights(chunk.weights, slopes, index, chances)
+    linear -= Sample(rows, weights).adjoint(weights * slopes[index])
+    constant = chunk.weights @ at_zero - weights @ at_zero[index]
+    is_on_kink = distances[index] <= ON_KINK
+    return LocalModel(
+        rows, weights, start + index, slopes[index], chances == 1, is_on_kink, linear, constant
+    )
+
+
+def _weights(own: Array, slopes: Array, index: Array, chances: Array) -> Array:
+    """Return the weights of the drawn rows, which on each linear piece add up to those of all.
+
+    The model then has the true slope far out along the intercept, and no ray that is only noise.
+    """
+    weights = own[index] / chances
+    for slope in np.unique(slopes[index[chances < 1]]):
+        on_piece = slopes[index] == slope
+        guessed = on_piece & (chances < 1)
+        left = own @ (slopes == slope) - weights @ (on_piece & ~guessed)
+        weights[guessed] *= max(left, own[index] @ guessed) / (weights @ guessed)
+    return weights
+
+
+def _sweep(request: Request, chunk: Sample) -> tuple[Array, Array, Array, Array]:
+    """Return the rows' scores, slopes and squared lengths, and the gradient, from one reading."""
+    z, slopes, lengths = np.empty((3, chunk.n_rows))
+    gradient = np.zeros(chunk.n_features + 1)
+    for block, features in chunk.blocks(small=True):
+        z[block] = features @ request.coef + request.intercept
+        lengths[block] = features**2 @ request.column_scale**-2 + 1
+        slopes[block] = tangent_slopes(request.kinks, z[block])
+        gradient += Sample(features, chunk.weights[block]).adjoint(
+            chunk.weights[block] * slopes[block]
+        )
+    return z, slopes, lengths, gradient
+
+
+def _priority_sample(importance: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return `size` positions, and the chance that each had. None of no importance is drawn."""
+    if size >= np.count_nonzero(importance):
+        return (index := np.flatnonzero(importance)), np.ones(len(index))
+    priority = importance / (1 - rng.random(len(importance)))
+    order = np.argpartition(-priority, size)
+    index = np.sort(order[:size])
+    threshold = priority[order[size]]
+    return index, np.minimum(importance[index] / threshold, 1)
+
+
+# --------------------------------------------------------------------------------------------------
+# A kinked loss on very many rows, by solving a small program after each pass over them.
 
 #: With so many gathered rows for each parameter, each step is several times shorter than the last.
 _ROWS_PER_PARAMETER = 200
@@ -31,11 +180,13 @@ _LEAST_ROWS = 10_000
 #: The gathered features take at most so many entries (256 MB).
 _MOST_ENTRIES = 2**25
 #: In memory, gathering pays only on features of over 64 MB, and if it leaves out most of the rows.
-_LEAST_ENTRIES, _LEAST_REDUCTION = 2**23, 4
+_LEAST_ENTRIES = 2**23
+_LEAST_REDUCTION = 4
 #: Gathering ends once more steps than this have been no shorter than the one before.
 _SETBACKS = 1
 #: The narrowest smoothing of a kink in a finish by Newton's method, and the growth of its ρ.
-_LEAST_SMOOTHING, _GROWTH = 2e-5, 5.0
+_LEAST_SMOOTHING = 2e-5
+_GROWTH = 5.0
 
 
 def suits_gathering(program: Program) -> bool:
@@ -49,12 +200,14 @@ def suits_gathering(program: Program) -> bool:
 
 def gathering(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Yield the optimum of each small program that seems to agree with the whole."""
-    program, steps = job.program, list[float]()
+    program = job.program
+    steps = list[float]()
     shapes = {name: shape for name, shape in program.dual_shapes.items() if name != "loss"}
     point = Point(job.origin.theta, {name: np.zeros(shape) for name, shape in shapes.items()})
     best = None
     while len(steps) < max_iter and _is_closing_in(steps):
-        before, drawn = point.theta, _gathered(program, point.theta, seed=len(steps))
+        before = point.theta
+        drawn = _gathered(program, point.theta, seed=len(steps))
         small = _small_program(program, drawn)
         start = _with_slopes(small, point, _joined(drawn, "slopes")) if steps else None
         try:
@@ -65,7 +218,8 @@ def gathering(job: Job, max_iter: int) -> Iterator[Candidate]:
         best = (drawn, point) if steps[-1] == min(steps) else best
         if not _guesses_matter(small, drawn, point):
             if _has_ties(drawn):
-                best, steps[-1] = (drawn, point), 0.0
+                best = (drawn, point)
+                steps[-1] = 0.0
                 break
             yield Candidate(_with_all_slopes(program, drawn, point), len(steps))
     if best is None:
@@ -109,7 +263,8 @@ def _gathered(program: Program, theta: Array, seed: int) -> list[LocalModel]:
 
 def _small_program(program: Program, drawn: Sequence[LocalModel]) -> Program:
     """Return the program with each sample's mean loss replaced by its model."""
-    table, size = program.table, program.design.size
+    table = program.table
+    size = program.design.size
     totals = np.array([each.weights.sum() for each in drawn])
     samples = tuple(Sample(each.rows, each.weights / each.weights.sum()) for each in drawn)
     linear = table.linear + table.shares @ [each.linear[:size] for each in drawn]
@@ -139,7 +294,8 @@ def _guesses_matter(small: Program, drawn: Sequence[LocalModel], point: Point) -
 
 def _with_all_slopes(program: Program, drawn: Sequence[LocalModel], point: Point) -> Point:
     """Return a small program's optimum with a multiplier for every row of the whole."""
-    design, is_sure = program.design, _joined(drawn, "is_sure")
+    design = program.design
+    is_sure = _joined(drawn, "is_sure")
     starts = accumulate((sample.n_rows for sample in design.samples), initial=0)
     index = np.concatenate(
         [start + each.positions for start, each in zip(starts, drawn, strict=False)]

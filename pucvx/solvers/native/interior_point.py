@@ -13,22 +13,20 @@ step, but their number hardly grows as the ridge fades and the problem turns int
 A smooth risk enters each iteration as its quadratic model.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ...data.arrays import TINY, Array
-from ...program.design_derivatives import Gradient, Hessian
-from ...program.linear_systems_factoring import Solve, cholesky
+from ...program.design import Gradient, Hessian
+from ...program.linear_systems import Solve, cholesky
 from ...program.program import Point, Program
-from ...program.sets_box import Box
-from ...program.terms import Scores
-from ...program.terms_term import Term
+from ...program.sets import Box
+from ...program.terms import NO_SCORES, Scores, Term
 from ..interface import ITERATION_LIMIT, SAFETY, Candidate, RayFound, Stop
-from ..solve_rays import falls_forever
-from .interior_point_coupling import Coupling, first_mix
-from .steps_job import Job
+from ..solve import falls_forever
+from .steps import Job
 
 #: An equality is a kink with no sides, and is held with this penalty parameter.
 _EQUALITY_RHO = 1e9
@@ -38,14 +36,16 @@ _WIDEST = 3000
 _MOST_ENTRIES = 2**23
 #: A smooth risk's Hessian is taken over so many rows a parameter, and is kept until the scores
 #: have moved so far on average. Its error is then about a tenth, which costs no iterations.
-_ROWS_A_PARAMETER, _DRIFT = 300, 0.1
+_ROWS_A_PARAMETER = 300
+_DRIFT = 0.1
 #: A low cap takes scores far beyond their typical size, and a path that starts too near the kinks
 #: reaches those only in short steps.
 _ROOM_FOR_CAPS = 4
 #: A step goes at most this share of the way to where a slack would be zero.
 _TO_BOUNDARY = 0.995
 #: A gap and a residual that are below these are rounding error.
-_LEAST_GAP, _LEAST_RESIDUAL = 1e-16, 1e-13
+_LEAST_GAP = 1e-16
+_LEAST_RESIDUAL = 1e-13
 
 
 def suits_interior_point(program: Program) -> bool:
@@ -69,7 +69,9 @@ def _can_factor(program: Program) -> bool:
 
 def interior_point(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Yield each iterate that is complementary enough to have a chance."""
-    program, tol, path = job.program, job.tol, _CentralPath(job.program)
+    program = job.program
+    tol = job.tol
+    path = _CentralPath(job.program)
     if max_iter == 0:
         yield Candidate(path.point(), 0, ITERATION_LIMIT)
     for iteration in range(1, max_iter + 1):
@@ -124,12 +126,15 @@ class _CentralPath:
     """An iterate. Row 0 of either slack is the low side of each kink, row 1 the high."""
 
     def __init__(self, program: Program) -> None:
-        self.program, self.theta = program, np.zeros(program.design.size)
+        self.program = program
+        self.theta = np.zeros(program.design.size)
         weights = program.weighted(first_mix(program)).weights
         self.terms = [*_loss_terms(program, weights), *program.terms]
-        self.hessian, self.linear = np.diag(program.ridge), program.plain.linear
+        self.hessian = np.diag(program.ridge)
+        self.linear = program.plain.linear
         if program.is_quadratic:
-            self.hessian, self.linear = self.hessian + program.quadratic[0], program.quadratic[1]
+            self.hessian = self.hessian + program.quadratic[0]
+            self.linear = program.quadratic[1]
         self.z_of_hessian: Array | None = None
         table = np.hstack([self._columns(term) for term in self.terms])
         self.live = table[0] < table[1]
@@ -164,7 +169,8 @@ class _CentralPath:
 
     def step(self) -> None:
         """Take one predictor-corrector step."""
-        system, (mix, slack) = self._system(), self._of_risks
+        system = self._system()
+        (mix, slack) = self._of_risks
         # The predictor aims at no complementarity at all, and shows how much of that can be had.
         d, length = self._direction(system, np.zeros_like(self.dual_slack), 0 * mix)
         reached = np.vdot(
@@ -196,18 +202,21 @@ class _CentralPath:
 
     def _direction(self, system: _System, of_kinks: Array, of_risks: Array) -> tuple[_Step, float]:
         """Return the Newton step toward these products of slacks, and how far it may be taken."""
-        (ratio, curvature, solve, residual), (mix, slack) = system, self._of_risks
+        (ratio, curvature, solve, residual) = system
+        (mix, slack) = self._of_risks
         change = self.has_side * (of_kinks / self.dual_slack - self.primal_slack)
         shift = residual + change[0] - change[1]
         d_theta = -solve(self.dual + self._adjoint(curvature * shift))
         moved = self._apply(d_theta) + shift
-        d_y, d_risks = curvature * moved, (mix, slack, mix)
+        d_y = curvature * moved
+        d_risks = (mix, slack, mix)
         widening: Array | float = 0.0
         if self.coupling:
             reached = self.theta + d_theta, self.primal_slack + change
             d_risks = self.coupling.direction(*reached, moved, of_risks)
             on_theta, on_y, widening = self.coupling.effects(d_risks[0])
-            d_theta, d_y = d_theta + on_theta, d_y + curvature * self._apply(on_theta) + on_y
+            d_theta = d_theta + on_theta
+            d_y = d_y + curvature * self._apply(on_theta) + on_y
         d_dual = self.has_side * np.array([d_y, -d_y]) + widening
         d = _Step(d_theta, d_y, d_dual, change - ratio * d_dual, *d_risks)
         shares = (
@@ -229,7 +238,8 @@ class _CentralPath:
 
     def point(self) -> Point:
         """Return the iterate as a point of the program."""
-        program, duals = self.program, {}
+        program = self.program
+        duals = {}
         if self.coupling:
             duals = {o.name: np.append(1, self.coupling.mix)[o.places] for o in program.outer}
         weights = program.weighted(duals).weights
@@ -249,7 +259,8 @@ class _CentralPath:
 
         The sums are those of the samples or of the risks themselves, whichever are fewer.
         """
-        design, kinks = self.program.design, self.program.loss.kinks
+        design = self.program.design
+        kinks = self.program.loss.kinks
         assert kinks is not None
         table = self.program.table.shares[1:]
         identity = np.eye(min(table.shape))
@@ -262,14 +273,16 @@ class _CentralPath:
 
     def _gradient(self) -> Array:
         """Return the Lagrangian's gradient, and renew a curved risk's Hessian if it is stale."""
-        program, design = self.program, self.program.design
+        program = self.program
+        design = self.program.design
         if self.coupling:
             self.linear = self.coupling.linear
         own = self.linear + self._adjoint(self.y)
         own += program.extension.gradient(self.theta) if program.extension else 0
         if not program.is_curved:
             return self.hessian @ self.theta + own
-        z, weights = design.scores(self.theta), program.plain.weights
+        z = design.scores(self.theta)
+        weights = program.plain.weights
         slopes, curvature = program.loss.derivatives(z)
         if self.z_of_hessian is None or np.abs(z - self.z_of_hessian).mean() > _DRIFT:
             stride = max(design.n_rows // (_ROWS_A_PARAMETER * design.size), 1)
@@ -279,7 +292,8 @@ class _CentralPath:
 
     def _columns(self, term: Term) -> Array:
         assert isinstance(term.set, Box)
-        typical, unit = self.program.typical, self.program.unit
+        typical = self.program.typical
+        unit = self.program.unit
         size = term.operator.size(typical) * np.ones(len(term.operator))
         parts = term.set.low, term.set.high, term.offset, size, term.metric(typical, unit)
         return np.array(np.broadcast_arrays(*parts))
@@ -291,7 +305,7 @@ class _CentralPath:
         return zip(self.terms, np.split(everywhere, ends[:-1]), strict=True)
 
     def _apply(self, theta: Array) -> Array:
-        z = self.program.design.times(theta) if any(t.on_scores for t in self.terms) else None
+        z = self.program.design.times(theta) if any(t.on_scores for t in self.terms) else NO_SCORES
         return np.concatenate([term.operator.apply(theta, z) for term in self.terms])[self.live]
 
     def _adjoint(self, values: Array) -> Array:
@@ -302,16 +316,107 @@ class _CentralPath:
 
     def _adjoints_of_losses(self, table: Array) -> Array:
         """Return `_adjoint` of each row of a table that is zero outside the kinks of the loss."""
-        design, count = self.program.design, len(self.terms) - len(self.program.terms)
+        design = self.program.design
+        count = len(self.terms) - len(self.program.terms)
         everywhere = np.zeros((len(table), len(self.live)))
         everywhere[:, self.live] = table
         by_kink = everywhere[:, : count * design.n_rows].reshape(len(table), count, -1)
         return design.adjoint(by_kink.sum(axis=1).T).T
 
     def _factor(self, curvature: Array) -> Solve:
-        program, total = self.program, Hessian(np.zeros_like(self.theta))
+        program = self.program
+        total = Hessian(np.zeros_like(self.theta))
         for term, weights in self._by_term(curvature):
             term.operator.add_curvature(weights, None, total)
         matrix = total.added_to(self.hessian, program.design)
         matrix = matrix + program.extension.hessian if program.extension else matrix
         return cholesky(matrix, total.diagonal, program.typical_curvature)
+
+
+# --------------------------------------------------------------------------------------------------
+# How maxima of risks, and caps on risks, enter the interior-point method.
+#
+# Each such risk is a linear constraint ``value − level + slack = 0`` on θ and on the kinks' primal
+# slacks. Each maximum has a level of its own, which the objective adds up, and that of a cap is
+# zero. Their multipliers, the `mix`, set the rows' weights and so the width of every kink's box.
+# They are few, so they border the Newton system with a few more solves by the same factorisation.
+
+
+def first_mix(program: Program) -> dict[str, Array]:
+    """Return multipliers that give each cap about the weight of the objective."""
+    sizes = program.table.sizes
+    of_objective = max(program.of_objective(sizes), program.unit)
+    of_caps = of_objective / np.where(sizes > 0, sizes, 1)[len(program.objective.risks) :]
+    return {"max_of": program.simplices.centre(), "caps": of_caps}
+
+
+class Coupling:
+    """The risks' part of an iterate.
+
+    Each risk is a combination, by `shares`, of a few weighted sums of losses. `sides` holds what
+    each primal slack adds to each of those.
+    """
+
+    def __init__(self, program: Program, shares: Array, sides: Array, product: float) -> None:
+        self.mix = np.concatenate([*first_mix(program).values()])
+        self._shares = shares
+        self._sides = sides
+        table = program.table
+        owner = program.simplices.owner
+        self._plain = table.linear[0]
+        self._linear = table.linear[1:]
+        self._constant = table.constant[1:]
+        #: For each risk, a one under the maximum that it belongs to.
+        self._under = np.zeros((len(self.mix), len(program.objective.maxima)))
+        self._under[np.arange(len(owner)), owner] = 1
+        self.slack = product / self.mix
+        self._levels = np.zeros(self._under.shape[1])
+
+    @property
+    def linear(self) -> Array:
+        """The linear term of the Lagrangian."""
+        return self._plain + self.mix @ self._linear
+
+    def border(
+        self, ratio: Array, curvature: Array, adjoints: Callable[[Array], Array], solve: Solve
+    ) -> None:
+        """Eliminate the slacks and θ, given each primal slack's `ratio` to its dual one."""
+        self._tilt = curvature * (ratio[0] * self._sides[0] - ratio[1] * self._sides[1])
+        rows = self._linear - self._shares @ adjoints(self._tilt)
+        self._solved = np.array([solve(row) for row in rows])
+        width = self._sides.sum(axis=0)
+        under = self._under
+        of_slacks = (width * (ratio[0] * ratio[1] * curvature)) @ width.T
+        inner = rows @ self._solved.T + self._shares @ of_slacks @ self._shares.T
+        inner += np.diag(self.slack / self.mix)
+        self._matrix = np.block([[inner, under], [under.T, np.zeros((under.shape[1],) * 2)]])
+
+    def direction(
+        self, theta: Array, primal: Array, shift: Array, product: Array
+    ) -> tuple[Array, Array, Array]:
+        """Return the steps of the mix, the slack and the levels.
+
+        `theta` is where a step would lead if the mix stood still, and `primal` is where the primal
+        slacks would be if the dual ones did. The slopes would then move by ``curvature·shift``.
+        """
+        losses = self._sides[0] @ primal[0] + self._sides[1] @ primal[1] - self._tilt @ shift
+        values = self._linear @ theta + self._constant + self._shares @ losses
+        excess = values - self._under @ self._levels + product / self.mix
+        try:
+            step = np.linalg.solve(self._matrix, np.append(excess, 0 * self._levels))
+        except np.linalg.LinAlgError:  # the path has come to its end
+            step = np.full(len(self._matrix), np.nan)
+        d_mix = step[: len(self.mix)]
+        d_levels = step[len(self.mix) :]
+        return d_mix, (product - self.slack * d_mix) / self.mix - self.slack, d_levels
+
+    def effects(self, d_mix: Array) -> tuple[Array, Array, Array]:
+        """Return what a step of the mix adds to those of θ, the slopes and the dual slacks."""
+        d_sums = d_mix @ self._shares
+        return -d_mix @ self._solved, -d_sums @ self._tilt, d_sums @ self._sides
+
+    def move(self, length: float, d_mix: Array, d_slack: Array, d_levels: Array) -> None:
+        """Take a step."""
+        self.mix = self.mix + length * d_mix
+        self.slack = self.slack + length * d_slack
+        self._levels += length * d_levels

@@ -6,19 +6,74 @@ is replaced by its Moreau envelope around the present multipliers, with the para
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data.arrays import Array, RowVector
-from ...program.design import dot
-from ...program.design_derivatives import Gradient, Hessian
+from ...program.design import Gradient, Hessian, dot
 from ...program.program import Point, Program
-from ...program.sets_box import Box
-from ...program.terms import Combinations
-from .lagrangian_multipliers import Multipliers, Update
+from ...program.sets import Box, MultiplierSet
+from ...program.terms import NO_SCORES, Combinations
 
+#: A violation is slow to fall if this share of it is left, unless it is as small as the second.
+_SLOW = 0.5
+_NEGLIGIBLE = 1e-9
+#: The metric of such a term is raised by this factor, up to so many times.
+_BOOST = 10
+_BOOSTS = 4
 #: If fewer than this share of the rows changed their slope, only those are read again.
 _FEW_CHANGED = 0.15
+
+
+class Update(NamedTuple):
+    """A support function's argument, and the multipliers it calls for, before and in their set."""
+
+    u: Array
+    trial: Array
+    y: Array
+
+
+@dataclass
+class Multipliers:
+    """Present `values`, and the `metric` that turns a change of the argument into one of theirs.
+
+    Violations are measured against `size`, and each entry counts in the objective by `weight`.
+    """
+
+    set: MultiplierSet
+    values: Array
+    metric: Array | float = 1.0
+    size: Array | float = 1.0
+    weight: Array | float = 1.0
+    _last_violation: float = np.inf
+    _boosts: int = 0
+
+    def update(self, u: Array, rho: float) -> Update:
+        """Return the projected step at `u`. Its `y` is the slope of the smoothed function."""
+        trial = self.values + rho * self.metric * u
+        return Update(u, trial, self.set.project(trial))
+
+    def error(self, update: Update, objective: float) -> float:
+        """Return the relative complementarity after an update, or the violation if it is worse."""
+        slackness = float(np.sum(self.weight * self.set.slackness(update.u, update.y)))
+        return max(slackness / objective, self.set.violation(update.u, self.size))
+
+    def movement(self, update: Update) -> float:
+        """Return the squared length of an update."""
+        change = update.y - self.values
+        return float(np.sum(self.weight / self.metric * change * change))
+
+    def boost_if_slow(self, update: Update) -> None:
+        """Raise the metric while a violation hardly falls.
+
+        A row's length can much overstate its curvature, as in a long chain of differences.
+        """
+        violation = self.set.violation(update.u, self.size)
+        if violation > max(_SLOW * self._last_violation, _NEGLIGIBLE) and self._boosts < _BOOSTS:
+            self.metric = _BOOST * self.metric
+            self._boosts = self._boosts + 1
+        self._last_violation = violation
 
 
 @dataclass
@@ -32,9 +87,9 @@ class Evaluation:
     of_terms: Array | float = 0.0
     updates: dict[str, Update] = field(default_factory=dict)
     #: The loss's slope and, if it is smooth, its curvature; and the weight of each row.
-    loss_slope: RowVector = None
-    loss_curvature: RowVector = None
-    weights: RowVector = None
+    loss_slope: RowVector = field(default_factory=lambda: NO_SCORES)
+    loss_curvature: RowVector = field(default_factory=lambda: NO_SCORES)
+    weights: RowVector = field(default_factory=lambda: NO_SCORES)
 
     def slope_along(self, direction: Array, dz: RowVector) -> float:
         """Return the derivative along `direction`, which moves the scores by `dz`."""
@@ -49,7 +104,8 @@ class Lagrangian:
     """
 
     def __init__(self, program: Program, start: Point, rho: float) -> None:
-        self.program, self.rho = program, rho
+        self.program = program
+        self.rho = rho
         self.multipliers = _first_multipliers(program, start)
         self.uses_rows = not program.is_quadratic or program.bounds_scores
         self._last_pull: tuple[RowVector, Array] | None = None
@@ -59,7 +115,7 @@ class Lagrangian:
     def restart(self, theta: Array) -> Evaluation:
         """Evaluate from the data alone, free of the drift of step-by-step updates."""
         self._last_pull = None
-        return self.at(theta, self.program.design.scores(theta) if self.uses_rows else 0.0)
+        return self.at(theta, self.program.design.scores(theta) if self.uses_rows else NO_SCORES)
 
     def at(self, theta: Array, z: RowVector) -> Evaluation:
         """Evaluate the Lagrangian's slopes at `theta`, whose scores are `z`."""
@@ -73,14 +129,16 @@ class Lagrangian:
             pull = Gradient(np.zeros_like(theta), here.gradient.rows)
             for term in program.terms:
                 term.operator.pull(self._update(here, term.name, term.argument(theta, z)), pull)
-            here.gradient.rows, here.of_terms = pull.rows, pull.own
+            here.gradient.rows = pull.rows
+            here.of_terms = pull.own
         if program.extension is not None:
             here.of_terms += program.extension.gradient(theta)
         return here
 
     def gradient(self, here: Evaluation) -> Array:
         """Return the gradient."""
-        own, rows = here.gradient.own + here.of_terms, here.gradient.rows
+        own = here.gradient.own + here.of_terms
+        rows = here.gradient.rows
         return own if rows is None else own + self._pull(rows)
 
     def hessian_without_losses(self, here: Evaluation) -> Hessian:
@@ -100,7 +158,8 @@ class Lagrangian:
 
     def hessian(self, here: Evaluation) -> Hessian:
         """Return the Hessian, but for a quadratic risk's own matrix."""
-        program, hessian = self.program, self.hessian_without_losses(here)
+        program = self.program
+        hessian = self.hessian_without_losses(here)
         hessian.diagonal += program.ridge
         if program.loss.kinks is not None:
             update = here.updates["loss"]
@@ -140,7 +199,8 @@ class Lagrangian:
 
     def _pull(self, row_slope: RowVector) -> Array:
         """Return ``Aᵀ·row_slope``. Only rows near a kink change their slope from step to step."""
-        design, last = self.program.design, self._last_pull
+        design = self.program.design
+        last = self._last_pull
         may_skip = "loss" in self.multipliers and design.in_memory
         if may_skip and last and (changed := row_slope != last[0]).mean() < _FEW_CHANGED:
             pull = last[1] + design.take(changed).adjoint((row_slope - last[0])[changed])
@@ -181,9 +241,11 @@ class Lagrangian:
 
 def _first_multipliers(program: Program, start: Point) -> dict[str, Multipliers]:
     """Return the multipliers of all that is to be smoothed: those of `start`, or a guess."""
-    found, unit = {}, program.unit
+    found = {}
+    unit = program.unit
     for term in program.terms:
-        metric, size = term.metric(program.typical, unit), term.size(program.typical)
+        metric = term.metric(program.typical, unit)
+        size = term.size(program.typical)
         found[term.name] = Multipliers(term.set, np.zeros(len(term.operator)), metric, size)
     for name, allowed, _, size in program.outer:
         if allowed.is_constraint:

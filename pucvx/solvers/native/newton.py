@@ -18,16 +18,15 @@ from functools import lru_cache
 import numpy as np
 
 from ...data.arrays import Array
-from ...program.linear_systems import newton_system
+from ...program.linear_systems import cholesky, newton_system
 from ...program.program import Point, Program
-from ...program.sets_box import Equality
+from ...program.sets import Equality
+from ...program.terms import NO_SCORES
 from ..interface import ITERATION_LIMIT, SAFETY, Candidate, RayFound, Stop
-from ..solve_rays import falls_forever
+from ..solve import falls_forever
 from .lagrangian import Evaluation, Lagrangian
-from .newton_quasi_newton import QuasiNewton, suits_quasi_newton
-from .steps import LAST_RHO, damping, has_stalled, is_full_step, softened
-from .steps_job import Job
-from .steps_line_search import step_length
+from .quasi_newton import QuasiNewton, suits_quasi_newton
+from .steps import LAST_RHO, Job, damping, has_stalled, is_full_step, softened, step_length
 
 #: Each rejected candidate makes the next ten times as accurate, down to rounding error.
 _CANDIDATES = 7
@@ -40,13 +39,16 @@ _LEAP = 100
 #: A step that gains less than this many units has found the multipliers of a nearly right point.
 _SETTLED = 1e-9
 #: The first ρ. Multipliers from a nearby problem deserve a sharper start than guessed ones.
-_COLD, _WARM = 0.5, 10.0
+_COLD = 0.5
+_WARM = 10.0
 #: Under equalities alone there is no active set to be found, so ρ starts high and grows fast.
-_EQUALITY_RHO, _EQUALITY_GROWTH = 1e3, 30.0
+_EQUALITY_RHO = 1e3
+_EQUALITY_GROWTH = 30.0
 #: An update of the multipliers is in vain if it leaves this share of the least error so far.
 _NO_PROGRESS = 0.99
 #: Conjugate gradients stop at these relative residuals: with multipliers, and at most without.
-_ROUGH_STEP, _SMOOTH_STEP = 0.2, 0.1
+_ROUGH_STEP = 0.2
+_SMOOTH_STEP = 0.1
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,8 @@ class Newton:
     def __init__(
         self, program: Program, start: Point, schedule: Schedule, memory: QuasiNewton | None = None
     ) -> None:
-        self.program, self.schedule = program, schedule
+        self.program = program
+        self.schedule = schedule
         self.lagrangian = Lagrangian(program, start, schedule.first)
         self.here = self.lagrangian.restart(start.theta)
         self.steps = self._advances = 0
@@ -111,8 +114,12 @@ class Newton:
 
     def converge(self, target: float, max_iter: int) -> bool:
         """Iterate until the relative residuals are about `target`; False if that fails."""
-        program, lagrangian = self.program, self.lagrangian
-        decrease, length, least_error, in_vain = np.inf, 0.0, np.inf, 0
+        program = self.program
+        lagrangian = self.lagrangian
+        decrease = np.inf
+        length = 0.0
+        least_error = np.inf
+        in_vain = 0
         while True:
             gradient = lagrangian.gradient(self.here)
             residual = program.steepness(gradient)
@@ -141,7 +148,8 @@ class Newton:
 
     def _advance(self, gradient: Array) -> Array:
         """Update the multipliers, and return the gradient as it then is."""
-        lagrangian, before = self.lagrangian, self.here
+        lagrangian = self.lagrangian
+        before = self.here
         self.here = lagrangian.advance(before, self.schedule.after(lagrangian.rho))
         self._advances += 1
         if self._memory:  # only the terms have changed, so no pass over the rows is needed
@@ -151,7 +159,8 @@ class Newton:
     def _step(self, gradient: Array, residual: float) -> tuple[float, float]:
         """Take a Newton step; return about twice its decrease, and its length."""
         self.steps += 1
-        lagrangian, direction = self.lagrangian, self._direction(gradient, residual)
+        lagrangian = self.lagrangian
+        direction = self._direction(gradient, residual)
         slope = float(gradient @ direction)
         if not slope < 0:
             return 0.0, 0.0
@@ -165,7 +174,8 @@ class Newton:
         return -slope * length, length
 
     def _direction(self, gradient: Array, residual: float) -> Array:
-        program, lagrangian = self.program, self.lagrangian
+        program = self.program
+        lagrangian = self.lagrangian
         if self._memory and not self._memory.is_exhausted:
             of_terms = None if program.is_plain else lagrangian.hessian_without_losses(self.here)
             return self._memory.direction(self.here, gradient, of_terms)
@@ -179,8 +189,9 @@ def _line_search(
     lagrangian: Lagrangian, start: Evaluation, direction: Array, slope: float
 ) -> tuple[Evaluation, float]:
     """Return the point at which the slope along `direction` nearly vanishes, and how far it is."""
-    design, scale = lagrangian.program.design, lagrangian.program.column_scale
-    dz = design.times(direction) if lagrangian.uses_rows else 0.0
+    design = lagrangian.program.design
+    scale = lagrangian.program.column_scale
+    dz = design.times(direction) if lagrangian.uses_rows else NO_SCORES
 
     @lru_cache(maxsize=1)
     def at(length: float) -> Evaluation:
@@ -190,3 +201,58 @@ def _line_search(
     leap = _LEAP * (1 + np.linalg.norm(start.theta * scale)) / np.linalg.norm(direction * scale)
     length = step_length(lambda t: at(t).slope_along(direction, dz), slope, float(leap))
     return at(length) if length else start, length
+
+
+# --------------------------------------------------------------------------------------------------
+# Newton's method with one pass a step, for features that are read or computed afresh each time.
+#
+# It minimises ``Σ_i weight_i·ℓ(z_i) + linear·θ + (lam/2)·‖w‖²`` for a smooth loss ℓ.
+#
+# A line search and separate products would each need a pass of their own. Here the objective, its
+# gradient and its Hessian come together, and a step is taken on trust, and shortened if it fails.
+
+#: Armijo's rule: a step must gain this share of what its slope promises, up to rounding error.
+_ARMIJO = 1e-4
+_ROUNDING = 1e-12
+#: A step that fails is cut to no less than this share of its length.
+_SHORTEST = 0.1
+
+
+def suits_sweeps(program: Program) -> bool:
+    """Tell whether a program is a curved loss and a ridge, on features that are not stored."""
+    is_plain = program.is_curved and program.lam > 0 and program.is_plain
+    design = program.design
+    return is_plain and design.n_entries == np.inf and not (design.wide or design.is_affine)
+
+
+def sweeps(job: Job, max_iter: int) -> Iterator[Candidate]:
+    """Yield the end of each step that promises so little that it should be the last."""
+    program = job.program
+    tol = job.tol
+    theta = job.origin.theta
+    step = 0 * theta
+    level = np.inf
+    slope = 0.0
+    for count in range(1, max_iter + 1):
+        value, gradient, hessian = _sweep(program, theta + step)
+        if not value <= level + _ARMIJO * slope + _ROUNDING * program.unit:
+            # This is the lowest point of the parabola through what is known of the step.
+            share = max(_SHORTEST, slope / (slope - (value - level)) / 2)
+            step = share * step
+            slope = share * slope
+            continue
+        theta = theta + step
+        level = value
+        step = -cholesky(hessian, program.ridge, program.typical_curvature)(gradient)
+        if -(slope := gradient @ step) <= tol * program.unit:
+            yield Candidate(Point(theta + step), count)
+            if has_stalled(-slope, tol, program.unit):
+                return
+    yield Candidate(Point(theta), max_iter, ITERATION_LIMIT)
+
+
+def _sweep(program: Program, theta: Array) -> tuple[float, Array, Array]:
+    risk = program.plain
+    of_ridge = program.ridge * theta
+    value, gradient, hessian = program.design.sweep(theta, program.losses, risk.shares)
+    return value + (risk.linear + of_ridge / 2) @ theta, gradient + risk.linear + of_ridge, hessian

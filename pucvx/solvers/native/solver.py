@@ -1,16 +1,19 @@
 """The native solver: the table of our own methods, and the one place that chooses among them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ...data.arrays import Array, few_used_columns
 from ...data.errors import InputError
-from ...data.validation_checks import check_count
+from ...data.validation import check_count
+from ...program.design import Design
 from ...program.program import Point, Program
-from ...program.sets_box import Inequality
+from ...program.risks import Block, Risk, SumOfMaxima
+from ...program.sample import Sample
 from ..interface import Candidate, Method, Stop
 from ..solve import solve_convex
 from .factorization import (
@@ -23,11 +26,9 @@ from .factorization import (
 )
 from .gathering import gathering, suits_gathering
 from .interior_point import interior_point, suits_interior_point
-from .newton import newton
-from .newton_quasi_newton import QuasiNewton
-from .newton_sweeps import suits_sweeps, sweeps
-from .solver_narrowing import Narrowed
-from .steps_job import Job
+from .newton import newton, suits_sweeps, sweeps
+from .quasi_newton import QuasiNewton
+from .steps import Job
 from .working_set import suits_working_set, working_set
 
 OPTIONS = {"max_iter"}
@@ -36,10 +37,8 @@ _MAX_ITER = 1000
 _NEWTON_STEPS = 100
 #: Plain Newton steps that have not converged in so many passes need the line search.
 _SWEEPS = 30
-#: Interior-point iterations: where Newton's method would do too, and where it is the last hope.
-_SHORT_PATH, _LONG_PATH = 40, 200
-#: With so few parameters, one of them costs only a few Newton steps.
-_CHEAP_GRAM = 150
+#: The interior-point method gets so many iterations.
+_INTERIOR_STEPS = 200
 #: The most passes of the gathering method, with any Newton steps that end it.
 _GATHERINGS = 100
 #: A part of a program is solved to this share of the tolerance of the whole.
@@ -59,20 +58,15 @@ def _if(suits: Callable[[Program], bool], iterations: int) -> Callable[[Job, int
 
 
 def _interior_point_first(job: Job, left: int) -> int:
-    """Put the interior-point method before Newton's where that finds the active set slowly."""
-    program, is_cold = job.program, job.start is None
-    if not suits_interior_point(program) or program.design.wide:
-        return 0
-    if program.has_outer:  # Newton's steps zigzag between risks, under caps above all
-        zigzags = program.caps or (is_cold and program.design.size <= _CHEAP_GRAM)
-        return _LONG_PATH if zigzags else 0
-    is_bounded = any(isinstance(term.set, Inequality) for term in program.terms)
-    return _SHORT_PATH if program.is_curved and is_bounded and is_cold else 0
+    """Put the interior-point method first under caps, where Newton's steps can zigzag for long."""
+    program = job.program
+    is_first = program.caps and suits_interior_point(program) and not program.design.wide
+    return _INTERIOR_STEPS if is_first else 0
 
 
 def _interior_point_last(job: Job, left: int) -> int:
     is_untried = suits_interior_point(job.program) and not _interior_point_first(job, left)
-    return _LONG_PATH if is_untried else 0
+    return _INTERIOR_STEPS if is_untried else 0
 
 
 def _newton_budget(job: Job, left: int) -> int:
@@ -80,7 +74,7 @@ def _newton_budget(job: Job, left: int) -> int:
     if not _interior_point_last(job, left):
         return left
     is_dear = job.program.is_curved or job.program.design.wide
-    return max(left - _LONG_PATH, _NEWTON_STEPS) if is_dear else _NEWTON_STEPS
+    return max(left - _INTERIOR_STEPS, _NEWTON_STEPS) if is_dear else _NEWTON_STEPS
 
 
 #: Those that suit a program run in this order, until the certificate accepts an answer.
@@ -125,7 +119,10 @@ class Native(Method):
     ) -> Iterator[Candidate]:
         """Yield the candidates of each method that suits the program."""
         if unknown := sorted(set(options) - OPTIONS):
-            raise InputError(f"options has {unknown}; the native solver takes only 'max_iter'.")
+            raise InputError(
+                f"options has {unknown}; the native solver takes only 'max_iter'. "
+                "Name the solver that they are for, as in solver='clarabel'."
+            )
         max_iter = check_count("options['max_iter']", options.get("max_iter", _MAX_ITER), least=0)
         job = Job(program, tol, start, self._memory, partial(_solve_part, tol))
         if (narrow := Narrowed.of(program)) is None:
@@ -151,3 +148,44 @@ def _in_turn(job: Job, max_iter: int) -> Iterator[Candidate]:
             return
         if run is factorization and np.isfinite(last.point.theta).all():
             job = replace(job, start=last.point)  # Newton's method refines what rounding spoilt
+
+
+@dataclass(frozen=True, eq=False)
+class Narrowed:
+    """The `program` on the parameters `kept` of the `whole` one.
+
+    The others meet only the linear term and the ridge, which settle each of them at once.
+    """
+
+    whole: Program
+    program: Program
+    kept: Array
+
+    @classmethod
+    def of(cls, whole: Program) -> "Narrowed | None":
+        """Return the narrowed program, if nothing ties the columns and most of them are empty."""
+        design = whole.design
+        is_plain = whole.lam > 0 and whole.is_plain and not design.is_affine
+        if not (is_plain and design.wide and all(sample.is_sparse for sample in design.samples)):
+            return None
+        if (used := few_used_columns([sample.rows for sample in design.samples])) is None:
+            return None
+        samples = [Sample(sample.rows[:, used], sample.weights) for sample in design.samples]
+        kept = np.append(used, np.arange(design.n_features, design.size))
+        plain = whole.plain
+        blocks = tuple(map(Block, samples, plain.shares, 0 * plain.shares, whole.tilts))
+        narrow = Design.of(samples, design.has_intercept, None)
+        program = replace(
+            whole, base=narrow, objective=SumOfMaxima(Risk(blocks, plain.linear[kept]))
+        )
+        return cls(whole, program, kept)
+
+    def cut(self, point: Point) -> Point:
+        """Return a point of the whole program as one of the narrowed one."""
+        return replace(point, theta=point.theta[self.kept])
+
+    def filled(self, point: Point) -> Point:
+        """Undo `cut`, with the other parameters at their optimum."""
+        theta = 0.0 - self.whole.plain.linear / self.whole.lam
+        theta[self.kept] = point.theta
+        return replace(point, theta=theta)

@@ -16,12 +16,10 @@ import numpy as np
 
 from ...data.arrays import Array, scaled_rows
 from ...program.linear_systems import rows_system
+from ...program.losses import Kinks
 from ...program.program import Point, Program
 from ..interface import ITERATION_LIMIT, SAFETY, Candidate, Stop
-from .steps import LAST_RHO, damping, has_stalled, is_full_step, softened
-from .steps_job import Job
-from .steps_line_search import step_length
-from .working_set_band import Band
+from .steps import LAST_RHO, Job, damping, has_stalled, is_full_step, softened, step_length
 
 #: The method copies the features, if they have at most so many entries (64 MB).
 _MOST_ENTRIES = 2**23
@@ -30,9 +28,11 @@ _FEW_ENTRIES = 2**13
 #: A Gram matrix of so many multiplications costs about as much as the rest of a step.
 _CHEAP_SKETCH = 2**23
 #: The band is so many times as wide as the last step was long; on a warm start, this wide.
-_MARGIN, _WARM_ROOM = 3.0, 0.5
+_MARGIN = 3.0
+_WARM_ROOM = 0.5
 #: The first ρ. Cold, every row is on a smoothed kink, and the first step is a least-squares fit.
-_COLD, _WARM = 0.25, 10.0
+_COLD = 0.25
+_WARM = 10.0
 #: The growth of ρ at each update of the multipliers.
 _GROWTH = 1.8
 #: A step shorter than this shows that the sketch was too small to hold the curvature.
@@ -41,9 +41,14 @@ _SHORT_STEP = 0.6
 _EAGERNESS = 2.5
 #: A band is narrowed only if that makes it so many times as narrow. All rows count as a band of the
 #: second number times their mean distance from the kinks.
-_NARROWING, _WHOLE_WIDTH = 3, 1.5
+_NARROWING = 3
+_WHOLE_WIDTH = 1.5
 #: An entry of the gradient that is below this share of a significant one is rounding error.
 _ROUNDING = 1e-14
+#: Fewer rows would not show how far a step moves the scores of the others.
+_LEAST_ROWS = 30
+#: Copying the rows of a narrower band pays only if it keeps at most this share of them.
+_MOST_KEPT = 0.6
 
 
 def suits_working_set(program: Program) -> bool:
@@ -66,7 +71,9 @@ class _Run:
     """The state of the iteration."""
 
     def __init__(self, program: Program, start: Point) -> None:
-        self.program, self.theta, self.steps = program, start.theta, 0
+        self.program = program
+        self.theta = start.theta
+        self.steps = 0
         #: How many of the active rows an early step looks at.
         self.n_sketched = max(2 * (size := program.design.size), _CHEAP_SKETCH // size**2)
         assert program.loss.kinks is not None
@@ -86,11 +93,15 @@ class _Run:
 
     def converge(self, target: float, max_iter: int) -> bool:
         """Iterate until the relative residuals are about `target`; False if that fails."""
-        program, decrease, length = self.program, np.inf, 0.0
+        program = self.program
+        decrease = np.inf
+        length = 0.0
         while True:
-            band, of_ridge = self.band, program.ridge * self.theta
+            band = self.band
+            of_ridge = program.ridge * self.theta
             gradient = of_ridge + band.pull(band.y)
-            residual, active = program.steepness(gradient), band.trial == band.y
+            residual = program.steepness(gradient)
+            active = band.trial == band.y
             size = max(program.unit, of_ridge @ self.theta)
             is_level = residual <= target and gradient @ gradient <= program.lam * target * size
             flat = is_level or has_stalled(decrease, target, size)
@@ -103,7 +114,8 @@ class _Run:
                 elif flat:
                     if not self._widen(np.inf):
                         return True
-                    decrease, length = np.inf, 0.0
+                    decrease = np.inf
+                    length = 0.0
                     continue
             if self.steps >= max_iter:
                 return False
@@ -112,12 +124,15 @@ class _Run:
                 self.n_sketched = min(4 * self.n_sketched, program.design.n_rows)
 
     def _advance(self) -> None:
-        band, self.is_cold = self.band, False
-        band.centres, band.rho = band.y, min(_GROWTH * band.rho, LAST_RHO)
+        band = self.band
+        self.is_cold = False
+        band.centres = band.y
+        band.rho = min(_GROWTH * band.rho, LAST_RHO)
         band.move_to(band.u)
 
     def _direction(self, gradient: Array, active: Array, residual: float) -> Array:
-        program, band = self.program, self.band
+        program = self.program
+        band = self.band
         counts = reduce(np.add, active.view(np.int8))
         kept = counts.nonzero()[0]
         # While the active rows are changing by the hundred, some of them tell as much as all.
@@ -133,13 +148,15 @@ class _Run:
         """Move along a direction; return about twice the decrease, and the length."""
         self.steps += 1
         while True:
-            band, dz = self.band, self.band.rows @ direction
+            band = self.band
+            dz = self.band.rows @ direction
             slope, length = self._search(direction, dz)
             if not (reach := length * np.abs(dz).max(initial=0)) > band.room:
                 break
             if self._widen(_MARGIN * reach):
                 return np.inf, 0.0
-        self.theta, u = self.theta + length * direction, band.u + length * dz
+        self.theta = self.theta + length * direction
+        u = band.u + length * dz
         band.room -= reach
         if self.is_cold:
             band.rho = softened(band.rho, u)
@@ -152,8 +169,10 @@ class _Run:
 
     def _search(self, direction: Array, dz: Array) -> tuple[float, float]:
         """Return the slope along a direction that moves the scores by `dz`, and how far to go."""
-        band, of_ridge = self.band, self.program.ridge * direction
-        weighted, move = band.weights * dz, band.rho * dz
+        band = self.band
+        of_ridge = self.program.ridge * direction
+        weighted = band.weights * dz
+        move = band.rho * dz
         start = float(of_ridge @ self.theta + band.linear @ direction)
         curvature = float(of_ridge @ direction)
 
@@ -176,3 +195,70 @@ class _Run:
         if room < np.inf:
             self.band.narrow(room)
         return bool(strayed.any())
+
+
+class Band:
+    """Some rows, their weights, and the risk's `linear` term with that of all other rows added.
+
+    Its arrays have a row for each kink: `u` is the distance from it, `centres` the multipliers,
+    and `trial` and `y` their next value, before and after it is cut to the loss's slopes.
+    """
+
+    def __init__(
+        self, program: Program, kinks: Kinks, theta: Array, centres: Array, rho: float
+    ) -> None:
+        self.low = kinks.low
+        self.high = kinks.high
+        self.index = np.arange(program.design.n_rows)
+        self.all_centres = centres.copy()
+        self.rows = program.design.stacked
+        self.weights = program.plain.weights
+        self.columns = self.rows.T
+        self.linear = program.plain.linear
+        self.centres = centres
+        self.rho = rho
+        #: How far the scores may move before a row outside can reach a kink.
+        self.room = np.inf
+        self.move_to(self.rows @ theta + program.design.offsets - np.array(kinks.at)[:, None])
+
+    def move_to(self, u: Array) -> None:
+        """Set the distances from the kinks."""
+        self.u = u
+        self.trial = self.centres + self.rho * u
+        self.y = self.cut(self.trial)
+
+    def cut(self, trial: Array) -> Array:
+        """Return the nearest slopes that a kink has."""
+        return trial.clip(self.low, self.high)
+
+    def pull(self, y: Array) -> Array:
+        """Return the risk's gradient at these multipliers."""
+        return self.linear + self.columns @ (self.weights * reduce(np.add, y))
+
+    def narrow(self, room: float) -> None:
+        """Drop the rows that have settled farther than `room` from every kink, if they are many."""
+        near = reduce(np.logical_or, (np.abs(self.u) < room) | (self.y != self.centres))
+        if not _LEAST_ROWS <= len(kept := near.nonzero()[0]) <= _MOST_KEPT * len(near):
+            return
+        self.linear, self.all_centres = self.pull(self.y * ~near), self.everywhere(self.centres)
+        self.index = self.index[kept]
+        self.rows = self.rows[kept]
+        self.weights = self.weights[kept]
+        self.columns, self.centres, self.room = self.rows.T, self.centres.take(kept, axis=1), room
+        if self.low.shape[1] > 1:
+            self.low = self.low.take(kept, axis=1)
+        self.move_to(self.u.take(kept, axis=1))
+
+    def everywhere(self, y: Array) -> Array:
+        """Return the multipliers of all rows, given those of the band."""
+        self.all_centres[:, self.index] = y
+        return self.all_centres
+
+    def movement(self) -> float:
+        """Return the squared length of the multipliers' next step, in the objective's units."""
+        return sum((np.square(self.y - self.centres) @ self.weights).tolist()) / self.rho
+
+    def slackness(self) -> float:
+        """Return how far the next multipliers are from complementary."""
+        best = np.where(self.u > 0, self.high, self.low)
+        return sum((((best - self.y) * self.u) @ self.weights).tolist())
