@@ -6,27 +6,17 @@ theme:
   features: [content.code.copy, navigation.footer]
 nav:
   - index.md
-  - Tutorials: [tutorial.md, examples.md]
-  - For practitioners:
-      - choosing.md
+  - Modeling: [modeling.md, solvers.md, mathematics.md]
+  - Classifying:
+      - tutorial.md
+      - estimators.md
       - tables.md
-      - text.md
       - checks.md
       - priors.md
-      - no-prior.md
       - decisions.md
-      - evaluation.md
-      - large-data.md
       - saving.md
-  - For modeling:
-      - mathematics.md
-      - modeling.md
-      - composing.md
-      - derivatives.md
-      - solvers.md
-      - native.md
-  - Measurements: [results.md, coverage.md, speed.md]
-  - Reference: [reference.md, glossary.md, changes.md, contributing.md]
+  - Measurements: [results.md, speed.md]
+  - Reference: [reference.md, changes.md, contributing.md]
 hooks: [docs/mathml.py]
 exclude_docs: |
   mathml.py

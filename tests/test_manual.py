@@ -46,7 +46,7 @@ def test_example(example, capsys, tmp_path):
 
 
 def test_the_index_lists_every_example():
-    listed = re.findall(r"^\| `(\w+\.py)`", (ROOT / "docs/examples.md").read_text("utf-8"), re.M)
+    listed = re.findall(r"^\| `(\w+\.py)`", (ROOT / "docs/index.md").read_text("utf-8"), re.M)
     assert sorted(listed) == sorted(path.name for path in (ROOT / "examples").glob("*.py"))
 
 
