@@ -1,7 +1,6 @@
-"""Seeing into a fitted basis: its linear form, each column's part in it, and a cheaper equal.
+"""Seeing into a fitted basis: each column's part in it, its linear form, and a cheaper equal.
 
-Whitening a kernel takes a product with a square matrix for every row, and a curve takes one
-interpolation for each of its pieces. Once the coefficients are known, each needs to be done once.
+Each function walks down the maps that a basis is made of, and takes the coefficients along.
 """
 
 from dataclasses import replace
@@ -25,40 +24,6 @@ from .maps import (
     TransformerMap,
     UnionMap,
 )
-
-
-def linear_form(basis: FeatureMap, coef: Array) -> tuple[Array, float] | None:
-    """Return ``coef·basis(x)`` as slopes and a constant, if it is linear short of any caps."""
-    match basis:
-        case LinearMap() | CapMap():
-            return coef, 0.0
-        case ScaleMap(shift, factor):
-            return coef * factor, -(coef * factor) @ shift
-        case ProjectionMap(origin, axes):
-            return axes @ coef, -origin @ axes @ coef
-        case ScoreMap(inner, own, intercept) if form := linear_form(inner, coef[0] * own):
-            return form[0], form[1] + coef[0] * intercept
-        case ChainMap(first, second) if outer := linear_form(second, coef):
-            form = linear_form(first, outer[0])
-            return form and (form[0], form[1] + outer[1])
-    return None
-
-
-def is_opaque(basis: FeatureMap, beside_others: bool = False) -> bool:
-    """Tell whether `contributions` cannot see into a basis, or only at too great a cost.
-
-    That is so of a user's own learner, of a transformer of cells, and of any curve through terms.
-    """
-    match basis:
-        case TransformerMap():
-            return basis.takes_cells or beside_others
-        case ChainMap(TableMap(has_terms=True), second):
-            return linear_form(second, np.ones(second.size)) is None
-        case ScoreMap(inner):
-            return is_opaque(inner, beside_others=True)
-        case ChainMap(first, second) | UnionMap(first, second):
-            return is_opaque(first, beside_others) or is_opaque(second, beside_others)
-    return False
 
 
 def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
@@ -90,6 +55,23 @@ def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
     return _by_walking(basis, coef, to_dense(X), start)
 
 
+def is_opaque(basis: FeatureMap, beside_others: bool = False) -> bool:
+    """Tell whether `contributions` cannot see into a basis, or only at too great a cost.
+
+    That is so of a user's own learner, of a transformer of cells, and of any curve through terms.
+    """
+    match basis:
+        case TransformerMap():
+            return basis.takes_cells or beside_others
+        case ChainMap(TableMap(has_terms=True), second):
+            return linear_form(second, np.ones(second.size)) is None
+        case ScoreMap(inner):
+            return is_opaque(inner, beside_others=True)
+        case ChainMap(first, second) | UnionMap(first, second):
+            return is_opaque(first, beside_others) or is_opaque(second, beside_others)
+    return False
+
+
 def _sources(basis: FeatureMap) -> Array | slice | None:
     """Return the one column behind each feature, or None if features mix columns."""
     match basis:
@@ -103,6 +85,7 @@ def _sources(basis: FeatureMap) -> Array | slice | None:
 
 
 def _by_column(basis: FeatureMap, parts: Matrix) -> Matrix:
+    """Sum the `parts` of the features that come from the same column."""
     while isinstance(basis, ChainMap):
         basis = basis.first
     if not isinstance(basis, TableMap):
@@ -129,7 +112,8 @@ def _of_bumps(bumps: GaussianMap, coef: Array, X: Array) -> Array:
     rate = -0.5 / bumps.width**2
     origin = centers.mean(axis=0)
     heights = coef if bumps.whitener is None else bumps.whitener @ coef
-    before, after = (rate * bumps.squared_distances(rows) for rows in (origin[None], X))
+    before = rate * bumps.squared_distances(origin[None])
+    after = rate * bumps.squared_distances(X)
     step = -np.abs(after - before) - TINY
     slopes = heights * rate * np.exp(np.maximum(before, after)) * np.expm1(step) / step
     X = X - origin
@@ -150,8 +134,29 @@ def _by_walking(basis: FeatureMap, coef: Array, X: Array, start: Array | float) 
     return parts
 
 
+def linear_form(basis: FeatureMap, coef: Array) -> tuple[Array, float] | None:
+    """Return ``coef·basis(x)`` as slopes and a constant, if it is linear short of any caps."""
+    match basis:
+        case LinearMap() | CapMap():
+            return coef, 0.0
+        case ScaleMap(shift, factor):
+            return coef * factor, -(coef * factor) @ shift
+        case ProjectionMap(origin, axes):
+            return axes @ coef, -origin @ axes @ coef
+        case ScoreMap(inner, own, intercept) if form := linear_form(inner, coef[0] * own):
+            return form[0], form[1] + coef[0] * intercept
+        case ChainMap(first, second) if outer := linear_form(second, coef):
+            form = linear_form(first, outer[0])
+            return form and (form[0], form[1] + outer[1])
+    return None
+
+
 def folded(basis: FeatureMap, coef: Array) -> tuple[FeatureMap, Array]:
-    """Return a cheaper basis, and the coefficients on it that give the same outputs."""
+    """Return a cheaper basis, and the coefficients on it that give the same outputs.
+
+    Whitening a kernel takes a product with a square matrix for every row, and a curve takes one
+    interpolation for each of its pieces. Once the coefficients are known, each is done only once.
+    """
     match basis:
         case GaussianMap(whitener=np.ndarray() as whitener):
             return replace(basis, whitener=None), whitener @ coef
@@ -161,10 +166,10 @@ def folded(basis: FeatureMap, coef: Array) -> tuple[FeatureMap, Array]:
             second, coef = folded(second, coef)
             return ChainMap(first, second), coef
         case UnionMap(first, second):
-            bases, coefs = zip(
-                *map(folded, (first, second), np.split(coef, [first.size])), strict=True
-            )
-            return UnionMap(*bases), np.concatenate(coefs)
+            of_first, of_second = np.split(coef, [first.size])
+            first, of_first = folded(first, of_first)
+            second, of_second = folded(second, of_second)
+            return UnionMap(first, second), np.append(of_first, of_second)
         case TableMap(encodings, is_sparse=False) if encodings:
             parts = np.split(coef, np.cumsum([each.size for each in encodings])[:-1])
             summed = tuple(map(_summed, encodings, parts))

@@ -1,4 +1,7 @@
-"""Fitting whatever a `basis` argument holds."""
+"""Fitting whatever a `basis` argument holds, which gives a `FeatureMap`.
+
+The linear basis and the kernels take plain numbers, so any other table is encoded for them first.
+"""
 
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias, TypeGuard
@@ -41,11 +44,6 @@ class Applied:
 Basis: TypeAlias = str | GaussianBasis | KernelBasis | Transformer | FeatureMap | Applied
 
 
-def is_transformer(basis: object) -> TypeGuard[Transformer]:
-    """Tell whether a `basis` argument is a scikit-learn transformer."""
-    return not isinstance(basis, type) and hasattr(basis, "fit") and hasattr(basis, "transform")
-
-
 def fit_basis(basis: Basis, rows: PUData) -> FeatureMap:
     """Fit a basis to the rows of all samples."""
     if is_transformer(basis):
@@ -56,7 +54,12 @@ def fit_basis(basis: Basis, rows: PUData) -> FeatureMap:
     name = basis if isinstance(basis, str) else None
     schema = rows.schema
     if name == "additive":
-        return _fit_additive(rows)
+        if issparse(rows.samples["U"].X) and schema.count > WIDE:
+            raise InputError(
+                f"basis='additive' would make {schema.count:,} sparse columns dense. Use "
+                "'linear', which has one term a column too."
+            )
+        return with_terms(schema, encoded(schema, _pooled(rows, "basis='additive'"), bent))
     if name not in ("linear", "gaussian") and not isinstance(basis, GaussianBasis | KernelBasis):
         raise InputError(
             "basis must be 'linear', 'additive', 'gaussian', a GaussianBasis, a KernelBasis or a "
@@ -72,30 +75,6 @@ def fit_basis(basis: Basis, rows: PUData) -> FeatureMap:
     if isinstance(basis, KernelBasis):
         return fit_kernel(basis, rows)
     return fit_gaussian(basis if isinstance(basis, GaussianBasis) else GaussianBasis(), rows)
-
-
-def encoded_columns(basis: FeatureMap) -> Array | None:
-    """Return the column behind each feature, if a basis only encodes a table."""
-    match basis:
-        case TableMap():
-            return basis.sources
-        case ChainMap(first, LinearMap()):
-            return encoded_columns(first)
-    return None
-
-
-def _pooled(rows: PUData, what: str) -> Matrix:
-    refuse_dask(what, rows.kind)
-    return stack_rows([X for X, _ in rows.disjoint_samples])
-
-
-def _fit_additive(rows: PUData) -> FeatureMap:
-    if issparse(rows.samples["U"].X) and rows.schema.count > WIDE:
-        raise InputError(
-            f"basis='additive' would make {rows.schema.count:,} sparse columns dense. Use "
-            "'linear', which has one term a column too."
-        )
-    return with_terms(rows.schema, encoded(rows.schema, _pooled(rows, "basis='additive'"), bent))
 
 
 def _fit_transformer(transformer: Transformer, rows: PUData) -> TransformerMap:
@@ -118,3 +97,23 @@ def _fit_transformer(transformer: Transformer, rows: PUData) -> TransformerMap:
         f"basis: {type(transformer).__name__} could not be fitted to the rows alone, "
         f"without labels: {failures[0]}"
     ) from failures[0]
+
+
+def _pooled(rows: PUData, what: str) -> Matrix:
+    refuse_dask(what, rows.kind)
+    return stack_rows([X for X, _ in rows.disjoint_samples])
+
+
+def is_transformer(basis: object) -> TypeGuard[Transformer]:
+    """Tell whether a `basis` argument is a scikit-learn transformer."""
+    return not isinstance(basis, type) and hasattr(basis, "fit") and hasattr(basis, "transform")
+
+
+def encoded_columns(basis: FeatureMap) -> Array | None:
+    """Return the column behind each feature, if a basis only encodes a table."""
+    match basis:
+        case TableMap():
+            return basis.sources
+        case ChainMap(first, LinearMap()):
+            return encoded_columns(first)
+    return None

@@ -1,4 +1,9 @@
-"""The features of a table's columns, one column at a time, which are fitted without labels."""
+"""The features of a table's columns, one column at a time, which are fitted without labels.
+
+`encoded` returns a `TableMap`, in which each feature is a function of one column. Levels and gaps
+get `Indicators`. A quantity gets the `Curves` that the caller chooses: `as_it_is`, `standardised`,
+`evened`, `ordered` or `bent`. `with_terms` then adds the terms of any text.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -11,86 +16,54 @@ from scipy import sparse
 from ..data.arrays import Array, Matrix, ReadOnlyArrays, terms_of, to_dense
 from ..data.errors import InputError
 from ..data.privacy import LEAST_ROWS, blurred, blurred_quantiles, common_values, outer_ends
-from ..data.tables.column import Column
 from ..data.tables.schema import Schema
 from ..data.validation import check_choice
 from .maps import FeatureMap
 
-# --------------------------------------------------------------------------------------------------
-# Finding the few values, such as -999, that lie far from all others of their column.
-
 #: Outliers lie beyond a gap of so many times the span of the values before it.
 _GAP = 5
-#: They are at most this share of the distinct values, or else at most three of them.
+#: Outliers are at most this share of the distinct values, or else at most three of them.
 _SHARE = 0.05
-#: Beyond so vast a gap they may be as many as this.
+#: A gap of so many spans is vast.
 _VAST_GAP = 1000
+#: Beyond a vast gap, as much as this share of the distinct values may be outliers.
 _VAST_SHARE = 0.35
-#: The other values must differ from their commonest in so many rows, or they set no scale.
+#: The inliers must differ from their commonest in so many rows, or they set no scale.
 _VARIED = 20
-#: The quick look takes about so many rows, and their span between these two quantiles.
+#: The quick look for outliers takes about so many rows.
 _GLANCE = 1000
+#: It measures gaps against the span between these two quantiles.
 _MIDDLE = (0.4, 0.6)
-
-
-def fences(values: Array) -> tuple[float, float]:
-    """Return where to cap a column; a side that has no outliers is infinite.
-
-    A heavy tail has no gap, and is left alone. A capped value still lies apart from the others.
-    """
-    distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) < 3:
-        return -np.inf, np.inf
-    first = len(distinct) - _inliers(-distinct[::-1])
-    last = _inliers(distinct) - 1
-    if (kept := counts[first : last + 1]).sum() - kept.max() < _VARIED:
-        return -np.inf, np.inf
-    margin = (distinct[last] - distinct[first]) / 4
-    low = distinct[first] - margin if first else -np.inf
-    return low, distinct[last] + margin if last < len(distinct) - 1 else np.inf
-
-
-def suspects(X: Array) -> Array:
-    """Return the columns that may have outliers: a quick look, which spares sorting the rest."""
-    if len(X) < 2 * _GLANCE:
-        return np.arange(X.shape[1])
-    some = X[:: len(X) // _GLANCE]
-    low, high = np.quantile(some, _MIDDLE, axis=0)
-    is_smooth = np.diff(np.sort(some, axis=0), axis=0).max(axis=0) < _GAP * (high - low)
-    reach = np.maximum(X.max(axis=0) - some.max(axis=0), some.min(axis=0) - X.min(axis=0))
-    return np.flatnonzero(~is_smooth | (reach > np.ptp(some, axis=0)))
-
-
-def _inliers(ascending: Array) -> int:
-    """Return how many of the distinct values come before the first wide gap near the top."""
-    count = len(ascending)
-    base = min(-(-count // 4), count - 3)
-    start = max(count - 1 - max(3, int(_VAST_SHARE * count)), count // 2, base + 1)
-    are_few = np.arange(count - start - 1, 0, -1) <= max(3, int(_SHARE * count))
-    gap = np.where(are_few, _GAP, _VAST_GAP) * (ascending[start:-1] - ascending[base])
-    wide = np.diff(ascending[start:]) > gap
-    return start + 1 + int(np.argmax(wide)) if wide.any() else count
-
-
-# --------------------------------------------------------------------------------------------------
-# Fitted maps in which each feature is a function of one column of a table.
-
 #: The cycles of a date: each one's length, and a New Year or a Monday in days since 1970.
-CYCLES = {"year": (365.2425, 0.0), "week": (7.0, 4.0), "day": (1.0, 0.0)}
-
-
-def part_of(values: Array, part: str) -> Array:
-    """Return the "whole" of a column, the "date" of moments, or how far they lie into a cycle."""
-    if part not in CYCLES:
-        return values if part == "whole" else np.floor(values)
-    length, start = CYCLES[part]
-    elapsed = (values - start) % length
-    return np.round(elapsed, 6) if part == "day" else np.floor(elapsed)
-
-
-def comparable(codes: Array) -> Array:
-    """Return the codes of levels with infinity for a gap, which unlike NaN is equal to itself."""
-    return np.where(np.isnan(codes), np.inf, codes)
+_CYCLES = {"year": (365.2425, 0.0), "week": (7.0, 4.0), "day": (1.0, 0.0)}
+#: Kernels, whose centres are dense, get the indicators of so many levels of a column.
+_KERNEL_LEVELS = 100
+#: Models that need dense features give an indicator to only so many levels of a column.
+COMMON_LEVELS = 30
+#: An encoding of up to so many features is dense.
+_DENSE_FEATURES = 500
+#: A larger one is sparse if it has so many features to each that a row fills.
+_EMPTY = 10
+#: The additive basis has so many straight pieces a column.
+_PIECES = 8
+#: A normal column correlates with its ranks at 0.98, and an exponential one at 0.87.
+_EVEN = 0.9
+#: A rank is interpolated between so many quantiles.
+_QUANTILES = 64
+#: The circle of a date's cycle is interpolated between so many points.
+_CORNERS = 15
+#: The size of a curve's trend, which says how far the ridge lets it vary.
+_TREND = 0.5
+#: The size of each of a curve's ramps, likewise.
+_RAMP = 0.6
+#: Gaps stand so many spans below the lowest value, where no true value will.
+_FAR_BELOW = 1e6
+#: Dates must go through a cycle so many times before it says anything that they do not.
+_LEAST_CYCLES = 1.5
+#: A column is constant if its span is below this share of its size.
+_ROUNDING = 1e-12
+#: A rank is uniform, and so has a variance of one when it is multiplied by this.
+_UNIT_VARIANCE = np.sqrt(12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +77,7 @@ class Curves(ReadOnlyArrays):
     heights: Array
 
     def __post_init__(self) -> None:
-        check_choice("part", self.part, ("whole", *CYCLES))
+        check_choice("part", self.part, ("whole", *_CYCLES))
         super().__post_init__()
 
     @property
@@ -144,10 +117,9 @@ class Indicators(ReadOnlyArrays):
     def as_sparse(self, values: Array) -> sparse.csr_array:
         """Return the same features, in memory that does not grow with their number."""
         keys = comparable(values)
-        codes = self.keys
-        order = np.argsort(codes)
-        nearest = order[np.minimum(np.searchsorted(codes[order], keys), self.size - 1)]
-        has = codes[nearest] == keys
+        order = np.argsort(self.keys)
+        nearest = order[np.minimum(np.searchsorted(self.keys[order], keys), self.size - 1)]
+        has = self.keys[nearest] == keys
         parts = np.full(has.sum(), self.height), nearest[has], np.append(0, np.cumsum(has))
         return sparse.csr_array(parts, (len(keys), self.size))
 
@@ -233,34 +205,22 @@ def _sparse_block(encoding: Encoding, X: Matrix, values: Array) -> sparse.csr_ar
     return sparse.csr_array(encoding.transform(values))
 
 
-# --------------------------------------------------------------------------------------------------
-# Fitting the features of a table's columns, without its labels.
+def part_of(values: Array, part: str) -> Array:
+    """Return the "whole" of a column, the "date" of moments, or how far they lie into a cycle."""
+    if part not in _CYCLES:
+        return values if part == "whole" else np.floor(values)
+    length, start = _CYCLES[part]
+    elapsed = (values - start) % length
+    return np.round(elapsed, 6) if part == "day" else np.floor(elapsed)
 
-#: Kernels, whose centres are dense, get the indicators of so many levels of a column.
-_KERNEL_LEVELS = 100
-#: Models that need dense features give an indicator to only so many levels of a column.
-COMMON_LEVELS = 30
-#: An encoding is sparse if it has more features than this, and so many to each that a row fills.
-_DENSE_FEATURES = 500
-_EMPTY = 10
-#: The additive basis has so many straight pieces a column.
-_PIECES = 8
-#: A normal column correlates with its ranks at 0.98, and an exponential one at 0.87.
-_EVEN = 0.9
-#: A rank is interpolated between so many quantiles, and a circle between so many points.
-_QUANTILES = 64
-_CORNERS = 15
-#: The sizes of a curve's trend and of its ramps, which say how far the ridge lets each vary.
-_TREND = 0.5
-_RAMP = 0.6
-#: Gaps stand so many spans below the lowest value, where no true value will.
-_FAR_BELOW = 1e6
-#: Dates must go through a cycle so many times before it says anything that they do not.
-_LEAST_CYCLES = 1.5
-#: A column is constant if its span is below this share of its size.
-_ROUNDING = 1e-12
-#: A rank is uniform, and so has a variance of one when it is multiplied by this.
-_UNIT_VARIANCE = np.sqrt(12)
+
+def comparable(codes: Array) -> Array:
+    """Return the codes of levels with infinity for a gap, which unlike NaN is equal to itself."""
+    return np.where(np.isnan(codes), np.inf, codes)
+
+
+# --------------------------------------------------------------------------------------------------
+# Fitting the map of a table, and the curves of one quantity.
 
 
 class Variable(NamedTuple):
@@ -305,24 +265,42 @@ def encoded(
     """
     encodings: list[Encoding] = []
     for j, values in enumerate(to_dense(X).T):
-        if (column := schema.column(j)).kind == "category":
+        kind = schema.column(j).kind
+        if kind == "category":
             codes = common_values(values, most_levels, least_rows)
-            codes = codes[:0] if (values == values[0]).all() else codes
-        elif column.kind == "identifier":
-            continue
-        else:
-            encodings += map(of_variable, _variables(j, column, values))
-            codes = np.full(int(0 < np.isnan(values).sum() < len(values)), np.nan)
-        encodings += [Indicators(j, codes, height)] if len(codes) else []
+            if len(codes) and (values != values[0]).any():
+                encodings.append(Indicators(j, codes, height))
+        elif kind != "identifier":
+            encodings += map(of_variable, _variables(j, kind, values))
+            if 0 < np.isnan(values).sum() < len(values):
+                encodings.append(Indicators(j, np.array([np.nan]), height))
     if not encodings and (terms := terms_in(schema)):  # the models beside the text need a feature
         encodings.append(Indicators(terms[0].column, np.array([np.nan])))
     return TableMap(tuple(encodings), schema.count)
+
+
+def _variables(position: int, kind: str, values: Array) -> Iterator[Variable]:
+    """Yield a column of quantities unless it is constant, and each cycle that its dates vary in."""
+    known = values[~np.isnan(values)]
+    span = np.ptp(known) if len(known) else 0.0
+    if span <= _ROUNDING * np.abs(known).max(initial=0):
+        return
+    cycles = [part for part, (length, _) in _CYCLES.items() if span > _LEAST_CYCLES * length]
+    for part in ["whole", *cycles] if kind == "date" else ["whole"]:
+        if np.ptp(each := part_of(known, part)):
+            yield Variable(position, part, kind, np.sort(each))
 
 
 def with_terms(schema: Schema, table: TableMap) -> TableMap:
     """Add the terms of any text to an encoding. The result is sparse if that saves much."""
     encodings = (*table.encodings, *terms_in(schema))
     return lean(TableMap(encodings, table.n_columns, len(encodings) > len(table.encodings)))
+
+
+def terms_in(schema: Schema) -> tuple[Terms, ...]:
+    """Return the block of each column of text that has any terms."""
+    sizes = (sum(len(each.terms) for each in c.vocabularies) for c in schema.columns or ())
+    return tuple(Terms(j, size) for j, size in enumerate(sizes) if size)
 
 
 def for_kernels(scaler: FeatureMap) -> FeatureMap:
@@ -342,21 +320,15 @@ def lean(table: TableMap) -> TableMap:
     return replace(table, is_sparse=True) if is_empty else table
 
 
-def terms_in(schema: Schema) -> tuple[Terms, ...]:
-    """Return the block of each column of text that has any terms."""
-    sizes = (sum(len(each.terms) for each in c.vocabularies) for c in schema.columns or ())
-    return tuple(Terms(j, size) for j, size in enumerate(sizes) if size)
-
-
 def as_it_is(variable: Variable) -> Curves:
     """Return a number itself, a date in years, a text's relative length, a cycle as a circle."""
     if variable.part != "whole":
         angles = np.linspace(0, 2 * np.pi, _CORNERS)
-        knots = np.linspace(0, CYCLES[variable.part][0], _CORNERS)
+        knots = np.linspace(0, _CYCLES[variable.part][0], _CORNERS)
         return variable.curves(knots, np.column_stack([np.cos(angles), np.sin(angles)]) / 2)
     ends = outer_ends(variable.known)
     if variable.kind == "date":
-        return variable.curves(ends, (ends - ends[0]) / CYCLES["year"][0])
+        return variable.curves(ends, (ends - ends[0]) / _CYCLES["year"][0])
     return variable.curves(ends, ends / ends[1] if variable.kind == "text" else ends)
 
 
@@ -405,15 +377,45 @@ def bent(variable: Variable, pieces: int = _PIECES) -> Curves:
     return variable.curves(knots, np.column_stack([_TREND * trend, _RAMP * ramps]))
 
 
-def _variables(position: int, column: Column, values: Array) -> Iterator[Variable]:
-    known = values[~np.isnan(values)]
-    is_date = column.kind == "date"
-    span = np.ptp(known) if len(known) else 0.0
-    cycles = [
-        part for part, (length, _) in CYCLES.items() if is_date and span > _LEAST_CYCLES * length
-    ]
-    if span <= _ROUNDING * np.abs(known).max(initial=0):
-        return
-    for part in ("whole", *cycles):
-        if np.ptp(each := part_of(known, part)):
-            yield Variable(position, part, column.kind, np.sort(each))
+# --------------------------------------------------------------------------------------------------
+# Outliers.
+
+
+def fences(values: Array) -> tuple[float, float]:
+    """Return where to cap the few values, such as -999, that lie far from all others.
+
+    A side that has no outliers is infinite. A heavy tail has no gap, and is left alone. A capped
+    value still lies apart from the others.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 3:
+        return -np.inf, np.inf
+    first = len(distinct) - _inliers(-distinct[::-1])
+    last = _inliers(distinct) - 1
+    if (kept := counts[first : last + 1]).sum() - kept.max() < _VARIED:
+        return -np.inf, np.inf
+    margin = (distinct[last] - distinct[first]) / 4
+    low = distinct[first] - margin if first else -np.inf
+    return low, distinct[last] + margin if last < len(distinct) - 1 else np.inf
+
+
+def _inliers(ascending: Array) -> int:
+    """Return how many of the distinct values come before the first wide gap near the top."""
+    count = len(ascending)
+    base = min(-(-count // 4), count - 3)
+    start = max(count - 1 - max(3, int(_VAST_SHARE * count)), count // 2, base + 1)
+    are_few = np.arange(count - start - 1, 0, -1) <= max(3, int(_SHARE * count))
+    gap = np.where(are_few, _GAP, _VAST_GAP) * (ascending[start:-1] - ascending[base])
+    wide = np.diff(ascending[start:]) > gap
+    return start + 1 + int(np.argmax(wide)) if wide.any() else count
+
+
+def suspects(X: Array) -> Array:
+    """Return the columns that may have outliers: a quick look, which spares sorting the rest."""
+    if len(X) < 2 * _GLANCE:
+        return np.arange(X.shape[1])
+    some = X[:: len(X) // _GLANCE]
+    low, high = np.quantile(some, _MIDDLE, axis=0)
+    is_smooth = np.diff(np.sort(some, axis=0), axis=0).max(axis=0) < _GAP * (high - low)
+    reach = np.maximum(X.max(axis=0) - some.max(axis=0), some.min(axis=0) - X.min(axis=0))
+    return np.flatnonzero(~is_smooth | (reach > np.ptp(some, axis=0)))

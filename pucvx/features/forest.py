@@ -15,8 +15,9 @@ from .encoding import Curves
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
-#: A tree sees this share of the rows, and each split this share of the features.
+#: A tree sees this share of the rows.
 _ROWS = 0.6
+#: A split sees this share of the features.
 _FEATURES = 0.25
 #: Past 100 features, a split sees only so many times the root of their number.
 _FEATURES_A_ROOT = 2.5
@@ -24,13 +25,15 @@ _FEATURES_A_ROOT = 2.5
 _LEAF = 20
 #: Features are ranks from 0 to 1, or of that size. Cut into so many bins, they sort twice as fast.
 _BINS = 256
-#: A balanced tree has at most so many rows of each kind, and to a leaf their root over this.
+#: A balanced tree has at most so many rows of each kind.
 _BALANCED_ROWS = 5000
+#: Its leaves hold at least the root of its rows of one kind, divided by this.
 _LEAVES_PER_ROOT = 4
 #: So many walks down the trees fit in a cache.
 _WALKERS = 2**15
-#: Walks take so many steps before we first look for those that have ended, and so many after.
+#: Walks take so many steps before we first look for those that have ended.
 _FIRST_STRIDE = 8
+#: After that, we look once in so many steps.
 _STRIDE = 4
 #: Moves that cancel to less than this are shared out by the link's slope over so short a step.
 _LEAST_MOVE = 1e-9
@@ -93,7 +96,7 @@ class ForestMap(ReadOnlyArrays):
         Yield where each walker's row starts in `X`, flattened, and its node before and after.
         """
         values = X.astype(np.float32, order="C").ravel()
-        (child, feature) = self._indices
+        child, feature = self._indices
         starts = np.tile(np.arange(len(X)) * X.shape[1], len(self.roots))
         nodes = np.repeat(self.roots.astype(np.intp), len(X))
         while len(nodes):
@@ -197,9 +200,8 @@ def _tree(
 
 def _forest_of(trees: "list[BaseEstimator]", link: Curves) -> ForestMap:
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])], dtype=np.int32)
-    child, feature, threshold, value = map(
-        np.concatenate, zip(*map(_arrays, trees, roots), strict=True)
-    )
+    arrays = zip(*map(_arrays, trees, roots), strict=True)
+    child, feature, threshold, value = map(np.concatenate, arrays)
     return ForestMap(roots, child, feature, threshold, value, link)
 
 

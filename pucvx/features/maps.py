@@ -1,4 +1,8 @@
-"""Fitted bases: the maps from input rows to the features that a model is linear in."""
+"""Fitted bases: the maps from input rows to the features that a model is linear in.
+
+Each is a frozen record with a `size` and a `transform`. `ChainMap`, `UnionMap` and `ScoreMap`
+compose them, so that even a blend of many models is one basis.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -31,7 +35,7 @@ if TYPE_CHECKING:
 #: Below this exponent a kernel is nothing, and its products would be slow subnormal numbers.
 _LEAST_EXPONENT = -150
 #: A forest is one feature, but holds about so many numbers for each row while it is computed.
-WORKING_WIDTH = 128
+_WORKING_WIDTH = 128
 
 
 @runtime_checkable
@@ -44,11 +48,6 @@ class FeatureMap(Protocol):
 
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""
-
-
-def _check_width(X: Matrix, width: int) -> None:
-    if X.shape[1] != width:  # NumPy would broadcast a single column
-        raise InputError(f"basis was fitted on {width} features, but the data has {X.shape[1]}.")
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,72 @@ class SelectMap(ReadOnlyArrays):
     def transform(self, X: Matrix) -> Matrix:
         """Return the features of in-memory rows."""
         return X[:, self.columns]
+
+
+@dataclass(frozen=True, eq=False)
+class ScaleMap(ReadOnlyArrays):
+    """Each column minus its `shift`, times its `factor`. Sparse rows fill in only where shifted."""
+
+    shift: Array
+    factor: Array
+
+    def __post_init__(self) -> None:
+        if self.shift.ndim != 1 or self.shift.shape != self.factor.shape:
+            raise InputError("shift and factor must be vectors of one length.")
+        super().__post_init__()
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.factor)
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the features of in-memory rows."""
+        _check_width(X, self.size)
+        if not issparse(X):
+            return (X - self.shift) * self.factor
+        if self.shift.any():
+            X = X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(self.shift[None]), "csr")
+        return scaled_columns(sparse.csr_array(X), self.factor)
+
+
+@dataclass(frozen=True, eq=False)
+class CapMap(ReadOnlyArrays):
+    """Each column cut to lie between its `low` and `high`. The zeros of sparse rows stay."""
+
+    low: Array
+    high: Array
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.low)
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the features of in-memory rows."""
+        _check_width(X, self.size)
+        if not issparse(X):
+            return np.clip(X, self.low, self.high)
+        rows = X.tocsr()
+        data = np.clip(rows.data, self.low[rows.indices], self.high[rows.indices])
+        return sparse.csr_array((data, rows.indices, rows.indptr), X.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class ProjectionMap(ReadOnlyArrays):
+    """The coordinates of each row along the columns of `axes`, about `origin`."""
+
+    origin: Array
+    axes: Array
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return self.axes.shape[1]
+
+    def transform(self, X: Matrix) -> Array:
+        """Return the features of in-memory rows."""
+        return X @ self.axes - self.origin @ self.axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,70 +234,13 @@ def handed(X: Matrix, as_cells: bool, inputs: Schema) -> Matrix:
     return table_of_matrix(X).as_given(inputs.labels) if inputs.labels else np.array(X)
 
 
-@dataclass(frozen=True, eq=False)
-class ScaleMap(ReadOnlyArrays):
-    """Each column minus its `shift`, times its `factor`. Sparse rows fill in only where shifted."""
-
-    shift: Array
-    factor: Array
-
-    def __post_init__(self) -> None:
-        if self.shift.ndim != 1 or self.shift.shape != self.factor.shape:
-            raise InputError("shift and factor must be vectors of one length.")
-        super().__post_init__()
-
-    @property
-    def size(self) -> int:
-        """The number of features."""
-        return len(self.factor)
-
-    def transform(self, X: Matrix) -> Matrix:
-        """Return the features of in-memory rows."""
-        _check_width(X, self.size)
-        if not issparse(X):
-            return (X - self.shift) * self.factor
-        if self.shift.any():
-            X = X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(self.shift[None]), "csr")
-        return scaled_columns(sparse.csr_array(X), self.factor)
+def _check_width(X: Matrix, width: int) -> None:
+    if X.shape[1] != width:  # NumPy would broadcast a single column
+        raise InputError(f"basis was fitted on {width} features, but the data has {X.shape[1]}.")
 
 
-@dataclass(frozen=True, eq=False)
-class CapMap(ReadOnlyArrays):
-    """Each column cut to lie between its `low` and `high`. The zeros of sparse rows stay."""
-
-    low: Array
-    high: Array
-
-    @property
-    def size(self) -> int:
-        """The number of features."""
-        return len(self.low)
-
-    def transform(self, X: Matrix) -> Matrix:
-        """Return the features of in-memory rows."""
-        _check_width(X, self.size)
-        if not issparse(X):
-            return np.clip(X, self.low, self.high)
-        rows = X.tocsr()
-        data = np.clip(rows.data, self.low[rows.indices], self.high[rows.indices])
-        return sparse.csr_array((data, rows.indices, rows.indptr), X.shape)
-
-
-@dataclass(frozen=True, eq=False)
-class ProjectionMap(ReadOnlyArrays):
-    """The coordinates of each row along the columns of `axes`, about `origin`."""
-
-    origin: Array
-    axes: Array
-
-    @property
-    def size(self) -> int:
-        """The number of features."""
-        return self.axes.shape[1]
-
-    def transform(self, X: Matrix) -> Array:
-        """Return the features of in-memory rows."""
-        return X @ self.axes - self.origin @ self.axes
+# --------------------------------------------------------------------------------------------------
+# Maps that are made of others.
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,9 +288,34 @@ class ScoreMap(ReadOnlyArrays):
 
     def transform(self, X: Matrix) -> Array:
         """Return the feature of in-memory rows."""
-        width = max(len(self.coef), WORKING_WIDTH)
+        width = max(len(self.coef), _WORKING_WIDTH)
         scores = map_rows(lambda rows: self.basis.transform(rows) @ self.coef, X, width)
         return scores[:, None] + self.intercept
+
+
+@dataclass(frozen=True)
+class EitherMap:
+    """The log-odds of ``m + (1 − m)·h``, from two features that are those of m and of h.
+
+    That is the chance that a row is marked, or else is a hidden positive.
+    """
+
+    size = 1
+
+    def transform(self, X: Matrix) -> Array:
+        """Return the feature of in-memory rows."""
+        X = known_dense(X)
+        return np.logaddexp(np.logaddexp(*X.T), X.sum(axis=1))[:, None]
+
+    def slopes(self, start: Array, X: Array) -> Array:
+        """Return for each row two slopes that carry the feature from `start` to that row.
+
+        Each input is moved first, and last, and gets the mean of the two gains.
+        """
+        corners = [np.where(moved, X, start) for moved in ([0, 0], [1, 0], [0, 1], [1, 1])]
+        neither, first, second, both = map(self.transform, corners)
+        gains = (both - neither + np.hstack([first - second, second - first])) / 2
+        return gains / np.where(start == X, 1, X - start)
 
 
 def union(maps: Sequence[FeatureMap]) -> FeatureMap:
@@ -311,35 +344,9 @@ def sharing_first_steps(X: Matrix) -> Callable[[FeatureMap], Matrix]:
     return transform
 
 
-# --------------------------------------------------------------------------------------------------
-# The chance that a row is marked, or else is a hidden positive.
-
-
-@dataclass(frozen=True)
-class EitherMap:
-    """The log-odds of ``m + (1 − m)·h``, from two features that are those of m and of h."""
-
-    size = 1
-
-    def transform(self, X: Matrix) -> Array:
-        """Return the feature of in-memory rows."""
-        X = known_dense(X)
-        return np.logaddexp(np.logaddexp(*X.T), X.sum(axis=1))[:, None]
-
-    def slopes(self, start: Array, X: Array) -> Array:
-        """Return for each row two slopes that carry the feature from `start` to that row.
-
-        Each input is moved first, and last, and gets the mean of the two gains.
-        """
-        corners = [np.where(moved, X, start) for moved in ([0, 0], [1, 0], [0, 1], [1, 1])]
-        neither, first, second, both = map(self.transform, corners)
-        gains = (both - neither + np.hstack([first - second, second - first])) / 2
-        return gains / np.where(start == X, 1, X - start)
-
-
 def hidden_log_odds(basis: FeatureMap, X: Matrix | Partitions) -> Array | None:
     """Return logit h, if the basis is made of an `EitherMap` and what calibrates it."""
     match basis:
         case ChainMap(ChainMap(both, EitherMap()), _):
-            return map_rows(lambda rows: known_dense(both.transform(rows))[:, 1], X, WORKING_WIDTH)
+            return map_rows(lambda rows: known_dense(both.transform(rows))[:, 1], X, _WORKING_WIDTH)
     return None

@@ -1,4 +1,8 @@
-"""Bringing the inputs to one scale, which no single cell can upset."""
+"""Bringing the inputs to one scale, which no single cell can upset.
+
+Outliers are capped, and the columns are then standardised. Sparse rows are never centred, and by
+default only those of their columns that hold amounts are scaled.
+"""
 
 from typing import NamedTuple
 
@@ -23,15 +27,15 @@ from .maps import CapMap, ChainMap, FeatureMap, LinearMap, ScaleMap
 
 #: A sparse matrix with more columns than this is taken for text, perhaps with a few amounts.
 WIDE = 1000
-#: There, an amount is so many times as large as the values of the median column.
+#: In a wide matrix, an amount is so many times as large as the values of the median column.
 _AMOUNT = 20
 #: Capping makes up to this share of outliers harmless.
 _MANY_FAR = 0.04
 #: Among so few values, such as tax rates, one that lies apart is as real as the others.
 _FEW_VALUES = 20
-#: A variance below this share of the squared mean is rounding error. That of a sparse column comes
-#: from a difference of squares, which loses more digits.
+#: A variance below this share of the squared mean is rounding error.
 _DENSE_NOISE = 1e-24
+#: The same for a sparse column, whose variance is a difference of squares and loses more digits.
 _SPARSE_NOISE = 1e-14
 #: Beyond this factor from one, a value's square is about to leave the range of floats.
 _EXTREME = 1e100
@@ -53,18 +57,75 @@ class Scaling(NamedTuple):
 
 
 def _scaler(rows: PUData, scale: bool | None) -> FeatureMap:
-    """Return the map from a table to plain numbers. Sparse rows are never centred."""
+    """Return the map from a table to plain numbers."""
     if not rows.schema.is_plain:
         numbers = encoded(rows.schema, rows.X, as_it_is if scale is False else standardised)
         return with_terms(rows.schema, numbers)
     if scale is False:
         return LinearMap(rows.X.shape[1])
-    cap = _sparse_cap(rows.X) if issparse(rows.X) else _dense_cap(rows.X)
+    cap = _cap(rows.X)
     X = rows.X if cap is None else cap.transform(rows.X)
-    scaler = (
-        _amounts(X, rows.weight) if issparse(X) and scale is None else _standard(X, rows.weight)
-    )
+    if issparse(X) and scale is None:
+        scaler = _amounts(X, rows.weight)
+    else:
+        scaler = _standard(X, rows.weight)
     return scaler if cap is None else ChainMap(cap, scaler)
+
+
+def _cap(X: Matrix) -> CapMap | None:
+    """Return the map that caps any outliers. The zeros of sparse rows stay within its limits."""
+    limits = np.repeat([[-np.inf], [np.inf]], X.shape[1], axis=1)
+    if issparse(X):
+        columns = _amount_columns(X)
+        amounts = sparse.csc_array(X[:, columns])
+        for i, j in enumerate(columns):
+            low, high = fences(amounts[:, [i]].toarray())
+            limits[:, j] = min(low, 0), max(high, 0)
+    else:
+        for j in suspects(X):
+            limits[:, j] = fences(X[:, j])
+    return CapMap(*limits) if np.isfinite(limits).any() else None
+
+
+def _standard(X: Matrix, weights: Array) -> FeatureMap:
+    is_sparse = issparse(X)
+    size = np.maximum(to_dense(X.max(axis=0)), -to_dense(X.min(axis=0))).ravel()
+    # A column whose squares would underflow or overflow is first divided by its size.
+    is_extreme = (size > _EXTREME) | ((size > TINY) & (size < 1 / _EXTREME))
+    size = np.where(is_extreme, size, 1.0)
+    mean, variance = column_moments(scaled_columns(X, 1 / size) if is_extreme.any() else X, weights)
+    varies = variance > (_SPARSE_NOISE if is_sparse else _DENSE_NOISE) * mean**2
+    factor = varies / np.sqrt(np.where(varies, variance, 1))
+    return ScaleMap(size * mean * (not is_sparse), factor / size)
+
+
+def _amounts(X: Sparse, weights: Array) -> FeatureMap:
+    """Scale the columns of a sparse matrix that hold amounts, and leave words and flags alone.
+
+    Standardising a rare word inflates it, and halved the accuracy on tf-idf. So an amount that is
+    mostly zero is divided by the size of its other values, and becomes like a flag.
+    """
+    if (amounts := _amount_columns(X)).size == 0:
+        return LinearMap(X.shape[1])
+    part = X[:, amounts]
+    mean, variance = column_moments(part, weights)
+    filled, _ = column_moments(1.0 * (part != 0), weights)
+    squares = np.where(filled > 0.5, variance, (variance + mean**2) / np.maximum(filled, TINY))
+    factor = np.ones(X.shape[1])
+    factor[amounts] = (squares > _SPARSE_NOISE * mean**2) / np.sqrt(np.maximum(squares, TINY))
+    return ScaleMap(np.zeros_like(factor), factor)
+
+
+def _amount_columns(X: Sparse) -> Array:
+    """Return the columns that hold more than flags, or than the weights of words."""
+    sizes = np.abs(X.data)
+    if sizes.max(initial=0) <= 1:
+        return np.arange(0)
+    if X.shape[1] <= WIDE:
+        return np.unique(X.indices[(sizes != 1) & (sizes != 0)])
+    used, column = np.unique(X.indices, return_inverse=True)
+    typical = np.sqrt(np.bincount(column, sizes**2) / np.bincount(column))
+    return used[typical > max(_AMOUNT * np.median(typical), 1)]
 
 
 def check_variety(rows: PUData, scaler: FeatureMap, *, only_warn: bool = False) -> None:
@@ -101,66 +162,3 @@ def check_sentinels(rows: PUData) -> None:
                 "for gaps, make them NaN, as in X.replace(-999, np.nan). If they are real, use "
                 "basis='additive' or PUClassifier, or keep them as they are with scale=False."
             )
-
-
-def _standard(X: Matrix, weights: Array) -> FeatureMap:
-    is_sparse = issparse(X)
-    size = _extreme_sizes(X)
-    mean, variance = column_moments(
-        X if (size == 1).all() else scaled_columns(X, 1 / size), weights
-    )
-    varies = variance > (_SPARSE_NOISE if is_sparse else _DENSE_NOISE) * mean**2
-    factor = varies / np.sqrt(np.where(varies, variance, 1))
-    return ScaleMap(size * mean * (not is_sparse), factor / size)
-
-
-def _extreme_sizes(X: Matrix) -> Array:
-    """Return the size of each column whose squares would underflow or overflow, and else one."""
-    size = np.maximum(to_dense(X.max(axis=0)), -to_dense(X.min(axis=0))).ravel()
-    return np.where((size > _EXTREME) | ((size > TINY) & (size < 1 / _EXTREME)), size, 1.0)
-
-
-def _amounts(X: Sparse, weights: Array) -> FeatureMap:
-    """Scale the columns of a sparse matrix that hold amounts, and leave words and flags alone.
-
-    Standardising a rare word inflates it, and halved the accuracy on tf-idf. So an amount that is
-    mostly zero is divided by the size of its other values, and becomes like a flag.
-    """
-    if (amounts := _amount_columns(X)).size == 0:
-        return LinearMap(X.shape[1])
-    part = X[:, amounts]
-    (mean, variance), (filled, _) = (column_moments(M, weights) for M in (part, 1.0 * (part != 0)))
-    squares = np.where(filled > 0.5, variance, (variance + mean**2) / np.maximum(filled, TINY))
-    factor = np.ones(X.shape[1])
-    factor[amounts] = (squares > _SPARSE_NOISE * mean**2) / np.sqrt(np.maximum(squares, TINY))
-    return ScaleMap(np.zeros_like(factor), factor)
-
-
-def _amount_columns(X: Sparse) -> Array:
-    """Return the columns that hold more than flags, or than the weights of words."""
-    sizes = np.abs(X.data)
-    if sizes.max(initial=0) <= 1:
-        return np.arange(0)
-    if X.shape[1] <= WIDE:
-        return np.unique(X.indices[(sizes != 1) & (sizes != 0)])
-    used, column = np.unique(X.indices, return_inverse=True)
-    typical = np.sqrt(np.bincount(column, sizes**2) / np.bincount(column))
-    return used[typical > max(_AMOUNT * np.median(typical), 1)]
-
-
-def _dense_cap(X: Array) -> CapMap | None:
-    return _cap({j: fences(X[:, j]) for j in suspects(X)}, X.shape[1])
-
-
-def _sparse_cap(X: Sparse) -> CapMap | None:
-    columns = _amount_columns(X)
-    part = sparse.csc_array(X[:, columns])
-    found = {j: fences(part[:, [i]].toarray()) for i, j in enumerate(columns)}
-    return _cap({j: (min(low, 0), max(high, 0)) for j, (low, high) in found.items()}, X.shape[1])
-
-
-def _cap(found: dict[int, tuple[float, float]], width: int) -> CapMap | None:
-    limits = np.repeat([[-np.inf], [np.inf]], width, axis=1)
-    for column, pair in found.items():
-        limits[:, column] = pair
-    return CapMap(*limits) if np.isfinite(limits).any() else None
