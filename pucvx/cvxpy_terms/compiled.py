@@ -18,13 +18,13 @@ from ..program.program import Program
 from ..program.risks import SumOfMaxima
 from ..solvers.conic_form import ConicForm
 from ..solvers.cvxpy_model import CVXPY_LOCK
-from .affine import is_relation, relation
+from .affine import is_equality, is_relation, sign_of
 from .expressions import check_bounds
 from .native_form import ForeignTermError, NativeForm
-from .risk_reader import ExpressionReader, addends, has_risk
+from .risk_reader import RiskReader, addends, has_risk
 from .user_terms import UserTerms, check_values, ready_to_compile
 from .variables import Node, Valuation, nodes_of, shortened
-from .witness import ConicTerms, Probe, Reading, Readings, Witness
+from .witness import ConicTerms, Probe, Reading, Witness
 
 #: Each reading is held against CVXPY's value at so many random points, and at the solution.
 _PROBES = 3
@@ -36,27 +36,22 @@ class CompiledTerms:
     def __init__(self, terms: UserTerms, built: Program) -> None:
         started = time.perf_counter()
         self._variables = terms.variables
+        #: The terms as the user has them, which can be compiled again with a change.
         self.source = terms
         self.replaces_risk = terms.objective is not None
         self.constraints = [term.checked for term in terms.all_constraints]
-        everything = terms.all
-        for term in everything:
-            check_values(term.checked)
-        titles = {
-            getattr(node, "title", "") for term in everything for node in nodes_of(term.checked)
-        }
+        checked = [term.checked for term in terms.all]
+        for term in checked:
+            check_values(term)
+        titles = {getattr(node, "title", "") for term in checked for node in nodes_of(term)}
         #: Whether the priors or costs have been written into some term.
         self.use_the_scenario = bool(titles & {"risk", "false_alarm_rate"})
-        self._own = _by_name(
-            v for term in everything for v in terms.variables.others_in(term.checked)
-        )
+        self._own = _by_name(v for term in checked for v in terms.variables.others_in(term))
         self._readings = [
-            Reading.as_rewritten(term.written, term.checked)
-            for term in everything
-            if term.checked is not term.written
+            Reading.as_rewritten(old, new) for old, new, _ in terms.all if new is not old
         ]
         self._objective = SumOfMaxima()
-        self._caps = dict[int, list[SumOfMaxima]]()
+        self._caps: dict[int, list[SumOfMaxima]] = {}
         costs = [term.checked for term in terms.costs]
         constraints = list({constraint.id: constraint for constraint in self.constraints}.values())
         # The convex-concave procedure takes one risk, and any others as plain terms.
@@ -65,18 +60,18 @@ class CompiledTerms:
         rng = np.random.default_rng(0)
         thetas = built.typical * rng.normal(size=(_PROBES, built.base.size))
         self._form: NativeForm | ConicForm
+        self._foreign = ""
+        conic = None
         try:
             self._read_natively(costs, constraints)
-            conic = None
-            self._foreign = ""
         except ForeignTermError as error:
-            if not built.base.in_memory:
-                raise dask_refusal(f"The term {shortened(error.term)}") from None
-            conic = self._compile(costs, constraints, thetas)
             self._foreign = shortened(error.term)
+            if not built.base.in_memory:
+                raise dask_refusal(f"The term {self._foreign}") from None
+            conic = self._compile(costs, constraints, thetas)
         others = {v.id: rng.random(v.shape) for v in self._own.values()}
         probes = [Probe(theta, others, terms.variables, built.level_loss) for theta in thetas]
-        self._witness = Witness(Readings(self._readings, probes), terms.variables, conic)
+        self._witness = Witness(self._readings, probes, terms.variables, conic)
         #: How long compiling took, which counts toward the time of the solve.
         self.seconds = time.perf_counter() - started
 
@@ -105,9 +100,7 @@ class CompiledTerms:
 
     def by_id(self, values: Mapping[str, Array]) -> dict[int, Array]:
         """Return the `values` of the user's own variables, which come by name, under their ids."""
-        return {
-            own.id: np.asarray(values[name]) for name, own in self._own.items() if name in values
-        }
+        return {v.id: np.asarray(values[name]) for name, v in self._own.items() if name in values}
 
     def by_constraint(self, flags: dict[str, Array]) -> dict[str, Array]:
         """Return each constraint's text, with its part of some flags on the multipliers."""
@@ -119,12 +112,8 @@ class CompiledTerms:
         pairs = zip(self.constraints, self._parts(flags), strict=True)
         return {constraint.id for constraint, on in pairs if on.any()}
 
-    def shifted(self, node: cp.Expression, constant: float, built: Program) -> "CompiledTerms":
-        """Return these terms with a constant added to one of their nodes."""
-        terms = self.source.rewritten(lambda each: each + constant if each is node else each)
-        return CompiledTerms(terms, built)
-
     def _parts(self, flags: dict[str, Array]) -> tuple[Array, ...]:
+        """Share out flags on the multipliers among the constraints, as if they were prices."""
         cones = self.block.gather(self.block.scatter(np.zeros(len(self.block))) | flags)
         assert cones is not None
         return self.read(np.zeros(self.block.n_variables), flags | {"cones": cones})[0]
@@ -133,7 +122,7 @@ class CompiledTerms:
         self, costs: list[cp.Expression], constraints: list[cp.Constraint]
     ) -> tuple[list[cp.Expression], list[cp.Constraint]]:
         """Take in the terms that are made of risks, and return the others."""
-        reader = ExpressionReader(self._variables)
+        reader = RiskReader(self._variables)
         others = [c for c in costs if not has_risk(c)]
         for addend in (addend for cost in costs if has_risk(cost) for addend in addends(cost)):
             if (found := reader.cost(addend)) is None:
@@ -142,12 +131,11 @@ class CompiledTerms:
                 self._objective += found
                 self._readings.append(Reading.as_risks(addend, [found]))
         for constraint in filter(has_risk, constraints):
-            if not is_relation(constraint) or relation(constraint).is_equality:
+            if not is_relation(constraint) or is_equality(constraint):
                 continue
-            sign = relation(constraint).sign
-            if entries := reader.caps(constraint.expr, sign):
+            if entries := reader.caps(constraint.expr, sign_of(constraint)):
                 self._caps[constraint.id] = entries
-                self._readings.append(Reading.as_risks(constraint, entries, sign))
+                self._readings.append(Reading.as_risks(constraint, entries))
         return others, [c for c in constraints if c.id not in self._caps]
 
     def _read_natively(self, costs: list[cp.Expression], constraints: list[cp.Constraint]) -> None:
@@ -156,19 +144,18 @@ class CompiledTerms:
         self._form = form = NativeForm(costs, constraints, self._variables.all)
         self.block = BlockTerms(form.block.about(design.origin), design.size)
         self._readings += map(Reading.as_rows, costs, form.penalties)
-        self._readings += [
-            Reading.as_rows(c, form.excesses[c.id], relation(c).sign) for c in constraints
-        ]
+        self._readings += [Reading.as_rows(c, form.excesses[c.id]) for c in constraints]
 
     def _compile(
         self, costs: list[cp.Expression], constraints: list[cp.Constraint], thetas: Array
     ) -> ConicTerms:
         """Have CVXPY make that block instead."""
         variables = self._variables
-        design = self._variables.design
+        design = variables.design
         probes = [Valuation(variables.values(theta)) for theta in thetas]
         with CVXPY_LOCK:
-            costs, constraints = (self._ready(each, probes) for each in (costs, constraints))
+            costs = self._ready(costs, probes)
+            constraints = self._ready(constraints, probes)
             self._form = form = ConicForm(sum(costs), constraints, variables.all)
         self.block = BlockTerms(form.block.about(design.origin), design.size)
         return ConicTerms(costs, constraints, form, self.block, variables)

@@ -1,4 +1,10 @@
-"""Risks as CVXPY expressions, which remember what they stand for so that a program can hold it."""
+"""Risks as CVXPY expressions, which remember what they stand for so that a program can hold it.
+
+They also keep the mean of a smooth loss from being taken for an error rate. Under the double hinge,
+every risk and rate is that of a classifier which flags at random between the kinks. Under any other
+loss they are only means of losses, each on a scale of its own. Their sum still has the Bayes sign
+at its minimum, but which of two is the greater says nothing of the errors.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -20,23 +26,13 @@ from ..program.losses import Surrogate
 from ..program.pu_risks import EmpiricalRisks, no_error_rate
 from ..program.risks import Risk, SumOfMaxima
 from ..program.sample import Sample
-from .affine import is_relation, relation
+from .affine import is_relation, sign_of
 from .variables import Node, Valuation, Variables, shortened
 
 #: Two weights that cancel may leave this share of themselves, of either sign.
 _ROUNDING = 1e-12
-
-
-class MeanLoss(NamedTuple):
-    """The sum of ``weights·ℓ(z) + slopes·z`` over the entries z of the vector `output`."""
-
-    output: cp.Expression
-    weights: Array
-    slopes: Array
-
-
-class Features(cp.Constant):
-    """The features of the rows that were given to `Problem.output`, as opposed to any matrix."""
+#: A share of the rows may exceed its bound by this much, which is only rounding.
+_HARMLESS_EXCESS = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +44,14 @@ class Rate:
 
     risks: EmpiricalRisks
     weights: tuple[RiskWeights, ...]
+
+
+class MeanLoss(NamedTuple):
+    """The sum of ``weights·ℓ(z) + slopes·z`` over the entries z of the vector `output`."""
+
+    output: cp.Expression
+    weights: Array
+    slopes: Array
 
 
 class RiskExpression(Wrap):
@@ -80,6 +84,10 @@ class RiskExpression(Wrap):
     def _supports_diffengine(self) -> bool:
         # From CVXPY 1.10, the default backend knows atoms by their class names, so not this one.
         return False
+
+
+class Features(cp.Constant):
+    """The features of the rows that were given to `Problem.output`, as opposed to any matrix."""
 
 
 class RisksOnData:
@@ -144,7 +152,7 @@ class RisksOnData:
         def mean_loss_of(sample: Sample, tilt: float) -> cp.Expression:
             loss = self._risks.loss.tilted(tilt)
             if not sample.in_memory:
-                return RemoteLoss(coef, intercept, sample, loss)
+                return _RemoteLoss(coef, intercept, sample, loss)
             if (sample, tilt) not in self._mean_losses:
                 losses = loss.expression(sample.features() @ coef + intercept)
                 self._mean_losses[sample, tilt] = sample.weights @ losses
@@ -159,6 +167,55 @@ class RisksOnData:
         pieces = [one(risk) for risk in meaning.multiplied_out()]
         expression = cp.maximum(*pieces) if pieces[1:] else pieces[0]
         return RiskExpression(expression, meaning, title, Rate(self._risks, weights))
+
+
+class _RemoteLoss(Atom):
+    """The mean loss of rows on a cluster. It has a value, but neither the rows nor a conic form."""
+
+    def __init__(
+        self, coef: cp.Expression, intercept: cp.Expression, sample: Sample, loss: Surrogate
+    ) -> None:
+        self.sample = sample
+        self.loss = loss
+        super().__init__(coef, intercept)
+
+    def get_data(self) -> list[Sample | Surrogate]:
+        """Return what a copy needs, besides its arguments."""
+        return [self.sample, self.loss]
+
+    def numeric(self, values: Sequence[Array]) -> Array:
+        """Return the mean loss, which takes one pass over the rows."""
+        coef = np.ravel(values[0])
+        intercept = np.asarray(values[1]).item()
+        return np.array(self.sample.mean_loss(self.loss, coef, intercept))
+
+    def shape_from_args(self) -> tuple[()]:
+        """Return the shape of a scalar."""
+        return ()
+
+    def sign_from_args(self) -> tuple[bool, bool]:
+        """Claim no sign, since a user's loss may have either."""
+        return False, False
+
+    def is_atom_convex(self) -> bool:
+        """Tell that a mean of convex losses is convex."""
+        return True
+
+    def is_atom_concave(self) -> bool:
+        """Tell that it is not concave."""
+        return False
+
+    def is_incr(self, idx: int) -> bool:
+        """Tell that it is monotone in no argument."""
+        return False
+
+    is_decr = is_incr
+
+    def graph_implementation(self, *_: object) -> NoReturn:
+        """Refuse whatever would need the rows themselves."""
+        raise dask_refusal("CVXPY's own form of a risk")
+
+    _grad = graph_implementation
 
 
 def mean_loss(
@@ -215,68 +272,7 @@ def _weights(name: str, given: ArrayLike, output: cp.Expression) -> Array:
 
 
 # --------------------------------------------------------------------------------------------------
-# The mean loss of rows on a cluster, as a CVXPY atom that does not hold them.
-
-
-class RemoteLoss(Atom):
-    """A convex function of `coef` and `intercept` that has a value, but no conic form."""
-
-    def __init__(
-        self, coef: cp.Expression, intercept: cp.Expression, sample: Sample, loss: Surrogate
-    ) -> None:
-        self.sample = sample
-        self.loss = loss
-        super().__init__(coef, intercept)
-
-    def get_data(self) -> list[Sample | Surrogate]:
-        """Return what a copy needs, besides its arguments."""
-        return [self.sample, self.loss]
-
-    def numeric(self, values: Sequence[Array]) -> Array:
-        """Return the mean loss, which takes one pass over the rows."""
-        coef = np.ravel(values[0])
-        intercept = np.asarray(values[1]).item()
-        return np.array(self.sample.mean_loss(self.loss, coef, intercept))
-
-    def shape_from_args(self) -> tuple[()]:
-        """Return the shape of a scalar."""
-        return ()
-
-    def sign_from_args(self) -> tuple[bool, bool]:
-        """Claim no sign, since a user's loss may have either."""
-        return False, False
-
-    def is_atom_convex(self) -> bool:
-        """Tell that a mean of convex losses is convex."""
-        return True
-
-    def is_atom_concave(self) -> bool:
-        """Tell that it is not concave."""
-        return False
-
-    def is_incr(self, idx: int) -> bool:
-        """Tell that it is monotone in no argument."""
-        return False
-
-    is_decr = is_incr
-
-    def graph_implementation(self, *_: object) -> NoReturn:
-        """Refuse whatever would need the rows themselves."""
-        raise dask_refusal("CVXPY's own form of a risk")
-
-    _grad = graph_implementation
-
-
-# --------------------------------------------------------------------------------------------------
-# Keeping the mean of a smooth loss from being taken for an error rate.
-#
-# Under the double hinge, every risk and rate is that of a classifier which flags at random between
-# the kinks. Under any other loss they are only means of losses, each on a scale of its own. Their
-# sum still has the Bayes sign at its minimum, but which of two is the greater says nothing of the
-# errors.
-
-#: A share of the rows may exceed its bound by this much, which is only rounding.
-_HARMLESS_EXCESS = 1e-9
+# Refusing to take the mean of a smooth loss for an error rate.
 
 
 def check_comparisons(terms: Iterable[Node], linked: Sequence[cp.Constraint]) -> None:
@@ -300,7 +296,7 @@ def check_bounds(constraints: Iterable[cp.Constraint], variables: Variables, the
         for node, rate in risks:
             counts = (rate.risks.counted(w, *variables.design.split(theta)) for w in rate.weights)
             value.assume(node, max(counts))
-        excess = np.max(relation(constraint).sign * value(constraint.expr))
+        excess = np.max(sign_of(constraint) * value(constraint.expr))
         if excess > _HARMLESS_EXCESS:
             raise no_error_rate(
                 f"Counted on the training rows, the errors at the optimum break the constraint "

@@ -5,13 +5,12 @@ weights and indexing need no rules here. Each atom is then a sum of squares, a s
 values, or a maximum, of entries that are affine.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.quad_form import QuadForm
 from scipy import sparse
 
@@ -20,7 +19,7 @@ from ..program.conic import ConicBlock
 from ..program.program import Extension
 from ..program.sets import Box, Equality, Inequality
 from ..solvers.conic_form import semidefinite_root
-from .affine import AffineReader, UnreadableError, is_relation, relation
+from .affine import AffineReader, UnreadableError, is_equality, is_relation, sign_of, starts_of
 from .user_terms import POWER
 from .variables import Node
 
@@ -74,12 +73,12 @@ class NativeForm:
         reader = _TermReader(variables)
         self.penalties = [reader.penalty(cost) for cost in costs]
         found = {c.id: reader.excess(c) for c in constraints}
-        ordered = sorted(constraints, key=lambda c: not relation(c).is_equality)
+        ordered = sorted(constraints, key=lambda c: not is_equality(c))
         #: For each constraint's id, the expression that may not lie above zero.
         self.excesses = {c.id: found[c.id] for c in ordered}
-        equalities = sum(c.size for c in ordered if relation(c).is_equality)
+        equalities = sum(c.size for c in ordered if is_equality(c))
         # The row 0 ≤ 1 is the one that `ConicForm` needs for itself.
-        bounds = [*(each.rows for each in self.excesses.values()), reader.constant(-np.ones(1))]
+        bounds = [*(each.rows for each in self.excesses.values()), reader.constant([-1.0])]
         n_bounds = sum(part.shape[0] for part in bounds)
         cones = (
             (slice(equalities), Equality()),
@@ -87,7 +86,8 @@ class NativeForm:
             (slice(n_bounds, None), Box(-1.0, 1.0)),
         )
         G, h = _apart(stack_rows([*bounds, *(each.absolutes for each in self.penalties)]))
-        root, target = _apart(stack_rows([reader.none, *(p.squares for p in self.penalties)]))
+        squares = (each.squares for each in self.penalties)
+        root, target = _apart(stack_rows([reader.constant([]), *squares]))
         linear = sum((each.linear for each in self.penalties), np.zeros(reader.width))
         self.block = ConicBlock(Extension(root, target, linear[:-1], linear[-1]), G, h, cones)
 
@@ -101,16 +101,12 @@ class NativeForm:
 class _TermReader(AffineReader):
     """Reads costs and constraints, and says which one it cannot."""
 
-    def __init__(self, variables: Sequence[cp.Variable]) -> None:
-        super().__init__(variables)
-        self._variables, self.none = variables, self.constant(np.empty(0))
-
     def penalty(self, cost: cp.Expression) -> Penalty:
         """Return a scalar cost by its parts."""
-        squares = [self.none]
-        absolutes = [self.none]
+        squares = [self.constant([])]
+        absolutes = [self.constant([])]
         try:
-            linear, atoms = self._split(cost)
+            linear, atoms = self.split(cost)
             for atom, weights in atoms:
                 if isinstance(atom, cp.abs | cp.norm1):
                     absolutes.append(_weighted(self.rows(atom.args[0]), to_dense(weights)[0]))
@@ -125,18 +121,9 @@ class _TermReader(AffineReader):
         if not is_relation(constraint):
             raise ForeignTermError(constraint)
         try:
-            return self._pieces(constraint.expr, relation(constraint).sign)
+            return self._pieces(constraint.expr, sign_of(constraint))
         except UnreadableError:
             raise ForeignTermError(constraint) from None
-
-    def _split(self, node: cp.Expression) -> tuple[Matrix, list[tuple[cp.Expression, Matrix]]]:
-        """Return an expression's affine part, and each of its atoms with the matrix it meets."""
-        if not (atoms := list({id(atom): atom for atom in outermost_atoms(node)}.values())):
-            return self.rows(node), []
-        table = AffineReader([*atoms, *self._variables]).rows(node)
-        ends = list(accumulate((atom.size for atom in atoms), initial=0))
-        parts = [(atom, table[:, ends[i] : ends[i + 1]]) for i, atom in enumerate(atoms)]
-        return table[:, ends[-1] :], parts
 
     def _root(self, atom: cp.Expression) -> Matrix:
         """Return the rows whose squares are an atom's entries, or sum to its only entry."""
@@ -154,7 +141,7 @@ class _TermReader(AffineReader):
 
     def _pieces(self, node: cp.Expression, sign: int = 1) -> Pieces:
         """Read ``sign·node``, in each entry of which there may be one maximum."""
-        affine, atoms = self._split(node)
+        affine, atoms = self.split(node)
         if not atoms:
             return Pieces(sign * affine, np.arange(node.size))
         weights = sparse.hstack([sparse.csr_array(sign * each) for _, each in atoms], format="csr")
@@ -164,7 +151,7 @@ class _TermReader(AffineReader):
         # An entry with no maximum takes that of a single piece, which is zero.
         weights = sparse.hstack([weights, sparse.csr_array(1.0 - counts[:, None])], format="csr")
         inner = [*(self._of_maximum(atom) for atom, _ in atoms), self._pieces(cp.Constant(0.0))]
-        starts = accumulate((atom.size for atom, _ in atoms), initial=0)
+        starts = starts_of(atom for atom, _ in atoms)
         owner = np.concatenate([at + p.owner for at, p in zip(starts, inner, strict=True)])
         used = weights[:, owner].tocoo()
         rows = stack_rows([each.rows for each in inner])
@@ -172,9 +159,11 @@ class _TermReader(AffineReader):
         return Pieces(cheapest_form(total) if issparse(total) else total, used.row)
 
     def _of_maximum(self, atom: cp.Expression) -> Pieces:
+        """Read an atom that is a maximum, as an absolute value is."""
         if isinstance(atom, cp.abs | cp.norm_inf):
             rows = self.rows(atom.args[0])
-            rows, owner = stack_rows([rows, -rows]), np.tile(np.arange(rows.shape[0]), 2)
+            owner = np.tile(np.arange(rows.shape[0]), 2)
+            rows = stack_rows([rows, -rows])
         elif isinstance(atom, cp.max):
             rows, owner = self._pieces(atom.args[0])
         else:
@@ -182,15 +171,6 @@ class _TermReader(AffineReader):
         if atom.size > 1 and not isinstance(atom, cp.abs):  # it runs along an axis
             raise UnreadableError
         return Pieces(rows, owner if atom.size > 1 else 0 * owner)
-
-
-def outermost_atoms(node: cp.Expression) -> Iterator[cp.Expression]:
-    """Yield the largest parts of an expression that are neither constant, affine nor variables."""
-    if isinstance(node, AffAtom):
-        for argument in node.args:
-            yield from outermost_atoms(argument)
-    elif not (isinstance(node, cp.Variable) or node.is_constant()):
-        yield node
 
 
 def _weighted(rows: Matrix, weights: Array) -> Matrix:

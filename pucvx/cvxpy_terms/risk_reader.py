@@ -8,12 +8,11 @@ from collections.abc import Iterable, Iterator
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
-from ..data.arrays import Array, Matrix, cheapest_form, issparse, to_dense
+from ..data.arrays import Array, Matrix, cheapest_form, to_dense
 from ..program.risks import Block, Risk, SumOfMaxima
 from ..program.sample import AffineSample, Sample
-from .affine import SELECTIONS, AffineReader, UnreadableError, origins, places
+from .affine import SELECTIONS, AffineReader, UnreadableError, origins, places, starts_of
 from .expressions import MeanLoss, RiskExpression
 from .variables import Node, Variables, nodes_of
 
@@ -22,25 +21,11 @@ from .variables import Node, Variables, nodes_of
 _MOST_PIECES = 1024
 
 
-def has_risk(term: Node) -> bool:
-    """Tell whether an expression or a constraint holds a risk."""
-    return any(isinstance(node, RiskExpression) for node in nodes_of(term))
-
-
-def addends(node: cp.Expression) -> Iterator[cp.Expression]:
-    """Yield the terms of a scalar sum."""
-    if type(node).__name__ in ("AddExpression", "Sum") and all(a.size == 1 for a in node.args):
-        for argument in node.args:
-            yield from addends(argument)
-    else:
-        yield node
-
-
-class ExpressionReader:
+class RiskReader:
     """Turns each entry of an expression into a sum of risks and of their maxima."""
 
     def __init__(self, variables: Variables) -> None:
-        self._design = variables.design
+        self._variables = variables
         self._affine = AffineReader(variables.all)
         #: A mean loss that stands in several terms has its rows in the program once.
         self._mean_losses: dict[int, SumOfMaxima] = {}
@@ -68,10 +53,9 @@ class ExpressionReader:
                 raise UnreadableError
             return self._meaning(node).map(lambda risk: risk.times(factor))
         if not has_risk(node):
-            on_theta, constant = self._centred(self._affine.rows(node)[[i]])
-            return SumOfMaxima(
-                Risk(linear=to_dense(on_theta)[0], constant=constant[0]).times(factor)
-            )
+            on_theta, constant = self._on_theta(self._affine.rows(node)[[i]])
+            affine = Risk(linear=to_dense(on_theta)[0], constant=constant[0])
+            return SumOfMaxima(affine.times(factor))
 
         def broadcast(argument: cp.Expression, times: float = 1.0) -> SumOfMaxima:
             return self._entry(argument, int(_at(places(argument), node, i)), factor * times)
@@ -112,42 +96,48 @@ class ExpressionReader:
 
     def _mean_loss(self, mean: MeanLoss) -> Risk:
         """Return a block of the rows' losses, and one of their linear parts."""
-        on_theta, offset = self._centred(self._affine.rows(mean.output))
-        n = self._design.n_features
+        on_theta, offset = self._on_theta(self._affine.rows(mean.output))
+        design = self._variables.design
+        n = design.n_features
         blocks = []
         on_intercept = to_dense(on_theta[:, n:]).sum(axis=1)
-        are_cases = not offset.any() and (on_intercept == self._design.has_intercept).all()
+        are_cases = not offset.any() and (on_intercept == design.has_intercept).all()
         for weights, share, slope in (mean.weights, 1.0, 0.0), (mean.slopes, 0.0, 1.0):
             if (used := np.flatnonzero(weights)).size:
                 total = float(np.abs(weights).sum())
                 parts = cheapest_form(on_theta[used][:, :n]), weights[used] / total
-                sample = (
-                    Sample(*parts)
-                    if are_cases
-                    else AffineSample(*parts, on_intercept[used], offset[used])
-                )
+                others = on_intercept[used], offset[used]
+                sample = Sample(*parts) if are_cases else AffineSample(*parts, *others)
                 blocks.append(Block(sample, share * total, slope * total))
         return Risk(tuple(blocks))
 
-    def _centred(self, rows: Matrix) -> tuple[Matrix, Array]:
+    def _on_theta(self, rows: Matrix) -> tuple[Matrix, Array]:
         """Return the matrix on θ, and the constants, of rows on ``(coef, intercept, 1)``."""
-        on_theta = rows[:, :-1]
-        origin = self._design.origin
-        if origin is not None:
-            shift = np.append(origin, 0.0)[None]
-            on_theta = on_theta - on_theta[:, -1:] @ (
-                sparse.csr_array(shift) if issparse(rows) else shift
-            )
-        return on_theta, to_dense(rows[:, -1:]).ravel()
+        return self._variables.on_theta(rows[:, :-1]), to_dense(rows[:, -1:]).ravel()
+
+
+def has_risk(term: Node) -> bool:
+    """Tell whether an expression or a constraint holds a risk."""
+    return any(isinstance(node, RiskExpression) for node in nodes_of(term))
+
+
+def addends(node: cp.Expression) -> Iterator[cp.Expression]:
+    """Yield the terms of a scalar sum."""
+    if type(node).__name__ in ("AddExpression", "Sum") and all(a.size == 1 for a in node.args):
+        for argument in node.args:
+            yield from addends(argument)
+    else:
+        yield node
 
 
 def _at(values: Array, node: cp.Expression, i: int) -> float:
+    """Return the entry i of some values, when they are broadcast to a node's shape."""
     return np.broadcast_to(values, node.shape).ravel("F")[i]
 
 
 def _selected(node: cp.Expression, i: int) -> tuple[cp.Expression, int]:
     """Return the argument that an entry was picked from, and its place there."""
-    starts = np.cumsum([0, *(argument.size for argument in node.args)])
+    starts = starts_of(node.args)
     place = int(np.ravel(origins(node), "F")[i])
     index = int(np.searchsorted(starts, place, "right")) - 1
     return node.args[index], place - starts[index]

@@ -4,7 +4,6 @@ Such a sum is as much a mean over P or U as the builder's own, so each row has a
 and in its gradient. An expression of rows that belong to no sample is a constant.
 """
 
-from itertools import accumulate
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -14,9 +13,9 @@ from scipy import sparse
 from ..data.arrays import Array, Matrix, to_dense
 from ..program.derivatives import NOWHERE, NoDerivative, RowIndex
 from ..program.losses import Surrogate
-from .affine import SELECTIONS, AffineReader, origins
+from .affine import SELECTIONS, AffineReader, constant_first, origins, outermost_atoms, starts_of
 from .expressions import Features, MeanLoss, RiskExpression
-from .native_form import NORM, outermost_atoms
+from .native_form import NORM
 from .user_terms import POWER, UserTerms
 from .variables import Node, Valuation, nodes_of, shortened
 
@@ -112,6 +111,7 @@ class RowSums:
         return self._rows[id(node)][1]
 
     def _traced(self, node: cp.Expression) -> list[Array]:
+        """Work out `_rows_of` a node from its arguments'. A sum takes up the rows below it."""
         if (features := self._features_in(node)) is not None:
             return [self._index.find(features)]
         if (summed := _as_sum(node)) is not None:
@@ -153,9 +153,9 @@ class RowSums:
 
     def _selected(self, node: cp.Expression) -> list[Array]:
         height = max(len(self._rows_of(argument)) for argument in node.args)
-        table = np.full((height, sum(argument.size for argument in node.args)), NOWHERE)
-        starts = accumulate((argument.size for argument in node.args), initial=0)
-        for start, rows in zip(starts, map(self._rows_of, node.args), strict=False):
+        *starts, total = starts_of(node.args)
+        table = np.full((height, total), NOWHERE)
+        for start, rows in zip(starts, map(self._rows_of, node.args), strict=True):
             table[: len(rows), start : start + rows.shape[1]] = rows
         return list(table[:, np.ravel(origins(node), "F").astype(int)])
 
@@ -167,16 +167,12 @@ class RowSums:
             rows *= (entries.weights * self._loss.derivative(z) + entries.slopes)[:, None]
             rows[:, -1] = entries.weights * self._loss.value(z) + entries.slopes * z
             return rows
-        atoms = list({id(atom): atom for atom in outermost_atoms(entries)}.values())
-        table = AffineReader([*atoms, *self._variables.all]).rows(entries)
-        *starts, end = accumulate((atom.size for atom in atoms), initial=0)
-        gradient = to_dense(table[:, end:-1]).copy()
-        if (origin := self._variables.design.origin) is not None:
-            gradient[:, :-1] -= np.outer(gradient[:, -1], origin)
-        for start, atom in zip(starts, atoms, strict=True):
+        affine, atoms = AffineReader(self._variables.all).split(entries)
+        gradient = to_dense(self._variables.on_theta(affine[:, :-1])).copy()
+        for atom, weights in atoms:
             inner = self._linearised(atom.args[0])
             slopes = np.sign(inner[:, -1]) if isinstance(atom, cp.abs) else 2 * inner[:, -1]
-            gradient += table[:, start : start + atom.size] @ (slopes[:, None] * inner[:, :-1])
+            gradient += weights @ (slopes[:, None] * inner[:, :-1])
         return np.column_stack([gradient, Valuation(self._variables.values(self._theta))(entries)])
 
 
@@ -188,20 +184,19 @@ def _as_sum(node: cp.Expression) -> tuple[cp.Expression | MeanLoss, Array] | Non
     if node.size > 1 or not node.args:
         return None
     first = node.args[0]
-    last = node.args[-1]
     if isinstance(node, POWER) and isinstance(first, NORM):
         return cp.square(first.args[0]), np.ones(first.args[0].size)
     if isinstance(node, cp.quad_over_lin):
-        return cp.square(first), np.full(first.size, 1 / last.value)
+        return cp.square(first), np.full(first.size, 1 / node.args[1].value)
     if isinstance(node, cp.norm1):
         return cp.abs(first), np.ones(first.size)
     if type(node).__name__ == "Sum" and first.size > 1:
         if type(first).__name__ != "multiply":
             return first, np.ones(first.size)
-        first, last = first.args
+        node = first
     elif type(node).__name__ != "MulExpression":
         return None
-    factors, entries = (first, last) if first.is_constant() else (last, first)
+    factors, entries = constant_first(node)
     return entries, np.broadcast_to(to_dense(factors.value).ravel("F"), entries.size)
 
 

@@ -1,4 +1,7 @@
-"""The terms that a user writes in a problem's variables, checked as they are added."""
+"""The terms that a user writes in a problem's variables, checked as they are added.
+
+Some are rewritten into equal forms, which CVXPY compiles more reliably than the ones written.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +24,11 @@ from ..solvers.conic_form import semidefinite_root, square_root
 from ..solvers.cvxpy_model import CVXPY_LOCK, CvxpyModel, Scaling, ask
 from .expressions import check_comparisons
 from .variables import Node, ProblemVariable, Valuation, Variables, next_id, renew_ids, shortened
+
+#: CVXPY's class for powers has had several names.
+POWER = type(cp.square(cp.Constant(1.0)))
+#: An argument is rescaled if its size is more than so many powers of ten from one.
+_MOST_DIGITS = 2
 
 
 class UserTerm(NamedTuple):
@@ -79,11 +87,11 @@ class UserTerms:
         """Every cost and every constraint."""
         return *self.costs, *self.all_constraints
 
-    def rewritten(self, rule: Callable[[Node], Node]) -> "UserTerms":
-        """Return the terms with a rule applied to each of their nodes."""
+    def shifted(self, node: cp.Expression, constant: float) -> "UserTerms":
+        """Return the terms with a constant added to one of their nodes."""
 
         def changed(term: UserTerm) -> UserTerm:
-            checked = rewritten(term.checked, rule)
+            checked = _rewritten(term.checked, lambda n: n + constant if n is node else n)
             return UserTerm(checked, checked, tuple(map(changed, term.hidden)))
 
         constraints = tuple(map(changed, self.constraints))
@@ -160,16 +168,16 @@ class UserTerms:
                     f"{kind} {shortened(written)} uses the integer variable {variable.name()}, so "
                     "no KKT certificate exists. Relax it to a continuous one, or use to_cvxpy()."
                 )
-        if not _is_convex(checked := with_checked_forms(written)):
+        if not _is_convex(checked := _with_checked_forms(written)):
             raise InputError(
                 f"{kind} {shortened(written)} is not convex by the DCP rules. What is minimised "
                 "must be convex, and a constraint convex <= concave or affine == affine."
             )
-        plain, hidden = in_plain_atoms(written)
+        plain, hidden = _in_plain_atoms(written)
         if plain is written:
             return UserTerm(written, checked)
         inner = tuple(self._checked("Constraint", constraint) for constraint in hidden)
-        return UserTerm(plain, with_checked_forms(plain), inner)
+        return UserTerm(plain, _with_checked_forms(plain), inner)
 
 
 def check_values(term: Node) -> None:
@@ -190,15 +198,19 @@ def _is_convex(term: Node) -> bool:
 
 
 # --------------------------------------------------------------------------------------------------
-# Equal forms of users' terms, which CVXPY compiles more reliably than the ones written.
-
-#: CVXPY's class for powers has had several names.
-POWER = type(cp.square(cp.Constant(1.0)))
-#: An argument is rescaled if its size is more than so many powers of ten from one.
-_MOST_DIGITS = 2
+# Rewriting a term.
 
 
-def in_plain_atoms(term: Node) -> tuple[Node, list[cp.Constraint]]:
+def _rewritten(node: Node, rule: Callable[[Node], Node]) -> Node:
+    """Apply a rule from the leaves up. Whatever it leaves alone stays the same object."""
+    if not isinstance(node, Atom | cp.Constraint):
+        return rule(node)
+    arguments = [_rewritten(argument, rule) for argument in node.args]
+    is_changed = any(new is not old for new, old in zip(arguments, node.args, strict=True))
+    return rule(node.copy(arguments) if is_changed else node)
+
+
+def _in_plain_atoms(term: Node) -> tuple[Node, list[cp.Constraint]]:
     """Return a convex term in atoms and finite numbers, and the constraints that were hidden in it.
 
     An indicator is zero under its constraints. A partial optimum is its objective under its own,
@@ -215,10 +227,10 @@ def in_plain_atoms(term: Node) -> tuple[Node, list[cp.Constraint]]:
             value = node.args[0].objective.expr
         else:
             return _finite_bound(node)
-        hidden.extend([rewritten(constraint, unwrapped) for constraint in constraints])
-        return rewritten(value, unwrapped)
+        hidden.extend([_rewritten(constraint, unwrapped) for constraint in constraints])
+        return _rewritten(value, unwrapped)
 
-    return rewritten(term, unwrapped), hidden
+    return _rewritten(term, unwrapped), hidden
 
 
 def _finite_bound(node: Node) -> Node:
@@ -232,28 +244,13 @@ def _finite_bound(node: Node) -> Node:
     return node
 
 
-def with_checked_forms(term: Node) -> Node:
+def _with_checked_forms(term: Node) -> Node:
     """Return the term with the matrix of each `quad_form` symmetric, semidefinite and marked so.
 
     CVXPY's own check fails on most kernel matrices, and `psd_wrap` checks nothing. A matrix with
     parameters has to wait for their values.
     """
-    return rewritten(term, partial(_checked_form, has_parameters=False))
-
-
-def ready_to_compile(term: Node, probes: Sequence[Valuation]) -> Node:
-    """Return a checked term with its parameters' forms checked too, and its powers rescaled."""
-    term = rewritten(term, partial(_checked_form, has_parameters=True))
-    return rewritten(term, partial(_rescaled_power, probes=probes))
-
-
-def rewritten(node: Node, rule: Callable[[Node], Node]) -> Node:
-    """Apply a rule from the leaves up. Whatever it leaves alone stays the same object."""
-    if not isinstance(node, Atom | cp.Constraint):
-        return rule(node)
-    arguments = [rewritten(argument, rule) for argument in node.args]
-    is_changed = any(new is not old for new, old in zip(arguments, node.args, strict=True))
-    return rule(node.copy(arguments) if is_changed else node)
+    return _rewritten(term, partial(_checked_form, has_parameters=False))
 
 
 def _checked_form(node: Node, *, has_parameters: bool) -> Node:
@@ -276,6 +273,12 @@ def _checked_form(node: Node, *, has_parameters: bool) -> Node:
 
 def _form_of(x: cp.Expression, root: Matrix) -> cp.Expression:
     return QuadForm(x, cp.psd_wrap(cp.Constant(root.T @ root)))
+
+
+def ready_to_compile(term: Node, probes: Sequence[Valuation]) -> Node:
+    """Return a checked term with its parameters' forms checked too, and its powers rescaled."""
+    term = _rewritten(term, partial(_checked_form, has_parameters=True))
+    return _rewritten(term, partial(_rescaled_power, probes=probes))
 
 
 def _rescaled_power(node: Node, probes: Sequence[Valuation]) -> Node:

@@ -11,6 +11,7 @@ from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.lin_ops import lin_utils
 from cvxpy.transforms.indicator import indicator
 from cvxpy.transforms.partial_optimize import PartialProblem
+from scipy import sparse
 
 from ..data.arrays import Array, Matrix, issparse, to_dense
 from ..data.errors import InputError
@@ -55,6 +56,13 @@ class Variables:
         n = self.design.size
         return np.append(np.append(*self.design.unpack(x[:n]))[:n], x[n:])
 
+    def on_theta(self, rows: Matrix) -> Matrix:
+        """Return the matrix on θ that equals some `rows` on the entries of `all`."""
+        if self.design.origin is None:
+            return rows
+        shift = np.append(self.design.origin, 0.0)[None]
+        return rows - rows[:, -1:] @ (sparse.csr_array(shift) if issparse(rows) else shift)
+
     def values(self, theta: Array) -> dict[int, Array]:
         """Return the value of each variable at θ, by its id."""
         pairs = zip(self.all, self.design.unpack(theta), strict=False)
@@ -64,62 +72,6 @@ class Variables:
         """Return the variables of a term that are neither these nor a tilted loss's own."""
         others = (v for v in term.variables() if v is not self.coef and v is not self.intercept)
         return [v for v in others if not isinstance(v, PositivePart)]
-
-
-def nodes_of(term: Node) -> Iterator[Node]:
-    """Yield a term and all that it is made of."""
-    yield term
-    for argument in term.args:
-        if isinstance(argument, cp.Expression | cp.Constraint):
-            yield from nodes_of(argument)
-
-
-def next_id() -> int:
-    """Return a number above every id that CVXPY has given out in this process."""
-    return lin_utils.ID_COUNTER.count
-
-
-def renew_ids(terms: Iterable[Node], first_free: int) -> None:
-    """Give the terms, which come from a pickle, ids that nothing in this process has or will get.
-
-    CVXPY tells variables and constraints apart by id, and counts from one in each process. The
-    counter goes on from the sender's, `first_free`, for whatever else was pickled with them.
-    """
-    lin_utils.ID_COUNTER.count = max(next_id(), first_free)
-    named = (cp.Variable, cp.Parameter, cp.Constraint)
-    nodes = {id(node): node for term in terms for node in nodes_of(term)}.values()
-    for node in sorted((node for node in nodes if isinstance(node, named)), key=lambda n: n.id):
-        node.id = lin_utils.get_id()
-    for node in nodes:  # a compiled form that CVXPY has cached holds the old ids
-        for name in [name for name in vars(node) if name.startswith("_lazy")]:
-            delattr(node, name)
-
-
-def shortened(term: Node) -> str:
-    """Return a term as a message quotes it."""
-    text = " ".join(str(term).split())
-    return repr(text if len(text) <= 120 else f"{text[:70]} ... {text[-45:]}")
-
-
-def value_at(expression: cp.Expression, values: Mapping[int, Array]) -> float | Array:
-    """Return the value of a user's argument `expression`, given its variables' `values` by id."""
-    if not isinstance(expression, cp.Expression):
-        raise InputError(f"expression must be a CVXPY expression, got {expression!r:.60}.")
-    for leaf in (*expression.variables(), *expression.parameters()):
-        is_known = leaf.id in values or isinstance(leaf, PositivePart)
-        if not is_known and (isinstance(leaf, cp.Variable) or leaf.value is None):
-            raise InputError(
-                f"expression uses {leaf.name()}, which has no value here. Write it with this "
-                "problem's .coef, .intercept and .output, and the variables of its terms."
-            )
-    for node in nodes_of(expression):
-        if isinstance(node, PartialProblem | SuppFuncAtom):
-            raise InputError(
-                f"expression holds {shortened(node)}, whose value takes a solve of its own. Give "
-                "coef and intercept their values, and read expression.value."
-            )
-    value = Valuation(values)(expression).reshape(expression.shape, order="F")
-    return value if expression.ndim else float(value)
 
 
 class Valuation:
@@ -167,3 +119,59 @@ class Valuation:
             except (ArithmeticError, AssertionError, NotImplementedError, ValueError):
                 pass  # some atoms raise outside their domain, and some have no formula
         return np.full(node.shape, np.nan)
+
+
+def value_at(expression: cp.Expression, values: Mapping[int, Array]) -> float | Array:
+    """Return the value of a user's argument `expression`, given its variables' `values` by id."""
+    if not isinstance(expression, cp.Expression):
+        raise InputError(f"expression must be a CVXPY expression, got {expression!r:.60}.")
+    for leaf in (*expression.variables(), *expression.parameters()):
+        is_known = leaf.id in values or isinstance(leaf, PositivePart)
+        if not is_known and (isinstance(leaf, cp.Variable) or leaf.value is None):
+            raise InputError(
+                f"expression uses {leaf.name()}, which has no value here. Write it with this "
+                "problem's .coef, .intercept and .output, and the variables of its terms."
+            )
+    for node in nodes_of(expression):
+        if isinstance(node, PartialProblem | SuppFuncAtom):
+            raise InputError(
+                f"expression holds {shortened(node)}, whose value takes a solve of its own. Give "
+                "coef and intercept their values, and read expression.value."
+            )
+    value = Valuation(values)(expression).reshape(expression.shape, order="F")
+    return value if expression.ndim else float(value)
+
+
+def nodes_of(term: Node) -> Iterator[Node]:
+    """Yield a term and all that it is made of."""
+    yield term
+    for argument in term.args:
+        if isinstance(argument, cp.Expression | cp.Constraint):
+            yield from nodes_of(argument)
+
+
+def shortened(term: Node) -> str:
+    """Return a term as a message quotes it."""
+    text = " ".join(str(term).split())
+    return repr(text if len(text) <= 120 else f"{text[:70]} ... {text[-45:]}")
+
+
+def next_id() -> int:
+    """Return a number above every id that CVXPY has given out in this process."""
+    return lin_utils.ID_COUNTER.count
+
+
+def renew_ids(terms: Iterable[Node], first_free: int) -> None:
+    """Give the terms, which come from a pickle, ids that nothing in this process has or will get.
+
+    CVXPY tells variables and constraints apart by id, and counts from one in each process. The
+    counter goes on from the sender's, `first_free`, for whatever else was pickled with them.
+    """
+    lin_utils.ID_COUNTER.count = max(next_id(), first_free)
+    named = (cp.Variable, cp.Parameter, cp.Constraint)
+    nodes = {id(node): node for term in terms for node in nodes_of(term)}.values()
+    for node in sorted((node for node in nodes if isinstance(node, named)), key=lambda n: n.id):
+        node.id = lin_utils.get_id()
+    for node in nodes:  # a compiled form that CVXPY has cached holds the old ids
+        for name in [name for name in vars(node) if name.startswith("_lazy")]:
+            delattr(node, name)

@@ -21,7 +21,7 @@ from ..program.risks import Risk, SumOfMaxima
 from ..program.sample import Sample
 from ..solvers.conic_form import ConicForm
 from ..solvers.cvxpy_model import CVXPY_LOCK
-from .affine import is_relation, relation
+from .affine import is_equality, is_relation, sign_of
 from .native_form import Penalty, Pieces
 from .variables import Node, Valuation, Variables, shortened
 
@@ -65,9 +65,8 @@ class Probe:
     def _mean_loss(self, sample: Sample, tilt: float) -> float:
         if (sample, tilt) not in self._mean_losses:
             loss = self._loss.tilted(tilt)
-            self._mean_losses[sample, tilt] = sample.mean_loss(
-                loss, *self._design.split(self._theta)
-            )
+            coef, intercept = self._design.split(self._theta)
+            self._mean_losses[sample, tilt] = sample.mean_loss(loss, coef, intercept)
         return self._mean_losses[sample, tilt]
 
 
@@ -78,14 +77,14 @@ class Reading(NamedTuple):
     ours: Callable[[Probe], Array]
 
     @classmethod
-    def as_risks(cls, term: Node, entries: Sequence[SumOfMaxima], sign: int = 1) -> "Reading":
-        """Return the reading of a term whose entries, times `sign`, are sums of risks."""
-        return cls(term, lambda probe: sign * np.array(list(map(probe.total, entries))))
+    def as_risks(cls, term: Node, entries: Sequence[SumOfMaxima]) -> "Reading":
+        """Return the reading of a term whose entries, times its sign, are sums of risks."""
+        return cls(term, lambda probe: sign_of(term) * np.array([*map(probe.total, entries)]))
 
     @classmethod
-    def as_rows(cls, term: Node, rows: Penalty | Pieces, sign: int = 1) -> "Reading":
-        """Return the reading of a term, times `sign`, as what the rows of a matrix make."""
-        return cls(term, lambda probe: sign * rows.value(probe.entries))
+    def as_rows(cls, term: Node, rows: Penalty | Pieces) -> "Reading":
+        """Return the reading of a term, times its sign, as what the rows of a matrix make."""
+        return cls(term, lambda probe: sign_of(term) * rows.value(probe.entries))
 
     @classmethod
     def as_rewritten(cls, written: Node, rewritten: Node) -> "Reading":
@@ -93,19 +92,37 @@ class Reading(NamedTuple):
         return cls(written, lambda probe: probe.value(_expression(rewritten)))
 
 
-class Readings:
-    """Some readings, which are checked at once at the `probes`, and later at each solution."""
+class Witness:
+    """What a certificate asks, once it has found no fault with a point.
 
-    def __init__(self, readings: Sequence[Reading], probes: Sequence[Probe]) -> None:
+    The `readings` are checked at once at the `probes`, and later at each solution.
+    """
+
+    def __init__(
+        self,
+        readings: Sequence[Reading],
+        probes: Sequence[Probe],
+        variables: Variables,
+        conic: "ConicTerms | None",
+    ) -> None:
         self._readings = readings
+        self._variables = variables
+        self._conic = conic
         self._sizes = [
             np.fmax.reduce([np.abs(probe.value(_expression(term))) for probe in probes])
             for term, _ in readings
         ]
         for probe in probes:
-            self.check(probe)
+            self._check(probe)
 
-    def check(self, probe: Probe) -> None:
+    def __call__(self, program: Program, point: Point) -> SecondReading:
+        """Raise if one of our readings is wrong at a point; return what the other terms say."""
+        conic = self._conic
+        others = conic.values(point.x) if conic else {}
+        self._check(Probe(point.theta, others, self._variables, program.level_loss))
+        return conic.testimony(point, program.typical) if conic else SecondReading(0.0, 0.0)
+
+    def _check(self, probe: Probe) -> None:
         """Raise if some reading differs from CVXPY's value."""
         for (term, read), size in zip(self._readings, self._sizes, strict=True):
             expression = _expression(term)
@@ -206,33 +223,15 @@ class ConicTerms:
         worst = 0.0
         for constraint in self._relations:
             excess = _excess(constraint, here)
-            is_equality = relation(constraint).is_equality
             changes = np.fmax(*(np.abs(_excess(constraint, value) - excess) for value in around))
             size = np.fmax.reduce(changes) + max(np.abs(here(a)).max() for a in constraint.args)
-            shares = (np.abs(excess) if is_equality else excess) / size
+            shares = (np.abs(excess) if is_equality(constraint) else excess) / size
             worst = np.max(shares, initial=worst, where=np.isfinite(shares))
         return float(worst)
 
 
-@dataclass(frozen=True, eq=False)
-class Witness:
-    """What a certificate asks, once it has found no fault with a point."""
-
-    readings: Readings
-    variables: Variables
-    conic: ConicTerms | None
-
-    def __call__(self, program: Program, point: Point) -> SecondReading:
-        """Raise if one of our readings is wrong at a point; return what the other terms say."""
-        others = {} if self.conic is None else self.conic.values(point.x)
-        self.readings.check(Probe(point.theta, others, self.variables, program.level_loss))
-        if self.conic is None:
-            return SecondReading(0.0, 0.0)
-        return self.conic.testimony(point, program.typical)
-
-
 def _excess(constraint: cp.Constraint, value: Valuation) -> Array:
-    return relation(constraint).sign * value(constraint.expr).real
+    return sign_of(constraint) * value(constraint.expr).real
 
 
 def _fixed(cone: cp.Constraint, value: Valuation) -> cp.Constraint:
@@ -253,7 +252,7 @@ def _priced(cone: cp.Constraint, price: Array | None, value: Valuation) -> float
     """Return a cone's part of the Lagrangian; NaN if CVXPY gives it no multipliers."""
     if price is None or isinstance(cone, _APPROXIMATE):
         return np.nan
-    if isinstance(cone, cp.constraints.Equality | cp.constraints.Zero):  # of complex values
+    if is_equality(cone):  # of complex values
         return float(np.vdot(np.ravel(price, "F"), value(cone.expr)).real)
     with CVXPY_LOCK:
         fixed = _fixed(cone, value)

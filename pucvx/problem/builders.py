@@ -1,4 +1,8 @@
-"""The two builders, which write the mathematics of a scenario as a program."""
+"""The two builders, which write the mathematics of a scenario as a program.
+
+Each checks its arguments, fits the basis, and writes its objective as blocks of weighted rows. The
+`Problem` also gets the function that wrote it, so that it can be differentiated in the scenario.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -21,11 +25,11 @@ from ..program.program import Program
 from ..program.pu_risks import EmpiricalRisks, Samples, check_pn_weight, form_of
 from ..program.risks import Block, Risk, SumOfMaxima
 from ..program.sample import Sample, far_origin
-from ..program.sets import Balls, Box, Inequality
+from ..program.sets import Balls, Inequality
 from ..program.terms import Entries, Scores, Term
 from .links import Link, NoLink, RatioLink, RiskLink
 from .predictor import Predictor
-from .problem import Problem, Written
+from .problem import Problem, Written, l1_terms
 
 #: A tilted risk is a difference of sums of the size of c, so its unit is at least this share of it.
 _LEAST_UNIT = 0.01
@@ -110,9 +114,8 @@ def risk_problem(
     is_literal = check_choice("formulation", formulation, ("convex", "literal")) == "literal"
     features, samples, design = _featurize(data, basis, fit_intercept)
     terms = penalties(features, l1, group_l1, feature_groups)
-    risks = EmpiricalRisks(
-        samples, surrogate, scenarios, samples.pn_weight(scenarios, pn_weight), clamped
-    )
+    gamma = samples.pn_weight(scenarios, pn_weight)
+    risks = EmpiricalRisks(samples, surrogate, scenarios, gamma, clamped)
     each = [risk_weights(scenario) for scenario in scenarios]
     is_concave = is_literal and not all(map(risks.is_literal_convex, each))
     if is_concave and (clamped or is_minimax):
@@ -121,47 +124,16 @@ def risk_problem(
             "one is not convex when the scenario's threshold is above 1/2. Use "
             "formulation='convex'."
         )
-    unit = max(map(_unit, each))
-    write = partial(_write_risk, risks, pn_weight, terms)
-    program = Program(design, surrogate, write(is_literal, scenarios)[0], unit, lam, terms)
+    objective = risks.worst(scenarios, is_literal=is_literal)
+    program = Program(design, surrogate, objective, max(map(_unit, each)), lam, terms)
+    warm_up = None
+    if is_concave:
+        refuse_dask("The literal risk, where it is not convex,", data.kind)
+        warm_up = replace(program, objective=risks.worst(scenarios))
+    program.table  # noqa: B018 - it reads the rows, so that a bad one is an error now
     blank = _blank(features, _link(risks, scenarios[0], is_literal), scenarios[0])
-    problem = Problem(
-        program, blank, scenarios, samples, partial(write, is_literal), risks, pn_weight
-    )
-    if not is_concave:
-        return _with_rows_read(problem)
-    refuse_dask("The literal risk, where it is not convex,", data.kind)
-    convex = replace(program, objective=write(False, scenarios)[0])
-    return _with_rows_read(replace(problem, _warm_up=convex))
-
-
-def _link(risks: EmpiricalRisks, scenario: Scenario, is_literal: bool) -> Link:
-    """Return how the outputs at the optimum of a scenario's risk give the density ratio."""
-    if is_literal and not risks.is_literal_convex(risk_weights(scenario)):
-        reason = "the literal risk gives none when it is not convex."
-        return NoLink(f"{reason} Use formulation='convex'.")
-    if risks.loss.link is None:
-        remedy = "Use loss='logistic' or 'squared', or ratio_problem."
-        return NoLink(f"{risks.loss.title} gives none. {remedy}")
-    return RiskLink.of(risks.loss.link, scenario, *form_of(scenario, is_literal))
-
-
-def _unit(weights: RiskWeights) -> float:
-    """Return the risk of the better constant classifier, unless rounding would drown it."""
-    a, c, d = weights
-    return max(min(a, d - c), _LEAST_UNIT * (c - a))
-
-
-def _write_risk(
-    risks: EmpiricalRisks,
-    pn_weight: float | None,
-    terms: tuple[Term, ...],
-    is_literal: bool,
-    scenarios: tuple[Scenario, ...],
-) -> Written:
-    """Return the objective of `risk_problem` for some scenarios, and its `terms`."""
-    risks = replace(risks, pn_weight=risks.samples.pn_weight(scenarios, pn_weight))
-    return risks.worst(scenarios, is_literal=is_literal), terms
+    write = partial(_write_risk, risks, pn_weight, terms, is_literal)
+    return Problem(program, blank, scenarios, samples, write, risks, pn_weight, warm_up)
 
 
 def ratio_problem(
@@ -219,26 +191,151 @@ def ratio_problem(
         raise InputError(f"relative must be below 1, where nothing is left to fit; got {beta:g}.")
     check_choice("constraint", constraint, ("nonnegative", "bounded", "unconstrained"))
     lam = check_positive("lam", lam, or_zero=True)
-    prior = scenario.train_prior
     is_log = check_choice("loss", loss, ("squared", "kl")) == "kl"
     constraint = "unconstrained" if is_log and constraint == "nonnegative" else constraint
     if constraint == "bounded":
         refuse_dask("constraint='bounded'", data.kind)
         if not fit_intercept:
             raise InputError("constraint='bounded' can be infeasible without fit_intercept=True.")
-    features, samples, design = _featurize(
-        data, basis, fit_intercept, may_centre=constraint != "nonnegative"
-    )
-    if constraint == "nonnegative":
+    is_nonnegative = constraint == "nonnegative"
+    features, samples, design = _featurize(data, basis, fit_intercept, centre=not is_nonnegative)
+    if is_nonnegative:
         _check_nonnegative(features.basis, design)
-    link = RatioLink(direction, prior, beta, is_log)
+    link = RatioLink(direction, scenario.train_prior, beta, is_log)
     write = partial(_write_ratio, samples, design, link, constraint, pn_weight)
     objective, terms = write(scenarios)
-    program = Program(
-        design, Exponential() if is_log else LOSSES["squared"], objective, 0.5, lam, terms
-    )
-    blank = _blank(features, link, scenario)
-    return _with_rows_read(Problem(program, blank, scenarios, samples, write))
+    surrogate = Exponential() if is_log else LOSSES["squared"]
+    program = Program(design, surrogate, objective, unit=0.5, lam=lam, terms=terms)
+    program.table  # noqa: B018 - it reads the rows, so that a bad one is an error now
+    return Problem(program, _blank(features, link, scenario), scenarios, samples, write)
+
+
+def _checked(data: PUData, scenario: Scenario | Sequence[Scenario]) -> tuple[Scenario, ...]:
+    """Return the scenarios, whose priors the data must allow."""
+    check_type("data", data, PUData)
+    scenarios = scenarios_in(scenario)
+    if data.is_as_given:  # a fold may hold more than its share of the marks by chance
+        for each in scenarios:
+            check_prior(each.train_prior, data.marked_share)
+    return scenarios
+
+
+def _featurize(
+    rows: PUData, basis: Basis, fit_intercept: bool, *, centre: bool = True
+) -> tuple[Applied, Samples, Design]:
+    """Fit the basis, and return it with the samples of its features and their design."""
+    has_intercept = check_flag("fit_intercept", fit_intercept)
+    if isinstance(basis, Applied):
+        fitted: FeatureMap = LinearMap(rows.schema.count)
+    else:
+        fitted = fit_basis(basis, rows)
+        basis = Applied(fitted, rows.schema)
+    origin = far_origin(rows.samples["U"].X, fitted) if has_intercept and centre else None
+    samples = Samples.of(rows, fitted, origin)
+    design = Design.of(samples.all, has_intercept, origin)
+    if design.wide:
+        refuse_dask("A basis with more features than rows", rows.kind)
+    return basis, samples, design
+
+
+def _blank(features: Applied, link: Link, scenario: Scenario) -> Predictor:
+    """Return the model that is still without coefficients."""
+    return Predictor(np.empty(0), 0.0, scenario, features.basis, features.inputs, link)
+
+
+# --------------------------------------------------------------------------------------------------
+# The parts of `risk_problem`.
+
+
+def _write_risk(
+    risks: EmpiricalRisks,
+    pn_weight: float | None,
+    terms: tuple[Term, ...],
+    is_literal: bool,
+    scenarios: tuple[Scenario, ...],
+) -> Written:
+    """Return the objective of `risk_problem` for some scenarios, and its `terms`."""
+    risks = replace(risks, pn_weight=risks.samples.pn_weight(scenarios, pn_weight))
+    return risks.worst(scenarios, is_literal=is_literal), terms
+
+
+def _unit(weights: RiskWeights) -> float:
+    """Return the risk of the better constant classifier, unless rounding would drown it."""
+    a, c, d = weights
+    return max(min(a, d - c), _LEAST_UNIT * (c - a))
+
+
+def _link(risks: EmpiricalRisks, scenario: Scenario, is_literal: bool) -> Link:
+    """Return how the outputs at the optimum of a scenario's risk give the density ratio."""
+    if is_literal and not risks.is_literal_convex(risk_weights(scenario)):
+        reason = "the literal risk gives none when it is not convex."
+        return NoLink(f"{reason} Use formulation='convex'.")
+    if risks.loss.link is None:
+        remedy = "Use loss='logistic' or 'squared', or ratio_problem."
+        return NoLink(f"{risks.loss.title} gives none. {remedy}")
+    return RiskLink.of(risks.loss.link, scenario, *form_of(scenario, is_literal))
+
+
+def penalties(
+    features: Applied, l1: float, group_l1: float, feature_groups: ArrayLike | None
+) -> tuple[Term, ...]:
+    """Return the terms that these arguments ask for.
+
+    The finer sets come first: the certificate gives each in turn as much of the gradient as it
+    can take, which is the best split for a box inside a ball.
+    """
+    l1 = check_positive("l1", l1, or_zero=True)
+    group_l1 = check_positive("group_l1", group_l1, or_zero=True)
+    terms = l1_terms(l1, features.basis.size)
+    if group_l1 or feature_groups is not None:
+        _check_order(feature_groups, features.inputs.names)
+        group = _groups(feature_groups, features)
+    if group_l1:
+        balls = Balls(group, group_l1 * np.sqrt(np.bincount(group)))
+        terms += (Term("group_l1", Entries(np.arange(len(group))), balls),)
+    return terms
+
+
+def _check_order(labels: object, columns: Sequence[str] | None) -> None:
+    """Refuse a pandas Series whose index names the columns in another order."""
+    index = getattr(labels, "index", [])
+    index = list(index) if np.iterable(index) else []  # a list's is a method
+    if columns and set(index) == set(columns) and index != list(columns):
+        raise InputError(
+            "feature_groups is read by position, but its index lists the columns in another order. "
+            "Pass feature_groups.loc[X.columns]."
+        )
+
+
+def _groups(labels: ArrayLike | None, features: Applied) -> Array:
+    """Return each feature's group. The features of an encoded column can share its label."""
+    sources = encoded_columns(features.basis)
+    count = features.inputs.count
+    if sources is None or np.size(np.asarray(labels, dtype=object)) == len(sources) != count:
+        return _group_numbers(labels, features.basis.size)
+    of_columns = np.arange(count) if labels is None else _group_numbers(labels, count, "column")
+    return np.unique(of_columns[sources], return_inverse=True)[1]
+
+
+def _group_numbers(labels: ArrayLike | None, n_features: int, what: str = "feature") -> Array:
+    wanted = f"one label for each of the basis's {n_features} {what}s, such as [0, 0, 1, ...]"
+    if labels is None:
+        raise InputError(f"group_l1 needs feature_groups: {wanted}.")
+    values = np.asarray(labels, dtype=object)
+    if values.ndim != 1 or any(np.ndim(value) for value in values):
+        raise InputError(f"feature_groups must be {wanted}; got {labels!r:.60}.")
+    if len(values) != n_features:
+        raise InputError(f"feature_groups must be {wanted}; got {len(values)} labels.")
+    if any(value is None or str(value) in ("<NA>", "NaT") or value != value for value in values):
+        raise InputError(
+            "feature_groups has a missing label. Give that feature a group of its own."
+        )
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values])
+
+
+# --------------------------------------------------------------------------------------------------
+# The parts of `ratio_problem`.
 
 
 def _write_ratio(
@@ -282,11 +379,6 @@ def _ratio_risk(
     return Risk(tuple(blocks), constant=0.0 if link.is_log else -0.5)
 
 
-def _with_rows_read(problem: Problem) -> Problem:
-    problem._built.table  # noqa: B018 - it reads the rows, so that a bad one is an error now
-    return problem
-
-
 def _range_terms(link: RatioLink, n_rows: int) -> tuple[Term, ...]:
     """Return the bounds that hold each row's output to what a true ratio could give."""
     at_zero = link.output_for(0.0) if link.direction == "p/u" or link.relative else np.inf
@@ -294,38 +386,6 @@ def _range_terms(link: RatioLink, n_rows: int) -> tuple[Term, ...]:
     lower = Term("lower", Scores(-1.0, n_rows), Inequality(), -low)
     upper = Term("upper", Scores(1.0, n_rows), Inequality(), high)
     return tuple(term for term in (lower, upper) if np.isfinite(term.offset))
-
-
-def _checked(data: PUData, scenario: Scenario | Sequence[Scenario]) -> tuple[Scenario, ...]:
-    """Return the scenarios, whose priors the data must allow."""
-    check_type("data", data, PUData)
-    scenarios = scenarios_in(scenario)
-    if data.is_as_given:  # a fold may hold more than its share of the marks by chance
-        for each in scenarios:
-            check_prior(each.train_prior, data.marked_share)
-    return scenarios
-
-
-def _featurize(
-    rows: PUData, basis: Basis, fit_intercept: bool, *, may_centre: bool = True
-) -> tuple[Applied, Samples, Design]:
-    has_intercept = check_flag("fit_intercept", fit_intercept)
-    if isinstance(basis, Applied):
-        fitted: FeatureMap = LinearMap(rows.schema.count)
-    else:
-        fitted = fit_basis(basis, rows)
-        basis = Applied(fitted, rows.schema)
-    origin = far_origin(rows.samples["U"].X, fitted) if has_intercept and may_centre else None
-    samples = Samples.of(rows, fitted, origin)
-    design = Design.of(samples.all, has_intercept, origin)
-    if design.wide:
-        refuse_dask("A basis with more features than rows", rows.kind)
-    return basis, samples, design
-
-
-def _blank(features: Applied, link: Link, scenario: Scenario) -> Predictor:
-    """Return the model that is still without coefficients."""
-    return Predictor(np.empty(0), 0.0, scenario, features.basis, features.inputs, link)
 
 
 def _check_nonnegative(basis: FeatureMap, design: Design) -> None:
@@ -336,65 +396,3 @@ def _check_nonnegative(basis: FeatureMap, design: Design) -> None:
             f"constraint='nonnegative' needs a basis without negative values, but this one "
             f"reaches {least:.3g}. Use an unwhitened Gaussian basis, or another constraint."
         )
-
-
-# --------------------------------------------------------------------------------------------------
-# The builders' penalties, as terms.
-
-
-def penalties(
-    features: Applied, l1: float, group_l1: float, feature_groups: ArrayLike | None
-) -> tuple[Term, ...]:
-    """Return the terms that these arguments ask for.
-
-    The finer sets come first: the certificate gives each in turn as much of the gradient as it
-    can take, which is the best split for a box inside a ball.
-    """
-    l1 = check_positive("l1", l1, or_zero=True)
-    group_l1 = check_positive("group_l1", group_l1, or_zero=True)
-    coefficients = Entries(np.arange(features.basis.size))
-    terms = [Term("l1", coefficients, Box(-l1, l1))] if l1 else []
-    if group_l1 or feature_groups is not None:
-        _check_order(feature_groups, features.inputs.names)
-        group = _groups(feature_groups, features)
-        balls = Balls(group, group_l1 * np.sqrt(np.bincount(group)))
-        terms += [Term("group_l1", coefficients, balls)] if group_l1 else []
-    return tuple(terms)
-
-
-def _check_order(labels: object, columns: Sequence[str] | None) -> None:
-    """Refuse a pandas Series whose index names the columns in another order."""
-    index = getattr(labels, "index", [])
-    index = list(index) if np.iterable(index) else []  # a list's is a method
-    if columns and set(index) == set(columns) and index != list(columns):
-        raise InputError(
-            "feature_groups is read by position, but its index lists the columns in another order. "
-            "Pass feature_groups.loc[X.columns]."
-        )
-
-
-def _groups(labels: ArrayLike | None, features: Applied) -> Array:
-    """Return each feature's group. The features of an encoded column can share its label."""
-    sources = encoded_columns(features.basis)
-    count = features.inputs.count
-    if sources is None or np.size(np.asarray(labels, dtype=object)) == len(sources) != count:
-        return _group_numbers(labels, features.basis.size)
-    of_columns = np.arange(count) if labels is None else _group_numbers(labels, count, "column")
-    return np.unique(of_columns[sources], return_inverse=True)[1]
-
-
-def _group_numbers(labels: ArrayLike | None, n_features: int, what: str = "feature") -> Array:
-    wanted = f"one label for each of the basis's {n_features} {what}s, such as [0, 0, 1, ...]"
-    if labels is None:
-        raise InputError(f"group_l1 needs feature_groups: {wanted}.")
-    values = np.asarray(labels, dtype=object)
-    if values.ndim != 1 or any(np.ndim(value) for value in values):
-        raise InputError(f"feature_groups must be {wanted}; got {labels!r:.60}.")
-    if len(values) != n_features:
-        raise InputError(f"feature_groups must be {wanted}; got {len(values)} labels.")
-    if any(value is None or str(value) in ("<NA>", "NaT") or value != value for value in values):
-        raise InputError(
-            "feature_groups has a missing label. Give that feature a group of its own."
-        )
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(value, len(numbers)) for value in values])

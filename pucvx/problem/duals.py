@@ -23,11 +23,10 @@ if TYPE_CHECKING:
 
 #: The loss's curvature is its change of slope over so wide an interval, which spreads out a kink.
 _SPAN = 0.1
-#: These shares of the unit and of the diagonal keep the Newton system solvable.
+#: This share of the unit is added to the diagonal, to keep the Newton system solvable.
 _LIFT_BY_UNIT = 1e-9
+#: So is this share of the diagonal itself.
 _LIFT_BY_DIAGONAL = 1e-12
-
-
 #: A multiplier that is worth less than so many times the tolerance may be the solver's own error.
 _BINDING = 10
 
@@ -47,9 +46,9 @@ class Duals:
 
     def active(self, program: Program, point: Point, tol: float) -> tuple[str, ...]:
         """Name the constraints that hold back a solution of `program`."""
-        names = []
         if not (point.is_finite and program.is_complete(point)):
             return ()
+        names = []
         if (clamp := self._own_mix(point)[1:].sum()) > _BINDING * tol:
             names.append(f"the clamp (weight {clamp:.2g})")
         sizes = {t.name: t.size(program.typical) for t in program.terms if t.set.is_constraint}
@@ -59,12 +58,11 @@ class Duals:
             name: 1.0 * (np.abs(point.duals[name]) * size > least / np.sqrt(np.size(size)))
             for name, size in sizes.items()
         }
-        own = [term.name for term in self.built.terms if term.name in pulls]
-        found = {f"the {name} bound": pulls[name] for name in own}
+        found = {f"the {t.name} bound": pulls[t.name] for t in self.built.terms if t.name in pulls}
         found |= self.terms.by_constraint(pulls) if self.terms else {}
         for name, pull in found.items():
             if count := np.count_nonzero(pull):
-                names.append(name + f" ({count} of {np.size(pull)} entries)" * (np.size(pull) > 1))
+                names.append(f"{name} ({count} of {pull.size} entries)" if pull.size > 1 else name)
         return tuple(names)
 
     def public(self, point: Point) -> dict[str, Array]:
@@ -161,7 +159,7 @@ def _distortion(own: Program, point: Point, model: Predictor) -> float:
     z = design.scores(theta)
     weights = abs(own.weighted(point.duals).weights)
     curvature = weights * (loss.derivative(z + _SPAN / 2) - loss.derivative(z - _SPAN / 2)) / _SPAN
-    moves = [z, 0 * z + 1][: 1 + design.has_intercept]
+    moves = [z, 0 * z + 1] if design.has_intercept else [z]
     hessian = np.array([[dot(curvature * a, b) for a in moves] for b in moves])
     hessian[0, 0] += own.ridge @ theta**2
     gradient = stationarity_gradient(own, point)

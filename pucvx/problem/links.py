@@ -1,4 +1,8 @@
-"""How a model's output relates to the density ratio ``r = pos/unl``."""
+"""How a model's output relates to the density ratio ``r = pos/unl``.
+
+A link turns an output into a `score`, and a scenario into the `cut` above which a score is flagged.
+All but `NoLink` also give the `ratio` itself, so they serve any scenario without a refit.
+"""
 
 from dataclasses import dataclass
 

@@ -21,7 +21,6 @@ from .links import Link, NoLink
 
 #: A ratio that is off by less than this share is within the noise of any fit.
 _HARMLESS = 0.05
-
 #: An estimated prior with a wider interval than this says nothing.
 _WIDEST_PRIOR = 0.9
 
@@ -50,8 +49,9 @@ class Predictor(ReadOnlyArrays):
     intercept: float
     scenario: Scenario | None
     basis: FeatureMap
-    #: How rows are read, and how the output stands for the density ratio.
+    #: How rows are read.
     _inputs: Schema
+    #: How the output stands for the density ratio.
     _link: Link
     #: The link's score above which a row is flagged, if it was set to meet an operating `_point`.
     _threshold: float | None = None
@@ -151,7 +151,7 @@ class Predictor(ReadOnlyArrays):
                 raise InputError("on is only used to meet a rate. Give one, such as recall=0.8.")
         return moved
 
-    # The methods below take rows that `_inputs` has read, or outputs on them.
+    # The private methods take rows that `_inputs` has read already, or the outputs on them.
 
     def _output(self, X: Matrix | Partitions) -> RowVector:
         """Return ``coef·basis(x) + intercept`` for each row."""
@@ -220,6 +220,7 @@ class Predictor(ReadOnlyArrays):
         return Predictor(**{each.name: getattr(self, each.name) for each in fields(Predictor)})
 
     def _scored(self, on: PUData) -> tuple[PUData, Array]:
+        """Return the user's held-out rows, ready to measure rates on, and the outputs on them."""
         rows = rows_to_measure("on", on, "retarget").read_again(self._inputs, "on").with_weight()
         outputs = self._output(rows.X)
         return knowledge_of(rows).calibrated(self._link.score(outputs)).rows, outputs
@@ -342,20 +343,22 @@ class Solution(Predictor):
         return f"Solution({self.status}, objective={self.objective:.8g}, solver={self.solver!r})"
 
     def __str__(self) -> str:
-        notes = [f"active: {name}\n" for name in self._active or ()]
-        if self._shadow_prices and self._active == ():
-            notes = ["no constraint binds\n"]
-        if len(self.scenario_weights) > 1:
-            notes.insert(0, f"scenario weights: {self.scenario_weights.round(3)}\n")
-        if self._obstacle:
-            notes.insert(0, f"not for the native solver: {self._obstacle}\n")
         method = f" ({self.method})" if self.method else ""
-        return (
-            f"{self.status}: objective {self.objective:.8g}\n"
-            f"{self.solver} solver{method}, "
-            f"{self.iterations} iteration{'s' * (self.iterations != 1)}, "
-            f"{'polished, ' * self.polished}{self.solve_time:.3g} s\n{''.join(notes)}{self.kkt}"
-        )
+        steps = "iteration" if self.iterations == 1 else "iterations"
+        polished = "polished, " if self.polished else ""
+        lines = [
+            f"{self.status}: objective {self.objective:.8g}",
+            f"{self.solver} solver{method}, {self.iterations} {steps}, "
+            f"{polished}{self.solve_time:.3g} s",
+        ]
+        if self._obstacle:
+            lines.append(f"not for the native solver: {self._obstacle}")
+        if len(self.scenario_weights) > 1:
+            lines.append(f"scenario weights: {self.scenario_weights.round(3)}")
+        if self._shadow_prices and self._active == ():
+            lines.append("no constraint binds")
+        lines += [f"active: {name}" for name in self._active or ()]
+        return "\n".join([*lines, str(self.kkt)])
 
 
 def posterior_at(scenario: Scenario, ratio: Number) -> Number:

@@ -1,4 +1,9 @@
-"""An unsolved problem, and all that can be done with one."""
+"""An unsolved problem, and all that can be done with one.
+
+A `Problem` holds the program that a builder wrote, and any CVXPY terms that a user has added. Those
+may have parameters, so whatever needs the whole program first calls `_compile`. That returns a copy
+in which the terms are arrays too, and whose `_program` is what the solvers and the certificate see.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +32,7 @@ from ..solvers.polish import completed
 from ..solvers.solve import majorant
 from .duals import Duals
 from .predictor import Predictor, Solution
-from .sensitivity import Sensitivity, check_differentiable, exact_optimum
+from .sensitivity import Sensitivity
 from .solving import Path
 
 if TYPE_CHECKING:
@@ -37,11 +42,8 @@ if TYPE_CHECKING:
     from ..cvxpy_terms.expressions import RisksOnData
     from ..cvxpy_terms.user_terms import UserTerms
 
-
 #: Multipliers that a point lacks are found to this tolerance.
 _TOL = 1e-6
-
-
 #: A builder's objective and terms.
 Written: TypeAlias = tuple[SumOfMaxima, tuple[Term, ...]]
 
@@ -79,14 +81,13 @@ class Problem:
     _pn_weight: float | None = None
     #: The convex program from whose solution the literal risk descends.
     _warm_up: Program | None = None
-    #: The user's terms as arrays. Their parameters may change, so each solve calls `_compile` anew.
+    #: The user's terms as arrays. Only the copy that `_compile` returns has them.
     _compiled: CompiledTerms | None = None
     #: Holds the CVXPY side once it exists, so that CVXPY is imported only when it is used.
     _lazy: _Lazy = field(default_factory=_Lazy)
 
     def __repr__(self) -> str:
-        program = self._built
-        return f"Problem({program.base.n_features} coefficients, lam={program.lam:g})"
+        return f"Problem({self._built.base.n_features} coefficients, lam={self._built.lam:g})"
 
     @property
     def coef(self) -> cp.Variable:
@@ -109,9 +110,8 @@ class Problem:
         from ..cvxpy_terms.expressions import Features
 
         refuse_dask("output", X)
-        blank = self._blank
-        features = Features(blank.basis.transform(blank._inputs.read(X, guard=False)).copy())
-        return features @ self.coef + self.intercept
+        features = self._blank.basis.transform(self._blank._inputs.read(X, guard=False))
+        return Features(features.copy()) @ self.coef + self.intercept
 
     def risk(self, scenario: Scenario | Sequence[Scenario] | None = None) -> cp.Expression:
         """Return a scenario's convex risk as a CVXPY expression.
@@ -188,17 +188,15 @@ class Problem:
         from ..cvxpy_terms.expressions import RisksOnData
 
         own = self._require_risks("on")
-        blank = self._blank
         check_type("data", data, PUData)
-        rows = data.read_again(blank._inputs, "data")
+        rows = data.read_again(self._blank._inputs, "data")
         if is_dask(rows.kind) == own.samples.unlabeled.in_memory:
             raise InputError(
                 "data must be Dask arrays if the problem's own samples are, and in memory if those "
                 "are. Convert it with dask.array.from_array, or with .compute()."
             )
         scenarios = own.scenarios if scenario is None else scenarios_in(scenario)
-        origin = self._built.base.origin
-        samples = Samples.of(rows, blank.basis, origin)
+        samples = Samples.of(rows, self._blank.basis, self._built.base.origin)
         pn_weight = samples.pn_weight(scenarios, self._pn_weight)
         risks = replace(own, samples=samples, scenarios=scenarios, pn_weight=pn_weight)
         return RisksOnData(risks, self._terms.variables, rows.marked_share)
@@ -350,16 +348,16 @@ class Problem:
                 "solve_path needs either lams or l1, the values to solve at. Pass one."
             )
         problem = self._compile()
-        path = partial(
-            Path, solver=solver, tol=tol, options=options, polish=check_flag("polish", polish)
-        )
+        polish = check_flag("polish", polish)
+        path = partial(Path, solver=solver, tol=tol, options=options, polish=polish)
         if l1 is not None:
-            lam = problem._built.lam
+            lam = self._built.lam
             weights = _weights("l1", l1)
             solved = {w: path(problem._with_l1(w), [lam]).solve(lam, check) for w in set(weights)}
         else:
             weights = _weights("lams", lams)
-            walk = path(problem, descending := sorted(set(weights), reverse=True))
+            descending = sorted(set(weights), reverse=True)
+            walk = path(problem, descending)
             solved = {lam: walk.solve(lam, check) for lam in descending}
         return [solved[weight] for weight in weights]
 
@@ -375,14 +373,7 @@ class Problem:
             A solution of this problem.
         """
         check_type("solution", solution, Solution)
-        problem = self._compile()
-        point = self._point(solution.coef, solution.intercept)
-        if solution.l1 not in (None, problem._l1):
-            problem = problem._with_l1(solution.l1 or 0.0)
-        program = problem._at(problem._built.lam if solution.lam is None else solution.lam)
-        check_differentiable(program)
-        exact = exact_optimum(problem, program, point.theta, solution.duals)
-        return Sensitivity(problem, program, exact)
+        return Sensitivity(self._compile(), solution)
 
     def evaluate(self, expression: cp.Expression, solution: Predictor) -> float | Array:
         """Return the value at a `solution` of any expression in this problem's variables.
@@ -425,14 +416,13 @@ class Problem:
             It must be zero if the problem has no intercept.
         """
         point = self._point(coef, intercept)
-        coef = np.array(coef, dtype=float)
-        model = replace(self._blank, coef=coef, intercept=float(intercept))
+        model = replace(self._blank, coef=np.array(coef, dtype=float), intercept=float(intercept))
         if not (model._has_ratio and self._lazy.get("terms")):
             return model
         problem = self._compile()
-        if problem._built.terms or problem._built.has_outer:
-            point = completed(problem._at(problem._built.lam), point, _TOL)
-        return problem._duals.with_distortion(model, point, problem._built.lam)
+        if self._built.terms or self._built.has_outer:
+            point = completed(problem._at(self._built.lam), point, _TOL)
+        return problem._duals.with_distortion(model, point, self._built.lam)
 
     def value(self, coef: ArrayLike, intercept: float = 0.0) -> float:
         """Return the objective at any point, whether or not it meets the constraints.
@@ -445,9 +435,10 @@ class Problem:
             It must be zero if the problem has no intercept.
         """
         point = self._point(coef, intercept)
-        terms = self._lazy.get("terms")
-        design = self._built.base
-        return self._own.value(point) + (terms.cost_at(*design.unpack(point.theta)) if terms else 0)
+        value = self._own.value(point)
+        if terms := self._lazy.get("terms"):
+            value += terms.cost_at(*self._built.base.unpack(point.theta))
+        return value
 
     def certify(
         self,
@@ -477,7 +468,7 @@ class Problem:
         tol = check_positive("tol", tol)
         point = self._point(coef, intercept)
         problem = self._compile()
-        program = problem._at(problem._built.lam)
+        program = problem._at(self._built.lam)
         if not program.is_convex:
             program = majorant(program, point.theta)
         point = replace(point, duals=problem._duals.read(duals, program.design.n_rows))
@@ -493,17 +484,14 @@ class Problem:
 
         return QuadraticForm(_convex("to_qp", self._compile()._program)).qp
 
-    def _compile(self) -> Problem:
-        """Return the problem with the user's terms as arrays, at their parameters' values now."""
-        if not (terms := self._lazy.get("terms")):
+    def _compile(self, terms: UserTerms | None = None) -> Problem:
+        """Return the problem with its own or other terms as arrays, at their parameters' values."""
+        terms = terms or self._lazy.get("terms")
+        if not terms:
             return self
         from ..cvxpy_terms.compiled import CompiledTerms
 
-        return self._with_terms(CompiledTerms(terms, self._built))
-
-    def _with_terms(self, terms: CompiledTerms) -> Problem:
-        warm_up = None if terms.replaces_risk else self._warm_up and terms.added_to(self._warm_up)
-        return replace(self, _warm_up=warm_up, _compiled=terms)
+        return replace(self, _compiled=CompiledTerms(terms, self._built))
 
     @cached_property
     def _program(self) -> Program:
@@ -528,8 +516,7 @@ class Problem:
 
     def _with_l1(self, l1: float) -> Problem:
         """Return the problem with another weight on the l1 penalty, which is the first term."""
-        coefficients = Entries(np.arange(self._built.base.n_features))
-        own = [Term("l1", coefficients, Box(-l1, l1))] if l1 else []
+        own = l1_terms(l1, self._built.base.n_features)
 
         def changed(program: Program) -> Program:
             return replace(program, terms=(*own, *(t for t in program.terms if t.name != "l1")))
@@ -559,6 +546,7 @@ class Problem:
 
     @property
     def _terms(self) -> UserTerms:
+        """The CVXPY variables and the user's terms, which are made at the first call."""
         from ..cvxpy_terms.user_terms import UserTerms
         from ..cvxpy_terms.variables import Variables
         from ..solvers.cvxpy_model import CVXPY_LOCK
@@ -571,19 +559,18 @@ class Problem:
     @property
     def _own(self) -> Program:
         """The builder's part of the problem."""
-        program = self._built
         terms = self._lazy.get("terms")
         if terms is None or terms.objective is None:
-            return program
-        return replace(program, objective=SumOfMaxima())
+            return self._built
+        return replace(self._built, objective=SumOfMaxima())
 
     def _require_risks(self, name: str) -> EmpiricalRisks:
-        if (risks := self._risks) is None:
+        if self._risks is None:
             raise UnavailableError(
                 f"{name} needs outputs that are margins, but those of ratio_problem are ratios. "
                 "Use risk_problem(..., loss='squared')."
             )
-        return risks
+        return self._risks
 
     def _on_own_data(self, name: str) -> RisksOnData:
         from ..cvxpy_terms.expressions import RisksOnData
@@ -592,6 +579,7 @@ class Problem:
         return self._lazy.setdefault("risks", own)
 
     def _point(self, coef: ArrayLike, intercept: float) -> Point:
+        """Check a user's coefficients, and return them as a point of the program."""
         design = self._built.base
         coef = as_numbers("coef", coef)
         intercept = check_number("intercept", intercept)
@@ -603,6 +591,11 @@ class Problem:
         if intercept and not design.has_intercept:
             raise InputError("intercept must be 0, as the problem has fit_intercept=False.")
         return Point(design.pack(coef, intercept))
+
+
+def l1_terms(l1: float, n_features: int) -> tuple[Term, ...]:
+    """Return the term of the l1 penalty, unless its weight is zero."""
+    return (Term("l1", Entries(np.arange(n_features)), Box(-l1, l1)),) if l1 else ()
 
 
 def _weights(name: str, values: Iterable[float] | None) -> list[float]:

@@ -1,4 +1,8 @@
-"""How an optimum moves with the priors, the costs, `lam` and the rows."""
+"""How an optimum moves with the priors, the costs, `lam` and the rows.
+
+The KKT conditions are linearised once, on the faces that bind. Each question is then a change to
+the gradient, to the risks' values and to the faces' bounds, whose response that system gives.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,6 @@ from ..data.scenario import changed
 from ..data.validation import check_choice
 from ..program.certificate import certify
 from ..program.derivatives import Linearization, NoDerivative, RowIndex
-from ..program.losses import Surrogate
 from ..program.program import Point, Program
 from ..program.sample import Sample
 from ..program.sets import Balls, Box
@@ -28,20 +31,25 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
     from ..cvxpy_terms.row_sums import RowSums
+    from .predictor import Solution
     from .problem import Problem
 
 _PARAMETERS = ("train_prior", "test_prior", "cost_fn", "cost_fp", "lam")
 #: The relative step at which a risk's few weights are differenced. They are smooth but for a = c.
 _STEP = 1e-6
-#: The two sides' derivatives are one if they differ by less than this share, or this little in all.
+#: The two sides' derivatives are one if they differ by less than this share.
 _SAME_SIDES = 1e-4
+#: A derivative below this is rounding error, and so is such a difference between the sides.
 _NO_MOVE = 1e-7
-#: A solution must pass at the first tolerance. It is refined to the last, or at least the second.
+#: A solution must pass the certificate at this tolerance.
 _LOOSE = 1e-4
-_USUAL = 1e-6
+#: It is then refined toward this tolerance, to see what binds.
 _FINE = 1e-10
-#: The system is dense, in so many parameters and entries of the rows at most.
+#: The refined point is taken if it passes at this one.
+_USUAL = 1e-6
+#: The system is dense, so it may have at most so many parameters.
 _MOST_PARAMETERS = 3000
+#: The rows are made dense too, and may have at most so many entries.
 _MOST_ENTRIES = 2**27
 
 
@@ -61,15 +69,21 @@ class Sensitivity:
     array([2.243, 2.841])
     """
 
-    def __init__(self, problem: Problem, program: Program, point: Point) -> None:
+    def __init__(self, problem: Problem, solution: Solution) -> None:
+        theta = problem._point(solution.coef, solution.intercept).theta
+        # The solution may come from a path, and so have other penalties than the problem's.
+        if solution.l1 is not None and solution.l1 != problem._l1:
+            problem = problem._with_l1(solution.l1)
+        program = problem._at(problem._built.lam if solution.lam is None else solution.lam)
+        _check_differentiable(program)
         self._problem = problem
         self._program = program
-        self._point = point
+        self._point = point = _exact_optimum(problem, program, theta, solution.duals)
         self._system = Linearization.of(program, point)
-        outer = (point.duals[each.name] for each in program.outer)
+        #: The weight of each of the program's risks in the Lagrangian.
+        self._multipliers = np.concatenate([[1.0], *(point.duals[o.name] for o in program.outer)])
         self._rows: dict[tuple[Sample, float], _Rows] = {}
         self._matrices: dict[Sample, Array] = {}
-        self._multipliers = np.concatenate([[1.0], *outer])
 
     def __repr__(self) -> str:
         return f"Sensitivity({self._program.base.n_features} coefficients and the intercept)"
@@ -94,7 +108,8 @@ class Sensitivity:
             return self._response(pull[:, None], np.zeros((len(self._multipliers), 1)))[0]
         if side is not None:
             return self._in_scenario(name, 1 if side == "above" else -1)
-        above, below = (self._in_scenario(name, sign) for sign in (1, -1))
+        above = self._in_scenario(name, 1)
+        below = self._in_scenario(name, -1)
         if np.abs(above - below).max() <= _SAME_SIDES * np.abs(above).max() + _NO_MOVE:
             return (above + below) / 2
         warn(
@@ -193,12 +208,9 @@ class Sensitivity:
         is in the Lagrangian's. All that follows from a constant is at most quadratic in it.
         """
         terms = self._problem._compiled
-        built = self._problem._built
         assert terms is not None
-        above, below = (
-            self._residuals(self._problem._with_terms(terms.shifted(node, by, built))._program)
-            for by in (1.0, -1.0)
-        )
+        shifted = (self._problem._compile(terms.source.shifted(node, by)) for by in (1.0, -1.0))
+        above, below = (self._residuals(problem._program) for problem in shifted)
         change = _Residuals.combined((0.5, above), (-0.5, below))
         gradients = parts[:, :-1].T
         values = parts[:, -1]
@@ -264,7 +276,12 @@ class Sensitivity:
     def _rows_of(self, sample: Sample, tilt: float) -> _Rows:
         if (sample, tilt) not in self._rows:
             loss = self._program.level_loss.tilted(tilt)
-            self._rows[sample, tilt] = _Rows.of(sample, loss, self._matrix_of(sample), self._point)
+            matrix = self._matrix_of(sample)
+            z = matrix @ self._point.theta + sample.offset
+            values = np.array([loss.value(z), z])
+            slopes = loss.derivative(z)
+            gradients = np.array([sample.weights * slopes, sample.weights]) @ matrix
+            self._rows[sample, tilt] = _Rows(values, slopes, values @ sample.weights, gradients)
         return self._rows[sample, tilt]
 
     def _matrix_of(self, sample: Sample) -> Array:
@@ -334,42 +351,8 @@ class _Rows(NamedTuple):
     means: Array
     gradients: Array
 
-    @classmethod
-    def of(cls, sample: Sample, loss: Surrogate, matrix: Array, point: Point) -> _Rows:
-        z = matrix @ point.theta + sample.offset
-        w = sample.weights
-        values = np.array([loss.value(z), z])
-        slopes = loss.derivative(z)
-        return cls(values, slopes, values @ w, np.array([w * slopes, w]) @ matrix)
 
-
-def exact_optimum(
-    problem: Problem, program: Program, theta: Array, duals: Mapping[str, Array]
-) -> Point:
-    """Return a solution's point, solved more finely if that is needed to see what binds.
-
-    The multipliers of a stationary point are those of the convex program that touches there.
-    """
-    convex = program if program.is_convex else majorant(program, theta)
-    point = Point(theta, problem._duals.read(duals, convex.design.n_rows))
-    if not certify(convex, point := completed(convex, point, _LOOSE), _LOOSE)[1].ok:
-        raise InputError(
-            "solution is no optimum of this problem, so its KKT conditions do not hold there. Pass "
-            "what this problem's solve returned."
-        )
-    has_faces = bool(program.terms) or program.has_outer or not program.loss.is_smooth
-    if has_faces and not certify(convex, point, _FINE)[1].ok:
-        finer = solve_convex(choose_method("auto", convex), convex, _FINE, {}, point).candidate
-        point = finer.point if certify(convex, finer.point, _USUAL)[1].ok else point
-    if convex is program or "loss" not in point.duals:
-        return point
-    # The rows whose loss is concave come first, and were replaced by their tangents.
-    slopes = program.loss.derivative(program.design.scores(point.theta))
-    slopes[len(slopes) - len(point.duals["loss"]) :] = point.duals["loss"]
-    return replace(point, duals=point.duals | {"loss": slopes})
-
-
-def check_differentiable(program: Program) -> None:
+def _check_differentiable(program: Program) -> None:
     """Refuse the programs whose optimum cannot be differentiated here."""
     design = program.design
     if not design.in_memory:
@@ -386,3 +369,30 @@ def check_differentiable(program: Program) -> None:
         )
     if not (program.loss.is_smooth or program.loss.kinks):
         raise InputError("sensitivity needs the loss to define derivative and curvature.")
+
+
+def _exact_optimum(
+    problem: Problem, program: Program, theta: Array, duals: Mapping[str, Array]
+) -> Point:
+    """Return a solution's point, solved more finely if that is needed to see what binds.
+
+    The multipliers of a stationary point are those of the convex program that touches there.
+    """
+    convex = program if program.is_convex else majorant(program, theta)
+    point = Point(theta, problem._duals.read(duals, convex.design.n_rows))
+    point = completed(convex, point, _LOOSE)
+    if not certify(convex, point, _LOOSE)[1].ok:
+        raise InputError(
+            "solution is no optimum of this problem, so its KKT conditions do not hold there. Pass "
+            "what this problem's solve returned."
+        )
+    has_faces = bool(program.terms) or program.has_outer or not program.loss.is_smooth
+    if has_faces and not certify(convex, point, _FINE)[1].ok:
+        finer = solve_convex(choose_method("auto", convex), convex, _FINE, {}, point).candidate
+        point = finer.point if certify(convex, finer.point, _USUAL)[1].ok else point
+    if convex is program or "loss" not in point.duals:
+        return point
+    # The rows whose loss is concave come first, and were replaced by their tangents.
+    slopes = program.loss.derivative(program.design.scores(point.theta))
+    slopes[len(slopes) - len(point.duals["loss"]) :] = point.duals["loss"]
+    return replace(point, duals=point.duals | {"loss": slopes})

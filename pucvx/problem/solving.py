@@ -1,9 +1,13 @@
-"""Running a solver on a problem, and turning what comes back into a solution or an error."""
+"""Running a solver on a problem, and turning what comes back into a solution or an error.
+
+An error names the true cause of the failure, and only remedies that the caller has.
+"""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
@@ -25,12 +29,10 @@ if TYPE_CHECKING:
     from .problem import Problem
 
 #: What someone who calls the builders and `Problem.solve` can change.
-MODELING_ARGUMENTS = frozenset(
+_MODELING_ARGUMENTS = frozenset(
     {"lam", "loss", "fit_intercept", "formulation", "subject_to", "columns"}
     | {"solver", "tol", "options", "check"}
 )
-
-
 #: What the argument `solver` may be.
 SolverChoice: TypeAlias = str | Solver
 
@@ -48,7 +50,7 @@ class Path:
         solver: SolverChoice,
         tol: float,
         options: Mapping[str, object] | None = None,
-        arguments: Collection[str] = MODELING_ARGUMENTS,
+        arguments: Collection[str] = _MODELING_ARGUMENTS,
         polish: bool = True,
     ) -> None:
         if options is not None and not isinstance(options, Mapping):
@@ -58,12 +60,11 @@ class Path:
         self._arguments = arguments
         self._tol = check_positive("tol", tol)
         self._options = options or {}
-        has_terms = problem._compiled is not None
         self._method: Method = choose_method(solver, problem._program, polish)
         self._last: Point | None = None
-        is_native = isinstance(self._method, Native)
+        is_native_by_choice = isinstance(self._method, Native) and str(solver).lower() == "auto"
         #: Whether "auto" chose the native solver for users' terms, which Clarabel takes too.
-        self._has_stand_in = is_native and has_terms and str(solver).lower() == "auto"
+        self._has_stand_in = is_native_by_choice and problem._compiled is not None
         self._closed_forms = {} if options else self._method.whole_path(problem._program, lams, tol)
 
     def model(self, lam: float) -> Predictor:
@@ -74,21 +75,25 @@ class Path:
 
     def solve(self, lam: float, check: bool = True) -> Solution:
         """Return the solution for `lam`."""
+        problem = self._problem
+        program = problem._at(lam)
         method = self._method
-        if lam in self._ready:
-            result = self._ready[lam]
-            verdict = "optimal"
-        else:
-            result, verdict = self._run(method, lam)
-        if self._has_stand_in and not result.kkt.ok and (second := self._stand_in(lam)):
-            warn(switch(result, lam, self._arguments))
-            method, result, verdict = second
-        if result.kkt.ok and self._problem._compiled:
-            self._problem._compiled.check_bounds(result.candidate.point.theta)
-        status = verdict if result.kkt.ok else "inaccurate"
-        solution = self._solution(method.name, result, status, lam)
+        result = self._ready.get(lam) or self._run(method, program)
+        if self._has_stand_in and not result.kkt.ok:
+            clarabel = choose_method("clarabel", problem._program)
+            with suppress(InputError):  # it may be unable to hold the program
+                if (second := self._run(clarabel, program)).kkt.ok:
+                    warn(_switch(result, lam, self._arguments))
+                    method = clarabel
+                    result = second
+        status = "inaccurate"
+        if result.kkt.ok:
+            status = "optimal" if lam in self._ready or program.is_convex else "stationary"
+            if problem._compiled:
+                problem._compiled.check_bounds(result.candidate.point.theta)
+        solution = self._solution(program, result, method.name, status)
         if check and not result.kkt.ok:
-            raise SolveError(inaccuracy(method.name, result, lam, self._arguments), solution)
+            raise SolveError(_inaccuracy(method.name, result, lam, self._arguments), solution)
         return solution
 
     @cached_property
@@ -101,25 +106,15 @@ class Path:
         pairs = zip(candidates.items(), checks, strict=True)
         return {lam: Result(each, *check) for (lam, each), check in pairs if check[1].ok}
 
-    def _stand_in(self, lam: float) -> tuple[Method, Result, str] | None:
-        """Return Clarabel and its answer, if it can hold the program and is certified."""
-        method = choose_method("clarabel", self._problem._program)
-        try:
-            result, verdict = self._run(method, lam)
-        except InputError:
-            return None
-        return (method, result, verdict) if result.kkt.ok else None
-
-    def _run(self, method: Method, lam: float) -> tuple[Result, str]:
-        program = self._problem._at(lam)
+    def _run(self, method: Method, program: Program) -> Result:
         try:
             if program.is_convex:
-                return self._convex(method, program), "optimal"
-            return self._descend(method, program), "stationary"
+                return self._convex(method, program)
+            return self._descend(method, program)
         except RayFound as ray:
-            raise unbounded(program, ray.by_intercept, self._arguments) from None
+            raise _unbounded(program, ray.by_intercept, self._arguments) from None
         except NoFeasiblePoint:
-            raise infeasible(self._arguments) from None
+            raise _infeasible(self._arguments) from None
 
     def _convex(self, method: Method, program: Program) -> Result:
         result = solve_convex(method, program, self._tol, self._options, self._last)
@@ -128,18 +123,28 @@ class Path:
         return result
 
     def _descend(self, method: Method, program: Program) -> Result:
+        """Run the convex-concave procedure, from the optimum of the convex formulation."""
         if program.loss.is_quadratic and self._problem._compiled is None:
-            raise indefinite(program.lam)
-        assert self._problem._warm_up is not None
-        first = self._convex(method, self._problem._warm_up.rescaled(lam=program.lam))
+            raise UnboundedError(
+                f"The literal squared risk is unbounded at lam={program.lam:g}: its Hessian has a "
+                "negative eigenvalue. Raise lam, or use formulation='convex'."
+            )
+        first = self._convex(method, self._warm_up.rescaled(lam=program.lam))
         if not first.kkt.ok:
             return replace(first, objective=program.value(first.candidate.point))
         return convex_concave(method, program, first, self._tol, self._options)
 
-    def _solution(self, solver: str, result: Result, status: str, lam: float) -> Solution:
+    @cached_property
+    def _warm_up(self) -> Program:
+        """The convex formulation of a literal risk, with any terms of the user's."""
+        convex = self._problem._warm_up
+        assert convex is not None
+        return self._problem._compiled.added_to(convex) if self._problem._compiled else convex
+
+    def _solution(self, program: Program, result: Result, solver: str, status: str) -> Solution:
         problem = self._problem
         point = result.candidate.point
-        model = problem._model(point, lam)
+        model = problem._model(point, program.lam)
         duals = problem._duals.public(point)
         prices: tuple[Array, ...] = ()
         variables: dict[str, Array] = {}
@@ -148,9 +153,7 @@ class Path:
             prices, variables = problem._compiled.read(point.x, duals)
             prices = prices[: len(problem._compiled.source.constraints)]  # not the hidden ones'
         if duals:
-            active = problem._duals.active(
-                problem._at(lam).in_unit_of(result.objective), point, self._tol
-            )
+            active = problem._duals.active(program.in_unit_of(result.objective), point, self._tol)
         started = self._clock
         self._clock = time.perf_counter()
         return Solution(
@@ -168,18 +171,14 @@ class Path:
             iterations=result.candidate.iterations,
             solve_time=self._clock - started,
             history=result.history,
-            lam=float(lam),
+            lam=float(program.lam),
             l1=problem._l1,
             polished=result.candidate.polished,
             scenario_weights=read_only(problem._duals.scenario_weights(point)),
         )
 
 
-# --------------------------------------------------------------------------------------------------
-# The errors of a failed solve: its true cause, and only remedies that the caller has.
-
-
-def inaccuracy(solver: str, result: Result, lam: float, arguments: Collection[str]) -> str:
+def _inaccuracy(solver: str, result: Result, lam: float, arguments: Collection[str]) -> str:
     """Return the message for an answer that the certificate rejected."""
     stop = result.candidate.stop
     remedies = [("options", f"raise options[{stop.option!r}]")] if stop.option else []
@@ -191,14 +190,14 @@ def inaccuracy(solver: str, result: Result, lam: float, arguments: Collection[st
         ("tol", "loosen tol"),
         ("solver", "try another solver"),
     ]
-    unchecked = " check=False returns the point as it is." * ("check" in arguments)
+    unchecked = " check=False returns the point as it is." if "check" in arguments else ""
     return (
         f"The {solver} solver {stop.cause}, and its answer at lam={lam:g} is inaccurate."
         f"{_either(remedies, arguments)}{unchecked}\n{result.kkt}"
     )
 
 
-def switch(result: Result, lam: float, arguments: Collection[str]) -> str:
+def _switch(result: Result, lam: float, arguments: Collection[str]) -> str:
     """Return the warning that Clarabel has answered for the native solver."""
     remedies = [
         ("columns", "standardise the columns"),
@@ -211,7 +210,7 @@ def switch(result: Result, lam: float, arguments: Collection[str]) -> str:
     )
 
 
-def unbounded(program: Program, by_intercept: bool, arguments: Collection[str]) -> UnboundedError:
+def _unbounded(program: Program, by_intercept: bool, arguments: Collection[str]) -> UnboundedError:
     """Return the error for an objective that has no lower bound."""
     cause = "the model is flexible enough to drive the objective down without end"
     remedies = [("lam", "set lam above zero")]
@@ -234,15 +233,7 @@ def unbounded(program: Program, by_intercept: bool, arguments: Collection[str]) 
     )
 
 
-def indefinite(lam: float) -> UnboundedError:
-    """Return the error for a quadratic risk that curves downward."""
-    return UnboundedError(
-        f"The literal squared risk is unbounded at lam={lam:g}: its Hessian has a negative "
-        "eigenvalue. Raise lam, or use formulation='convex'."
-    )
-
-
-def infeasible(arguments: Collection[str]) -> InfeasibleError:
+def _infeasible(arguments: Collection[str]) -> InfeasibleError:
     """Return the error for constraints that contradict each other."""
     source = "given to subject_to" if "subject_to" in arguments else "that constraints returns"
     return InfeasibleError(
