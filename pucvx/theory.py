@@ -6,7 +6,7 @@ A classifier here is anything with a `decision_function`, or a function from row
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,10 +41,6 @@ class _HasScores(Protocol):
 
 #: A model, or a function from rows to scores that are positive where it flags.
 Scoring: TypeAlias = _HasScores | Callable[[Array], Array]
-
-
-def _score_function(classifier: Scoring) -> Callable[[Array], Array]:
-    return classifier.decision_function if hasattr(classifier, "decision_function") else classifier
 
 
 class Population(ABC):
@@ -134,7 +130,10 @@ class Population(ABC):
         for _ in range(100):  # it is convex, but has kinks that a smooth method would stall on
             left = (2 * low + high) / 3
             right = (low + 2 * high) / 3
-            low, high = (low, right) if worst(left) < worst(right) else (left, high)
+            if worst(left) < worst(right):
+                high = right
+            else:
+                low = left
         return worst(low)
 
     def risk(self, classifier: Scoring, scenario: Scenario) -> float:
@@ -175,7 +174,8 @@ class Population(ABC):
         weights = risk_weights(scenario)
         surrogate = resolve_loss(loss)
         if check_choice("formulation", formulation, ("convex", "literal")) == "convex":
-            weights, surrogate = weights.tilted, surrogate.tilted(weights.tilt)
+            surrogate = surrogate.tilted(weights.tilt)
+            weights = weights.tilted
         positives, negatives = self._scores(_score_function(classifier))
         alarms = negatives.mean_loss(surrogate) + negatives.mean + surrogate.offset
         return weights.a * positives.mean_loss(surrogate) + (weights.d - weights.c) * alarms
@@ -230,7 +230,7 @@ class Population(ABC):
         """Draw one row for each class indicator."""
 
     @abstractmethod
-    def _scores(self, score: Callable[[Array], Array]) -> list["_DiscreteScores | _NormalScores"]:
+    def _scores(self, score: Callable[[Array], Array]) -> list["_Law"]:
         """Return the law of the score among positives and among negatives."""
 
 
@@ -301,7 +301,7 @@ class FinitePopulation(Population):
         draws = [rng.choice(len(p), len(positive), p=p) for p in (self.positive, self.negative)]
         return self.points[np.where(positive, *draws)]
 
-    def _scores(self, score: Callable[[Array], Array]) -> list["_DiscreteScores | _NormalScores"]:
+    def _scores(self, score: Callable[[Array], Array]) -> list["_Law"]:
         values = np.asarray(score(self.points), dtype=float)
         return [_DiscreteScores(values, mass) for mass in (self.positive, self.negative)]
 
@@ -334,9 +334,8 @@ class GaussianPopulation(Population):
         size = first.shape[1]
         other = np.reshape(negative_mean, (1, -1))
         second = check_columns("negative_mean", other, size, "positive_mean")
-        self.positive_mean, self.negative_mean = read_only(
-            np.vstack([to_dense(first), to_dense(second)])
-        )
+        self.positive_mean = read_only(to_dense(first)[0].copy())
+        self.negative_mean = read_only(to_dense(second)[0].copy())
         matrix = as_numbers("covariance", covariance)
         self.covariance = matrix = read_only(matrix * (np.eye(size) if matrix.ndim == 0 else 1))
         symmetric = matrix.shape == (size, size) and np.allclose(matrix, matrix.T)
@@ -362,27 +361,26 @@ class GaussianPopulation(Population):
 
     @cached_property
     def _nodes(self) -> Array:
+        """Sobol points of the standard normal distribution."""
         return special.ndtri(stats.qmc.Sobol(len(self._root), seed=0).random_base2(16) + 1e-12)
 
-    def _scores(self, score: Callable[[Array], Array]) -> list["_DiscreteScores | _NormalScores"]:
-        laws: list[_DiscreteScores | _NormalScores] = []
-        nodes = self._nodes
-        size = len(self._root)
-        for mean in (self.positive_mean, self.negative_mean):
-            values = np.asarray(score(mean + nodes @ self._root.T), dtype=float)
-            centre, *steps = score(mean + np.vstack([np.zeros(size), self._root.T]))
-            slope = np.array(steps, dtype=float) - centre
-            if (
-                np.abs(centre + nodes @ slope - values).max() <= 1e-10 * np.abs(values).max()
-                and slope.any()
-            ):
-                laws.append(_NormalScores(float(centre), float(np.linalg.norm(slope))))
-            else:
-                laws.append(_DiscreteScores(values, np.full(len(values), 1 / len(values))))
-        return laws
+    def _scores(self, score: Callable[[Array], Array]) -> list["_Law"]:
+        return [self._law(score, mean) for mean in (self.positive_mean, self.negative_mean)]
+
+    def _law(self, score: Callable[[Array], Array], mean: Array) -> "_Law":
+        """Return the law of the score in one class. It is normal if the score is affine."""
+        values = np.asarray(score(mean + self._nodes @ self._root.T), dtype=float)
+        centre, *steps = score(mean + np.vstack([np.zeros(len(mean)), self._root.T]))
+        slope = np.array(steps, dtype=float) - centre
+        misfit = np.abs(centre + self._nodes @ slope - values).max()
+        if slope.any() and misfit <= 1e-10 * np.abs(values).max():
+            return _NormalScores(float(centre), float(np.linalg.norm(slope)))
+        return _DiscreteScores(values, np.full(len(values), 1 / len(values)))
 
 
 class _DiscreteScores:
+    """The law of a score that takes finitely many values."""
+
     def __init__(self, values: Array, mass: Array) -> None:
         self.values = values[mass > 0]
         self.mass = mass[mass > 0]
@@ -395,13 +393,21 @@ class _DiscreteScores:
         return float(self.mass @ loss.value(self.values))
 
 
-class _NormalScores:
-    def __init__(self, mean: float, spread: float) -> None:
-        self.mean = mean
-        self.spread = spread
+class _NormalScores(NamedTuple):
+    """The law of an affine score in a normal class."""
+
+    mean: float
+    spread: float
 
     def flagged(self) -> float:
         return float(special.ndtr(self.mean / self.spread))
 
     def mean_loss(self, loss: Surrogate) -> float:
         return loss.normal_mean(self.mean, self.spread)
+
+
+_Law: TypeAlias = _DiscreteScores | _NormalScores
+
+
+def _score_function(classifier: Scoring) -> Callable[[Array], Array]:
+    return classifier.decision_function if hasattr(classifier, "decision_function") else classifier
