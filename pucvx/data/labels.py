@@ -1,8 +1,12 @@
-"""Reading what is said of each row, such as its mark, and making sure that it is of that row."""
+"""Reading what is said of each row, such as its mark, and making sure that it is of that row.
+
+Rows are paired by position. A pandas index shows that they were meant to pair otherwise, so two
+that differ are refused. Labels are also read off classifiers, ours or anyone's, since the sign of
+a score depends on which label is positive.
+"""
 
 import hashlib
 from collections.abc import Callable, Hashable
-from itertools import product
 from numbers import Real
 from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeGuard
 
@@ -18,10 +22,6 @@ from .validation import as_numbers, check_weights, warn_if_lopsided
 if TYPE_CHECKING:
     import pandas as pd
     from sklearn.base import BaseEstimator
-
-
-# --------------------------------------------------------------------------------------------------
-# Reading what is said of each row: its mark, its true label, its flag or its score.
 
 _TWO_VALUES = "Use one value for the known positives and one for every other row."
 RENUMBERED = (
@@ -53,7 +53,7 @@ def label_values(y: ArrayLike, n_rows: int | None = None) -> tuple[Array, Array]
     return _in_one_spelling(labels)
 
 
-def as_label(value: Hashable, classes: Array) -> Hashable:
+def _as_label(value: Hashable, classes: Array) -> Hashable:
     """Return the one of `classes` that differs from `value` in case or spaces at most, if any."""
     values = classes.tolist()
     if value in values or not isinstance(value, str):
@@ -63,8 +63,7 @@ def as_label(value: Hashable, classes: Array) -> Hashable:
 
 def _refuse_gaps(labels: Array) -> None:
     if labels.dtype.kind in "OUST":
-        items = labels.tolist()
-        gaps = np.array([_is_no_label(item) for item in items], dtype=bool)
+        gaps = np.array([_is_no_label(item) for item in labels.tolist()], dtype=bool)
     else:
         gaps = labels != labels
     if gaps.any():
@@ -89,29 +88,25 @@ def _in_one_spelling(labels: Array) -> tuple[Array, Array]:
     return spellings[index], np.unique(spellings)
 
 
-def are_numbers(classes: Array) -> bool:
-    """Tell whether the labels have an order that means something."""
-    return all(isinstance(value, Real) for value in classes.tolist())
-
-
 def positive_label(classes: Array, pos_label: Hashable) -> Hashable:
     """Return the one of two `classes` that marks the known positives."""
     values = classes.tolist()
     if len(values) != 2:
         count = "one class" if len(values) == 1 else f"{len(values)} classes"
+        more = ", ..." if len(values) > 5 else ""
         raise InputError(
             f"Only binary classification is supported: y must have two values, but has {count} "
-            f"({', '.join(map(repr, values[:5]))}{', ...' * (len(values) > 5)}). {_TWO_VALUES}"
+            f"({', '.join(map(repr, values[:5]))}{more}). {_TWO_VALUES}"
         )
     if pos_label is None:
-        if not are_numbers(classes):
+        if not all(isinstance(value, Real) for value in values):  # only numbers have an order
             raise InputError(
                 f"y has the labels {values}, and either could mark the known positives. "
                 f"Name the one that does, as in pos_label={values[0]!r} or pos_label={values[1]!r}."
             )
         return values[1]
-    if np.asarray(pos_label).ndim or (pos_label := as_label(pos_label, classes)) not in values:
-        hint = f" {RENUMBERED}" * (values == [0, 1])
+    if np.asarray(pos_label).ndim or (pos_label := _as_label(pos_label, classes)) not in values:
+        hint = f" {RENUMBERED}" if values == [0, 1] else ""
         raise InputError(f"pos_label={pos_label!r} is not in y. Choose one of {values}.{hint}")
     return pos_label
 
@@ -144,7 +139,7 @@ def read_flags(y: ArrayLike, y_pred: ArrayLike, pos_label: Hashable) -> Array:
         return predicted
     if predicted.dtype.kind in "OU":
         distinct, index = np.unique(predicted, return_inverse=True)
-        predicted = np.array([as_label(value, classes) for value in distinct.tolist()])[index]
+        predicted = np.array([_as_label(value, classes) for value in distinct.tolist()])[index]
     values = set(predicted.tolist())
     if values <= set(classes.tolist()):
         if values <= {-1, 1} and positive != 1 and (1 in values or positive == -1):
@@ -174,7 +169,7 @@ def read_marks(y: ArrayLike | None, classes: Array, pos_label: Hashable, n_rows:
     if y is None:
         return np.zeros(n_rows, dtype=bool)
     labels, found = label_values(y, n_rows)
-    known = [as_label(value, classes) for value in found.tolist()]
+    known = [_as_label(value, classes) for value in found.tolist()]
     if strangers := [value for value in known if value not in classes.tolist()]:
         raise InputError(
             f"y has the label {strangers[0]!r}, but the model was fitted on {classes.tolist()}. "
@@ -210,8 +205,7 @@ def read_groups(groups: ArrayLike, n_rows: int) -> Array:
         raise InputError(f"groups has a gap at position {position}. Give every row a group.")
     if vector.dtype.kind in "iu":  # long identifiers differ in more digits than a float has
         return cells.of_row
-    codes = codes_of(cells, told_apart(cells, is_declared=False))
-    return np.unique(codes, return_inverse=True)[1][cells.of_row]
+    return np.unique(codes_of(cells, told_apart(cells)), return_inverse=True)[1]
 
 
 def read_negatives(known_negative: ArrayLike, marked: Array) -> Array:
@@ -246,10 +240,6 @@ def read_propensity(propensity: ArrayLike, marked: Array) -> Array:
             f"{chance[wrong][0]:g} at position {np.argmax(wrong)}. Pass chances, not weights."
         )
     return chance
-
-
-# --------------------------------------------------------------------------------------------------
-# The index of a pandas object, by which its rows may be meant to pair with another's.
 
 
 def keys_of(*objects: object) -> Array | None:
@@ -287,7 +277,8 @@ def check_paired(**arguments: object) -> None:
     for name, each in arguments.items():
         check_stable(name, each)
     indexed = [(name, each) for name, each in arguments.items() if hasattr(each, "iloc")]
-    for (lead, first), (name, other) in product(indexed[:1], indexed[1:]):
+    for name, other in indexed[1:]:
+        lead, first = indexed[0]
         if not _may_be_paired(first, other):
             raise InputError(
                 f"{lead} and {name} do not have the same index in the same order, so their rows "
@@ -312,9 +303,8 @@ def order_of(*objects: object) -> str | None:
         return None
     from pandas.util import hash_pandas_object
 
-    return hashlib.blake2b(
-        hash_pandas_object(index).to_numpy().tobytes(), digest_size=8
-    ).hexdigest()
+    hashes = hash_pandas_object(index).to_numpy()
+    return hashlib.blake2b(hashes.tobytes(), digest_size=8).hexdigest()
 
 
 def check_order(name: str, values: object, order: str | None) -> None:
@@ -324,10 +314,6 @@ def check_order(name: str, values: object, order: str | None) -> None:
             f"{name} does not have the index of the training rows in their order. Pass "
             f"{name}.loc[X.index], or {name}.to_numpy() if the order is right."
         )
-
-
-# --------------------------------------------------------------------------------------------------
-# Asking a classifier, ours or anyone's, which label is positive and how it scores some rows.
 
 
 class Predicts(Protocol):

@@ -14,17 +14,23 @@ from numpy.typing import ArrayLike
 from ..arrays import Array, TableMatrix, array_of, is_dask, issparse
 from ..errors import InputError, import_extra
 from ..validation import Shaped, as_array, check_shape
-from .cells import EXACT_INTEGERS
 
 if TYPE_CHECKING:
     import narwhals as nw
     import pandas as pd
 
+#: Whatever a user may pass as rows.
+TableLike: TypeAlias = ArrayLike | Shaped | Mapping[str, ArrayLike] | Sequence[Mapping[str, object]]
+#: What a column is called.
+Label: TypeAlias = str | int
+#: From here on, floats skip integers.
+EXACT_INTEGERS = 2**53
+
 
 class Vector(NamedTuple):
     """The `values` of a column, whether it `is_declared` to hold categories, and its time `zone`.
 
-    Moments and durations are in microseconds, which hold any year. Those with a zone are in UTC.
+    Moments and durations are in microseconds. Those with a zone are in UTC.
     """
 
     values: Array
@@ -36,11 +42,9 @@ class Vector(NamedTuple):
         """Read a series of any library, or a sequence."""
         import narwhals as nw
 
-        series = column
+        series = nw.from_native(column, series_only=True, pass_through=True)  # type: ignore[call-overload]
         if not isinstance(series, nw.Series):
-            series = nw.from_native(column, series_only=True, pass_through=True)  # type: ignore[call-overload]
-        if not isinstance(series, nw.Series):
-            return cls(_in_microseconds(vector_of(column)))
+            return cls(in_microseconds(vector_of(column)))
         dtype = series.dtype
         if zone := getattr(dtype, "time_zone", None) or "":
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -49,14 +53,11 @@ class Vector(NamedTuple):
         if dtype.is_integer() and 0 < series.null_count() < len(series):  # floats have the gaps
             is_wide = is_wide or max(-int(series.min()), int(series.max())) > EXACT_INTEGERS
         if is_plain and not is_wide:
-            return cls(_in_microseconds(series.to_numpy()), zone=zone)
-        is_declared = isinstance(dtype, (nw.Categorical, nw.Enum))
+            return cls(in_microseconds(series.to_numpy()), zone=zone)
         # By way of a list, text is not padded to its longest cell and no integer is rounded.
-        return cls(np.fromiter(series.to_list(), object), is_declared)
-
-    def take(self, index: Array) -> "Vector":
-        """Return a copy of some rows."""
-        return Vector(self.values[index], self.is_declared, self.zone)
+        return cls(
+            np.fromiter(series.to_list(), object), isinstance(dtype, (nw.Categorical, nw.Enum))
+        )
 
     def above(self, other: "Vector") -> "Vector":
         """Return these values, followed by those of another column."""
@@ -82,20 +83,15 @@ class Vector(NamedTuple):
 def vector_of(column: object) -> Array:
     """Return one value a row as a NumPy vector, with None in its masked cells."""
     if isinstance(column, np.ma.MaskedArray) and column.mask.any():
-        return np.where(column.mask, np.array(None), _in_microseconds(column.data).astype(object))
+        return np.where(column.mask, np.array(None), in_microseconds(column.data).astype(object))
     if hasattr(column, "to_pylist") and hasattr(getattr(column, "type", None), "index_type"):
         return np.array(column.to_pylist(), dtype=object)  # Arrow would make its nulls a level
     return array_of(column)
 
 
-def _in_microseconds(values: Array) -> Array:
+def in_microseconds(values: Array) -> Array:
+    """Return any moments or durations in microseconds, which hold any year."""
     return values.astype(f"{values.dtype.kind}8[us]") if values.dtype.kind in "mM" else values
-
-
-#: Whatever a user may pass as rows.
-TableLike: TypeAlias = ArrayLike | Shaped | Mapping[str, ArrayLike] | Sequence[Mapping[str, object]]
-#: What a column is called.
-Label: TypeAlias = str | int
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +117,8 @@ class Table:
 
     def rows(self, index: Array) -> "Table":
         """Return a copy of the rows at some positions."""
-        return Table(self.labels, tuple(vector.take(index) for vector in self.vectors), len(index))
+        vectors = tuple(each._replace(values=each.values[index]) for each in self.vectors)
+        return Table(self.labels, vectors, len(index))
 
     def columns(self, positions: Sequence[int]) -> "Table":
         """Return some columns."""
@@ -227,8 +224,7 @@ def label_of(key: object) -> Label:
 def _index_labels(X: object, labels: Sequence[Label]) -> set[Label]:
     noted = getattr(getattr(X, "schema", None), "pandas_metadata", None)
     index = noted.get("index_columns", ()) if isinstance(noted, dict) else ()
-    named = [each for each in index if isinstance(each, str)]
-    return {*named, *(each for each in labels if re.fullmatch(r"__index_level_\d+__", str(each)))}
+    return {c for c in labels if c in index or re.fullmatch(r"__index_level_\d+__", str(c))}
 
 
 def _checked(name: str, table: Table) -> Table:
@@ -244,8 +240,6 @@ def _checked(name: str, table: Table) -> Table:
 
 
 def _check_unique(name: str, labels: Sequence[Label]) -> None:
-    for label, count in Counter(labels).most_common(1):
-        if count > 1:
-            raise InputError(
-                f"{name} has {count} columns named {label!r}. Rename or drop the others."
-            )
+    if len(set(labels)) < len(labels):
+        label, count = Counter(labels).most_common(1)[0]
+        raise InputError(f"{name} has {count} columns named {label!r}. Rename or drop the others.")

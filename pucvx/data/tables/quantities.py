@@ -4,17 +4,15 @@ import datetime as dt
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from dateutil import parser
 
-from ..arrays import Array
-from ..errors import InputError
-from .cells import EXACT_INTEGERS, Cell, Cells, folded, in_utc, is_unknown, spelled
-from .containers import Vector
+from .cells import TRUTHS, Block, Cell, Cells, folded, in_utc, is_unknown, spelled
+from .containers import EXACT_INTEGERS
 
-EPOCH = dt.datetime(1970, 1, 1)
+_EPOCH = dt.datetime(1970, 1, 1)
 #: The unit of a column of durations.
 DURATION = "durations"
 #: How to name each spelling to a user.
@@ -33,7 +31,7 @@ _GROUPED = {
     )
     for mark, other in (".,", ",.")
 }
-_WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf}
+_WORDS = TRUTHS | {"inf": np.inf, "-inf": -np.inf}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[-+:.\dZ]+)?|\d{8}T[-+:.\dZ]+")
 #: Three numbers, of which the day and the month could stand either way round.
 _FIELDS = re.compile(r"(?<![\d:.])(\d{1,4})[-/.年] ?(\d\d?)[-/.月] ?(\d{2,4}|\d(?!\.))日?(?![\d.])")
@@ -58,37 +56,31 @@ _REMEDIES = {
 _Value = TypeVar("_Value")
 
 
-class Quantities(NamedTuple):
-    """Each row's number or days since 1970, and how the column was written, if the cells show."""
+def read(cells: Cells, kind: str, usual: str = "", is_strict: bool = True) -> Block:
+    """Return each row's number, or its days since 1970 if the `kind` is "date".
 
-    values: Array
-    spelling: str = ""
-    unit: str = ""
-    zone: str = ""
-
-    @classmethod
-    def of(
-        cls, where: str, vector: Vector, kind: str, usual: str = "", is_strict: bool = True
-    ) -> "Quantities":
-        """Read a column of this `kind`. The `usual` spelling decides between two that fit.
-
-        A gap is NaN, and unless it `is_strict`, so is a cell that cannot be read.
-        """
-        if vector.kind in ("M" if kind == "date" else "biufm"):
-            found = _typed(vector)
-        else:
-            cells = Cells.of(where, vector.values)
-            values, *written = (_dates if kind == "date" else _numbers)(where, cells, usual)
-            for cell, value in zip(cells.values, values, strict=True):
-                if is_strict and np.isnan(value) and not is_unknown(cell):
-                    raise InputError(
-                        f"{where} should hold {kind}s, but has cells such as {spelled(cell)!r:.60}"
-                        f". {_REMEDIES[kind]}"
-                    )
-            found = cls(values[cells.of_row], *written)
-        if np.isinf(found.values).any():
-            raise InputError(f"{where} has infinite values. Replace them, with gaps if need be.")
-        return found
+    The `usual` spelling decides between two that fit. A gap is NaN, and unless it `is_strict`, so
+    is a cell that cannot be read.
+    """
+    values, _, zone = cells.vector
+    if kind == "date" and cells.vector.kind == "M":
+        block = Block((values - np.datetime64(0, "us")) / np.timedelta64(1, "D"), zone=zone)
+    elif kind != "date" and cells.vector.kind == "m":
+        block = Block(values / np.timedelta64(1, "D"), unit=DURATION)
+    elif kind != "date" and cells.vector.kind in "biuf":
+        block = Block(values.astype(float, copy=False))
+    else:
+        block = _dates(cells, usual) if kind == "date" else _numbers(cells, usual)
+        for cell, value in zip(cells.values, block.values, strict=True):
+            if is_strict and np.isnan(value) and not is_unknown(cell):
+                raise cells.error(
+                    f"should hold {kind}s, but has cells such as {spelled(cell)!r:.60}. "
+                    + _REMEDIES[kind]
+                )
+        block = block._replace(values=block.values[cells.of_row])
+    if np.isinf(block.values).any():
+        raise cells.error("has infinite values. Replace them, with gaps if need be.")
+    return block
 
 
 def is_number(cell: Cell) -> bool:
@@ -120,74 +112,66 @@ def is_currency(unit: str) -> bool:
     return bool(re.fullmatch(_CURRENCY, unit))
 
 
-def check_integers(where: str, values: Array) -> None:
+def check_integers(cells: Cells) -> None:
     """Refuse integers that differ, but not as floats."""
+    values = cells.vector.values
     if values.dtype.kind == "O":
         values = np.array([each for each in values if isinstance(each, int)], dtype=object)
     if values.dtype.kind not in "iuO" or np.abs(values).max(initial=0) <= EXACT_INTEGERS:
         return
     if len(np.unique(values)) > len(np.unique(values.astype(float))):
-        raise InputError(
-            f"{where} has integers such as {values.max()}, too long to be told apart as numbers. "
+        raise cells.error(
+            f"has integers such as {values.max()}, too long to be told apart as numbers. "
             f"Subtract the least. {_AS_LEVELS}"
         )
 
 
-def _typed(vector: Vector) -> Quantities:
-    values = vector.values - np.datetime64(0, "us") if vector.kind == "M" else vector.values
-    if vector.kind in "mM":
-        values = values / np.timedelta64(1, "D")
-    unit = DURATION * (vector.kind == "m")
-    return Quantities(values.astype(float, copy=False), unit=unit, zone=vector.zone)
-
-
-def _numbers(where: str, cells: Cells, usual: str) -> Quantities:
-    numbers, mark = _in_one_spelling(where, cells, _number_in, _MARKS, usual, "number")
-    if any(isinstance(each, dt.timedelta | np.timedelta64) for each in cells.given):
-        return Quantities(np.array(numbers, float), mark, DURATION)
+def _numbers(cells: Cells, usual: str) -> Block:
+    numbers, mark = _in_one_spelling(cells, _number_in, _MARKS, usual, "number")
+    if any(isinstance(each, dt.timedelta | np.timedelta64) for each in cells.distinct[0]):
+        return Block(np.array(numbers, float), spelling=mark, unit=DURATION)
     units = {unit_in(cell): cell for cell, own in zip(cells.values, numbers, strict=True) if own}
     if all(map(is_currency, units.keys() - {""})):
         units.pop("", None)
     if len(units) > 1:
         first, second, *_ = map(spelled, units.values())
-        raise InputError(
-            f"{where} mixes units, as in {first!r} and {second!r}. Convert it to numbers in one "
-            f"unit. {_AS_LEVELS}"
+        raise cells.error(
+            f"mixes units, as in {first!r} and {second!r}. Convert it to numbers in one unit. "
+            f"{_AS_LEVELS}"
         )
-    return Quantities(np.array(numbers, float), mark, max(units, default=""))
+    return Block(np.array(numbers, float), spelling=mark, unit=max(units, default=""))
 
 
-def _dates(where: str, cells: Cells, usual: str) -> Quantities:
-    texts, order = _in_one_spelling(where, cells, _year_first, _orders(cells), usual, "date")
+def _dates(cells: Cells, usual: str) -> Block:
+    texts, order = _in_one_spelling(cells, _year_first, _orders(cells), usual, "date")
     moments = list(map(_moment_in, texts))
-    read = [(cell, each) for cell, each in zip(cells.values, moments, strict=True) if each]
-    zones = {moment.strftime("%z"): cell for cell, moment in read}
+    dated = [(cell, each) for cell, each in zip(cells.values, moments, strict=True) if each]
+    zones = {moment.strftime("%z"): cell for cell, moment in dated}
     if "" in zones and len(zones) > 1:
-        raise InputError(
-            f"{where} has times with a time zone, and others without, such as '{zones['']}'. Give "
+        raise cells.error(
+            f"has times with a time zone, and others without, such as '{zones['']}'. Give "
             "them all one, as with .dt.tz_localize(...)."
         )
     latest = dt.date.today().year + _YEARS_AHEAD
-    for cell, moment in read:
+    for cell, moment in dated:
         if moment.year > latest and str(moment.year) not in str(cell):
-            raise InputError(
-                f"{where} has a year of two digits in {cell!r}, which could be {moment.year} or "
+            raise cells.error(
+                f"has a year of two digits in {cell!r}, which could be {moment.year} or "
                 f"{moment.year - 100}. Write the years in full."
             )
-    days = [(in_utc(each) - EPOCH) / dt.timedelta(days=1) if each else None for each in moments]
-    return Quantities(np.array(days, float), order, zone=max(zones, default=""))
+    days = [(in_utc(each) - _EPOCH) / dt.timedelta(days=1) if each else None for each in moments]
+    return Block(np.array(days, float), spelling=order, zone=max(zones, default=""))
 
 
 def _in_one_spelling(
-    where: str,
     cells: Cells,
-    read: Callable[[Cell, str], _Value | None],
+    parse: Callable[[Cell, str], _Value | None],
     spellings: Mapping[str, str],
     usual: str,
     kind: str,
 ) -> tuple[list[_Value | None], str]:
     """Return what each distinct cell says, and the spelling if the cells show it."""
-    readings = {each: [read(cell, each) for cell in cells.values] for each in spellings}
+    readings = {each: [parse(cell, each) for cell in cells.values] for each in spellings}
     disputed = [
         (cell, dict(zip(spellings, values, strict=True)))
         for cell, *values in zip(cells.values, *readings.values(), strict=True)
@@ -197,16 +181,14 @@ def _in_one_spelling(
     fitting = [each for each in spellings if each not in misfits]
     if not fitting:
         first, *_, second = dict.fromkeys(misfits.values())
-        raise InputError(
-            f"{where} mixes two spellings, {first!r} and {second!r}. {_REMEDIES[kind]}"
-        )
+        raise cells.error(f"mixes two spellings, {first!r} and {second!r}. {_REMEDIES[kind]}")
     if usual in fitting:
         return readings[usual], usual
     for cell, said in disputed:
         if len({said[each] for each in fitting}) > 1:
             choice = " or ".join(spellings[each] for each in fitting)
-            raise InputError(
-                f"{where} has {cell!r}, which could have {choice}, and no cell shows which. "
+            raise cells.error(
+                f"has {cell!r}, which could have {choice}, and no cell shows which. "
                 + _REMEDIES[kind]
             )
     return readings[fitting[0]], fitting[0] if disputed or len(spellings) == 1 else ""
@@ -241,11 +223,10 @@ def _orders(cells: Cells) -> Mapping[str, str]:
     """Return the orders to try. With years of two digits, only the days' variety shows which."""
     found = (_FIELDS.search(cell) for cell in cells.values if isinstance(cell, str))
     short = [each.groups() for each in found if each and len(each[1] + each[3]) <= 4]
-    firsts, lasts = ({int(fields[end]) for fields in short} for end in (0, -1))
-    if len(firsts) >= _DAYS_A_MONTH and max(firsts) <= 31:
-        return {"dmy": ORDERS["dmy"]}
-    if len(lasts) >= _DAYS_A_MONTH and max(lasts) <= 31:
-        return {"ymd": ORDERS["ymd"]}
+    for order in "dmy", "ymd":
+        days = {int(fields[order.index("d")]) for fields in short}
+        if len(days) >= _DAYS_A_MONTH and max(days) <= 31:
+            return {order: ORDERS[order]}
     return ORDERS
 
 
@@ -274,7 +255,7 @@ def _moment_in(cell: Cell) -> dt.datetime | None:
         if len(cell) > _LONGEST or not (_DATED.search(cell) or _ISO.match(cell)):
             return None
         # dateutil reads "UTC+1" as POSIX does, with the sign reversed.
-        return parser.parse(re.sub(r"(UTC|GMT)(?=[-+])", "", cell), default=EPOCH, tzinfos=_offset)
+        return parser.parse(re.sub(r"(UTC|GMT)(?=[-+])", "", cell), default=_EPOCH, tzinfos=_offset)
     except (ValueError, OverflowError):
         return None
 

@@ -1,6 +1,7 @@
 """The columns that a model was fitted on, by which all later rows are read."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import cast
@@ -12,15 +13,13 @@ from ..arrays import Array, Matrix, Source, TableMatrix, check_stable, is_dask, 
 from ..errors import InputError
 from ..partitions import ENOUGH_ROWS, DaskCollection, Partitions, Parts, is_dask_frame
 from ..validation import as_array, check_finite, check_matrix, check_shape, check_width
-from .cells import Cells, folded
-from .column import Block, Column
+from . import quantities, text
+from .cells import Block, Cells, folded
+from .column import Column
 from .containers import Label, Table, TableLike, label_of, table_in, table_of_matrix
-from .quantities import Quantities
-from .text import read_terms
 
 #: A table may have so many cells, which take 8 GB as numbers.
 MOST_CELLS = 1_000_000_000
-_NUMBERS = Column(None, "number")
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Schema:
     @property
     def is_plain(self) -> bool:
         """Whether rows are read as finite numbers, which need no encoding."""
-        return all(column.is_plain for column in self.columns or ())
+        return all(column.kind == "number" and not column.strange for column in self.columns or ())
 
     @property
     def has_codes(self) -> bool:
@@ -52,9 +51,7 @@ class Schema:
     @cached_property
     def labels(self) -> tuple[Label, ...] | None:
         """What the columns are called, in text or not."""
-        if self.columns and self.columns[0].label is not None:
-            return tuple(c.label for c in self.columns if c.label is not None)
-        return self.names
+        return tuple(c.label for c in self.columns or () if c.label is not None) or self.names
 
     def label(self, position: int) -> Label:
         """Return a column's name, or else its position."""
@@ -62,16 +59,16 @@ class Schema:
 
     def position(self, column: Label) -> int:
         """Return where the argument `column` is, given by its name or position."""
-        if column in (self.labels or ()):
-            return (self.labels or ()).index(column)
+        if self.labels and column in self.labels:
+            return self.labels.index(column)
         if isinstance(column, int | np.integer) and 0 <= column < self.count:
             return int(column)
-        choices = _some(list(self.labels)) if self.labels else f"0 to {self.count - 1}"
+        choices = _some(self.labels) if self.labels else f"0 to {self.count - 1}"
         raise InputError(f"column={column!r} is not one of the model's. Choose from {choices}.")
 
     def column(self, position: int) -> Column:
         """Return what is known of a column."""
-        return self.columns[position] if self.columns else _NUMBERS
+        return self.columns[position] if self.columns else Column(None, "number")
 
     def __str__(self) -> str:
         if not self.columns:
@@ -88,9 +85,7 @@ class Schema:
             return sparse.csr_array((count, self.count))
         typical = [each.codes[0] if each.levels else each.typical for each in self.columns]
         terms = {
-            j: read_terms(
-                "", Cells.of("", np.array(texts.get(j, [""] * count), object)), each.vocabularies
-            )
+            j: text.read(Cells.of("", texts.get(j, [""] * count)), each.vocabularies).terms
             for j, each in enumerate(self.columns)
             if each.kind == "text"
         }
@@ -104,33 +99,26 @@ class Schema:
         With the `guard`, a table is refused if one of its columns cannot be the fitted one.
         """
         if is_dask_frame(X):
+            check_stable(name, X)
+            labels = tuple(map(label_of, X.columns))
+            names_alone = table_of_matrix(np.empty((0, len(labels))), labels)
+            matched(names_alone, self.labels, self.count, name, reader)  # it refuses a missing one
+            read = partial(self.read, name=name, reader=reader, guard=guard)
             # Like a Dask array, it gives a lazy result wherever rows are scored.
-            return cast(Matrix, self._lazily(X, name, reader, guard))
+            return cast(Matrix, Partitions(Parts(X), read, self.count))
         if (table := table_in(name, X, self.labels or ())) is not None:
             return self._numbers(matched(table, self.labels, self.count, name, reader), name, guard)
         if self.is_plain:
             return check_width(name, check_matrix(name, X), self.count, reader)
         return self._from_codes(X, name, reader)
 
-    def _lazily(self, frame: DaskCollection, name: str, reader: str, guard: bool) -> Partitions:
-        check_stable(name, frame)
-        labels = tuple(map(label_of, frame.columns))
-        names_alone = table_of_matrix(np.empty((0, len(labels))), labels)
-        matched(names_alone, self.labels, self.count, name, reader)  # a missing column is an error
-        read = partial(self.read, name=name, reader=reader, guard=guard)
-        return Partitions(Parts(frame), read, self.count)
-
     def _numbers(self, table: Table, name: str, guard: bool) -> Array:
-        def block(j: int) -> Block:
-            where = _where(name, self.label(j))
-            vector = table.vectors[j]
-            if self.columns:
-                return self.columns[j].read(where, vector, guard)
-            return Block(Quantities.of(where, vector, "number").values)
-
-        matrix = _matrix(name, table, block, self.has_codes)
-        if not self.columns:
-            check_finite(name, matrix, self.labels)
+        cells = _cells(name, table, self.labels)
+        if self.columns:
+            blocks = map(partial(Column.read, is_guarded=guard), self.columns, cells)
+            return _matrix(table, blocks, self.has_codes)
+        matrix = _matrix(table, (quantities.read(each, "number") for each in cells))
+        check_finite(name, matrix, self.labels)
         return matrix
 
     def _from_codes(self, X: object, name: str, reader: str) -> Array:
@@ -143,11 +131,9 @@ class Schema:
         matrix = X.toarray() if issparse(X) else as_array(name, X)
         check_shape(name, matrix.shape)
         table = table_of_matrix(check_width(name, matrix, self.count, reader))
-        columns = (
-            c if c.kind == "category" else replace(c, kind="number", unit="")
-            for c in self.columns or ()
-        )
-        return np.asarray(replace(self, columns=tuple(columns))._numbers(table, name, False))
+        as_number = partial(replace, kind="number")
+        columns = tuple(c if c.kind == "category" else as_number(c) for c in self.columns or ())
+        return np.asarray(replace(self, columns=columns)._numbers(table, name, guard=False))
 
 
 def read_table(
@@ -159,23 +145,21 @@ def read_table(
     """
     if (table := table_in(name, X)) is None:
         matrix = check_matrix(name, X)
-        _check_marks(name, matrix.shape[0], marked)
-        _positions(texts, ())
+        _check_arguments(name, matrix.shape[0], (), marked, texts)
         return Schema(matrix.shape[1]), matrix
-    marks = _check_marks(name, table.n_rows, marked)
-    labels = table.labels
+    labels = table.labels or range(table.shape[1])
+    _check_arguments(name, table.n_rows, labels, marked, texts)
+    marks = np.zeros(table.n_rows, dtype=bool) if marked is None else marked
     columns = []
-    declared = _positions(texts, labels or range(table.shape[1]))
 
-    def block(j: int) -> Block:
-        where = _where(name, labels[j] if labels else j)
-        label = labels[j] if labels else None
-        column, found = Column.fit(where, label, table.vectors[j], marks, j in declared)
+    def learn(label: Label, cells: Cells) -> Block:
+        is_text = label in list(texts)
+        column, block = Column.fit(label if table.labels else None, cells, marks, is_text)
         columns.append(column)
-        return found
+        return block
 
-    matrix = _matrix(name, table, block)
-    names = tuple(label for label in labels or () if isinstance(label, str))
+    matrix = _matrix(table, map(learn, labels, _cells(name, table, labels)))
+    names = tuple(label for label in labels if isinstance(label, str))
     return Schema(len(columns), names if names == labels else None, tuple(columns)), matrix
 
 
@@ -184,7 +168,7 @@ def read_partitions(
 ) -> tuple[Schema, Partitions]:
     """Learn the schema of a Dask collection from some of its `marked` rows and some others."""
     parts = Parts(X if is_dask_frame(X) else check_matrix(name, X))
-    _check_marks(name, sum(parts.lengths), marked)
+    _check_arguments(name, sum(parts.lengths), marked=marked, labels=(), texts=())
     rng = np.random.default_rng(0)
     sides = map(np.flatnonzero, (marked, ~marked))
     drawn = [rng.choice(side, min(len(side), ENOUGH_ROWS), replace=False) for side in sides]
@@ -193,77 +177,37 @@ def read_partitions(
     return schema, Partitions(parts, partial(schema.read, name=name, guard=False), schema.count)
 
 
-def _check_marks(name: str, n_rows: int, marked: Array | None) -> Array:
-    if marked is not None and len(marked) != n_rows:
-        raise InputError(f"y has {len(marked)} labels, but {name} has {n_rows} rows.")
-    return np.zeros(n_rows, dtype=bool) if marked is None else marked
-
-
-def _positions(texts: Sequence[Label], labels: Sequence[Label]) -> list[int]:
-    """Return where the columns are that the argument `text_columns` names."""
-    if isinstance(texts, str) or not np.iterable(texts):
-        raise InputError(f"text_columns must be a list of names, as in [{texts!r}].")
-    if unknown := [each for each in texts if each not in labels]:
-        raise InputError(
-            f"text_columns names {_some(unknown)}, but the columns of X are "
-            f"{_some(list(labels)) or 'bare numbers'}. Name columns of a data frame."
-        )
-    return [labels.index(each) for each in texts]
-
-
-def _matrix(
-    name: str, table: Table, block_of: Callable[[int], Block], has_codes: bool = False
-) -> Array:
-    """Return the blocks of a table's columns together. Only floats need no record of its cells."""
-    n_rows, n_columns = table.shape
-    if n_rows * n_columns > MOST_CELLS:
-        raise InputError(
-            f"{name} has {n_rows * n_columns:,} cells, and the limit for a table is "
-            f"{MOST_CELLS:,}. Fit on a sample of the rows, and score the others in batches."
-        )
-    numbers = np.empty(table.shape)
-    terms = dict[int, sparse.csr_array]()
-    for j in range(n_columns):
-        numbers[:, j], own = block_of(j)
-        terms |= {} if own is None else {j: own}
-    if all(vector.kind == "f" for vector in table.vectors) and not has_codes:
-        return numbers
-    cells = Table(table.labels, table.vectors, n_rows)
-    return TableMatrix.of(numbers, Source(cells, terms), np.arange(n_rows))
-
-
 def matched(
     table: Table, labels: Sequence[Label] | None, count: int, name: str, reader: str
 ) -> Table:
-    """Return the columns of a table that have these `labels`; by position if either has none."""
+    """Return the columns of a table that have these `labels`; by position if either has none.
+
+    A column may differ from its label in case or spaces, if it is the only one that could be meant.
+    """
     if not (labels and table.labels) or _is_numbered(labels, table.labels):
         return check_width(name, table, count, reader)
-    exact = {label: j for j, label in enumerate(table.labels)}
-    found = [
-        exact[label] if label in exact else _loosely(label, table, labels, name) for label in labels
-    ]
-    if missing := [label for label, j in zip(labels, found, strict=True) if j < 0]:
-        others = [label for label, j in exact.items() if j not in found]
+    position = {label: j for j, label in enumerate(table.labels)}
+    missing = [label for label in labels if label not in position]
+    spare = sorted(position.keys() - labels, key=position.__getitem__)
+    for label in missing.copy():
+        offers = [each for each in spare if folded(str(each)) == folded(str(label))]
+        rivals = [each for each in missing if folded(str(each)) == folded(str(label))]
+        if len(offers) == len(rivals) == 1:
+            position[label] = position[offers[0]]
+            missing.remove(label)
+            spare.remove(offers[0])
+        elif offers:
+            raise InputError(
+                f"{name} has {_some(offers)} where the training rows had {_some(rivals)}, so it is "
+                "not clear which is which. Name the columns exactly as in training."
+            )
+    if missing:
         raise InputError(
-            f"{name} lacks the column{'s' * (len(missing) > 1)} {_some(missing)}, which {reader} "
-            f"needs{f'; it has {_some(others)} instead' if others else ''}. Columns are matched by "
-            "name: add or rename them."
+            f"{name} lacks the column{'s' if len(missing) > 1 else ''} {_some(missing)}, which "
+            f"{reader} needs{f'; it has {_some(spare)} instead' if spare else ''}. Columns are "
+            "matched by name: add or rename them."
         )
-    return table.columns(found)
-
-
-def _loosely(label: Label, table: Table, wanted: Sequence[Label], name: str) -> int:
-    """Return where the one column is that differs from `label` in case or spaces, or else −1."""
-    given = table.labels or ()
-    key = folded(str(label))
-    offers = [each for each in given if each not in wanted and folded(str(each)) == key]
-    rivals = [each for each in wanted if each not in given and folded(str(each)) == key]
-    if offers and len(offers) + len(rivals) > 2:
-        raise InputError(
-            f"{name} has {_some(offers)} where the training rows had {_some(rivals)}, so it is not "
-            "clear which is which. Name the columns exactly as in training."
-        )
-    return given.index(offers[0]) if offers else -1
+    return table.columns([position[label] for label in labels])
 
 
 def _is_numbered(wanted: Sequence[Label], found: Sequence[Label]) -> bool:
@@ -272,9 +216,45 @@ def _is_numbered(wanted: Sequence[Label], found: Sequence[Label]) -> bool:
     return any(counted) and not set(map(str, wanted)) & set(map(str, found))
 
 
-def _some(labels: list[Label]) -> str:
-    return ", ".join(f"{label!r:.60}" for label in labels[:5]) + ", ..." * (len(labels) > 5)
+def _check_arguments(
+    name: str, n_rows: int, labels: Sequence[Label], marked: Array | None, texts: Sequence[Label]
+) -> None:
+    if marked is not None and len(marked) != n_rows:
+        raise InputError(f"y has {len(marked)} labels, but {name} has {n_rows} rows.")
+    if isinstance(texts, str) or not np.iterable(texts):
+        raise InputError(f"text_columns must be a list of names, as in [{texts!r}].")
+    if unknown := [each for each in texts if each not in labels]:
+        raise InputError(
+            f"text_columns names {_some(unknown)}, but the columns of X are "
+            f"{_some(labels) or 'bare numbers'}. Name columns of a data frame."
+        )
 
 
-def _where(name: str, label: Label) -> str:
-    return f"{name}, column {label!r},"
+def _cells(name: str, table: Table, labels: Sequence[Label] | None) -> Iterator[Cells]:
+    """Return the columns of a table one at a time, unless it is too large."""
+    if (size := math.prod(table.shape)) > MOST_CELLS:
+        raise InputError(
+            f"{name} has {size:,} cells, and the limit for a table is {MOST_CELLS:,}. Fit on a "
+            "sample of the rows, and score the others in batches."
+        )
+    places = (f"{name}, column {label!r}," for label in labels or range(table.shape[1]))
+    return map(Cells, places, table.vectors)
+
+
+def _matrix(table: Table, blocks: Iterable[Block], has_codes: bool = False) -> Array:
+    """Return the blocks of a table's columns together. Only floats need no record of its cells."""
+    numbers = np.empty(table.shape)
+    terms = {}
+    for j, block in enumerate(blocks):
+        numbers[:, j] = block.values
+        if block.terms is not None:
+            terms[j] = block.terms
+    if all(vector.kind == "f" for vector in table.vectors) and not has_codes:
+        return numbers
+    cells = Table(table.labels, table.vectors, table.n_rows)
+    return TableMatrix.of(numbers, Source(cells, terms), np.arange(table.n_rows))
+
+
+def _some(labels: Sequence[Label]) -> str:
+    shown = ", ".join(f"{label!r:.60}" for label in labels[:5])
+    return f"{shown}, ..." if len(labels) > 5 else shown

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,10 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array
-from ..errors import InputError
 from ..privacy import LEAST_ROWS
 from ..validation import check_choice
-from .cells import Cell, Cells, folded, spelled
+from .cells import Block, Cell, Cells, folded, spelled
 
 if TYPE_CHECKING:
     from sklearn.feature_extraction.text import TfidfVectorizer
@@ -30,25 +30,15 @@ _MARKUP = re.compile(r"<[^<>]*>|[\W_]")
 #: join "nudge" with "nudging", in any language.
 _KINDS = {"word": ((1, 2), 50_000), "char_wb": ((4, 4), 25_000)}
 
-#: Prose has so many words a cell, and so many of its rows have a text that hardly recurs.
+#: Prose has `_FEW_WORDS` a cell, and in a share of `_RARE_ROWS` a text that hardly recurs.
 _FEW_WORDS = 3
 _RARE_ROWS = 0.2
-#: Or else it has so many words a cell, in more distinct texts than anyone would list as levels.
+#: Or else it has `_MANY_WORDS` a cell, in more distinct texts than anyone would list as levels.
 _MANY_WORDS = 8
 _MANY_TEXTS = 100
-#: The vocabulary is learned from so many characters, and a column may hold so many.
+#: The vocabulary is learned from `_SURVEYED` characters, of the most that a column may hold.
 _SURVEYED = 20_000_000
 MOST_CHARACTERS = 1_000_000_000
-
-
-def is_prose(cells: Cells, sample: list[Cell]) -> bool:
-    """Tell whether a column, of whose values this is a `sample`, holds free text."""
-    words = [len(_WORD.findall(value[:500])) if isinstance(value, str) else 0 for value in sample]
-    counts = cells.counts[[value is not None for value in cells.values]]
-    if not words or np.mean(words) < _FEW_WORDS:
-        return False
-    is_varied = counts[counts <= 2].sum() >= _RARE_ROWS * counts.sum()
-    return bool(is_varied or (np.mean(words) >= _MANY_WORDS and len(counts) >= _MANY_TEXTS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,40 +69,28 @@ class Vocabulary:
         return vectorizer
 
 
-def learn_terms(where: str, cells: Cells) -> tuple[tuple[Vocabulary, ...], sparse.csr_array]:
+def learn(cells: Cells) -> tuple[tuple[Vocabulary, ...], Block]:
     """Return the vocabularies of a column of training rows, words first, and its block."""
-    texts = _texts(where, cells)
-    step = 1 + sum(map(len, texts)) // _SURVEYED
-    surveyed = texts[::step]
-    is_whole = len(surveyed) == len(texts)
-    vocabularies = []
-    blocks = []
-    for analyzer in _KINDS:
-        own, block = _learned(analyzer, surveyed, cells.counts[::step])
-        vocabularies.append(own)
-        blocks.append(block if is_whole else own.transform(texts))
-    return tuple(vocabularies), _joined(blocks, cells)
+    texts = _texts(cells)
+    learned = (_learned(analyzer, texts, cells.counts) for analyzer in _KINDS)
+    vocabularies, blocks = zip(*learned, strict=True)
+    return vocabularies, _joined(blocks, cells)
 
 
-def _learned(analyzer: str, texts: list[str], counts: Array) -> tuple[Vocabulary, sparse.csr_array]:
-    """Return the terms that enough rows share, of `texts` that each fill some `counts` of rows."""
-    from sklearn.preprocessing import normalize
-
-    vectorizer = _vectorizer(analyzer).set_params(max_features=_KINDS[analyzer][1])
-    try:
-        block = sparse.csr_array(vectorizer.fit_transform(texts))
-    except ValueError:  # there is no term at all
-        return Vocabulary(analyzer, (), np.empty(0)), sparse.csr_array((len(texts), 0))
-    kept = counts @ (block > 0) >= LEAST_ROWS
-    terms = tuple(vectorizer.get_feature_names_out()[kept])
-    block = normalize(block[:, kept]) if terms else block[:, kept]
-    return Vocabulary(analyzer, terms, vectorizer.idf_[kept]), block
-
-
-def read_terms(where: str, cells: Cells, vocabularies: tuple[Vocabulary, ...]) -> sparse.csr_array:
-    """Return the block of a column of later rows."""
-    texts = _texts(where, cells)
+def read(cells: Cells, vocabularies: tuple[Vocabulary, ...]) -> Block:
+    """Return the number of characters in each of some later rows, and their terms."""
+    texts = _texts(cells)
     return _joined([each.transform(texts) for each in vocabularies], cells)
+
+
+def is_prose(cells: Cells, sample: list[Cell]) -> bool:
+    """Tell whether a column, of whose values this is a `sample`, holds free text."""
+    words = [len(_WORD.findall(value[:500])) if isinstance(value, str) else 0 for value in sample]
+    counts = cells.counts[[value is not None for value in cells.values]]
+    if not words or np.mean(words) < _FEW_WORDS:
+        return False
+    is_varied = counts[counts <= 2].sum() >= _RARE_ROWS * counts.sum()
+    return bool(is_varied or (np.mean(words) >= _MANY_WORDS and len(counts) >= _MANY_TEXTS))
 
 
 def gist_of(text: Cell) -> str:
@@ -120,26 +98,38 @@ def gist_of(text: Cell) -> str:
     return _MARKUP.sub("", html.unescape(spelled(text)).casefold())
 
 
-def lengths_of(cells: Cells) -> Array:
-    """Return the number of characters in each row, and NaN for an empty one."""
-    return np.array([len(folded(spelled(value))) or np.nan for value in cells.values])[cells.of_row]
+def _learned(analyzer: str, texts: list[str], counts: Array) -> tuple[Vocabulary, sparse.csr_array]:
+    """Return the terms that enough rows share, of `texts` that each fill some `counts` of rows."""
+    from sklearn.preprocessing import normalize
+
+    step = 1 + sum(map(len, texts)) // _SURVEYED
+    vectorizer = _vectorizer(analyzer).set_params(max_features=_KINDS[analyzer][1])
+    try:
+        block = sparse.csr_array(vectorizer.fit_transform(texts[::step]))
+    except ValueError:  # there is no term at all
+        return Vocabulary(analyzer, (), np.empty(0)), sparse.csr_array((len(texts), 0))
+    kept = counts[::step] @ (block > 0) >= LEAST_ROWS
+    terms = tuple(vectorizer.get_feature_names_out()[kept])
+    own = Vocabulary(analyzer, terms, vectorizer.idf_[kept])
+    return own, normalize(block[:, kept]) if terms and step == 1 else own.transform(texts)
 
 
-def _texts(where: str, cells: Cells) -> list[str]:
+def _texts(cells: Cells) -> list[str]:
     texts = list(map(spelled, cells.values))
     if (size := cells.counts @ np.array([len(text) for text in texts])) > MOST_CHARACTERS:
-        raise InputError(
-            f"{where} holds {size:,} characters, and the limit is {MOST_CHARACTERS:,}. Fit on a "
+        raise cells.error(
+            f"holds {size:,} characters, and the limit is {MOST_CHARACTERS:,}. Fit on a "
             "sample of the rows, and score the others in batches."
         )
     return texts
 
 
-def _joined(blocks: list[sparse.csr_array], cells: Cells) -> sparse.csr_array:
+def _joined(blocks: Sequence[sparse.csr_array], cells: Cells) -> Block:
     """Return the blocks side by side, still of unit length, with a row for each of the table's."""
     joined = sparse.csr_array(sparse.hstack(blocks, format="csr")) / np.sqrt(len(blocks))
     joined.sort_indices()
-    return joined[cells.of_row]
+    lengths = np.array([len(folded(spelled(value))) or np.nan for value in cells.values])
+    return Block(lengths[cells.of_row], joined[cells.of_row])
 
 
 def _vectorizer(analyzer: str) -> "TfidfVectorizer":
