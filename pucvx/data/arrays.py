@@ -1,4 +1,7 @@
-"""The matrices that rows come as, dense, sparse or on Dask, and the operations that they share."""
+"""The matrices that rows come as, dense, sparse or on Dask, and the operations that they share.
+
+A table becomes a `TableMatrix`: one number a cell, with a source for what no number can hold.
+"""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -84,7 +87,7 @@ Numbers: TypeAlias = float | Array
 Number = TypeVar("Number", float, Array)
 
 #: Entries in a row block: 4 MB, so that a block stays in cache between two uses.
-BLOCK_ENTRIES = 2**19
+_BLOCK_ENTRIES = 2**19
 #: A block has at least so many rows, however wide they are, or matrix products would be slow.
 _LEAST_HEIGHT = 512
 #: A dense matrix of so many entries is quicker to use than any sparse one.
@@ -132,7 +135,7 @@ def array_of(values: object) -> Array:
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Yield slices that cut a matrix with `width` columns into blocks of rows."""
-    height = max(BLOCK_ENTRIES // max(width, 1), _LEAST_HEIGHT)
+    height = max(_BLOCK_ENTRIES // max(width, 1), _LEAST_HEIGHT)
     for start in range(0, n_rows, height):
         yield slice(start, min(start + height, n_rows))
 
@@ -141,10 +144,14 @@ def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     """Put in-memory matrices on top of each other; the result is sparse if any part is."""
     if any(issparse(part) for part in parts):
         return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
-    dense = [part for part in parts if not issparse(part)]
-    if isinstance(dense[0], TableMatrix):
-        return dense[0].above(dense[1:])
-    return np.concatenate(dense)
+    dense = [known_dense(part) for part in parts]
+    if not isinstance(first := dense[0], TableMatrix):
+        return np.concatenate(dense)
+    numbers = np.concatenate([np.asarray(part) for part in dense])
+    alike = [p for p in dense if isinstance(p, TableMatrix) and p.source is first.source]
+    if first.source is None or len(alike) < len(dense):
+        return numbers
+    return TableMatrix.of(numbers, first.source, np.concatenate([part.rows for part in alike]))
 
 
 def take_rows(X: Matrix, index: Array) -> Matrix:
@@ -189,7 +196,8 @@ def scaled_columns(X: Matrix, factors: Array) -> Matrix:
     if not issparse(X):
         return X * factors
     parts = X.data * factors[X.indices], X.indices.copy(), X.indptr.copy()
-    (scaled := sparse.csr_array(parts, X.shape)).eliminate_zeros()
+    scaled = sparse.csr_array(parts, X.shape)
+    scaled.eliminate_zeros()
     return scaled
 
 
@@ -257,10 +265,6 @@ def gigabytes(n_entries: float) -> str:
     return f"{8 * n_entries / 1e9:,.1f} GB"
 
 
-# --------------------------------------------------------------------------------------------------
-# A table as one number a cell, with what no number can hold.
-
-
 class Source(NamedTuple):
     """The `Table` as it came, and the sparse block of `terms` of each column of text."""
 
@@ -276,7 +280,7 @@ class TableMatrix(np.ndarray):
     """
 
     source: Source | None = None
-    rows: np.ndarray
+    rows: np.ndarray = np.arange(0)
 
     @classmethod
     def of(cls, numbers: np.ndarray, source: Source | None, rows: np.ndarray) -> "TableMatrix":
@@ -298,19 +302,10 @@ class TableMatrix(np.ndarray):
         return array[()] if scalar else np.asarray(array)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return self.of, (np.asarray(self), self.source, getattr(self, "rows", None))
+        return self.of, (np.asarray(self), self.source, self.rows)
 
     def __deepcopy__(self, _: object) -> "TableMatrix":
-        return self.of(np.array(self), self.source, getattr(self, "rows", np.arange(0)))
-
-    def above(self, others: Sequence[np.ndarray]) -> np.ndarray:
-        """Return these rows, followed by some others."""
-        numbers = np.concatenate([np.asarray(each) for each in (self, *others)])
-        parts = [each for each in others if getattr(each, "source", None) is self.source]
-        if self.source is None or len(parts) < len(others):
-            return numbers
-        rows = np.concatenate([each.rows for each in (self, *parts)])  # type: ignore[attr-defined]
-        return self.of(numbers, self.source, rows)
+        return self.of(np.array(self), self.source, self.rows)
 
 
 def text_columns(X: object) -> list[int]:

@@ -54,7 +54,7 @@ def warn(message: str, category: type[Warning] = PucvxWarning) -> None:
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith("pucvx."):
         frame = frame.f_back
-        level = level + 1
+        level += 1
     warnings.warn(message, category, stacklevel=level)
 
 

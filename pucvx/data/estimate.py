@@ -17,13 +17,7 @@ HIGHEST_PRIOR = 0.999
 _SQUARED_WIDTHS = 10
 
 Kind: TypeAlias = Literal[
-    "measured",
-    "given",
-    "upper_bound",
-    "biased_marks",
-    "best_case",
-    "suspect",
-    "lower_bound",
+    "measured", "given", "upper_bound", "biased_marks", "best_case", "suspect", "lower_bound"
 ]
 
 
@@ -141,7 +135,7 @@ def as_prior(name: str, value: float | Estimate) -> float:
     if not isinstance(given, Estimate):
         return check_share(name, value)
     prior = Prior(check_share(name, given.value))
-    (low, high) = given.interval
+    low, high = given.interval
     if not 0 <= low <= prior <= high <= 1:
         raise InputError(
             f"{name} has the value {prior:g} and the interval {given.interval}, which must hold it "

@@ -1,8 +1,11 @@
-"""The one table of PU rows, from which problems are built and models are tuned and measured."""
+"""The one table of PU rows, from which problems are built and models are tuned and measured.
+
+The samples P, U and N are weights on its rows, so a row can be in two of them without a copy.
+"""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
@@ -42,6 +45,9 @@ from .validation import as_numbers, check_choice, check_weights, warn_if_lopside
 
 #: The kinds of row. The last is only a stratum.
 MARKED, UNMARKED, KNOWN_NEGATIVE, _CHECKED = np.arange(4, dtype=np.int8)
+_SAMPLES = {"P": "positive", "U": "unlabeled", "N": "negative"}
+#: Samples with more entries than this (64 MB) are viewed rather than copied.
+_COPY_LIMIT = 2**23
 
 _Values = TypeVar("_Values", bound=Matrix)
 
@@ -57,11 +63,6 @@ class Stack(tuple[Matrix, ...]):
     """The samples of a table that came apart, one for each kind of row. They are not copied."""
 
     __slots__ = ()
-
-
-#: Samples with more entries than this (64 MB) are viewed rather than copied.
-_COPY_LIMIT = 2**23
-_SAMPLES = {"P": "positive", "U": "unlabeled", "N": "negative"}
 
 
 @runtime_checkable
@@ -191,9 +192,7 @@ class PUData:
         rows = cls.read(y, sampling, pos_label, sample_weight, _own_copy(X))
         if checks is not None:
             rows = checks._weighting(rows, label_pair(y, pos_label), keys_of(X, y))
-        data = rows.changed(columns=_held(rows.X))
-        vars(data)["is_as_given"] = True
-        return data
+        return rows.changed(columns=_held(rows.X), is_as_given=True)
 
     @property
     def positive(self) -> Matrix:
@@ -390,9 +389,8 @@ class PUData:
     @cached_property
     def weight(self) -> Array:
         """The weight of each row where the samples are pooled, as in scaling the columns."""
-        return np.where(
-            self.is_unlabeled, self.weights["U"], self.weights["P"] + self.weights.get("N", 0)
-        )
+        labeled = self.weights["P"] + self.weights.get("N", 0)
+        return np.where(self.is_unlabeled, self.weights["U"], labeled)
 
     def on(self, sample: str) -> Array:
         """Return the row weights whose inner product with values is their mean over a sample."""
@@ -427,11 +425,9 @@ class PUData:
 
     def joined(self) -> "PUData":
         """Return the rows with their columns in one matrix, which `take` needs."""
-        return (
-            self.changed(columns=stack_rows(self.columns))
-            if isinstance(self.columns, Stack)
-            else self
-        )
+        if not isinstance(self.columns, Stack):
+            return self
+        return self.changed(columns=stack_rows(self.columns))
 
     def reweighted(self, factor: Array | float) -> "PUData":
         """Return the rows with each one's weights multiplied."""
@@ -469,11 +465,9 @@ class PUData:
         return {name: weight / (weight.sum() or 1.0) for name, weight in self.weights.items()}
 
     def _mapped(self, function: Callable[[Matrix], Matrix]) -> Matrix | Stack:
-        return (
-            Stack(map(function, self.columns))
-            if isinstance(self.columns, Stack)
-            else function(self.X)
-        )
+        if isinstance(self.columns, Stack):
+            return Stack(map(function, self.columns))
+        return function(self.X)
 
     def _with_negatives(self, known: Array) -> "PUData":
         """Return the rows with some as the sample N. They stay in U only if that is all rows."""
@@ -486,10 +480,8 @@ class PUData:
                 "known_negative leaves no unlabeled row. Leave some, or if the rows are one "
                 'sample of the population, set sampling="single_sample".'
             )
-        kind = np.where(known, KNOWN_NEGATIVE, self.kind)
-        return self.changed(
-            kind=kind, weights={**self.weights, "U": unlabeled, "N": weight * known}
-        )
+        weights = {**self.weights, "U": unlabeled, "N": weight * known}
+        return self.changed(kind=np.where(known, KNOWN_NEGATIVE, self.kind), weights=weights)
 
 
 def sampling_of(checks: Verdicts | None) -> str | None:
@@ -506,13 +498,12 @@ def check_prior(train_prior: float, share: float) -> None:
     """Refuse a prior that the marked `share` of the unlabeled sample contradicts."""
     if train_prior < share * (1 - 1e-12):
         origin = ", the value of its Estimate," if estimate_in(train_prior) else ""
+        hint = " Or are the labels reversed? Check pos_label." if share > 0.5 else ""
         raise InputError(
             f"train_prior={train_prior:g}{origin} is below the marked share of the rows, "
-            f"{share:.4g}. "
-            'With sampling="single_sample" the prior counts all positives, marked or not. Raise '
-            'it, or use sampling="two_sample" if the positives were collected separately.'
-            + " Or are the labels reversed? Check pos_label."
-            * (share > 0.5)
+            f'{share:.4g}. With sampling="single_sample" the prior counts all positives, marked or '
+            'not. Raise it, or use sampling="two_sample" if the positives were collected '
+            f"separately.{hint}"
         )
 
 
@@ -537,11 +528,8 @@ def _read_samples(given: dict[str, TableLike]) -> tuple[Schema, Sequence[Matrix]
     if len(tables) < len(given):  # then a table, if there is one, says what the columns are
         first = next(iter(tables), "positive")
         schema, matrix = read_table(first, given[first])
-        samples = [
-            matrix if n == first else schema.read(X, n, first, guard=False)
-            for n, X in given.items()
-        ]
-        return schema, samples
+        read = partial(schema.read, reader=first, guard=False)
+        return schema, [matrix if name == first else read(X, name) for name, X in given.items()]
     whole = P = tables.pop("positive")
     ends = [0, P.shape[0]]
     for name, table in tables.items():
@@ -565,11 +553,16 @@ def _hold_in_memory(name: str, X: Matrix, weight: ArrayLike | None) -> Weighted:
     return Weighted(_held(X), weights)
 
 
-def _locked(values: _Values) -> _Values:
-    """Return a view through which a user cannot change the table."""
-    if isinstance(values, np.ndarray) and not text_columns(values):
-        return cast(_Values, read_only(values))
-    return values
+def _hold_in_dask(name: str, X: Matrix, weight: ArrayLike | None) -> Weighted:
+    da = import_extra("dask.array", "dask")
+    if issparse(X):
+        raise InputError("A sparse sample cannot be paired with a Dask one. Pass both one way.")
+    lazy = X if is_dask(X) else da.from_array(X, chunks=("auto", -1))
+    n_rows = lazy.shape[0]
+    chunks = lazy.chunks[:1]
+    if weight is None:
+        return Weighted(lazy, da.full(n_rows, 1 / n_rows, chunks=chunks))
+    return Weighted(lazy, da.asarray(check_weights(name, weight, n_rows)).rechunk(chunks))
 
 
 def _held(X: Matrix) -> Matrix:
@@ -582,13 +575,8 @@ def _held(X: Matrix) -> Matrix:
     return read_only(X)
 
 
-def _hold_in_dask(name: str, X: Matrix, weight: ArrayLike | None) -> Weighted:
-    da = import_extra("dask.array", "dask")
-    if issparse(X):
-        raise InputError("A sparse sample cannot be paired with a Dask one. Pass both one way.")
-    lazy = X if is_dask(X) else da.from_array(X, chunks=("auto", -1))
-    n_rows = lazy.shape[0]
-    chunks = lazy.chunks[:1]
-    if weight is None:
-        return Weighted(lazy, da.full(n_rows, 1 / n_rows, chunks=chunks))
-    return Weighted(lazy, da.asarray(check_weights(name, weight, n_rows)).rechunk(chunks))
+def _locked(values: _Values) -> _Values:
+    """Return a view through which a user cannot change the table."""
+    if isinstance(values, np.ndarray) and not text_columns(values):
+        return cast(_Values, read_only(values))
+    return values

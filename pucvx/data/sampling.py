@@ -14,8 +14,6 @@ from .errors import InputError
 from .validation import check_choice
 
 SAMPLINGS = ("two_sample", "single_sample")
-
-
 #: What can be known of a row's true label.
 UNCHECKED, UNSETTLED, NEGATIVE, POSITIVE = range(-2, 2)
 
@@ -87,23 +85,6 @@ class Ledger:
         return Ledger(*(getattr(self, field.name)[index] for field in fields(self)))
 
 
-def stated_sampling(given: str | None, of_checks: str | None = None) -> str:
-    """Return the argument `sampling`, or else the one that some checks were planned with."""
-    if given is None and of_checks is None:
-        raise InputError(
-            'sampling must be stated. Pass sampling="single_sample" if the rows are one table in '
-            'which some positives are marked, or sampling="two_sample" if the marked rows were '
-            "collected apart from the others. The wrong one gives plausible but wrong figures."
-        )
-    sampling = check_choice("sampling", of_checks if given is None else given, SAMPLINGS)
-    if of_checks not in (None, sampling):
-        raise InputError(
-            f"sampling={given!r} contradicts checks, which were planned with {of_checks!r}. Leave "
-            "sampling out, or plan the checks anew."
-        )
-    return sampling
-
-
 @dataclass(frozen=True, eq=False)
 class Sampling:
     """What the variance of a statistic depends on, beside the rows' contributions to it.
@@ -155,3 +136,20 @@ class Sampling:
         """Return the covariance matrix of statistics, given a row of contributions for each."""
         draws = np.array([self.by_draw(each) for each in contributions])
         return self.inflation * draws @ draws.T
+
+
+def stated_sampling(given: str | None, of_checks: str | None = None) -> str:
+    """Return the argument `sampling`, or else the one that some checks were planned with."""
+    if given is None and of_checks is None:
+        raise InputError(
+            'sampling must be stated. Pass sampling="single_sample" if the rows are one table in '
+            'which some positives are marked, or sampling="two_sample" if the marked rows were '
+            "collected apart from the others. The wrong one gives plausible but wrong figures."
+        )
+    sampling = check_choice("sampling", of_checks if given is None else given, SAMPLINGS)
+    if of_checks not in (None, sampling):
+        raise InputError(
+            f"sampling={given!r} contradicts checks, which were planned with {of_checks!r}. Leave "
+            "sampling out, or plan the checks anew."
+        )
+    return sampling

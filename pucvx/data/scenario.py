@@ -179,10 +179,8 @@ def extreme_priors(
     low, high = as_estimate(scenario.train_prior).interval
     least = min(least, scenario.train_prior)
     # Rates of negatives have a pole at a prior of 1.
-    ends = {
-        least if doubted else max(low, least),
-        max(min(high, HIGHEST_PRIOR), scenario.train_prior),
-    }
+    highest = max(min(high, HIGHEST_PRIOR), scenario.train_prior)
+    ends = {least if doubted else max(low, least), highest}
     if not has_shift(scenario):
         return [(end, end) for end in ends]
     return list(product(ends, set(as_estimate(scenario.test_prior).interval)))

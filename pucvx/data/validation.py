@@ -12,14 +12,13 @@ from scipy import sparse
 from .arrays import Array, Matrix, RowVector, array_of, check_stable, is_dask, issparse, read_only
 from .errors import InputError, warn
 
-_IMPUTE = "Drop or fill in such values, or fit on a data frame, whose gaps are learned from."
-#: Weights are lopsided if they leave fewer effective rows than this, and than this share of all.
-_FEW_ROWS = 5
-_LOPSIDED = 0.1
-
-
 if TYPE_CHECKING:
     import dask.array as da
+
+_IMPUTE = "Drop or fill in such values, or fit on a data frame, whose gaps are learned from."
+#: Lopsided weights leave under `_FEW_ROWS` effective rows, and under a `_LOPSIDED` share of all.
+_FEW_ROWS = 5
+_LOPSIDED = 0.1
 
 #: What the argument `random_state` may be.
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
@@ -61,7 +60,8 @@ def check_positive(name: str, value: object, *, or_zero: bool = False) -> float:
     """Return `value` as a positive float."""
     number = check_number(name, value)
     if number < 0 or (number == 0 and not or_zero):
-        raise InputError(f"{name} must be positive{' or zero' * or_zero}, got {number:g}.")
+        allowed = "positive or zero" if or_zero else "positive"
+        raise InputError(f"{name} must be {allowed}, got {number:g}.")
     return number
 
 
