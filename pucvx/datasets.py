@@ -32,6 +32,57 @@ from .saving.files import replacing
 
 __all__ = ["NAMES", "Split", "load", "sample_split"]
 
+#: Where each set comes from: an OpenML id, or a file of the LIBSVM collection.
+_ORIGINS: dict[str, int | str] = {
+    "banana": 1460,
+    "ijcnn1": "ijcnn1.bz2",
+    "mnist": 554,
+    "susy": "SUSY.xz",
+    "cod-rna": "cod-rna",
+    "magic": 1120,
+}
+#: The names that `load` knows.
+NAMES = tuple(_ORIGINS)
+
+#: LIBSVM publishes each set's shape, but no checksum. Its compressed files carry their own, and
+#: scikit-learn checks those of OpenML.
+_SHAPES = {"ijcnn1.bz2": (49_990, 22), "SUSY.xz": (5_000_000, 18), "cod-rna": (59_535, 8)}
+_LIBSVM_URL = "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/binary/"
+#: SUSY has five million rows, far more than a PU experiment draws.
+_MOST_ROWS = 100_000
+#: SUSY's file is reported to hold a malformed line. Many more would mean another kind of file.
+_MOST_MALFORMED = 10
+
+
+def load(name: str, folder: str | os.PathLike[str] | None = None) -> tuple[Array, Array]:
+    """Return the unscaled features of a benchmark set, and labels of 1 (positive) or 0.
+
+    The positive classes are even digits for MNIST, gamma rays for magic, and otherwise the
+    greater label. Of SUSY, the first 100,000 rows are fetched.
+
+    Parameters
+    ----------
+    name : {"banana", "ijcnn1", "mnist", "susy", "cod-rna", "magic"}
+        The set. With a `folder`, also the stem of any other two-class file in it.
+    folder : path, optional
+        Holds ``<name>.npz``, with the arrays `X` and `y` (the source's labels). A file that is
+        missing is downloaded into it, from OpenML or LIBSVM. Defaults to the environment
+        variable ``PUCVX_DATA``, or else ``~/.cache/pucvx``.
+    """
+    home = Path(folder or os.environ.get("PUCVX_DATA") or "~/.cache/pucvx").expanduser()
+    path = home / f"{str(name).lower()}.npz"
+    if not path.exists():
+        _download(check_choice("name", path.stem, NAMES), path)
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            X = check_matrix("X", file["X"])
+            y = file["y"].reshape(X.shape[0])
+        return to_dense(X), _is_positive(path.stem, y).astype(int)
+    except Exception as error:  # NumPy and zipfile fail in many ways on a damaged file
+        raise InputError(
+            f"{path} must hold a matrix X and its labels y ({error}). Replace or delete it."
+        ) from error
+
 
 class Split(NamedTuple):
     """PU training rows and labelled test rows.
@@ -93,13 +144,9 @@ def sample_split(
     totals = np.array([check_count(name, size) for name, size in sizes.items()])
     shares = [1, check_share("train_prior", train_prior), check_share("test_prior", test_prior)]
     positives = np.round(totals * shares).astype(int)
-    drawn = (
-        _deal("positive", positive, positives, rng),
-        _deal("negative", ~positive, totals - positives, rng),
-    )
-    known, unlabeled, test = (
-        rng.permutation(np.append(*pair)) for pair in zip(*drawn, strict=True)
-    )
+    of_positives = _deal("positive", positive, positives, rng)
+    of_negatives = _deal("negative", ~positive, totals - positives, rng)
+    known, unlabeled, test = map(rng.permutation, map(np.append, of_positives, of_negatives))
     marks = np.repeat([1, 0], totals[:2])
     return Split(rows[np.append(known, unlabeled)], marks, rows[test], positive[test].astype(int))
 
@@ -111,58 +158,6 @@ def _deal(name: str, members: Array, counts: Array, rng: np.random.Generator) ->
             "Lower n_positive, n_unlabeled or n_test."
         )
     return np.split(rng.permutation(np.flatnonzero(members)), np.cumsum(counts))[:-1]
-
-
-#: Where each set comes from: an OpenML id, or a file of the LIBSVM collection.
-_ORIGINS: dict[str, int | str] = {
-    "banana": 1460,
-    "ijcnn1": "ijcnn1.bz2",
-    "mnist": 554,
-    "susy": "SUSY.xz",
-    "cod-rna": "cod-rna",
-    "magic": 1120,
-}
-#: The names that `load` knows.
-NAMES = tuple(_ORIGINS)
-
-#: LIBSVM publishes each set's shape, but no checksum. Its compressed files carry their own, and
-#: scikit-learn checks those of OpenML.
-_SHAPES = {"ijcnn1.bz2": (49_990, 22), "SUSY.xz": (5_000_000, 18), "cod-rna": (59_535, 8)}
-_LIBSVM_URL = "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/binary/"
-#: SUSY has five million rows, far more than a PU experiment draws.
-_MOST_ROWS = 100_000
-#: SUSY's file is reported to hold a malformed line. Many more would mean another kind of file.
-_MOST_MALFORMED = 10
-
-
-def load(name: str, folder: str | os.PathLike[str] | None = None) -> tuple[Array, Array]:
-    """Return the unscaled features of a benchmark set, and labels of 1 (positive) or 0.
-
-    The positive classes are even digits for MNIST, gamma rays for magic, and otherwise the
-    greater label. Of SUSY, the first 100,000 rows are fetched.
-
-    Parameters
-    ----------
-    name : {"banana", "ijcnn1", "mnist", "susy", "cod-rna", "magic"}
-        The set. With a `folder`, also the stem of any other two-class file in it.
-    folder : path, optional
-        Holds ``<name>.npz``, with the arrays `X` and `y` (the source's labels). A file that is
-        missing is downloaded into it, from OpenML or LIBSVM. Defaults to the environment
-        variable ``PUCVX_DATA``, or else ``~/.cache/pucvx``.
-    """
-    home = Path(folder or os.environ.get("PUCVX_DATA") or "~/.cache/pucvx").expanduser()
-    path = home / f"{str(name).lower()}.npz"
-    if not path.exists():
-        _download(check_choice("name", path.stem, NAMES), path)
-    try:
-        with np.load(path, allow_pickle=False) as file:
-            X = check_matrix("X", file["X"])
-            y = file["y"].reshape(len(file["X"]))
-        return to_dense(X), _is_positive(path.stem, y).astype(int)
-    except Exception as error:  # NumPy and zipfile fail in many ways on a damaged file
-        raise InputError(
-            f"{path} must hold a matrix X and its labels y ({error}). Replace or delete it."
-        ) from error
 
 
 def _is_positive(name: str, y: Array) -> Array:

@@ -52,7 +52,6 @@ __all__ = [
     "risk",
 ]
 
-
 #: Scores that lose by so many standard errors point the wrong way.
 _RANKED_LAST = 4
 
@@ -121,8 +120,7 @@ def risk(
         Verdicts on these rows, in place of the last two.
     """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
-    rates = known.rates(y, y_pred, scenario)
-    return rates.risk().checked()
+    return known.rates(y, y_pred, scenario).risk().checked()
 
 
 def accuracy(
@@ -145,8 +143,7 @@ def accuracy(
         As for `risk`.
     """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
-    rates = known.rates(y, y_pred, scenario)
-    return rates.accuracy().checked()
+    return known.rates(y, y_pred, scenario).accuracy().checked()
 
 
 def recall(
@@ -171,8 +168,7 @@ def recall(
     if sampling is None and checks is None:  # the marked rows alone count
         sampling = "two_sample"
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
-    rates = known.rates(y, y_pred, scenario)
-    return rates.recall().checked()
+    return known.rates(y, y_pred, scenario).recall().checked()
 
 
 def false_positive_rate(
@@ -195,8 +191,7 @@ def false_positive_rate(
         As for `risk`.
     """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
-    rates = known.rates(y, y_pred, scenario)
-    return rates.false_positive_rate().checked()
+    return known.rates(y, y_pred, scenario).false_positive_rate().checked()
 
 
 def precision(
@@ -219,8 +214,7 @@ def precision(
         As for `risk`.
     """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
-    rates = known.rates(y, y_pred, scenario)
-    return rates.precision().checked()
+    return known.rates(y, y_pred, scenario).precision().checked()
 
 
 def f1(
@@ -243,8 +237,7 @@ def f1(
         As for `risk`.
     """
     known = _Known(sampling, pos_label, sample_weight, propensity, known_negative, checks)
-    rates = known.rates(y, y_pred, scenario)
-    return rates.f1().checked()
+    return known.rates(y, y_pred, scenario).f1().checked()
 
 
 def auc(

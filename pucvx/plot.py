@@ -20,7 +20,7 @@ from .data.scenario import Scenario, has_shift
 from .data.tables.containers import Label, TableLike
 from .data.tables.schema import read_table
 from .data.validation import check_choice
-from .diagnostics.explain import Influence, draw_effect
+from .diagnostics.explain import draw_effect
 from .evaluation.intervals import Metric
 from .evaluation.marks import Rates
 from .evaluation.shares import Values
@@ -30,6 +30,8 @@ from .problem.predictor import Predictor
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from sklearn.base import BaseEstimator
+
+    from .estimators.base import PUEstimator
 
 __all__ = ["decision_boundary", "effect", "prior_sensitivity", "progress", "tuning_surface"]
 
@@ -73,13 +75,10 @@ def decision_boundary(
     marked = np.zeros(len(rows), dtype=bool)
     if y is not None:
         marked = PUData.read(y, "two_sample", _pos_label(model), None).is_marked
-    ax.scatter(
-        rows[~marked, 0], rows[~marked, 1], s=6, color="0.55", linewidths=0, label="unlabeled"
-    )
+    x0, x1 = rows.T
+    ax.scatter(x0[~marked], x1[~marked], s=6, color="0.55", linewidths=0, label="unlabeled")
     if marked.any():
-        ax.scatter(
-            rows[marked, 0], rows[marked, 1], s=9, color="C3", linewidths=0, label="known positive"
-        )
+        ax.scatter(x0[marked], x1[marked], s=9, color="C3", linewidths=0, label="known positive")
     ax.fill([], [], color="C1", alpha=0.2, label="flagged")
     names = schema.names or ("feature 0", "feature 1")
     ax.set_xlabel(names[0], parse_math=False)
@@ -111,7 +110,8 @@ def effect(clf: Classifier, X: TableLike, column: Label, *, ax: "Axes | None" = 
     refuse_dask("effect", X)
     rows = model._inputs.read(X)
     position = model._inputs.position(column)
-    return draw_effect(model, _influence(clf), rows, position, _axes(ax))
+    influence = own._fitted.influence if (own := _ours(clf)) else None
+    return draw_effect(model, influence, rows, position, _axes(ax))
 
 
 def tuning_surface(estimator: "BaseEstimator", *, ax: "Axes | None" = None) -> "Axes":
@@ -126,7 +126,9 @@ def tuning_surface(estimator: "BaseEstimator", *, ax: "Axes | None" = None) -> "
     """
     if not hasattr(estimator, "cv_results_"):
         raise InputError("estimator must be a fitted pucvx estimator. Call fit first.")
-    ax, params, scores = _axes(ax), *map(estimator.cv_results_.get, ("params", "mean_test_score"))
+    ax = _axes(ax)
+    params = estimator.cv_results_["params"]
+    scores = estimator.cv_results_["mean_test_score"]
     varied = [k for k in params[0] if k != "lam" and any(row[k] != params[0][k] for row in params)]
     curves: dict[str, list[tuple[float, float]]] = {}
     for row, score in sorted(zip(params, scores, strict=True), key=lambda x: x[0].get("width", 0)):
@@ -187,7 +189,8 @@ def prior_sensitivity(
         raise InputError("A model that is not pucvx's needs scenario= and sampling=. Pass both.")
     ratio = model._ratio(model._inputs.read(X)) if model and model._has_ratio else None
     flagged = _scores(estimator, X) > 0
-    sampling = sampling or _sampling(estimator)
+    if not sampling:
+        sampling = own._fitted_sampling() if (own := _ours(estimator)) else stated_sampling(None)
     rows = PUData.read(label_values(y, len(flagged))[0], sampling, _pos_label(estimator), None)
     assumed = getattr(fitted, vary)
     if priors is None:
@@ -228,9 +231,7 @@ def progress(estimator: "BaseEstimator", *, ax: "Axes | None" = None) -> "Axes":
     ax : matplotlib.axes.Axes, optional
         Where to draw.
     """
-    from .estimators.base import PUEstimator
-
-    findings = estimator._fitted.findings if isinstance(estimator, PUEstimator) else None
+    findings = own._fitted.findings if (own := _ours(estimator)) else None
     if findings is None:
         raise InputError("estimator must be one of pucvx's, fitted with checks=. Fit it so first.")
     return findings.progress.draw(_axes(ax))
@@ -258,22 +259,20 @@ def _axes(ax: "Axes | None") -> "Axes":
     return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
 
 
-def _model(classifier: Classifier) -> Predictor | None:
-    """Return the model behind one of our own classifiers."""
+def _ours(classifier: object) -> "PUEstimator | None":
+    """Return a classifier if it is one of our own estimators."""
     if isinstance(classifier, Predictor):  # which needs no scikit-learn
-        return classifier
-    from .estimators.base import PUEstimator
-
-    return classifier._fitted.model if isinstance(classifier, PUEstimator) else None
-
-
-def _influence(classifier: object) -> Influence | None:
-    """Return what one of our own estimators has measured of its columns."""
-    if isinstance(classifier, Predictor):
         return None
     from .estimators.base import PUEstimator
 
-    return classifier._fitted.influence if isinstance(classifier, PUEstimator) else None
+    return classifier if isinstance(classifier, PUEstimator) else None
+
+
+def _model(classifier: Classifier) -> Predictor | None:
+    """Return the model behind one of our own classifiers."""
+    if own := _ours(classifier):
+        return own._fitted.model
+    return classifier if isinstance(classifier, Predictor) else None
 
 
 def _pos_label(classifier: Classifier) -> Hashable:
@@ -298,13 +297,3 @@ def _scores(classifier: Classifier, X: TableLike) -> Array:
             "function that is true where it flags."
         )
     return flags - 0.5 if np.isin(flags, (0, 1)).all() else flags.astype(float)
-
-
-def _sampling(classifier: object) -> str:
-    from .estimators.base import PUEstimator
-
-    return (
-        classifier._fitted_sampling()
-        if isinstance(classifier, PUEstimator)
-        else stated_sampling(None)
-    )

@@ -161,7 +161,7 @@ def _estimator(snapshot: Snapshot) -> "PUEstimator":
         fit.drift(fit.model._inputs.typical_rows(1, {}))
     if estimator.classes_.shape != (2,) or estimator.pos_label_ not in estimator.classes_.tolist():
         raise ValueError("the labels do not match")
-    if hasattr(estimator, "feature_names_in_") and estimator.feature_names_in_.shape != (width,):
+    if snapshot.feature_names_in_ is not None and snapshot.feature_names_in_.shape != (width,):
         raise ValueError("the column names do not match")
     return estimator
 

@@ -69,7 +69,7 @@ RECORDS: dict[str, type] = {
 }
 #: The records that are written once, and then referred to. None can hold another of its kind, so a
 #: small file cannot stand for a boundless model.
-SHARED = frozenset({"Predictor", "Schema", "TableMap", "Curves", "Indicators", "ForestMap"})
+_SHARED = frozenset({"Predictor", "Schema", "TableMap", "Curves", "Indicators", "ForestMap"})
 #: The lengths of vectors that may be written in short. The end bounds what a header can claim.
 _LONG = range(2**14, 2**24 + 1)
 
@@ -110,9 +110,8 @@ class Encoder:
         if hasattr(value, "__array__") or isinstance(value, complex):
             return self._array(np.asarray(value), where)
         if isinstance(value, sparse.csr_array):
-            return {
-                "csr": self.encode([value.data, value.indices, value.indptr, value.shape], where)
-            }
+            parts = [value.data, value.indices, value.indptr, value.shape]
+            return {"csr": self.encode(parts, where)}
         if hasattr(value, "get_n_splits") and type(value) is _splitter(type(value).__name__):
             given = vars(value) | getattr(value, "cvargs", {})
             settings = {name: given[name] for name in inspect.signature(type(value)).parameters}
@@ -129,11 +128,9 @@ class Encoder:
         if id(value) in self._shared:
             return {"same": self._shared[id(value)]}
         name = type(value).__name__
-        node: dict[str, Json] = {
-            "record": name,
-            "fields": {f: self.encode(v, f) for f, v in _apart(value).items()},
-        }
-        if name not in SHARED:
+        parts = {key: self.encode(part, key) for key, part in _apart(value).items()}
+        node: dict[str, Json] = {"record": name, "fields": parts}
+        if name not in _SHARED:
             return node
         return node | {"id": self._shared.setdefault(id(value), len(self._shared))}
 
@@ -180,17 +177,15 @@ class Decoder:
             case {"dict": dict(items)}:
                 return self._each(items)
             case {"record": str(name), "fields": dict(items), "id": int(number)} if (
-                name in SHARED | SHARED_EARLIER
+                name in _SHARED | SHARED_EARLIER
             ):
                 return self._shared.setdefault(number, Record(name, self._each(items)))
             case {"record": str(name), "fields": dict(items)}:
                 return Record(name, self._each(items))
             case {"same": int(number)}:
                 return self._shared[number]
-            case {"splitter": str(name), "settings": {"dict": dict(settings)}} if kind := _splitter(
-                name
-            ):
-                return kind(**self._each(settings))
+            case {"splitter": str(name), "settings": {"dict": dict(kw)}} if kind := _splitter(name):
+                return kind(**self._each(kw))
             case {"csr": [data, indices, starts, shape]}:
                 parts = self._array(data), self._array(indices), self._array(starts)
                 matrix = sparse.csr_array(parts, self.decode(shape))
@@ -254,9 +249,9 @@ def _is_a(value: object, hint: object) -> bool:
         return value in get_args(hint)
     if hasattr(origin, "__value__"):  # one of NumPy's aliases
         return _is_a(value, origin.__value__)
-    return isinstance(origin, type) and isinstance(
-        value, int | float if origin is float else origin
-    )
+    if origin is float:
+        return isinstance(value, int | float)
+    return isinstance(origin, type) and isinstance(value, origin)
 
 
 def _splitter(name: str) -> type | None:

@@ -145,11 +145,11 @@ def _guard_from_3(column: dict[str, Any]) -> dict[str, float]:
     at_midnight = column.pop("at_midnight", 1.0)
     term_rate = column.pop("term_rate", 0.0)
     strange = column["strange"]
-    (least, *_) = column["span"] or [0.0]
+    least, *_ = column["span"] or [0.0]
     match column["kind"]:
         case "category":
             had_gaps = "" in column["levels"]
-            return {"small": 0.0, "usual_gaps": 1.0 * had_gaps, "usual_odd": strange}
+            return {"small": 0.0, "usual_gaps": float(had_gaps), "usual_odd": strange}
         case "text":
             return {"small": term_rate / 5, "usual_gaps": strange, "usual_odd": 0.02}
         case "date":
