@@ -1,4 +1,8 @@
-"""How the noise of shares, and doubt about the priors, carry over to a formula of them."""
+"""How the noise of shares, and doubt about the priors, carry over to a formula of them.
+
+A `Quantity` gives the limits of a formula at priors that are taken for exact. A `Metric` widens
+those for priors that are uncertain, and notices one that is plainly wrong.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,13 +14,9 @@ from scipy import special
 
 from ..data.arrays import Array, Numbers
 from ..data.errors import InputError
-from ..data.estimate import TAIL, Z_95, Estimate, Kind, as_estimate, is_bound
+from ..data.estimate import TAIL, Z_95, Estimate, as_estimate, is_bound
 from ..data.scenario import Scenario, extreme_priors
 from .shares import CLOPPER_PEARSON, Share
-
-# --------------------------------------------------------------------------------------------------
-# How the noise of shares carries over to a formula of them.
-
 
 #: The correlation of each pair of shares that has one, by their positions.
 Correlations: TypeAlias = Mapping[tuple[int, int], Numbers]
@@ -32,6 +32,21 @@ _NODES = np.linspace(-4, 4, 41)
 _STEP = 1e-4
 #: A standard error below this is rounding.
 _NO_ERROR = 1e-10
+
+SUSPECT = (
+    "The training prior is suspect, or else the marks are biased: these rows give rates outside "
+    "their possible range. Unless noise or overfitting explains that, the prior is too high, or "
+    "the marked positives are easier than the others. Check the rows that pucvx.plan_audit names, "
+    "and pass the verdicts as checks=."
+)
+BY_CHECKS = "Measured on checked rows, so it holds however the marks came about."
+_BEST_CASE = "The training prior is only an upper bound, so this is the best case. "
+#: So far out of range, an estimate looks wrong whatever its noise.
+_GLARING = 0.01
+#: Standard errors out of range that noise reaches one time in twenty.
+_BEYOND_NOISE = 1.645
+#: Standard errors that noise hardly reaches, even on a few dozen rows and in all fits of a search.
+_IMPOSSIBLE = 4.5
 
 
 @dataclass(frozen=True)
@@ -67,10 +82,9 @@ class Quantity:
 
     def interval(self, *priors: float) -> tuple[float, float]:
         """Return the 95% interval. An estimate out of range counts as one at its edge."""
-        results = np.append(
-            np.quantile(self.formula(*self._draws, *priors), [TAIL, 1 - TAIL]), self.value(*priors)
-        )
-        results[:2] += [side * self._slack(side, *priors) for side in (-1, 1)]
+        ends = np.quantile(self.formula(*self._draws, *priors), [TAIL, 1 - TAIL])
+        ends += [side * self._slack(side, *priors) for side in (-1, 1)]
+        results = np.append(ends, self.value(*priors))
         limits = np.clip(results - self.excess(*priors), 0, self.most)
         return float(limits.min()), float(limits.max())
 
@@ -80,9 +94,8 @@ class Quantity:
         The effects of the shares' own limits add as errors do (Zou and Donner, 2008), which is
         exact for one share and close for a formula that is nearly linear.
         """
-        effects = self._effects(
-            side, [(s.lower(level), s.upper(level)) for s in self.shares], priors
-        )
+        ends = [(share.lower(level), share.upper(level)) for share in self.shares]
+        effects = self._effects(side, ends, priors)
         slack = self._slack(side, *priors) if level < 0.5 else 0.0
         value = self.formula(*(share.value for share in self.shares), *priors)
         return value + side * (self._combined(effects) + slack)
@@ -142,25 +155,6 @@ def _drawn(share: Share, levels: Array, is_upper: Array) -> Array:
     return np.where(is_upper, *(np.interp(levels, _NODES, limits) for limits in (upper, lower)))
 
 
-# --------------------------------------------------------------------------------------------------
-# A quantity that depends on the class priors, which may be uncertain or plainly wrong.
-
-SUSPECT = (
-    "The training prior is suspect, or else the marks are biased: these rows give rates outside "
-    "their possible range. Unless noise or overfitting explains that, the prior is too high, or "
-    "the marked positives are easier than the others. Check the rows that pucvx.plan_audit names, "
-    "and pass the verdicts as checks=."
-)
-BY_CHECKS = "Measured on checked rows, so it holds however the marks came about."
-_BEST_CASE = "The training prior is only an upper bound, so this is the best case. "
-#: So far out of range, an estimate looks wrong whatever its noise.
-_GLARING = 0.01
-#: Standard errors out of range that noise reaches one time in twenty.
-_BEYOND_NOISE = 1.645
-#: And those that it hardly reaches, even on a few dozen rows and in all the fits of a search.
-_IMPOSSIBLE = 4.5
-
-
 @dataclass(frozen=True)
 class Metric:
     """A `quantity` of the training and the test prior, under a `scenario`.
@@ -205,11 +199,12 @@ class Metric:
         values = np.clip([self.quantity.value(*each) for each in corners], 0, self.quantity.most)
         error = float(np.hypot(self.standard_error, np.ptp(values) / (2 * Z_95)))
         value = self.value
-        kind = self._kind
         interval = float(np.min(limits, initial=value)), float(np.max(limits, initial=value))
-        basis = _BEST_CASE + self.basis if kind == "best_case" else self.basis
-        assumption = SUSPECT if kind == "suspect" else basis
-        return Estimate(value, error, interval, assumption, kind)
+        if self.is_suspect:
+            return Estimate(value, error, interval, SUSPECT, "suspect")
+        if self.witnesses and is_bound(self.scenario.train_prior):
+            return Estimate(value, error, interval, _BEST_CASE + self.basis, "best_case")
+        return Estimate(value, error, interval, self.basis)
 
     def checked(self) -> Estimate:
         """Return the estimate, unless no prior in the interval could give these rows."""
@@ -225,12 +220,6 @@ class Metric:
     @property
     def _priors(self) -> tuple[float, float]:
         return self.scenario.train_prior, self.scenario.test_prior
-
-    @property
-    def _kind(self) -> Kind:
-        if self.is_suspect:
-            return "suspect"
-        return "best_case" if self.witnesses and is_bound(self.scenario.train_prior) else "measured"
 
     def _refutes(self, train_prior: float) -> bool:
         return self.refuted or self._is_out_of_range(train_prior, _BEYOND_NOISE)

@@ -39,7 +39,17 @@ _PROPENSITIES = "Assumes that the propensities are right."
 _REFUSED_BY_CHANCE = 1e-3
 
 #: Fits a model that needs no prior, and returns the rows that it held out with their scores.
-Ranked: TypeAlias = Callable[[], tuple[PUData, Array]]
+_Ranked: TypeAlias = Callable[[], tuple[PUData, Array]]
+
+
+def knowledge_of(rows: PUData) -> "Marks":
+    """Return what is known of the labels of some rows."""
+    sampling = rows.sampling
+    if sampling.ledger is not None:
+        return _Audited(rows) if sampling.ledger.measures else _Finds(rows)
+    if sampling.single_sample and sampling.propensity is not None:
+        return _Propensities(rows)
+    return _KnownNegatives(rows) if rows.is_negative.any() else Marks(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +89,7 @@ class Marks:
         """Return the knowledge with any guesses at the labels fitted to held-out `scores`."""
         return self
 
-    def prior(self, ranked: Ranked) -> Estimate:
+    def prior(self, ranked: _Ranked) -> Estimate:
         """Return the training prior. The marks alone give only an upper bound."""
         return prior_bound(*ranked())
 
@@ -123,27 +133,27 @@ class Marks:
         return bool((self.rows.is_unlabeled & ~self.rows.is_marked).sum() > 1)
 
 
-class KnownNegatives(Marks):
+class _KnownNegatives(Marks):
     """Marks beside a random sample of the negatives."""
 
     says_more = True
 
-    def prior(self, ranked: Ranked) -> Estimate:
+    def prior(self, ranked: _Ranked) -> Estimate:
         """Return where U lies between the two classes."""
         return prior_from_negatives(*ranked())
 
 
-class Propensities(Marks):
+class _Propensities(Marks):
     """The marks of one table, with the chance that each had of being made."""
 
     says_more = True
 
-    def prior(self, ranked: Ranked) -> Estimate:
+    def prior(self, ranked: _Ranked) -> Estimate:
         """Return the number of positives that the marks stand for, as a share of the rows."""
         return prior_from_propensities(self.rows)
 
 
-class Finds(Marks):
+class _Finds(Marks):
     """Marks beside checks that were not drawn by chance, which teach but do not measure."""
 
     says_more = True
@@ -153,7 +163,7 @@ class Finds(Marks):
         return partial(as_checked, trust=_trust_in_weights(self.rows, features))
 
 
-class Audited(Finds):
+class _Audited(_Finds):
     """Marks beside checks that were drawn with known chances. Nothing is assumed of the marks."""
 
     measures = True
@@ -181,7 +191,7 @@ class Audited(Finds):
         """Return the knowledge with its guesses fitted to the verdicts."""
         return type(self)(calibrated(self.rows, *scores))
 
-    def prior(self, ranked: Ranked) -> Estimate:
+    def prior(self, ranked: _Ranked) -> Estimate:
         """Return the share of positives that the verdicts show."""
         return prior_from_checks(calibrated(self.rows))
 
@@ -205,16 +215,6 @@ class Audited(Finds):
     def means(self, values: Array) -> tuple[Array, Array]:
         """Return the means over the positives and over the negatives, which take the place of U."""
         return class_means(self.rows, values)
-
-
-def knowledge_of(rows: PUData) -> Marks:
-    """Return what is known of the labels of some rows."""
-    sampling = rows.sampling
-    if sampling.ledger is not None:
-        return Audited(rows) if sampling.ledger.measures else Finds(rows)
-    if sampling.single_sample and sampling.propensity is not None:
-        return Propensities(rows)
-    return KnownNegatives(rows) if rows.is_negative.any() else Marks(rows)
 
 
 def rows_to_measure(name: str, data: PUData, job: str) -> PUData:
@@ -263,9 +263,10 @@ def _trust_in_weights(rows: PUData, features: Callable[[Matrix], Matrix]) -> flo
     zero if the marks are random, and then the weights would only add noise.
     """
     weighted, plain = (as_checked(rows, trust).on("P") for trust in (1.0, 0.0))
-    X = features(rows.X[(known := plain > 0)])
-    weighted, step = weighted[known], (weighted - plain)[known]
-    mean = X.T @ weighted
+    known = plain > 0
+    X = features(rows.X[known])
+    step = (weighted - plain)[known]
+    mean = X.T @ weighted[known]
     gap = X.T @ step
     distances = squared_norms(X) - 2 * X @ mean + mean @ mean
     return float(np.clip(1 - step**2 @ distances / max(gap @ gap, TINY), 0, 1))

@@ -1,4 +1,9 @@
-"""The rates and the AUC of a classifier, if the marks stand for all positives."""
+"""The rates and the AUC of a classifier, if the marks stand for all positives.
+
+`Shares` holds the means of some flags over the samples, as certain as the rows' design makes them.
+The false positive rate is then what the flags on U leave once its positives are taken out, and
+every other metric of `Rates` is a formula of that and the recall.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,9 +18,6 @@ from ..data.samples import PUData
 from ..data.scenario import Scenario, has_shift, negatives_weight
 from .intervals import Correlations, Metric, Quantity
 from .shares import NONE, Share, Values, effective_rows, share_below
-
-# --------------------------------------------------------------------------------------------------
-# The means of something over the samples of PU rows, as certain as the rows' design makes them.
 
 #: The positions of the rest and of the known negatives among the shares.
 _REST_AND_NEGATIVE = 1, 3
@@ -39,15 +41,17 @@ class Shares:
     def of(cls, rows: PUData, values: Values) -> "Shares":
         """Return the means of some values."""
         inflation = rows.sampling.inflation
-        (on_marked, on_rest) = sides(rows)
-        marked = values.share(on_marked).allowing_for(unseen_weight(rows))
+        on_marked, on_rest = sides(rows)
+        marked = values.share(on_marked).allowing_for(_unseen_weight(rows))
         rest = values.share(on_rest)
         shares = cls(marked.inflated(inflation), rest.inflated(inflation), marked_part(rows))
         if not rows.is_negative.any():
             return shares
         known = values.share(rows.on("N"))
         covariance = values.products(rows.on("N") * on_rest, known.value, rest.value)
-        correlations = {_REST_AND_NEGATIVE: correlation(covariance, known, rest)}
+        spread = np.sqrt(known.variance * rest.variance)
+        correlation = np.clip(covariance / np.where(spread > 0, spread, np.inf), -1, 1)
+        correlations = {_REST_AND_NEGATIVE: correlation}
         return replace(shares, negative=known.inflated(inflation), correlations=correlations)
 
     @property
@@ -61,14 +65,8 @@ class Shares:
 
     def grown(self, factor: float) -> "Shares":
         """Return the shares with the limits that `factor` times the rows would give them."""
-        marked, rest, part, negative = (share.grown(factor) for share in self.each)
+        marked, rest, part, negative = (replace(s, size=s.size * factor) for s in self.each)
         return replace(self, marked=marked, rest=rest, part=part, negative=negative)
-
-
-def correlation(covariance: Numbers, first: Share, second: Share) -> Numbers:
-    """Return the correlation of two shares; zero if either does not vary."""
-    spread = np.sqrt(first.variance * second.variance)
-    return np.clip(covariance / np.where(spread > 0, spread, np.inf), -1, 1)
 
 
 def sides(rows: PUData) -> tuple[Array, Array]:
@@ -87,7 +85,7 @@ def marked_part(rows: PUData) -> Share:
     return Values(rows.is_marked).share(rows.on("U")) if rows.sampling.holds_marks_evenly else NONE
 
 
-def unseen_weight(rows: PUData) -> float:
+def _unseen_weight(rows: PUData) -> float:
     """Return the weight in P of a positive that biased marking may well have passed over.
 
     Those with the least chance weigh the most and are the hardest, and few marks often hold none.
@@ -125,17 +123,10 @@ def allowing_for_groups(rows: PUData, scores: Array) -> PUData:
         of_groups = rows.sampling.by_draw(of_rows)
         ratio = (of_groups @ of_groups) / (of_rows @ of_rows or 1.0)
         count = max(effective_rows(rows.sampling.by_draw(weights)), 2)
-        few = (
-            (special.stdtrit(count - 1, 1 - TAIL) / special.ndtri(1 - TAIL)) ** 2
-            * count
-            / (count - 1)
-        )
+        student = special.stdtrit(count - 1, 1 - TAIL) / special.ndtri(1 - TAIL)
+        few = student**2 * count / (count - 1)
         effects.append(min(ratio * few, effective_rows(weights)))
     return rows.sampled(groups=None, inflation=rows.sampling.inflation * max(effects))
-
-
-# --------------------------------------------------------------------------------------------------
-# The error rates of a classifier on PU rows, and the metrics that follow from them.
 
 
 class Formulas(ABC):
@@ -153,13 +144,12 @@ class Formulas(ABC):
 
     def alert_rate(self) -> Metric:
         """Return the share of rows that are flagged at the test prior."""
-        if not has_shift(self.scenario):  # then this is just the share of U that is flagged
-            return self._metric(
-                lambda hit, alarm, prior: prior * hit + (1 - prior) * alarm, needs_prior=False
-            )
-        return self._metric(
-            lambda hit, alarm, prior: prior * hit + (1 - prior) * np.maximum(alarm, 0)
-        )
+        is_shifted = has_shift(self.scenario)  # or else this is just the share of U that is flagged
+
+        def formula(hit: Numbers, alarm: Numbers, prior: Numbers) -> Numbers:
+            return prior * hit + (1 - prior) * (np.maximum(alarm, 0) if is_shifted else alarm)
+
+        return self._metric(formula, needs_prior=is_shifted)
 
     def risk(self) -> Metric:
         """Return the expected cost at the test prior."""
@@ -263,10 +253,6 @@ def part_of(true: Numbers, false: Numbers, extra: float = 0.0) -> Numbers:
     return true / np.maximum(true + np.maximum(false, 0) + extra, TINY)
 
 
-# --------------------------------------------------------------------------------------------------
-# The area under the ROC curve, from positive and unlabeled rows.
-
-
 def wins(rows: PUData, scores: Array, others: Array | None = None) -> Share:
     """Return how often a marked row outscores one of the rest, with ties as one half.
 
@@ -277,11 +263,10 @@ def wins(rows: PUData, scores: Array, others: Array | None = None) -> Share:
     # The mean of a pair's win is that of each marked row's wins, and of each other row's losses.
     beaten = Values(share_below(scores, others))
     beating = Values(share_below(-scores, marked))
-    first = beaten.share(marked).allowing_for(unseen_weight(rows))
+    first = beaten.share(marked).allowing_for(_unseen_weight(rows))
     second = beating.share(others)
-    won = Share(
-        first.value, first.variance + second.variance, 1 / (1 / first.size + 1 / second.size)
-    )
+    size = 1 / (1 / first.size + 1 / second.size)
+    won = Share(first.value, first.variance + second.variance, size)
     return won.inflated(rows.sampling.inflation)
 
 
@@ -299,9 +284,8 @@ def _negatives_say_more(rows: PUData, prior: float) -> bool:
         return False
     of_p, of_u, of_n = (1 / effective_rows(rows.weights[sample]) for sample in "PUN")
     unmarked = 1 - marked_part(rows).value
-    return bool(
-        of_p + of_n < (unmarked**2 * (of_p + of_u) + prior_variance(prior)) / (1 - prior) ** 2
-    )
+    without = (unmarked**2 * (of_p + of_u) + prior_variance(prior)) / (1 - prior) ** 2
+    return bool(of_p + of_n < without)
 
 
 def _area(won: Numbers, part: Numbers, train_prior: float, _: float) -> Numbers:

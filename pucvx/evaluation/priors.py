@@ -1,7 +1,8 @@
 """The training prior: an upper bound from the marks alone, and an estimate from anything more.
 
 For any set h, the share of positives among the unmarked rows is at most their share in h over
-that of the marked rows in h, with equality if h holds positives only.
+that of the marked rows in h, with equality if h holds positives only. Known negatives,
+propensities and verdicts each identify the prior. That of a group of rows follows by Bayes' rule.
 """
 
 from collections.abc import Sequence
@@ -25,6 +26,12 @@ _BOUND = (
     "An upper bound, and often far above the truth: the marks alone cannot say more. It assumes "
     "that the marks are a random sample of the positives; an audit (pucvx.plan_audit) does not."
 )
+_NEGATIVES = (
+    "Assumes that the marked rows and the known negatives are random samples of each class; an "
+    "audit (pucvx.plan_audit) does not."
+)
+_RANDOM_CHECKS = "Assumes that the verified rows are a random sample of the unmarked rows."
+_PROPENSITIES = "Assumes that the propensities are right, and that every positive had a chance."
 #: A group's share of positives is kept so far from 0 and 1.
 GROUP_EDGE = 1e-4
 #: Guesses that vary by less than this are constant.
@@ -33,24 +40,13 @@ _ROUNDING = 1e-12
 _BINS = np.array([0.04, 0.08, 0.15, 0.25, 0.4, 0.6, 0.8, 0.95])
 
 
-_NEGATIVES = (
-    "Assumes that the marked rows and the known negatives are random samples of each class; an "
-    "audit (pucvx.plan_audit) does not."
-)
-_RANDOM_CHECKS = "Assumes that the verified rows are a random sample of the unmarked rows."
-
-
-_PROPENSITIES = "Assumes that the propensities are right, and that every positive had a chance."
-
-
 def prior_bound(rows: PUData, scores: Array) -> Estimate:
     """Return the best-bin estimate, in an interval from what is certain to a limit that holds."""
     low = rows.marked_share
     high = upper_limit(rows, scores)
-    value = usable_prior(min(_best_bin(rows, scores), high), low, len(rows))
-    return Estimate(
-        value, (high - low) / (2 * Z_95), (low, max(high, value)), _BOUND, "upper_bound"
-    )
+    value = min(_best_bin(rows, scores), high)
+    error = (high - low) / (2 * Z_95)
+    return replace(_usable(value, error, (low, high), low, len(rows), _BOUND), kind="upper_bound")
 
 
 def upper_limit(rows: PUData, scores: Array, chance: float = 2 * TAIL) -> float:
@@ -61,26 +57,12 @@ def upper_limit(rows: PUData, scores: Array, chance: float = 2 * TAIL) -> float:
     cuts = cuts_between(scores)
     reached = Above(scores, cuts).total(rows.on("P"))
     cuts = np.unique(cuts[np.searchsorted(reached, _BINS)])
-    (marked, rest, part, _) = Shares.of(rows, Above(scores, cuts)).each
+    marked, rest, part, _ = Shares.of(rows, Above(scores, cuts)).each
     level = chance / len(cuts)
     hidden = np.minimum(rest.value / marked.value, 1)
     most = np.minimum(_quotient_limit(rest, marked, level), 1)
     margins = (1 - part.value) * (most - hidden), (1 - hidden) * (part.upper(level) - part.value)
     return float(min(np.min(part.value + (1 - part.value) * hidden + np.hypot(*margins)), 1))
-
-
-def usable_prior(value: float, marked_share: float, n_rows: int) -> float:
-    """Return the nearest prior that a model can be fitted with."""
-    return float(max(min(value, HIGHEST_PRIOR), marked_share, 0.5 / n_rows))
-
-
-def _estimate_of(
-    quantity: Quantity, interval: tuple[float, float], least: float, n_rows: int, assumption: str
-) -> Estimate:
-    """Return a prior that is usable and no less than the marked share, within its interval."""
-    value = usable_prior(quantity.value(), least, n_rows)
-    limits = min(max(interval[0], least), value), max(interval[1], value)
-    return Estimate(value, quantity.standard_error(), limits, assumption)
 
 
 def _best_bin(rows: PUData, scores: Array) -> float:
@@ -114,7 +96,13 @@ def prior_from_negatives(rows: PUData, scores: Array) -> Estimate:
     quantity = shares.quantity(_mixture)
     tells = shares.quantity(lambda marked, _, __, known: marked - known).limit(-1, TAIL) > 0
     interval = quantity.interval() if tells else (0.0, 1.0)
-    return _estimate_of(quantity, interval, rows.marked_share, len(rows), _NEGATIVES)
+    error = quantity.standard_error()
+    return _usable(quantity.value(), error, interval, rows.marked_share, len(rows), _NEGATIVES)
+
+
+def _mixture(marked: Numbers, rest: Numbers, part: Numbers, negative: Numbers) -> Numbers:
+    hidden = (rest - negative) / np.maximum(marked - negative, 1e-12)
+    return part + (1 - part) * np.clip(hidden, 0, 1)
 
 
 def prior_from_propensities(rows: PUData) -> Estimate:
@@ -132,14 +120,8 @@ def prior_from_propensities(rows: PUData) -> Estimate:
             f"propensity implies that a share of {mean:.3g} of the rows is positive, which cannot "
             "be. Pass the true chances; if you know them only up to a factor, give train_prior."
         )
-    value = usable_prior(mean, rows.marked_share, len(rows))
-    interval = float(np.clip(low, rows.marked_share, value)), float(np.clip(high, value, 1))
-    return Estimate(value, float(np.sqrt(variance)), interval, _PROPENSITIES)
-
-
-def _mixture(marked: Numbers, rest: Numbers, part: Numbers, negative: Numbers) -> Numbers:
-    hidden = (rest - negative) / np.maximum(marked - negative, 1e-12)
-    return part + (1 - part) * np.clip(hidden, 0, 1)
+    error = float(np.sqrt(variance))
+    return _usable(mean, error, (low, high), rows.marked_share, len(rows), _PROPENSITIES)
 
 
 def prior_from_checks(rows: PUData) -> Estimate:
@@ -156,10 +138,8 @@ def prior_from_checks(rows: PUData) -> Estimate:
     drawn = Share(value, value * (1 - value) / size, size, JEFFREYS)
     by_rows = float(drawn.lower(TAIL)), float(drawn.upper(TAIL))
     below, above = np.hypot(np.subtract(by_checks, value), np.subtract(by_rows, value))
-    usable = usable_prior(value, part, len(rows))
-    interval = float(np.clip(value - below, part, usable)), float(np.clip(value + above, usable, 1))
-    error = np.sqrt((1 - part) ** 2 * hidden.variance + drawn.variance)
-    return Estimate(usable, float(error), interval, BY_CHECKS)
+    error = float(np.sqrt((1 - part) ** 2 * hidden.variance + drawn.variance))
+    return _usable(value, error, (value - below, value + above), part, len(rows), BY_CHECKS)
 
 
 def _design_effect(rows: PUData) -> float:
@@ -202,7 +182,18 @@ def prior_from_finds(
         return part + (1 - part) * hidden
 
     quantity = Quantity(prior, (found, *priorities, part))
-    return _estimate_of(quantity, quantity.interval(), float(part.value), n_rows, assumption)
+    least = float(part.value)
+    error = quantity.standard_error()
+    return _usable(quantity.value(), error, quantity.interval(), least, n_rows, assumption)
+
+
+def _usable(
+    value: float, error: float, ends: tuple[float, float], least: float, n_rows: int, basis: str
+) -> Estimate:
+    """Return the nearest prior that a model can be fitted with. `least` is the marked share."""
+    value = float(max(min(value, HIGHEST_PRIOR), least, 0.5 / n_rows))
+    interval = float(np.clip(ends[0], least, value)), float(np.clip(ends[1], value, 1))
+    return Estimate(value, error, interval, basis)
 
 
 def prior_within(prior: Estimate, rows: PUData, inside: Array, assumption: str) -> Estimate:
@@ -216,18 +207,14 @@ def prior_within(prior: Estimate, rows: PUData, inside: Array, assumption: str) 
     ratio = of_p.value / of_u.value
     factors = np.exp([-1, 1] * np.array(list(steps)))
     low, high = ratio * factors * prior.interval
-    like = replace(
-        prior, assumption=assumption, kind="measured" if prior.kind == "given" else prior.kind
-    )
-    return estimate_like(
-        prior.value * float(ratio), low, high, rows.take(inside).marked_share, like
-    )
+    kind = "measured" if prior.kind == "given" else prior.kind
+    like = replace(prior, assumption=assumption, kind=kind)
+    least = rows.take(inside).marked_share
+    return estimate_like(prior.value * float(ratio), low, high, least, like)
 
 
 def estimate_like(value: float, low: float, high: float, least: float, like: Estimate) -> Estimate:
     """Return a share that can serve as a prior, of the kind of the estimate `like`."""
-    value, low, high = map(
-        float, np.clip([value, low, high], max(least, GROUP_EDGE), 1 - GROUP_EDGE)
-    )
+    value, low, high = np.clip([value, low, high], max(least, GROUP_EDGE), 1 - GROUP_EDGE).tolist()
     interval = min(low, value), max(high, value)
     return Estimate(value, (high - low) / (2 * Z_95), interval, like.assumption, like.kind)

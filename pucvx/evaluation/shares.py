@@ -25,9 +25,9 @@ _NO_COUNT = 1e-9
 #: A share of more rows than this is its own limit. SciPy's quantiles are slow there, and then fail.
 _AS_GOOD_AS_EXACT = 1e10
 
-#: The rows that a limit adds against itself: one makes it exact for every share, and a half makes
-#: it right on average over the shares (Brown, Cai and DasGupta, 2001).
+#: A limit that adds one row against itself is exact for every share.
 CLOPPER_PEARSON = 1.0
+#: One that adds half a row is right on average over the shares (Brown, Cai and DasGupta, 2001).
 JEFFREYS = 0.5
 #: Scores that differ by less than this share of a typical one count as tied.
 _TIED = 1e-10
@@ -69,10 +69,6 @@ class Share:
         """Return the share with `factor` times the variance. None or all have none to inflate."""
         varies = self.value * (1 - self.value) > _ROUNDING
         return Share(self.value, self.variance * factor, self.size / (1 + (factor - 1) * varies))
-
-    def grown(self, factor: float) -> "Share":
-        """Return the share with the limits that `factor` times the rows would give it."""
-        return replace(self, size=self.size * factor)
 
     def allowing_for(self, weight: float) -> "Share":
         """Return the share widened for one more row of this `weight`, at either end."""
@@ -124,11 +120,8 @@ class Share:
         value = min(max(self.value + moved + short, floor), 1)
         low = self.lower(TAIL) - self.doubt[0]
         high = self.upper(above * TAIL) + short
-        return (
-            float(value),
-            float(np.clip(low, floor, value)),
-            float(np.clip(high + self.doubt[1], value, 1)),
-        )
+        limits = np.clip(low, floor, value), np.clip(high + self.doubt[1], value, 1)
+        return float(value), float(limits[0]), float(limits[1])
 
 
 #: A share of nothing, with no noise: that of the marked rows in a separate unlabeled sample.

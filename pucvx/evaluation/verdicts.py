@@ -22,8 +22,9 @@ from .logistic import Logistic, log_odds
 from .marks import Formulas, part_of
 from .shares import NONE, Share, Values, share_below
 
-#: The prior spreads of a calibration's intercept, and of its slope in each standardised score.
+#: The prior spread of a calibration's intercept.
 _LEVEL = 3.0
+#: The prior spread of its slope in each standardised score.
 _SLOPE = 1.0
 #: A score is cut off at so many standard deviations.
 _FAR = 5.0
@@ -32,10 +33,108 @@ _FAR = 5.0
 _OBSERVED = 0.5
 #: Between the limits of Jeffreys and of Clopper and Pearson. On real tables, floors on the recall
 #: failed a little too often with the first, and flagged needlessly many rows with the second.
-CAUTION = 0.6
+_CAUTION = 0.6
 #: The size of a share that is known exactly. It is finite, so that it can enter any formula.
 _EXACT = 1e13
-_TINY = 1e-12
+#: The AUC needs some of each class, so the share of positives is kept so far from 0 and 1.
+_EDGE = 1e-12
+
+
+@dataclass(frozen=True)
+class VerifiedRates(Formulas):
+    """The rates of some flags, from five independent `shares`.
+
+    They are the share of U that is marked; the shares flagged of the marked rows and of the rest;
+    and the shares of positives among the rest that is flagged, and among the rest that is not.
+    No training prior enters. With no shift, the test prior is the one that the shares give.
+    """
+
+    shares: tuple[Share, ...]
+    scenario: Scenario
+
+    @classmethod
+    def of(cls, rows: PUData, flags: Values, scenario: Scenario) -> "VerifiedRates":
+        """Return the rates of some flags."""
+        rest = Assisted.of(rows)
+        inflation = rows.sampling.inflation
+        marks = rows.on("U") * rows.is_marked
+        hit = flags.share(marks).inflated(inflation) if marks.any() else NONE
+        flagged = flags.share(rest.weight).inflated(inflation)
+        part = Values(rows.is_marked).share(rows.on("U")) if rows.sampling.single_sample else NONE
+        return cls((part, hit, flagged, rest.share(flags), rest.share(flags.negated())), scenario)
+
+    def cut_at_a_find(self) -> "VerifiedRates":
+        """Return the rates for a threshold that was lowered until it reached a checked positive."""
+        *marks, above, below = self.shares
+        return replace(self, shares=(*marks, replace(above, side=-1), replace(below, side=1)))
+
+    @property
+    def _test_priors(self) -> tuple[float, float]:
+        return super()._test_priors if has_shift(self.scenario) else (0.0, 1.0)
+
+    def _metric(
+        self, formula: Callable[..., Numbers], *, most: float = 1.0, needs_prior: bool = True
+    ) -> Metric:
+        is_shifted = has_shift(self.scenario)
+
+        def of_shares(part: Numbers, hit: Numbers, flagged: Numbers, *rest: Numbers) -> Numbers:
+            above, below, _, test_prior = rest
+            caught = part * hit + (1 - part) * flagged * above
+            missed = part * (1 - hit) + (1 - part) * (1 - flagged) * below
+            alarms = flagged * (1 - above)
+            cleared = (1 - flagged) * (1 - below)
+            prior = test_prior if is_shifted else caught + missed
+            return formula(part_of(caught, missed), part_of(alarms, cleared), prior)
+
+        quantity = Quantity(of_shares, self.shares, most)
+        return Metric(quantity, self.scenario, 0.0, basis=BY_CHECKS)
+
+
+def verified_wins(rows: PUData, scores: Array) -> Share:
+    """Return the AUC, with the variance of its first-order expansion in the rows' labels."""
+    rest = Assisted.of(rows)
+    weight = rows.on("U")
+    positives = weight * with_marks(rows, rest.labels)
+    guess = with_marks(rows, rows.ledger.guess)
+    prior = np.clip(positives.sum(), _EDGE, 1 - _EDGE)
+    value = (positives @ share_below(scores, weight) / prior - prior / 2) / (1 - prior)
+    value = np.clip(value, 0, 1)
+    guessed = weight @ guess
+    # What a row adds to the error of the AUC if it is positive, and if it is negative.
+    as_positive = weight * (share_below(scores, weight * (1 - guess)) - value) / guessed
+    as_negative = weight * (share_below(-scores, weight * guess) - value) / (1 - guessed)
+    slope = (as_positive - as_negative) * ~rows.is_marked
+    of_rows = guess @ as_positive**2 + (1 - guess) @ as_negative**2
+    variance = slope**2 @ rest.noise + rest.inflation * of_rows
+    # One more positive of typical weight, which may score anywhere.
+    exposed = rest.weight**2 @ (rest.ledger.exposure + rest.inflation) / rest.weight.sum()
+    typical = min(exposed / guessed / 2, 1.0)
+    fall, rise = rest.doubts
+    size = (value * (1 - value) + typical) / (variance + typical**2)
+    up = np.maximum(slope, 0)
+    down = np.maximum(-slope, 0)
+    doubt = up @ fall + down @ rise, up @ rise + down @ fall
+    return Share(value, variance, size, _CAUTION, doubt)
+
+
+def class_means(rows: PUData, values: Array) -> tuple[Array, Array]:
+    """Return the means of some values over positives and over negatives, and their covariance."""
+    rest = Assisted.of(rows)
+    weight = rows.on("U")
+    labels = with_marks(rows, rest.labels)
+    guess = with_marks(rows, rows.ledger.guess)
+    classes, guesses = (weight * np.array([h, 1 - h]) for h in (labels, guess))
+    # The stand-ins for labels can be negative, so a class that was hardly seen is left to guesses.
+    is_seen = classes.sum(axis=1) > guesses.sum(axis=1) / 2
+    classes = np.where(is_seen[:, None], classes, guesses)
+    sizes = classes.sum(axis=1)
+    means = np.clip(classes @ values / sizes, values.min(), values.max())
+    contributions = (values - means[:, None]) / sizes[:, None]
+    slopes = rest.weight * contributions * [[1], [-1]]
+    # Unsettled rows count as a noise that 1.96 standard errors cover, in any mix of the two means.
+    doubt = np.abs(slopes) @ np.maximum(*rest.doubts) / Z_95
+    of_rows = rest.inflation * (weight * guesses * contributions**2).sum(axis=1)
+    return means, slopes * rest.noise @ slopes.T + np.diag(of_rows + 2 * doubt**2)
 
 
 def calibrated(rows: PUData, *scores: Array) -> PUData:
@@ -72,8 +171,7 @@ class Assisted:
     @classmethod
     def of(cls, rows: PUData) -> "Assisted":
         """Return the unmarked rows of U, as a sample of their population."""
-        ledger = rows.ledger
-        return cls(ledger, rows.on("U") * ~rows.is_marked, rows.sampling.inflation)
+        return cls(rows.ledger, rows.on("U") * ~rows.is_marked, rows.sampling.inflation)
 
     @cached_property
     def labels(self) -> Array:
@@ -116,108 +214,7 @@ class Assisted:
         typical = np.where(total > TINY, squares(self.ledger.exposure) + of_rows, 1.0)
         size = (widest + typical + 1 / _EXACT) / (variance + typical**2 + 1 / _EXACT**2)
         size = np.minimum(size, _EXACT)
-        return Share(value, variance, size, CAUTION, (mean(self.doubts[0]), mean(self.doubts[1])))
-
-
-@dataclass(frozen=True)
-class VerifiedRates(Formulas):
-    """The rates of some flags, from five independent `shares`.
-
-    They are the share of U that is marked; the shares flagged of the marked rows and of the rest;
-    and the shares of positives among the rest that is flagged, and among the rest that is not.
-    No training prior enters. With no shift, the test prior is the one that the shares give.
-    """
-
-    shares: tuple[Share, ...]
-    scenario: Scenario
-
-    @classmethod
-    def of(cls, rows: PUData, flags: Values, scenario: Scenario) -> "VerifiedRates":
-        """Return the rates of some flags."""
-        rest = Assisted.of(rows)
-        inflation = rows.sampling.inflation
-        marks = rows.on("U") * rows.is_marked
-        hit = flags.share(marks).inflated(inflation) if marks.any() else NONE
-        flagged = flags.share(rest.weight).inflated(inflation)
-        shares = _marked(rows), hit, flagged, rest.share(flags), rest.share(flags.negated())
-        return cls(shares, scenario)
-
-    def cut_at_a_find(self) -> "VerifiedRates":
-        """Return the rates for a threshold that was lowered until it reached a checked positive."""
-        *marks, above, below = self.shares
-        return replace(self, shares=(*marks, replace(above, side=-1), replace(below, side=1)))
-
-    @property
-    def _test_priors(self) -> tuple[float, float]:
-        return super()._test_priors if has_shift(self.scenario) else (0.0, 1.0)
-
-    def _metric(
-        self, formula: Callable[..., Numbers], *, most: float = 1.0, needs_prior: bool = True
-    ) -> Metric:
-        is_shifted = has_shift(self.scenario)
-
-        def of_shares(part: Numbers, hit: Numbers, flagged: Numbers, *rest: Numbers) -> Numbers:
-            above, below, _, test_prior = rest
-            caught = part * hit + (1 - part) * flagged * above
-            missed = part * (1 - hit) + (1 - part) * (1 - flagged) * below
-            alarms = flagged * (1 - above)
-            cleared = (1 - flagged) * (1 - below)
-            prior = test_prior if is_shifted else caught + missed
-            return formula(part_of(caught, missed), part_of(alarms, cleared), prior)
-
-        quantity = Quantity(of_shares, self.shares, most)
-        return Metric(quantity, self.scenario, 0.0, basis=BY_CHECKS)
-
-
-def _marked(rows: PUData) -> Share:
-    return Values(rows.is_marked).share(rows.on("U")) if rows.sampling.single_sample else NONE
-
-
-def verified_wins(rows: PUData, scores: Array) -> Share:
-    """Return the AUC, with the variance of its first-order expansion in the rows' labels."""
-    rest = Assisted.of(rows)
-    weight = rows.on("U")
-    positives = weight * with_marks(rows, rest.labels)
-    guess = with_marks(rows, rows.ledger.guess)
-    prior = np.clip(positives.sum(), _TINY, 1 - _TINY)
-    value = (positives @ share_below(scores, weight) / prior - prior / 2) / (1 - prior)
-    value = np.clip(value, 0, 1)
-    guessed = weight @ guess
-    # What a row adds to the error of the AUC if it is positive, and if it is negative.
-    as_positive = weight * (share_below(scores, weight * (1 - guess)) - value) / guessed
-    as_negative = weight * (share_below(-scores, weight * guess) - value) / (1 - guessed)
-    slope = (as_positive - as_negative) * ~rows.is_marked
-    of_rows = guess @ as_positive**2 + (1 - guess) @ as_negative**2
-    variance = slope**2 @ rest.noise + rest.inflation * of_rows
-    # One more positive of typical weight, which may score anywhere.
-    exposed = rest.weight**2 @ (rest.ledger.exposure + rest.inflation) / rest.weight.sum()
-    typical = min(exposed / guessed / 2, 1.0)
-    (fall, rise) = rest.doubts
-    size = (value * (1 - value) + typical) / (variance + typical**2)
-    up = np.maximum(slope, 0)
-    down = np.maximum(-slope, 0)
-    doubt = up @ fall + down @ rise, up @ rise + down @ fall
-    return Share(value, variance, size, CAUTION, doubt)
-
-
-def class_means(rows: PUData, values: Array) -> tuple[Array, Array]:
-    """Return the means of some values over positives and over negatives, and their covariance."""
-    rest = Assisted.of(rows)
-    weight = rows.on("U")
-    labels = with_marks(rows, rest.labels)
-    guess = with_marks(rows, rows.ledger.guess)
-    classes, guesses = (weight * np.array([h, 1 - h]) for h in (labels, guess))
-    # The stand-ins for labels can be negative, so a class that was hardly seen is left to guesses.
-    is_seen = classes.sum(axis=1) > guesses.sum(axis=1) / 2
-    classes = np.where(is_seen[:, None], classes, guesses)
-    sizes = classes.sum(axis=1)
-    means = np.clip(classes @ values / sizes, values.min(), values.max())
-    contributions = (values - means[:, None]) / sizes[:, None]
-    slopes = rest.weight * contributions * [[1], [-1]]
-    # Unsettled rows count as a noise that 1.96 standard errors cover, in any mix of the two means.
-    doubt = np.abs(slopes) @ np.maximum(*rest.doubts) / Z_95
-    of_rows = rest.inflation * (weight * guesses * contributions**2).sum(axis=1)
-    return means, slopes * rest.noise @ slopes.T + np.diag(of_rows + 2 * doubt**2)
+        return Share(value, variance, size, _CAUTION, (mean(self.doubts[0]), mean(self.doubts[1])))
 
 
 def with_marks(rows: PUData, labels: Array) -> Array:
