@@ -105,8 +105,8 @@ class PUClassifier(PUEstimator):
         self, search: Search, split: Split, scaling: Scaling, scenario: Scenario | None
     ) -> Procedure:
         learners = check_learners(self.learners)
+        recipe = Recipe(search, split, scaling, scenario or Scenario(0.5), learners).trimmed()
         if scenario is None:
-            return Contrast.of(Recipe.of(search, split, scaling, Scenario(0.5), learners))
-        recipe = Recipe.of(search, split, scaling, scenario, learners)
+            return Contrast.of(recipe)
         ledger = split.validation.sampling.ledger
         return Learning.of(recipe) if ledger is not None and ledger.settled.any() else recipe

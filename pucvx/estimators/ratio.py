@@ -3,30 +3,17 @@
 from dataclasses import dataclass
 from functools import partial
 
-from ..data.scenario import Scenario, least_prior, ratio_above_one
-from ..evaluation.knowledge import knowledge_of
+from ..data.scenario import Scenario
 from ..features.bases import Basis
 from ..features.kernels import GaussianBasis
-from ..features.scaling import Scaling
 from ..problem.builders import ratio_problem
 from ..problem.solving import SolverChoice
-from ..tuning.grid_search import (
-    Bases,
-    Choices,
-    GridSearch,
-    choices,
-    combinations,
-    is_auto,
-    lam_grid,
-    pn_weights,
-)
-from ..tuning.search import Procedure, Search, Setting, ratio_judge
-from ..tuning.split import Split
-from .base import PUEstimator
+from ..tuning.search import Builder, Judge, log_likelihood, ratio_fit
+from .grid import Choices, GridEstimator, choices, is_auto
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class RatioClassifier(PUEstimator):
+class RatioClassifier(GridEstimator):
     """The paper's two uLSIF methods, tuned on the held-out uLSIF criterion.
 
     The attributes are those of `PUClassifier`.
@@ -74,30 +61,21 @@ class RatioClassifier(PUEstimator):
     relative: Choices[float] = 0.0
     loss: str = "squared"
 
-    def _procedure(
-        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario | None
-    ) -> Procedure:
-        has_prior = scenario is not None
-        scenario = scenario or ratio_above_one(least_prior(split.rows.marked_share))
-        split = split.mapped(knowledge_of(split.rows).for_fitting(scaling.map.transform))
-        build = partial(ratio_problem, scenario=scenario, loss=self.loss)
-        bases = Bases(self.basis, self.width, split, scaling, search.rng)
-        lams = lam_grid(self.lam)
-        settings = [
-            Setting(params | width, basis, partial(build, **params), lams, solver=self.solver)
-            for params in combinations(
-                **self._tuned(pn_weights(split.sample, scenario.train_prior))
-            )
-            for width, basis in bases.each(whiten=params["constraint"] != "nonnegative")
-        ]
-        judge = ratio_judge(scenario.train_prior, by_likelihood=self.loss == "kl" or not has_prior)
-        return GridSearch(search, split, scenario, settings, judge)
+    def _builder(self, scenario: Scenario) -> Builder:
+        return partial(ratio_problem, scenario=scenario, loss=self.loss)
 
-    def _tuned(self, pn_weight: list[float]) -> dict[str, object]:
-        """Return the settings of `ratio_problem` to try. Each is a column of `cv_results_`."""
+    def _tuned(self, of_negatives: dict[str, object]) -> dict[str, object]:
         tuned: dict[str, object] = {"direction": self.direction, "constraint": self._constraints()}
-        tuned |= {"relative": self.relative} if choices("relative", self.relative) != [0] else {}
-        return tuned | ({"pn_weight": pn_weight} if pn_weight else {})
+        if choices("relative", self.relative) != [0]:
+            tuned["relative"] = self.relative
+        return tuned | of_negatives
+
+    def _whitens(self, params: dict[str, object]) -> bool:
+        return params["constraint"] != "nonnegative"
+
+    def _judge(self, scenario: Scenario, has_prior: bool) -> Judge:
+        by_squares = has_prior and self.loss != "kl"
+        return partial(ratio_fit if by_squares else log_likelihood, scenario.train_prior)
 
     def _constraints(self) -> Choices[str]:
         if not is_auto(self.constraint):
@@ -106,4 +84,6 @@ class RatioClassifier(PUEstimator):
             return "unconstrained"
         basis = self.basis
         bumps = not basis.whiten if isinstance(basis, GaussianBasis) else basis == "gaussian"
-        return ["unconstrained", "bounded", *["nonnegative"] * bumps]
+        return (
+            ["unconstrained", "bounded", "nonnegative"] if bumps else ["unconstrained", "bounded"]
+        )

@@ -6,38 +6,26 @@ from functools import partial
 from numpy.typing import ArrayLike
 
 from ..data.errors import InputError, PucvxError
-from ..data.scenario import Scenario, least_prior, ratio_above_one, risk_weights
-from ..evaluation.knowledge import knowledge_of
+from ..data.scenario import Scenario, risk_weights
 from ..features.bases import Basis
-from ..features.scaling import Scaling
 from ..problem.builders import risk_problem
 from ..problem.solving import SolverChoice
 from ..program.losses import LEVEL
 from ..program.own_loss import Loss, resolve_loss
-from ..tuning.grid_search import (
-    Bases,
-    Choices,
-    GridSearch,
-    choices,
-    combinations,
-    lam_grid,
-    pn_weights,
-)
 from ..tuning.search import (
+    Builder,
     Constraints,
     Judge,
-    Procedure,
-    Search,
     Setting,
+    log_likelihood,
     negative_risk,
-    ratio_judge,
+    ratio_fit,
 )
-from ..tuning.split import Split
-from .base import PUEstimator
+from .grid import Choices, GridEstimator, choices
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class RiskClassifier(PUEstimator):
+class RiskClassifier(GridEstimator):
     """The paper's risk minimisers (DH-Lin, DH-Ker, Sq-Lin, Sq-Ker), tuned by cross-validation.
 
     The risk is divided by $a + c$, so that the costs' unit changes nothing. Models that yield a
@@ -91,53 +79,36 @@ class RiskClassifier(PUEstimator):
     group_l1: Choices[float] = 0.0
     feature_groups: ArrayLike | None = None
 
-    def _procedure(
-        self, search: Search, split: Split, scaling: Scaling, scenario: Scenario | None
-    ) -> Procedure:
-        has_prior = scenario is not None
-        scenario = scenario or ratio_above_one(least_prior(split.rows.marked_share))
-        split = split.mapped(knowledge_of(split.rows).for_fitting(scaling.map.transform))
+    def _builder(self, scenario: Scenario) -> Builder:
         if not (self.constraints is None or callable(self.constraints)):
             raise InputError("constraints must be a function, as in lambda p: [p.coef >= 0].")
         a, c, _ = risk_weights(scenario)
-        scaled = replace(
-            scenario, cost_fn=scenario.cost_fn / (a + c), cost_fp=scenario.cost_fp / (a + c)
-        )
-        build = partial(
+        unit = a + c
+        scaled = replace(scenario, cost_fn=scenario.cost_fn / unit, cost_fp=scenario.cost_fp / unit)
+        return partial(
             risk_problem,
             scenario=scaled,
             formulation=self.formulation,
             feature_groups=self.feature_groups,
         )
-        fitted = Bases(self.basis, self.width, split, scaling, search.rng)
-        bases = list(fitted.each(whiten=self.constraints is None))
-        lams = lam_grid(self.lam)
-        settings = [
-            Setting(
-                params | width,
-                basis,
-                partial(build, **params),
-                lams,
-                self.constraints,
-                self.solver,
-                names_features=self.constraints is not None or self.feature_groups is not None,
-            )
-            for params in combinations(
-                **self._tuned(pn_weights(split.sample, scenario.train_prior))
-            )
-            for width, basis in bases
-        ]
-        judge: Judge = negative_risk
-        if self._yields_ratio(scenario):
-            judge = ratio_judge(scenario.train_prior, by_likelihood=not has_prior)
-        return GridSearch(search, split, scenario, settings, judge)
 
-    def _tuned(self, pn_weight: list[float]) -> dict[str, object]:
-        """Return the settings of `risk_problem` to try. Each is a column of `cv_results_`."""
-        tuned: dict[str, object] = {"loss": self.loss, "clamp_risk": self.clamp_risk, "l1": self.l1}
-        tuned |= {"pn_weight": pn_weight} if pn_weight else {}
-        has_groups = self.feature_groups is not None or choices("group_l1", self.group_l1) != [0]
-        return tuned | {"group_l1": self.group_l1} if has_groups else tuned
+    def _tuned(self, of_negatives: dict[str, object]) -> dict[str, object]:
+        tuned = {"loss": self.loss, "clamp_risk": self.clamp_risk, "l1": self.l1, **of_negatives}
+        if self.feature_groups is not None or choices("group_l1", self.group_l1) != [0]:
+            tuned["group_l1"] = self.group_l1
+        return tuned
+
+    def _whitens(self, params: dict[str, object]) -> bool:
+        return self.constraints is None
+
+    def _constrained(self, setting: Setting) -> Setting:
+        names_features = self.constraints is not None or self.feature_groups is not None
+        return replace(setting, constraints=self.constraints, names_features=names_features)
+
+    def _judge(self, scenario: Scenario, has_prior: bool) -> Judge:
+        if not self._yields_ratio(scenario):
+            return negative_risk
+        return partial(ratio_fit if has_prior else log_likelihood, scenario.train_prior)
 
     def _yields_ratio(self, scenario: Scenario) -> bool:
         convex = self.formulation != "literal" or risk_weights(scenario).tilt == LEVEL

@@ -1,4 +1,8 @@
-"""The final program of `PUClassifier`: one risk over the held-out scores of several models."""
+"""The final program of `PUClassifier`: one risk over the held-out scores of several models.
+
+Its features are the members' mean by trust, and how each member differs from the others. The ridge
+leaves the first nearly free and holds the rest back, so with few marks the trust decides.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,14 +23,16 @@ from .held_out import HeldOut
 from .search import Builder, Judge, Search, Setting
 from .split import Draw, Split
 
-#: The standard deviations that the ridge allows the members' common weight, and their differences.
+#: The standard deviation that the ridge allows the members' common weight.
 _COMMON = 3.0
+#: The standard deviation that it allows their differences.
 _APART = 0.2
 #: On a handful of marks the common weight could come out negative, and reverse the ranking.
 _LEAST_WEIGHT = 0.02
 #: A member that hardly varies has found little, and must not be blown up to the others' size. So
-#: each counts as having this share of the greatest variance, and none as having none.
+#: each counts as having this share of the greatest variance.
 _LEAST_VARIANCE = 1 / 9
+#: This is added to each variance, for when all members are constant.
 _NO_VARIANCE = 1e-12
 #: Log-odds vary by more than this only where a risk has run away, as on a level of pure positives.
 _WILD_VARIANCE = 25.0
@@ -115,7 +121,7 @@ def _mix(scores: Array, weights: Array, members: Sequence[Member]) -> Projection
     """Return the standardised scores' mean by trust, and how each differs from the others."""
     mean, variance = column_moments(scores, weights)
     count = len(mean)
-    (trust, freedom) = np.transpose([(m.trust, m.freedom) for m in members])
+    trust, freedom = np.transpose([(m.trust, m.freedom) for m in members])
     axes = np.column_stack([_COMMON * trust / trust.sum(), freedom * (np.eye(count) - 1 / count)])
     least = _LEAST_VARIANCE * min(variance.max(), _WILD_VARIANCE)
     spread = np.sqrt(np.maximum(variance, least) + _NO_VARIANCE)

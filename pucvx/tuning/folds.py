@@ -1,4 +1,8 @@
-"""Which fold of cross-validation holds each row out, and on which rows it may train."""
+"""Which fold of cross-validation holds each row out, and on which rows it may train.
+
+Rows that were copied, as in oversampling, would vouch for each other from different folds. So
+`copies_as_groups` finds them, and a group stays in one fold.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,24 +26,32 @@ from ..data.tables.text import gist_of
 _INFLATION = 1.6
 #: The fold of a row that none holds out.
 _NO_FOLD = -1
+#: Equal rows are copies if independent columns would give so small a share of them by chance.
+_BY_CHANCE = 0.05
+#: With more rows than this to each distinct one, a table is a list of a few kinds of case.
+_FEW_KINDS = 10
+#: A text is long from so many letters on.
+_LONG_TEXT = 30
+#: A text that comes more often than this is a standard phrase.
+_MOST_COPIES = 30
 
 
-Splits: TypeAlias = Iterable[tuple[Array, Array]]
+_Splits: TypeAlias = Iterable[tuple[Array, Array]]
 
 
 @runtime_checkable
-class Splitter(Protocol):
+class _Splitter(Protocol):
     """One of scikit-learn's cross-validators."""
 
     def get_n_splits(self) -> int:
         """Return the number of splits."""
 
-    def split(self, X: Matrix | Partitions, y: Array, *groups: Array) -> Splits:
+    def split(self, X: Matrix | Partitions, y: Array, *groups: Array) -> _Splits:
         """Return the positions that each split trains on and holds out."""
 
 
 #: What the argument `cv` may be.
-CV: TypeAlias = int | Splitter | Splits
+CV: TypeAlias = int | _Splitter | _Splits
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +72,7 @@ class Folds:
             raise InputError(
                 "Cross-validation needs at least 2 known negatives. Add more, or pass none."
             )
-        is_count = isinstance(cv, int | np.integer)
-        folds = cls(_by_index(rows, _drawn(rows, cv, rng))) if is_count else _given(rows, cv)  # type: ignore[arg-type]
+        folds = _drawn(rows, cv, rng) if isinstance(cv, int | np.integer) else _given(rows, cv)
         _check(folds, rows.without_columns().with_weight())
         return folds
 
@@ -87,31 +98,25 @@ class Folds:
         return (rows if scored.all() else rows.take(scored)).sampled(inflation=_INFLATION)
 
 
-def _by_index(rows: PUData, fold: Array) -> Array:
-    """Return the folds of some rows at their places in the whole table."""
-    holder = np.full(rows.index.max() + 1, _NO_FOLD, dtype=np.int32)
-    holder[rows.index] = fold
-    return holder
-
-
-def _drawn(rows: PUData, cv: int, rng: np.random.Generator) -> Array:
-    fold = np.full(len(rows), _NO_FOLD)
+def _drawn(rows: PUData, cv: int | np.integer, rng: np.random.Generator) -> Folds:
     used = rows.weight > 0
     if cv < 2:
         raise InputError(f"cv must be at least 2, got {cv}.")
     if (n_marked := np.count_nonzero(rows.is_marked & used)) < cv:
         raise InputError(
             f"cv={cv} needs at least {cv} marked positives, but there are {n_marked} "
-            f"(n_samples={len(fold)}, n_features={rows.n_features}). Lower cv, mark more "
+            f"(n_samples={len(rows)}, n_features={rows.n_features}). Lower cv, mark more "
             "positives, or use risk_problem, which does not tune."
         )
     if np.count_nonzero(~rows.is_marked & used) < 2:
         raise InputError("Cross-validation needs at least 2 unmarked rows. Add unlabeled rows.")
+    holder = np.full(rows.index.max() + 1, _NO_FOLD, dtype=np.int32)
     if rows.sampling.groups is not None:
-        return _dealt_groups(rows.sampling.groups, rows.is_marked, used, cv, rng)
-    for stratum in rows.strata():
-        fold[stratum] = rng.permutation(len(stratum)) % cv
-    return fold
+        holder[rows.index] = _dealt_groups(rows.sampling.groups, rows.is_marked, used, int(cv), rng)
+    else:
+        for stratum in rows.strata():
+            holder[rows.positions(stratum)] = rng.permutation(len(stratum)) % cv
+    return Folds(holder)
 
 
 def _dealt_groups(
@@ -128,7 +133,7 @@ def _dealt_groups(
     return (np.argsort(np.lexsort((rng.random(len(marks)), -sizes, -marks))) % cv)[groups]
 
 
-def _given(rows: PUData, cv: Splitter | Splits) -> Folds:
+def _given(rows: PUData, cv: _Splitter | _Splits) -> Folds:
     """Score each row in the first split that holds it out. A split with no such row is skipped."""
     fold = np.full(len(rows), _NO_FOLD)
     groups = rows.sampling.groups
@@ -144,20 +149,18 @@ def _given(rows: PUData, cv: Splitter | Splits) -> Folds:
         if (fresh := test & (fold == _NO_FOLD)).any():
             fold[fresh] = len(trains)
             trains.append(train)
-    is_plain = _NO_FOLD not in fold and all(
-        (train == (fold != k)).all() for k, train in enumerate(trains)
-    )
+    on_all_others = all((train == (fold != k)).all() for k, train in enumerate(trains))
+    is_plain = on_all_others and _NO_FOLD not in fold
     return Folds(fold, None if is_plain else np.transpose(trains))
 
 
-def _masks(rows: PUData, cv: Splitter | Splits) -> Iterator[Array]:
+def _masks(rows: PUData, cv: _Splitter | _Splits) -> Iterator[Array]:
     """Yield the masks of the rows that each split trains on and holds out."""
     try:
         groups = () if rows.sampling.groups is None else (rows.sampling.groups,)
-        splits = (
-            cv.split(rows.anywhere, rows.is_marked, *groups) if isinstance(cv, Splitter) else cv
-        )
-        for train, test in splits:
+        if isinstance(cv, _Splitter):
+            cv = cv.split(rows.anywhere, rows.is_marked, *groups)
+        for train, test in cv:
             masks = np.zeros((2, len(rows)), dtype=bool)
             masks[0, train] = masks[1, test] = True
             yield masks
@@ -182,18 +185,6 @@ def _check(folds: Folds, rows: PUData) -> None:
                 )
 
 
-# --------------------------------------------------------------------------------------------------
-# Rows that were copied, as in oversampling. In different folds they would vouch for each other.
-
-#: Equal rows are copies if independent columns would give so small a share of them by chance.
-_BY_CHANCE = 0.05
-#: With more rows than this to each distinct one, a table is a list of a few kinds of case.
-_FEW_KINDS = 10
-#: A text is long from so many letters on. One that comes more often than this is a standard phrase.
-_LONG_TEXT = 30
-_MOST_COPIES = 30
-
-
 def copies_as_groups(rows: PUData, least: int) -> PUData:
     """Return the rows with the copies of each marked row as one group, if there are any.
 
@@ -215,10 +206,8 @@ def copies_as_groups(rows: PUData, least: int) -> PUData:
 def _equal_rows(X: Matrix, is_mark: Array) -> Array:
     """Return for each copy of a marked row the first of them, and for any other row itself."""
     X = _with_fingerprints(X)
-    _, first, same, count = np.unique(
-        _digests(X), return_index=True, return_inverse=True, return_counts=True
-    )
-    copied = (np.bincount(same, is_mark) > 0) & (count > 1)
+    first, same, count, has_mark = _sets_of_equals(_digests(X), is_mark)
+    copied = has_mark & (count > 1)
     copied &= len(same) <= _FEW_KINDS * len(count)
     if copied.any():
         copied[copied] = len(same) * _chance(X, first[copied]) < _BY_CHANCE * count[copied]
@@ -232,13 +221,19 @@ def _equal_texts(X: Matrix, column: int, is_mark: Array) -> Array:
     cells = Cells.of("X", table.vectors[column].values)
     gists = [gist_of(value) for value in cells.values]
     numbers = {gist: number for number, gist in enumerate(dict.fromkeys(gists))}
-    same = np.array([numbers[gist] for gist in gists])[cells.of_row]
-    _, first, same, count = np.unique(
-        same, return_index=True, return_inverse=True, return_counts=True
-    )
+    keys = np.array([numbers[gist] for gist in gists])[cells.of_row]
+    first, same, count, has_mark = _sets_of_equals(keys, is_mark)
     is_long = np.array([len(gists[cell]) >= _LONG_TEXT for cell in cells.of_row[first]])
-    copied = is_long & (np.bincount(same, is_mark) > 0) & (count <= _MOST_COPIES)
+    copied = is_long & has_mark & (count <= _MOST_COPIES)
     return np.where(copied[same], first[same], np.arange(len(same)))
+
+
+def _sets_of_equals(keys: Array, is_mark: Array) -> tuple[Array, Array, Array, Array]:
+    """Return each set's first row, each row's set, each set's size, and if it holds a mark."""
+    _, first, same, count = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
+    return first, same, count, np.bincount(same, is_mark) > 0
 
 
 def _with_fingerprints(X: Matrix) -> Matrix:

@@ -1,15 +1,19 @@
-"""The forests of `PUClassifier`: one for each fold, grown on the rows that it may train on."""
+"""The forests of `PUClassifier`: one for each fold, grown on the rows that it may train on.
 
+With a prior, they learn the rate of marks, which a link turns into the log-odds of being positive.
+Without, each tree sees as many other rows as marks. With checks, they learn the true labels.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from ..data.arrays import Array, known_dense
 from ..data.privacy import LEAST_ROWS
-from ..data.samples import MARKED, UNMARKED, PUData
-from ..data.sampling import Sampling
+from ..data.samples import PUData
 from ..features.encoding import (
     COMMON_LEVELS,
     Curves,
@@ -23,60 +27,70 @@ from ..features.encoding import (
 from ..features.forest import ForestMap, grow_balanced_forest, grow_forest
 from ..features.maps import ChainMap, FeatureMap
 from .blend import Member
-from .folds import Folds
 from .search import Search
 from .split import Split, evenly
 
-#: On more rows than the second number, each tree is steadier and dearer, and fewer are grown.
+#: The trees of all folds together, if there is a prior.
 _TREES = 160
+#: On more rows than this, each tree is steadier and dearer, and fewer are grown.
 _FULL_FOREST = 45_000
+#: No fold gets fewer trees than this.
+_LEAST_TREES = 10
+#: No fold gets more trees than it would if there were so many folds.
+_LEAST_FOLDS = 4
 #: A column with more levels, or days, than this is also given to the trees as their marked rates.
-FEW_LEVELS = 8
+_FEW_LEVELS = 8
 #: A level's rate is drawn toward the overall one, as by rows that hold so many marks.
 _PRIOR_MARKS = 3
 #: The forests' trust among the members when positives are rare; the kernel model's is 2.
 _TRUST = 2.4
-#: No fold gets fewer trees than this, nor more than it would if there were so many folds.
-_LEAST_TREES = 10
-_LEAST_FOLDS = 4
-#: The link is tabulated at these shares, which crowd toward zero as those of rare marks do.
+#: The link from a rate of marks is tabulated at these shares, which crowd toward zero as rates do.
 _SHARES = np.linspace(0, 1, 129) ** 3
-#: The link's two odds are raised by these, and the second rounded off with this sharpness.
+#: That link raises the positives' part of its odds by this.
 _POSITIVE_FLOOR = 0.05
+#: It raises the negatives' part by this.
 _NEGATIVE_FLOOR = 0.1
+#: It rounds the negatives' part off at zero with this sharpness.
 _SHARPNESS = 5
 #: With two samples, this keeps the ratio finite in a leaf of marked rows alone.
 _LEAST_DENSITY = 1e-3
-#: The trees of all folds together.
+
+#: The trees of all folds together, if there is no prior.
 _BALANCED_TREES = 500
+#: Each fold has so many trees of true labels.
+_LABELLED_TREES = 60
+#: A leaf of those has so many rows. True labels can bear small leaves.
+_LEAF = 3
 #: A forest's share is kept so far from 0 and 1 before its log-odds are taken.
 _EDGE = 0.03
-#: The link is tabulated at these shares.
+#: Those log-odds are tabulated at these shares.
 _EVEN_SHARES = np.linspace(0, 1, 65)
-#: Each fold has so many trees, with so many rows to a leaf. True labels can bear small leaves.
-_LABELLED_TREES = 60
-_LEAF = 3
+
+#: A forest, and the rates of marks among its own rows, which are its last features.
+_Grown: TypeAlias = tuple[ForestMap, tuple[Lookup, ...]]
 
 
-class Grown(NamedTuple):
-    """A `forest`, whose last features are the `rates` of marks among its own rows."""
-
-    forest: ForestMap
-    rates: tuple[Lookup, ...]
-
-
-def forest_member(search: Search, split: Split, encoding: TableMap, prior: float) -> Member:
+def forest_member(search: Search, split: Split, prior: float) -> Member:
     """Return the forests' estimate of the log-odds. Together they score new rows."""
     rows = split.validation
-    link = _link(split.validation, prior)
-    numbers = split.folds.numbers(rows)
+    encoding = _encoding(split, _FEW_LEVELS)
+    link = _link(rows, prior)
+    folds = split.folds
+    numbers = folds.numbers(rows)
     trees = min(_TREES, _TREES * _FULL_FOREST // len(rows))
     of_a_fold = max(trees // max(len(numbers), _LEAST_FOLDS), _LEAST_TREES)
     counts: dict[int | None, int] = dict.fromkeys(numbers, of_a_fold)
-    if split.folds.trains is not None:  # some rows, such as the latest, are in no fold's forest
+    if folds.trains is not None:  # some rows, such as the latest, are in no fold's forest
         counts[None] = trees // 2
+
+    def grow(own: PUData, count: int, rng: np.random.Generator) -> _Grown:
+        rates = [_marked_rates(own, folds.holding(own), *each) for each in _many_levels(own)]
+        features = [known_dense(encoding.transform(own.X)), *(held_out for _, held_out in rates)]
+        forest = grow_forest(np.column_stack(features), _marks(own), own.weight, count, link, rng)
+        return forest, tuple(rate for rate, _ in rates)
+
     jobs = (
-        delayed(_forest)(split.drawn(fold, rng), split.folds, encoding, link, count, rng)
+        delayed(grow)(split.drawn(fold, rng), count, rng)
         for (fold, count), rng in zip(counts.items(), search.rng.spawn(len(counts)), strict=True)
     )
     forests = _on_one_encoding(encoding, Parallel(search.n_jobs, prefer="threads")(jobs))
@@ -85,32 +99,61 @@ def forest_member(search: Search, split: Split, encoding: TableMap, prior: float
     return Member.of_ensemble(split, forests[: len(numbers)], forests[len(numbers) :], trust)
 
 
-def _forest(
-    rows: PUData,
-    folds: Folds,
-    encoding: TableMap,
-    link: Curves,
-    count: int,
-    rng: np.random.Generator,
-) -> Grown:
-    rates = [_marked_rates(rows, folds.holding(rows), j, part) for j, part in _many_levels(rows)]
-    features = np.column_stack(
-        [known_dense(encoding.transform(rows.X)), *(held_out for _, held_out in rates)]
-    )
-    forest = grow_forest(features, _marks(rows), rows.weight, count, link, rng)
-    return Grown(forest, tuple(rate for rate, _ in rates))
+def balanced_forests(split: Split, trust: float, rng: np.random.Generator) -> Member:
+    """Return a forest for each fold, whose trees each get as many other rows as marks.
+
+    With few marks, this does far better than weighting them.
+    """
+    rows = split.validating.taken_from(split.rows)
+    count = -(-_BALANCED_TREES // len(split.folds.numbers(split.validation)))
+    link = log_odds_link()
+
+    def grow(X: Array, own: Array) -> ForestMap:
+        return grow_balanced_forest(X, rows.is_marked[own], rows.weight[own], count, link, rng)
+
+    return _for_each_fold(split, rows, grow, trust)
 
 
-def _on_one_encoding(encoding: TableMap, grown: list[Grown]) -> list[FeatureMap]:
+def labelled_forests(split: Split, rng: np.random.Generator) -> Member:
+    """Return a forest for each fold, which scores the log-odds of the marks and verdicts."""
+    rows = split.sample.take(split.sample.is_marked | split.sample.ledger.settled)
+    positive = 1.0 * (rows.is_marked | rows.ledger.found)
+    # Many marks must not drown the checked rows, which alone show what the marks have missed.
+    weight = np.where(rows.is_marked, min(rows.ledger.settled.sum() / rows.is_marked.sum(), 1), 1.0)
+    link = log_odds_link()
+
+    def grow(X: Array, own: Array) -> ForestMap:
+        return grow_forest(X, positive[own], weight[own], _LABELLED_TREES, link, rng, _LEAF)
+
+    return _for_each_fold(split, rows, grow, 1.0)
+
+
+def _for_each_fold(
+    split: Split, rows: PUData, grow: Callable[[Array, Array], ForestMap], trust: float
+) -> Member:
+    """Call `grow` with the features and the mask of those `rows` that each fold may train on."""
+    encoding = _encoding(split, COMMON_LEVELS)
+    features = known_dense(encoding.transform(rows.X))
+    masks = (split.folds.training(rows, fold) for fold in split.folds.numbers(split.validation))
+    forests = [ChainMap(encoding, grow(features[own], own)) for own in masks]
+    return Member.of_ensemble(split, forests, (), trust)
+
+
+def _encoding(split: Split, levels: int) -> TableMap:
+    some = evenly(split.rows)
+    return encoded(some.schema, some.X, ordered, levels)
+
+
+def _on_one_encoding(encoding: TableMap, grown: list[_Grown]) -> list[FeatureMap]:
     """Give all forests the same features, so that a new row is encoded once and not for each."""
-    rates = tuple(rate for each in grown for rate in each.rates)
+    rates = tuple(rate for _, own in grown for rate in own)
     whole = replace(encoding, encodings=encoding.encodings + rates)
-    forests = []
+    forests: list[FeatureMap] = []
     for number, (forest, own) in enumerate(grown):
         is_rate = forest.feature >= encoding.size
         feature = np.where(is_rate, forest.feature + number * len(own), forest.feature)
         forests.append(ChainMap(whole, replace(forest, feature=feature)))
-    return list(forests)
+    return forests
 
 
 def _marks(rows: PUData) -> Array:
@@ -122,7 +165,7 @@ def _many_levels(rows: PUData) -> list[tuple[int, str]]:
     return [
         (j, "date" if column.kind == "date" else "whole")
         for j, column in enumerate(rows.schema.columns or ())
-        if column.kind == "date" or len(column.levels) > FEW_LEVELS
+        if column.kind == "date" or len(column.levels) > _FEW_LEVELS
     ]
 
 
@@ -163,63 +206,7 @@ def _link(rows: PUData, prior: float) -> Curves:
     return Curves(0, "whole", 0.0, _SHARES, np.log(odds)[:, None])
 
 
-def balanced(rows: PUData) -> PUData:
-    """Return one table that is half P and half the rest of U.
-
-    There the PU risk at a prior of 1/2 is logistic regression, and its output is log(pos/rest).
-    """
-    positive = rows.is_marked | (rows.on("P") > 0)
-    rest = ~positive * rows.on("U")
-    weights = {"P": rows.on("P"), "U": rows.on("P") + rest / rest.sum()}
-    kind = np.where(positive, MARKED, UNMARKED)
-    return rows.changed(kind=kind, weights=weights, sampling=Sampling(single_sample=True))
-
-
 def log_odds_link() -> Curves:
     """Return the link from a forest's share to finite log-odds."""
     odds = (_EVEN_SHARES + _EDGE) / (1 - _EVEN_SHARES + _EDGE)
     return Curves(0, "whole", 0.0, _EVEN_SHARES, np.log(odds)[:, None])
-
-
-def balanced_forests(split: Split, trust: float, rng: np.random.Generator) -> Member:
-    """Return a forest for each fold, whose trees each get as many other rows as marks.
-
-    With few marks, this does far better than weighting them.
-    """
-    some = evenly(split.rows)
-    rows = split.validating.taken_from(split.rows)
-    encoding = encoded(some.schema, some.X, ordered, COMMON_LEVELS)
-    folds = split.folds
-    features = known_dense(encoding.transform(rows.X))
-    numbers = folds.numbers(split.validation)
-    forests = []
-    for fold in numbers:
-        own = folds.training(rows, fold)
-        count = -(-_BALANCED_TREES // len(numbers))
-        forest = grow_balanced_forest(
-            features[own], rows.is_marked[own], rows.weight[own], count, log_odds_link(), rng
-        )
-        forests.append(ChainMap(encoding, forest))
-    return Member.of_ensemble(split, forests, (), trust)
-
-
-def labelled_forests(split: Split, rng: np.random.Generator) -> Member:
-    """Return a forest for each fold, which scores log-odds. Together they score new rows."""
-    ledger = split.sample.ledger
-    some = evenly(split.rows)
-    rows = split.sample.take(split.sample.is_marked | ledger.settled)
-    encoding = encoded(some.schema, some.X, ordered, COMMON_LEVELS)
-    features = known_dense(encoding.transform(rows.X))
-    ledger = rows.ledger
-    positive = rows.is_marked | ledger.found
-    # Many marks must not drown the checked rows, which alone show what the marks have missed.
-    weight = np.where(rows.is_marked, min(ledger.settled.sum() / rows.is_marked.sum(), 1), 1.0)
-    link = log_odds_link()
-    forests = []
-    for fold in split.folds.numbers(split.validation):
-        own = split.folds.training(rows, fold)
-        forest = grow_forest(
-            features[own], 1.0 * positive[own], weight[own], _LABELLED_TREES, link, rng, _LEAF
-        )
-        forests.append(ChainMap(encoding, forest))
-    return Member.of_ensemble(split, forests, (), 1.0)

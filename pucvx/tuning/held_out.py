@@ -14,6 +14,7 @@ from ..evaluation.knowledge import Marks, knowledge_of
 from ..evaluation.marks import Rates, sides
 from ..evaluation.shares import Values, share_below
 from ..evaluation.verdicts import VerifiedRates
+from ..problem.links import Link
 from ..problem.predictor import Predictor, outputs_of
 from .folds import Folds
 from .split import evenly
@@ -48,9 +49,10 @@ class HeldOut:
         """Each row's probability of being positive, at the training prior."""
         return self.models[0]._training_posterior(self.outputs)
 
-    def flagged_by(self, model: Predictor) -> Array:
-        """Return which rows lie above the threshold of `model`."""
-        return model._decision(self.outputs) > 0
+    def read_as(self, link: Link, scenario: Scenario | None) -> "HeldOut":
+        """Return the same outputs, with another meaning for every fold's model."""
+        models = tuple(replace(model, _link=link, scenario=scenario) for model in self.models)
+        return replace(self, models=models)
 
     def aligned_with(self, model: Predictor, folds: Folds) -> "HeldOut":
         """Return the outputs on the scale of the final `model`, and the rows without columns.
@@ -127,18 +129,17 @@ class Evidence:
         point = self.model._point
         if not (isinstance(rates, VerifiedRates) and point and point.name == "recall"):
             return found
-        (low, high) = found.interval
+        low, high = found.interval
         stopped = rates.cut_at_a_find().recall().estimate()
         return replace(found, interval=(min(low, stopped.interval[0]), high))
 
     def area(self) -> Estimate:
         """Return the AUC, widened by a quarter of the pairs whose order is an accident."""
         found = self.knowledge.area(self.scores, self.scenario, self.refutes_prior).checked()
-        (low, high) = found.interval
+        low, high = found.interval
         margin = self._pairs_on_kink / 4
-        return replace(
-            found, interval=(max(low - margin, min(low, 0.0)), min(high + margin, max(high, 1.0)))
-        )
+        interval = max(low - margin, min(low, 0.0)), min(high + margin, max(high, 1.0))
+        return replace(found, interval=interval)
 
     @property
     def _pairs_on_kink(self) -> float:

@@ -1,4 +1,8 @@
-"""The bases that `PUClassifier` chooses from, and how they learn which inputs matter."""
+"""The bases that `PUClassifier` chooses from, and how they learn which inputs matter.
+
+A basis is a whitened Gaussian kernel on centres from k-means, beside a few linear terms. Each input
+is then stretched by the root of the mean squared slope that earlier models had along it.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -30,8 +34,9 @@ _LINEAR_TERMS = 30
 _LINEAR_WEIGHT = 0.4
 #: So many steps of k-means spread the centres well enough.
 _LLOYD_STEPS = 5
-#: There are so many centres for each root of the number of rows, within the two limits.
+#: There are so many centres for each root of the number of rows.
 _CENTERS_A_ROOT = 3
+#: Their number stays within these limits.
 _LEAST_CENTERS = 100
 _MOST_CENTERS = 200
 #: Whitening drops directions below this share of the largest eigenvalue. The ridge would anyway.
@@ -46,8 +51,9 @@ _WIDTHS = (1.0, 0.5, 0.25)
 _LEVEL_HEIGHT = 1.3
 #: Every input keeps this share of the mean relevance, so that a later round can still use it.
 _LEAST_RELEVANCE = 0.02
-#: Two scalers are alike if they agree within this share on the distances between so many rows.
+#: Two scalers are alike if they agree within this share on the distances between rows.
 _ALIKE = 0.1
+#: They are compared on so many rows.
 _COMPARED_ROWS = 200
 
 
@@ -88,11 +94,13 @@ class KernelFeatures:
         kernel = whitened(GaussianMap(self._centers, width), _CUTOFF)
         return ChainMap(self._stretch, UnionMap(kernel, self._linear))
 
-    def relevance(self, width: float, coefs: Array) -> Array:
-        """Return the mean squared slope along each input, of models on `basis(width)`.
+    def relevance(self, trial: Trial) -> Array:
+        """Return the mean squared slope along each input, of a trial's models on these features.
 
-        The first row is for the mean of the `coefs`, and the others are for each of them.
+        The first row is for the mean of the folds' models, and the others are for each of them.
         """
+        width = cast(float, trial.setting.params["width"])
+        coefs = np.array([model.coef for model in trial.held_out.models])
         kernel = whitened(GaussianMap(self._centers, width), _CUTOFF)
         rows = self._stretch.transform(self._X[:: -(-len(self._weights) // _RELEVANCE_ROWS)])
         bumps = GaussianMap(self._centers, width).transform(rows)
@@ -110,9 +118,8 @@ def _cluster(X: Matrix, weights: Array, centers: Array) -> Array:
     for _ in range(_LLOYD_STEPS):
         distances = GaussianMap(centers, 1.0).squared_distances(X)
         # Discrete features tie often, and rounding must not be what breaks the ties.
-        nearest = np.argmax(
-            distances <= distances.min(axis=1)[:, None] + TIED_DISTANCE * distances.mean(), axis=1
-        )
+        tied = distances.min(axis=1)[:, None] + TIED_DISTANCE * distances.mean()
+        nearest = np.argmax(distances <= tied, axis=1)
         members = sparse.csr_array((weights, (nearest, np.arange(len(weights)))))
         mass = members.sum(axis=1)
         centers = to_dense(members @ X)[mass > 0] / mass[mass > 0, None]
@@ -127,9 +134,8 @@ def _principal_axes(X: Matrix, weights: Array, centers: Array) -> ProjectionMap:
     axes = np.linalg.svd(centers - origin, full_matrices=False)[2][:_LINEAR_TERMS].T
     _, variance = column_moments(X @ axes, weights)
     floor = _VARIANCE_FLOOR * variance.mean() or 1.0
-    return ProjectionMap(
-        origin, _LINEAR_WEIGHT * axes / np.sqrt((variance + floor) * len(variance))
-    )
+    spread = np.sqrt((variance + floor) * len(variance))
+    return ProjectionMap(origin, _LINEAR_WEIGHT * axes / spread)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,13 +185,7 @@ class Kernels:
         """
         if self.features is None:
             return self
-        each = [
-            self.features.relevance(
-                _width(trial),
-                np.array([model.coef for model in trial.held_out.models]),
-            )
-            for trial in trials
-        ]
+        each = [self.features.relevance(trial) for trial in trials]
         overall, *own = map(_stretch, np.sum(each, axis=0))
         final = _features(self.split, self.scaler, rng, overall)
         folds = self.split.folds.numbers(self.split.sample)
@@ -214,14 +214,9 @@ class Kernels:
 
 def _agree(X: Matrix, first: FeatureMap, second: FeatureMap) -> bool:
     """Tell whether two scalers give nearly the same distances between rows."""
-    a, b = (
-        np.diff(to_dense(each.transform(X[:_COMPARED_ROWS])), axis=0) for each in (first, second)
-    )
+    some = X[:_COMPARED_ROWS]
+    a, b = (np.diff(to_dense(each.transform(some)), axis=0) for each in (first, second))
     return a.shape == b.shape and np.allclose(a, b, rtol=_ALIKE)
-
-
-def _width(trial: Trial) -> float:
-    return cast(float, trial.setting.params["width"])
 
 
 def _features(

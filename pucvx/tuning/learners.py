@@ -18,26 +18,12 @@ from .blend import Member
 from .recipe import Learner
 from .split import Split, evenly
 
-#: The blend's trust in a learner, and its freedom to depart from that, since any may be given.
+#: The blend's trust in a learner.
 _TRUST = 1.0
+#: The blend's freedom to depart from that trust is wide, since any learner may be given.
 _FREEDOM = 1.5
 #: Chances are kept from 0 and 1 by this part of the marked share.
 _EDGE = 0.1
-
-
-@dataclass(frozen=True, eq=False)
-class LogOdds:
-    """A fitted `learner` as a transformer with one output. Its chances are kept off the `edge`."""
-
-    learner: BaseEstimator
-    edge: float
-
-    def transform(self, X: Matrix) -> Array:
-        """Return the log-odds of a mark, or else the learner's own score."""
-        if hasattr(self.learner, "decision_function"):
-            return np.reshape(self.learner.decision_function(X), (-1, 1))
-        chance = self.learner.predict_proba(X)[:, 1:]
-        return np.log((chance + self.edge) / (1 - chance + self.edge))
 
 
 def check_learners(learners: object) -> tuple[Learner, ...]:
@@ -74,6 +60,13 @@ def _member(
     raise InputError(f"learners: {type(learner).__name__} could not be fitted. {causes}")
 
 
+def _seeded(learner: BaseEstimator, rng: np.random.Generator) -> BaseEstimator:
+    """Return a copy in which every `random_state` that was left open is set."""
+    settings = learner.get_params()
+    unset = [k for k, value in settings.items() if k.endswith("random_state") and value is None]
+    return clone(learner).set_params(**{name: int(rng.integers(2**31)) for name in unset})
+
+
 def _encodings(rows: PUData, scaler: FeatureMap) -> list[FeatureMap | None]:
     """Return the model's own features, dense ones without terms, and None for the user's cells."""
     if not rows.schema.columns:
@@ -87,19 +80,19 @@ def _fitted(learner: BaseEstimator, rows: PUData, encoding: FeatureMap | None) -
     inputs = rows.schema
     X = handed(rows.X if encoding is None else encoding.transform(rows.X), as_cells, inputs)
     fitted = _fit(clone(learner), X, rows)
-    scores = TransformerMap(LogOdds(fitted, _EDGE * rows.is_marked.mean()), 1, as_cells, inputs)
+    scores = TransformerMap(_LogOdds(fitted, _EDGE * rows.is_marked.mean()), 1, as_cells, inputs)
     return scores if encoding is None else ChainMap(encoding, scores)
 
 
 def _fit(learner: BaseEstimator, X: Matrix, rows: PUData) -> BaseEstimator:
     """Fit a learner to the marks. One that takes no weights gets each row as often as it weighs."""
     marks = rows.is_marked.astype(int)
-    if not _is_weighted(rows):
+    sides = rows.on("P")[rows.is_marked], rows.weight[~rows.is_marked]
+    if all(np.allclose(side, side[0], atol=0) for side in sides):  # each class is weighted evenly
         return learner.fit(X, marks)
     rest = ~rows.is_marked * rows.weight
-    weight = np.where(
-        rows.is_marked, rows.on("P") * marks.sum(), rest / rest[~rows.is_marked].mean()
-    )
+    rest = rest / rest[~rows.is_marked].mean()
+    weight = np.where(rows.is_marked, rows.on("P") * marks.sum(), rest)
     if has_fit_parameter(learner, "sample_weight"):
         return learner.fit(X, marks, sample_weight=weight)
     # Evenly spaced draws, one class after the other, keep each class's number of rows.
@@ -109,14 +102,16 @@ def _fit(learner: BaseEstimator, X: Matrix, rows: PUData) -> BaseEstimator:
     return learner.fit(_safe_indexing(X, drawn), marks[drawn])
 
 
-def _is_weighted(rows: PUData) -> bool:
-    """Tell whether the marked rows, or the others, differ in weight among themselves."""
-    sides = rows.on("P")[rows.is_marked], rows.weight[~rows.is_marked]
-    return not all(np.allclose(side, side[0], atol=0) for side in sides)
+@dataclass(frozen=True, eq=False)
+class _LogOdds:
+    """A fitted `learner` as a transformer with one output. Its chances are kept off the `edge`."""
 
+    learner: BaseEstimator
+    edge: float
 
-def _seeded(learner: BaseEstimator, rng: np.random.Generator) -> BaseEstimator:
-    """Return a copy in which every `random_state` that was left open is set."""
-    settings = learner.get_params()
-    unset = [k for k, value in settings.items() if k.endswith("random_state") and value is None]
-    return clone(learner).set_params(**{name: int(rng.integers(2**31)) for name in unset})
+    def transform(self, X: Matrix) -> Array:
+        """Return the log-odds of a mark, or else the learner's own score."""
+        if hasattr(self.learner, "decision_function"):
+            return np.reshape(self.learner.decision_function(X), (-1, 1))
+        chance = self.learner.predict_proba(X)[:, 1:]
+        return np.log((chance + self.edge) / (1 - chance + self.edge))

@@ -31,22 +31,26 @@ from .blend import Member
 from .forests import labelled_forests
 from .held_out import HeldOut
 from .kernels import is_wide_and_sparse
-from .recipe import Recipe, risk_at
+from .recipe import Recipe
 from .search import Trial
 from .split import evenly
 from .text import has_text, text_member
 
-#: The prior spreads of the intercept, and of the slope in logit m beyond the offset's.
+#: The prior spread of the intercept.
 _LEVEL = 5.0
+#: The prior spread of the slope in logit m, beyond the offset's.
 _SLOPE = 0.6
-#: The prior spreads that are tried for what all columns add to logit h, and for the forest's slope.
+#: The prior spreads that are tried for what all columns add to logit h.
 _BY_ALL = (0.01, 0.7, 1.5, 3.0)
+#: The prior spreads that are tried for the forest's slope.
 _BY_FOREST = (0.01, 0.5)
-#: The prior spread of each feature of a single column, and how many columns are tried alone.
+#: The prior spread of each feature of a single column.
 _BY_ONE = 1.5
+#: So many columns are tried alone.
 _SUSPECTS = 2
-#: A column's curve has so many pieces, and so many of its levels get an indicator.
+#: A column's curve has so many pieces.
 _PIECES = 5
+#: So many of a column's levels get an indicator.
 _LEVELS = 30
 #: All columns together count by so many of their principal axes on the checked rows.
 _AXES = 100
@@ -57,7 +61,97 @@ _TRUST_IN_WEIGHTS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Hidden:
+class Learning:
+    """The `recipe` for the user's rows and scenario, and the one that learns who is `marked`."""
+
+    recipe: Recipe
+    marked: Recipe
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Learning":
+        """Return the procedure. With the marked share as prior, the PU risk learns the marks."""
+        pooled = recipe.split.mapped(_as_one_table)
+        scenario = Scenario(pooled.rows.marked_share)
+        return cls(recipe, replace(recipe, split=pooled, scenario=scenario))
+
+    def tune(self) -> list[list[Trial]]:
+        """Return the trials of the models of the marks."""
+        return self.marked.tune()
+
+    def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
+        """Fit m and then h, and calibrate the posterior."""
+        split = self.recipe.split
+        members = [Member.of(*self.marked.fit(tuned), 1.0)]
+        if not is_wide_and_sparse(split.rows.X):
+            members.append(labelled_forests(split, self.recipe.search.rng))
+        if has_text(split):
+            with_finds = split.mapped(partial(as_checked, trust=_TRUST_IN_WEIGHTS))
+            members.append(text_member(self.recipe.search, with_finds))
+        posterior, hidden = self._posterior(members)
+        taught = _with_soft_labels(split.validation, hidden, self.recipe.scenario.train_prior)
+        solution, held_out = self.recipe.blended([posterior], taught)
+        ledger = replace(taught.ledger, guess=special.expit(hidden))
+        return solution, replace(held_out, rows=held_out.rows.sampled(ledger=ledger))
+
+    def _posterior(self, members: list[Member]) -> tuple[Member, Array]:
+        """Return the posterior's log-odds, and each row's logit h by the other folds' verdicts."""
+        rows = self.recipe.split.validation
+        scores = np.column_stack([m.scores for m in members])
+        lessons = Lessons.of(rows, scores, self.recipe.scaling.map)
+        holder = self.recipe.split.folds.holding(rows)
+        hidden = np.empty(len(rows))
+        taught_in = holder[rows.ledger.settled]
+        of_folds = []
+        for fold, *maps in zip(np.unique(holder), *(m.of_folds for m in members), strict=True):
+            model = lessons.take(taught_in != fold).fit()
+            held = holder == fold
+            hidden[held] = model.transform(scores[held], rows.X[held])
+            of_folds.append(self._joined(maps, model))
+        final = self._joined([m.final for m in members], lessons.fit())
+        both = np.column_stack([scores[:, 0], hidden])
+        outputs = EitherMap().transform(both)[:, 0] if rows.sampling.single_sample else hidden
+        return Member(final, tuple(of_folds), outputs, 1.0), hidden
+
+    def _joined(self, maps: Sequence[FeatureMap], hidden: "_Hidden") -> FeatureMap:
+        """Return the posterior's log-odds, from the `maps` for logit m and the forest's score."""
+        parts = union([*maps, hidden.line])
+        of_hidden = np.append(hidden.slopes, 1.0)
+        origin = np.zeros(parts.size)
+        if not self.recipe.split.rows.sampling.single_sample:
+            return ChainMap(parts, ProjectionMap(origin, of_hidden[:, None]))
+        axes = np.column_stack([np.eye(parts.size)[0], of_hidden])
+        return ChainMap(ChainMap(parts, ProjectionMap(origin, axes)), EitherMap())
+
+
+def _as_one_table(rows: PUData) -> PUData:
+    weights = {"P": rows.weights["P"], "U": rows.weight}
+    return rows.changed(weights=weights).sampled(single_sample=True)
+
+
+def _with_soft_labels(rows: PUData, hidden: Array, prior: float) -> PUData:
+    """Return the rows with each row of U in P by its chance of being positive.
+
+    The chances of the unchecked rows are moved together until their mean is the `prior`.
+    """
+    ledger = rows.ledger
+    unlabeled = rows.on("U")
+    is_known = rows.is_marked | ledger.settled
+    label = rows.is_marked | ledger.found
+
+    def positives(shift: float) -> Array:
+        return unlabeled * np.where(is_known, label, special.expit(hidden + shift))
+
+    def excess(shift: float) -> float:
+        return float(positives(shift).sum() - prior)
+
+    shift = -_FARTHEST if excess(-_FARTHEST) > 0 else _FARTHEST
+    if excess(-_FARTHEST) < 0 < excess(_FARTHEST):
+        shift = optimize.brentq(excess, -_FARTHEST, _FARTHEST)
+    return rows.with_positives(positives(shift))
+
+
+@dataclass(frozen=True, eq=False)
+class _Hidden:
     """A model of logit h: the `slopes` of logit m and of other scores, and a `line`."""
 
     slopes: Array
@@ -102,15 +196,19 @@ class Lessons:
 
     def take(self, chosen: Array) -> "Lessons":
         """Return some of the lessons."""
-        parts = self.verdicts[chosen], self.scores[chosen], self.features[chosen]
-        return replace(self, verdicts=parts[0], scores=parts[1], features=parts[2])
+        return replace(
+            self,
+            verdicts=self.verdicts[chosen],
+            scores=self.scores[chosen],
+            features=self.features[chosen],
+        )
 
-    def fit(self) -> Hidden:
+    def fit(self) -> _Hidden:
         """Return the mean of the models, weighted by their posterior probability."""
         count = self.scores.shape[1]
         n_columns = len(np.unique(self.sources))
         if not len(self.verdicts):  # all lie in the fold that is held out, so the offset stands
-            return Hidden(np.eye(count)[0], ScoreMap(self.encoding, np.zeros(len(self.axes)), 0.0))
+            return _Hidden(np.eye(count)[0], ScoreMap(self.encoding, np.zeros(len(self.axes)), 0.0))
         # That one column stands out is as likely as that none does.
         fits = [*self._models(np.arange(0), 0.0)]
         for own in self._suspects():
@@ -118,7 +216,7 @@ class Lessons:
         coef = special.softmax([fit.evidence for fit in fits]) @ [fit.coef for fit in fits]
         means = np.append(self.scores.mean(axis=0), self.features.mean(axis=0))
         line = ScoreMap(self.encoding, coef[1 + count :], float(coef[0] - means @ coef[1:]))
-        return Hidden(coef[1 : 1 + count] + np.eye(count)[0], line)
+        return _Hidden(coef[1 : 1 + count] + np.eye(count)[0], line)
 
     def _models(self, own: Array, log_prior: float) -> Iterator[Logistic]:
         """Yield the models that single out the features `own`, with a slope for every feature."""
@@ -153,96 +251,3 @@ def _design(*inputs: Array) -> Array:
     """Return a column of ones, and the centred inputs."""
     X = np.column_stack(inputs)
     return np.column_stack([np.ones(len(X)), X - X.mean(axis=0)])
-
-
-@dataclass(frozen=True, eq=False)
-class Learning:
-    """The `recipe` for the user's rows and scenario, and the one that learns who is `marked`."""
-
-    recipe: Recipe
-    marked: Recipe
-
-    @classmethod
-    def of(cls, recipe: Recipe) -> "Learning":
-        """Return the procedure. With the marked share as prior, the PU risk learns the marks."""
-        pooled = recipe.split.mapped(_as_one_table)
-        return cls(
-            recipe, replace(recipe, split=pooled, scenario=Scenario(pooled.rows.marked_share))
-        )
-
-    def tune(self) -> list[list[Trial]]:
-        """Return the trials of the models of the marks."""
-        return self.marked.tune()
-
-    def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
-        """Fit m and then h, and calibrate the posterior."""
-        split = self.recipe.split
-        (solution, held_out) = self.marked.fit(tuned)
-        members = [Member.of(solution, held_out, 1.0)]
-        if not is_wide_and_sparse(split.rows.X):
-            members.append(labelled_forests(split, self.recipe.search.rng))
-        if has_text(split):
-            with_finds = split.mapped(partial(as_checked, trust=_TRUST_IN_WEIGHTS))
-            members.append(text_member(self.recipe.search, with_finds))
-        posterior, hidden = self._posterior(members)
-        prior = self.recipe.scenario.train_prior
-        taught = _with_soft_labels(split.validation, hidden, prior)
-        solution, held_out = self.recipe.blended([posterior], taught, risk_at(prior), taught)
-        ledger = replace(taught.ledger, guess=special.expit(hidden))
-        return solution, replace(held_out, rows=held_out.rows.sampled(ledger=ledger))
-
-    def _posterior(self, members: list[Member]) -> tuple[Member, Array]:
-        """Return the posterior's log-odds, and each row's logit h by the other folds' verdicts."""
-        rows = self.recipe.split.validation
-        scores = np.column_stack([m.scores for m in members])
-        lessons = Lessons.of(rows, scores, self.recipe.scaling.map)
-        holder = self.recipe.split.folds.holding(rows)
-        hidden = np.empty(len(rows))
-        taught_in = holder[rows.ledger.settled]
-        of_folds = []
-        for fold, *maps in zip(np.unique(holder), *(m.of_folds for m in members), strict=True):
-            model = lessons.take(taught_in != fold).fit()
-            held = holder == fold
-            hidden[held] = model.transform(scores[held], rows.X[held])
-            of_folds.append(self._joined(maps, model))
-        final = self._joined([m.final for m in members], lessons.fit())
-        both = np.column_stack([scores[:, 0], hidden])
-        outputs = EitherMap().transform(both)[:, 0] if rows.sampling.single_sample else hidden
-        return Member(final, tuple(of_folds), outputs, 1.0), hidden
-
-    def _joined(self, maps: Sequence[FeatureMap], hidden: Hidden) -> FeatureMap:
-        """Return the posterior's log-odds, from the `maps` for logit m and the forest's score."""
-        parts = union([*maps, hidden.line])
-        of_hidden = np.append(hidden.slopes, 1.0)
-        origin = np.zeros(parts.size)
-        if not self.recipe.split.rows.sampling.single_sample:
-            return ChainMap(parts, ProjectionMap(origin, of_hidden[:, None]))
-        axes = np.column_stack([np.eye(parts.size)[0], of_hidden])
-        return ChainMap(ChainMap(parts, ProjectionMap(origin, axes)), EitherMap())
-
-
-def _as_one_table(rows: PUData) -> PUData:
-    weights = {"P": rows.weights["P"], "U": rows.weight}
-    return rows.changed(weights=weights).sampled(single_sample=True)
-
-
-def _with_soft_labels(rows: PUData, hidden: Array, prior: float) -> PUData:
-    """Return the rows with each row of U in P by its chance of being positive.
-
-    The chances of the unchecked rows are moved together until their mean is the `prior`.
-    """
-    ledger = rows.ledger
-    unlabeled = rows.on("U")
-    is_known = rows.is_marked | ledger.settled
-    label = rows.is_marked | ledger.found
-
-    def positives(shift: float) -> Array:
-        return unlabeled * np.where(is_known, label, special.expit(hidden + shift))
-
-    def excess(shift: float) -> float:
-        return float(positives(shift).sum() - prior)
-
-    shift = -_FARTHEST if excess(-_FARTHEST) > 0 else _FARTHEST
-    if excess(-_FARTHEST) < 0 < excess(_FARTHEST):
-        shift = optimize.brentq(excess, -_FARTHEST, _FARTHEST)
-    return rows.with_positives(positives(shift))

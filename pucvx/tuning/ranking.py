@@ -1,5 +1,10 @@
-"""Ranking rows by the density ratio pos/unl, which needs no prior."""
+"""Ranking rows by the density ratio pos/unl, which needs no prior.
 
+`Contrast` is the whole recipe of `PUClassifier` on P against the rest. `Ranking` is a quicker one,
+of kernels alone, whose held-out scores serve to estimate the prior and to plan an audit.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,22 +21,24 @@ from ..features.scaling import Scaling
 from ..problem.links import NoLink, OddsLink
 from ..problem.predictor import Predictor, Solution, outputs_of
 from .folds import CV
-from .forests import balanced, balanced_forests
+from .forests import balanced_forests
 from .held_out import HeldOut
-from .recipe import Recipe, risk_at
+from .recipe import Recipe
 from .search import Search, Trial
-from .split import Split
+from .split import Split, balanced
 from .text import has_text, text_member
 
-#: Beside a few marks, so many other rows are enough to tune on, or so many for each mark.
+#: Beside a few marks, so many other rows are enough to tune on.
 _TUNING_ROWS = 1000
+#: Beside many marks, so many other rows for each are enough.
 _ROWS_A_MARK = 10
 #: The blend's trust in the forests, beside 2 in the kernel model and 1 in the additive one.
 _FOREST_TRUST = 3.0
 #: The folds' scores are squeezed as posteriors at this prior. Any would do to gauge a test prior.
 _GAUGE_PRIOR = 0.25
-#: The prior spread of the intercept and the slope that turn outputs into log-odds; the least slope.
+#: The prior spread of the intercept and the slope that turn outputs into log-odds.
 _SPREAD = 5.0
+#: That slope is at least this, so that it keeps the ranking.
 _LEAST_SLOPE = 1e-3
 
 
@@ -55,13 +62,10 @@ class Contrast:
     def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
         """Blend the members into the log-odds of P against the rest, and read those as a ratio."""
         recipe = self.recipe
-        rows = self.recipe.split.validation
         forests = partial(balanced_forests, recipe.split, _FOREST_TRUST, recipe.search.rng)
-        members = recipe.members(tuned, forests)
-        solution, held_out = recipe.blended(members, rows, risk_at(0.5), rows)
+        solution, held_out = recipe.blended(recipe.members(tuned, forests), recipe.split.validation)
         link = OddsLink(self.split.rows.marked_share)
-        models = tuple(replace(model, _link=link) for model in held_out.models)
-        held_out = replace(held_out, rows=self.split.validation, models=models)
+        held_out = replace(held_out.read_as(link, Scenario(0.5)), rows=self.split.validation)
         return replace(solution, _link=link), held_out
 
 
@@ -71,9 +75,8 @@ def without_prior(model: Predictor, held_out: HeldOut) -> tuple[Predictor, HeldO
     A model with no ratio of its own gets one by logistic regression on its held-out outputs.
     """
     link = _calibrated(held_out) if isinstance(model._link, NoLink) else model._link
-    models = (replace(m, _link=link, scenario=Scenario(_GAUGE_PRIOR)) for m in held_out.models)
     model = replace(model, _link=link, scenario=None, _marked_share=held_out.rows.marked_share)
-    return model, replace(held_out, models=tuple(models))
+    return model, held_out.read_as(link, Scenario(_GAUGE_PRIOR))
 
 
 def _calibrated(held_out: HeldOut) -> OddsLink:
@@ -85,25 +88,11 @@ def _calibrated(held_out: HeldOut) -> OddsLink:
 
 
 @dataclass(frozen=True, eq=False)
-class Ranker:
-    """The `kernels` that one fold has fitted, and its model of any `text`."""
-
-    kernels: tuple[Predictor, ...]
-    text: FeatureMap | None
-
-    def __call__(self, X: Matrix) -> Array:
-        """Return the log-odds of P against U, at equal weight."""
-        scores = outputs_of(self.kernels, X).mean(axis=1)
-        # Both are log-odds at equal weight, so they add up as independent evidence does.
-        return scores if self.text is None else scores + self.text.transform(X)[:, 0]
-
-
-@dataclass(frozen=True, eq=False)
 class Ranking:
     """A ranker for each fold of a `split`."""
 
     split: Split
-    rankers: tuple[Ranker, ...]
+    rankers: tuple[Callable[[Matrix], Array], ...]
 
     @classmethod
     def of(cls, search: Search, split: Split, scaling: Scaling) -> "Ranking":
@@ -113,8 +102,8 @@ class Ranking:
         of_text = text_member(search, split).of_folds if has_text(split) else ()
         texts = dict(zip(split.folds.numbers(split.validation), of_text, strict=False))
         kernels = zip(*(trial.held_out.models for trial in trials), strict=True)
-        folds = split.folds.numbers(split.sample)
-        return cls(split, tuple(map(Ranker, kernels, map(texts.get, folds))))
+        folds = zip(split.folds.numbers(split.sample), kernels, strict=True)
+        return cls(split, tuple(partial(_rank, own, texts.get(fold)) for fold, own in folds))
 
     def held_out(self) -> Array:
         """Return the score of each row of the split, by the ranker that did not see it."""
@@ -151,3 +140,10 @@ def prepared(
     split = Split.of(rows, cv, search.rng)
     scaling = Scaling.of(split.rows, scale)
     return search.after(scaling.map), split, scaling
+
+
+def _rank(kernels: tuple[Predictor, ...], text: FeatureMap | None, X: Matrix) -> Array:
+    """Return the log-odds of P against U, by one fold's `kernels` and its model of any `text`."""
+    scores = outputs_of(kernels, X).mean(axis=1)
+    # Both are log-odds at equal weight, so they add up as independent evidence does.
+    return scores if text is None else scores + text.transform(X)[:, 0]

@@ -24,25 +24,25 @@ from ..data.arrays import Array
 from ..data.partitions import ENOUGH_ROWS
 from ..data.samples import PUData
 from ..data.scenario import Scenario
-from ..evaluation.marks import on_population
+from ..evaluation.marks import on_population, pn_weight_of
 from ..evaluation.shares import effective_rows
-from ..features.encoding import bent, encoded, ordered
+from ..features.encoding import bent, encoded
 from ..features.maps import FeatureMap
 from ..features.scaling import Scaling
 from ..problem.builders import risk_problem
 from ..problem.links import OddsLink, RiskLink
 from ..problem.predictor import Predictor, Solution, outputs_of
 from .blend import Member, blend
-from .forests import FEW_LEVELS, balanced, forest_member
-from .grid_search import pn_weights
+from .forests import forest_member
 from .held_out import HeldOut
 from .kernels import Kernels, is_wide_and_sparse
 from .search import Builder, Judge, Search, Setting, Trial, log_likelihood
-from .split import Split, evenly
+from .split import Split, balanced, evenly
 from .text import has_text, text_member
 
-#: Beside the marks, so many other rows are enough to tune on, or so many for each mark.
+#: Beside a few marks, so many other rows are enough to tune on.
 _TUNING_ROWS = 2000
+#: Beside many marks, so many other rows for each are enough.
 _ROWS_A_MARK = 4
 #: A smooth risk that is solved to this tolerance has held-out scores that no longer move.
 _ROUND_TOL = 1e-3
@@ -57,15 +57,16 @@ _GUIDES = 4
 _ADDITIVE_FEATURES = 700
 #: The pieces of a curve and the levels of a category, from the finest additive basis down.
 _ADDITIVE_SIZES = (8, None), (8, 100), (4, 30), (2, 10)
-#: The trust that the blend has in the kernel model, and in the additive one.
+#: The blend's trust in the kernel model.
 _KERNEL_TRUST = 2.0
+#: The blend's trust in the additive model.
 _CURVE_TRUST = 1.0
 
 #: Makes a member of the user's own, from the rows and the map that scales them.
 Learner: TypeAlias = Callable[[Split, FeatureMap, np.random.Generator], Member]
 
 
-class Reweighted(NamedTuple):
+class _Reweighted(NamedTuple):
     """Rows with confident positives weighted down, and the builder for the prior that they have."""
 
     rows: PUData
@@ -75,13 +76,13 @@ class Reweighted(NamedTuple):
     @classmethod
     def of(
         cls, rows: PUData, prior: float, posterior: Array, params: dict[str, float]
-    ) -> "Reweighted":
+    ) -> "_Reweighted":
         """Weight the rows by about ``1 − posterior``. `params` go to the builder."""
         # Positives that are marked within U add no noise, nor does the part that N takes over.
         known = 1 - (1 - rows.marked_share / prior) * (1 - params.get("pn_weight", 0.0))
         factor = (1 + _LEAST_WEIGHT - posterior) / (1 + _LEAST_WEIGHT - known * posterior)
         new_prior = prior * (rows.on("P") @ factor) / (on_population(rows, prior) @ factor)
-        build = risk_at(min(float(new_prior), (1 + prior) / 2), **params)
+        build = _risk_at(min(float(new_prior), (1 + prior) / 2), **params)
         return cls(rows.reweighted(factor), build, params)
 
 
@@ -95,22 +96,14 @@ class Recipe:
     scenario: Scenario
     learners: tuple[Learner, ...] = ()
 
-    @classmethod
-    def of(
-        cls,
-        search: Search,
-        split: Split,
-        scaling: Scaling,
-        scenario: Scenario,
-        learners: tuple[Learner, ...],
-    ) -> "Recipe":
+    def trimmed(self) -> "Recipe":
         """Return the recipe on as many of the rows as its models can use."""
-        if is_wide_and_sparse(split.rows.X):  # it has coefficients enough for any number of rows
-            return cls(search, split, scaling, scenario, learners)
-        split = split.within(ENOUGH_ROWS, search.rng)
+        if is_wide_and_sparse(self.split.rows.X):  # it has coefficients for any number of rows
+            return self
+        split = self.split.within(ENOUGH_ROWS, self.search.rng)
         if not has_text(split):
-            split = split.tuned_on(_TUNING_ROWS, _ROWS_A_MARK, search.rng)
-        return cls(search, split, scaling, scenario, learners)
+            split = split.tuned_on(_TUNING_ROWS, _ROWS_A_MARK, self.search.rng)
+        return replace(self, split=split)
 
     def tune(self) -> list[list[Trial]]:
         """Return the trials of the kernel model, and those of the additive one if there is any."""
@@ -127,7 +120,7 @@ class Recipe:
         rng = self.search.rng
         scalings = list(Kernels.each_scaling(self.split, self.scaling, rng))
         # The first round has only to find the scaling, the row weights and the inputs that matter.
-        kernels, trials = self._best_of([each.middle for each in scalings], self._unguided)
+        kernels, trials = self._best_of([each.middle for each in scalings], self._unguided(sample))
         guided = self._guided(sample, self._with_best_pn_weight(trials))
         if guided.rows.weights["P"].sum() < _MUCH_REWEIGHTED * sample.weights["P"].sum():
             kernels, trials = self._best_of(scalings, guided)
@@ -137,23 +130,21 @@ class Recipe:
 
     def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
         """Fit the members, and blend them."""
-        members = self.members(tuned, self._forests)
+        members = self.members(tuned, partial(forest_member, self.search, self.split, self._prior))
         # The last program's rows are weighted too: by the kernel, or by all if some are unlike it.
         posterior = special.expit(members[0].scores)
         if has_text(self.split) or self.learners:
             members = [self._merged(members)]
             link = OddsLink(self.split.rows.marked_share)
             posterior = self._prior * link.ratio(members[0].scores, self._prior)
-        rows, build, _ = Reweighted.of(
-            self.split.validation, self._prior, posterior, _params(tuned[0])
-        )
-        return self.blended(members, rows, build, self.split.validation)
+        rows = self.split.validation
+        weighted = _Reweighted.of(rows, self._prior, posterior, _params(tuned[0]))
+        return self.blended(members, rows, weighted)
 
     def members(self, tuned: list[list[Trial]], forests: Callable[[], Member]) -> list[Member]:
         """Fit the models that are to be blended, the kernel model first."""
         split = self.split
-        (kernels, *curves) = tuned
-        rng = self.search.rng
+        kernels, *curves = tuned
         # The weights are renewed once more for the final solves.
         weighted = self._guided(split.rows, kernels)
         members = [self._member(kernels[0], weighted, weighted.rows, _KERNEL_TRUST)]
@@ -161,25 +152,25 @@ class Recipe:
             fewer = split.validating.taken_from(weighted.rows)
             members += [self._member(trials[0], weighted, fewer, _CURVE_TRUST) for trials in curves]
             members.append(forests())
-        members += [text_member(self.search, split)] if has_text(split) else []
-        return members + [own(split, self.scaling.map, rng) for own in self.learners]
+        if has_text(split):
+            members.append(text_member(self.search, split))
+        return members + [own(split, self.scaling.map, self.search.rng) for own in self.learners]
 
     def blended(
-        self, members: list[Member], rows: PUData, build: Builder, unweighted: PUData
+        self, members: list[Member], rows: PUData, weighted: _Reweighted | None = None
     ) -> tuple[Solution, HeldOut]:
-        """Weigh the members on the validation `rows`, and read the result for the scenario."""
-        prior = self._prior
-        count = effective_rows(unweighted.on("P"))
-        solution, held_out = blend(
-            self.search, self.split, members, rows, build, self._judge, count
-        )
+        """Weigh the members on the validation `rows`, and read the result for the scenario.
+
+        `weighted` is the same rows with other weights, to fit on.
+        """
+        count = effective_rows(rows.on("P"))
+        rows, build, _ = weighted or self._unguided(rows)
+        final, held_out = blend(self.search, self.split, members, rows, build, self._judge, count)
         # Whatever the weights, the output is the log-odds at the training prior.
-        link = RiskLink("logistic", Scenario(prior), prior)
-        plain = Scenario(prior)
-        models = tuple(replace(model, _link=link, scenario=plain) for model in held_out.models)
-        return replace(solution, _link=link, scenario=self.scenario), replace(
-            held_out, models=models
-        )
+        plain = Scenario(self._prior)
+        link = RiskLink("logistic", plain, self._prior)
+        final = replace(final, _link=link, scenario=self.scenario)
+        return final, held_out.read_as(link, plain)
 
     def rankers(self) -> list[Trial]:
         """Return the best trials of two rounds with no guides.
@@ -187,9 +178,10 @@ class Recipe:
         The two rounds err differently, and their mean has a purer top than either.
         """
         kernels = next(Kernels.each_scaling(self.split, self.scaling, self.search.rng))
-        first = _best(self._round(kernels.settings, self._unguided, "prior, 1 of 2"))
+        unguided = self._unguided(self.split.sample)
+        first = _best(self._round(kernels.settings, unguided, "prior, 1 of 2"))
         kernels = kernels.stretched(first, self.search.rng)
-        return first + _best(self._round(kernels.settings, self._unguided, "prior, 2 of 2"))
+        return first + _best(self._round(kernels.settings, unguided, "prior, 2 of 2"))
 
     @property
     def _prior(self) -> float:
@@ -199,16 +191,22 @@ class Recipe:
     def _judge(self) -> Judge:
         return partial(log_likelihood, self._prior)
 
-    @property
-    def _unguided(self) -> Reweighted:
-        return Reweighted(self.split.sample, risk_at(self._prior), {})
+    def _unguided(self, rows: PUData) -> _Reweighted:
+        return _Reweighted(rows, _risk_at(self._prior), {})
 
-    def _guided(self, rows: PUData, guides: list[Trial]) -> Reweighted:
-        posterior = self._held_out_posterior(rows, _best(guides))
-        return Reweighted.of(rows, self._prior, posterior, _params(guides))
+    def _guided(self, rows: PUData, guides: list[Trial]) -> _Reweighted:
+        """Weight the `rows` by the mean posterior of the best models that held each out."""
+        posterior = np.empty(len(rows))
+        numbers = self.split.scorers(rows)
+        for number in np.unique(numbers):
+            held = numbers == number
+            models = [trial.held_out.models[number] for trial in _best(guides)]
+            each = map(Predictor._training_posterior, models, outputs_of(models, rows.X[held]).T)
+            posterior[held] = np.mean(list(each), axis=0)
+        return _Reweighted.of(rows, self._prior, posterior, _params(guides))
 
     def _round(
-        self, settings: Callable[[Builder], list[Setting]], weighted: Reweighted, title: str
+        self, settings: Callable[[Builder], list[Setting]], weighted: _Reweighted, title: str
     ) -> list[Trial]:
         tried = [
             replace(each, params=each.params | weighted.params, has_one_peak=True, tol=_ROUND_TOL)
@@ -216,7 +214,9 @@ class Recipe:
         ]
         return self.search.run(self.split, tried, self._judge, title, weighted.rows)
 
-    def _best_of(self, choices: list[Kernels], weighted: Reweighted) -> tuple[Kernels, list[Trial]]:
+    def _best_of(
+        self, choices: list[Kernels], weighted: _Reweighted
+    ) -> tuple[Kernels, list[Trial]]:
         """Return the kernels that have the best trial, and their trials."""
         tried = [(each, self._round(each.settings, weighted, "kernels")) for each in choices]
         return max(tried, key=lambda pair: pair[1][0].score)
@@ -226,7 +226,7 @@ class Recipe:
         best = trials[0].setting
         each = [{"pn_weight": weight} for weight in pn_weights(self.split.sample, self._prior)]
         settings = [
-            replace(best, params=best.params | params, build=risk_at(self._prior, **params))
+            replace(best, params=best.params | params, build=_risk_at(self._prior, **params))
             for params in each
         ]
         return self.search.run(self.split, settings, self._judge, "negatives") if each else trials
@@ -237,30 +237,13 @@ class Recipe:
         The PU risk would do that badly: under biased marks it rewards ever larger weights.
         """
         even = replace(self, split=self.split.mapped(balanced), scenario=Scenario(0.5))
-        rows = even.split.validation
-        solution, held_out = even.blended(members, rows, risk_at(0.5), rows)
-        return Member.of(solution, held_out, 1.0)
+        return Member.of(*even.blended(members, even.split.validation), 1.0)
 
-    def _forests(self) -> Member:
-        some = evenly(self.split.rows)
-        encoding = encoded(some.schema, some.X, ordered, FEW_LEVELS)
-        return forest_member(self.search, self.split, encoding, self._prior)
-
-    def _member(self, best: Trial, weighted: Reweighted, fitted_on: PUData, trust: float) -> Member:
+    def _member(
+        self, best: Trial, weighted: _Reweighted, fitted_on: PUData, trust: float
+    ) -> Member:
         best = replace(best, setting=replace(best.setting, build=weighted.build))
-        solution, held_out = self.search.refit(self.split, best, fitted_on, weighted.rows)
-        return Member.of(solution, held_out, trust)
-
-    def _held_out_posterior(self, rows: PUData, trials: list[Trial]) -> Array:
-        """Return for each of the `rows` the mean posterior of the models that held it out."""
-        mean = np.empty(len(rows))
-        numbers = self.split.scorers(rows)
-        for number in np.unique(numbers):
-            held = numbers == number
-            models = [each.held_out.models[number] for each in trials]
-            outputs = outputs_of(models, rows.X[held]).T
-            mean[held] = np.mean(list(map(Predictor._training_posterior, models, outputs)), axis=0)
-        return mean
+        return Member.of(*self.search.refit(self.split, best, fitted_on, weighted.rows), trust)
 
 
 def _additive(rows: PUData) -> FeatureMap | None:
@@ -283,7 +266,15 @@ def _best(trials: list[Trial]) -> list[Trial]:
     return [trial for trial in trials[:_GUIDES] if not trial.failed]
 
 
-def risk_at(prior: float, pn_weight: float | None = None) -> Builder:
+def _risk_at(prior: float, pn_weight: float | None = None) -> Builder:
     """Return the builder of the logistic risk with no shift, divided by a + c."""
     scenario = Scenario(prior, cost_fn=0.5 / prior, cost_fp=0.5 / prior)
     return partial(risk_problem, scenario=scenario, loss="logistic", pn_weight=pn_weight)
+
+
+def pn_weights(rows: PUData, prior: float) -> list[float]:
+    """Return the weights of known negatives to try, the likeliest first; none if there are none."""
+    if not rows.is_negative.any():
+        return []
+    likely = round(pn_weight_of(rows, prior), 3)
+    return list(dict.fromkeys([likely, (1 + likely) / 2, 1.0, 0.0]))

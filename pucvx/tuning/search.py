@@ -1,8 +1,11 @@
-"""Cross-validation along paths of `lam`: what is tried, and how each attempt is judged."""
+"""Cross-validation along paths of `lam`: what is tried, and how each attempt is judged.
+
+A `Setting` fixes everything but `lam`. Each fold walks its path with warm starts, and a judge
+scores the held-out outputs at each `lam`, which makes a `Trial`.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
@@ -28,16 +31,25 @@ from .split import Split
 if TYPE_CHECKING:
     import cvxpy as cp
 
-
-# --------------------------------------------------------------------------------------------------
-# What tuning tries, and how each attempt turned out.
-
-
 #: Takes rows and the keywords `basis` and `lam`, as the builders do.
 Builder: TypeAlias = Callable[..., Problem]
 Constraints: TypeAlias = Callable[[Problem], "Sequence[cp.Constraint]"]
 #: Scores held-out outputs. Greater is better.
 Judge: TypeAlias = Callable[[HeldOut], float]
+
+#: The automatic grid of `lam`, in units of the features' total variance.
+_LAM_GRID = 10 ** np.arange(-0.5, -6.1, -0.5)
+#: The place in that grid where the logistic risk is most often at its best.
+_LIKELIEST = 5
+#: An automatic path ends after this many scores below its best: the rest only overfit, slowly.
+_PATIENCE = 2
+#: The model that is handed to the user is certified at the default tolerance of `Problem.solve`.
+_FINAL_TOL = 1e-6
+#: Features whose variance is below this share of their squared mean are constant.
+_ROUNDING = 1e-24
+
+#: A judge draws the ratio so far toward one, lest one marked row at a ratio of zero decide.
+_SHRINKAGE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +66,8 @@ class Setting:
     basis: FeatureMap
     build: Builder
     lams: Sequence[float] | None = None
-    constraints: Constraints | None = None
     solver: SolverChoice = "auto"
+    constraints: Constraints | None = None
     fold_bases: Mapping[int, FeatureMap] = field(default_factory=dict)
     names_features: bool = False
     has_one_peak: bool = False
@@ -108,37 +120,6 @@ class Procedure(Protocol):
 
     def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
         """Return the solution on all rows, and held-out outputs that speak for it."""
-
-
-def results_table(trials: list[Trial]) -> dict[str, list | np.ndarray]:
-    """Return `cv_results_`: a column for each setting, with the score, its rank and the status."""
-    params = [trial.setting.params | {"lam": trial.lam} for trial in trials]
-    return {
-        "params": params,
-        **{f"param_{name}": _column([row[name] for row in params]) for name in params[0]},
-        "mean_test_score": _column([np.nan if trial.failed else trial.score for trial in trials]),
-        "rank_test_score": np.arange(1, len(trials) + 1),
-        "status": [trial.status for trial in trials],
-    }
-
-
-def _column(values: list[object]) -> list[object] | np.ndarray:
-    return np.array(values) if all(isinstance(value, float) for value in values) else values
-
-
-# --------------------------------------------------------------------------------------------------
-# Cross-validation along paths of `lam`.
-
-#: The automatic grid of `lam`, in units of the features' total variance.
-_LAM_GRID = 10 ** np.arange(-0.5, -6.1, -0.5)
-#: Features whose variance is below this share of their squared mean are constant.
-_ROUNDING = 1e-24
-#: The place in that grid where the logistic risk is most often at its best.
-_LIKELIEST = 5
-#: An automatic path ends after this many scores below its best: the rest only overfit, slowly.
-_PATIENCE = 2
-#: The model that is handed to the user is certified at the default tolerance of `Problem.solve`.
-_FINAL_TOL = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -303,18 +284,6 @@ def _climb(trial_at: Callable[[float], Trial], lams: list[float]) -> list[Trial]
         trials[untried[0]] = trial_at(lams[untried[0]])
 
 
-# --------------------------------------------------------------------------------------------------
-# How held-out outputs are scored. Greater is better.
-
-#: The ratio is drawn so far toward one, lest a single marked row at a ratio of zero decide.
-_SHRINKAGE = 0.02
-
-
-def ratio_judge(train_prior: float, *, by_likelihood: bool = False) -> Judge:
-    """Return a criterion for models of the ratio. Squares need a true prior to keep it bounded."""
-    return partial(log_likelihood if by_likelihood else ratio_fit, train_prior)
-
-
 def ratio_fit(train_prior: float, held_out: HeldOut) -> float:
     """Return the negative uLSIF criterion of the clipped ratio: far less noisy than a 0-1 risk."""
     rows = held_out.rows
@@ -338,9 +307,22 @@ def log_likelihood(train_prior: float, held_out: HeldOut) -> float:
 def negative_risk(held_out: HeldOut) -> float:
     """Return the negative PU estimate of the 0-1 risk, for models that yield no ratio."""
     model = held_out.models[0]
-    risk = (
-        Rates.of(held_out.rows, Values(held_out.flagged_by(model)), model._scenario_or_least)
-        .risk()
-        .value
-    )
+    flags = Values(model._decision(held_out.outputs) > 0)
+    risk = Rates.of(held_out.rows, flags, model._scenario_or_least).risk().value
     return -round(risk, 12)  # so that equal risks tie, and the greater lam wins
+
+
+def results_table(trials: list[Trial]) -> dict[str, list | np.ndarray]:
+    """Return `cv_results_`: a column for each setting, with the score, its rank and the status."""
+    params = [trial.setting.params | {"lam": trial.lam} for trial in trials]
+    return {
+        "params": params,
+        **{f"param_{name}": _column([row[name] for row in params]) for name in params[0]},
+        "mean_test_score": _column([np.nan if trial.failed else trial.score for trial in trials]),
+        "rank_test_score": np.arange(1, len(trials) + 1),
+        "status": [trial.status for trial in trials],
+    }
+
+
+def _column(values: list[object]) -> list[object] | np.ndarray:
+    return np.array(values) if all(isinstance(value, float) for value in values) else values

@@ -1,4 +1,8 @@
-"""Which rows of a table are tuned on, validated on and fitted on."""
+"""Which rows of a table are tuned on, validated on and fitted on.
+
+Tuning solves many programs, and so takes a small sample of a large table. The chosen setting is
+scored on a larger one. Each sample is weighted so that every kind of row keeps its total weight.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,61 +11,16 @@ from functools import cached_property
 import numpy as np
 
 from ..data.arrays import Array
-from ..data.samples import PUData
+from ..data.samples import MARKED, UNMARKED, PUData
+from ..data.sampling import Sampling
 from .folds import CV, Folds, copies_as_groups
 
-#: So many marked rows, and so many others, are tuned on; and are scored for the chosen setting.
+#: So many rows of each kind are tuned on.
 _TUNING_ROWS = 4000
+#: So many rows of each kind are scored for the chosen setting.
 _VALIDATION_ROWS = 25_000
 #: So many rows are enough to see the quantiles and the levels of their columns.
 _SURVEYED_ROWS = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class Draw:
-    """The rows that were drawn from each kind.
-
-    Attributes
-    ----------
-    index : ndarray of int or None
-        Their ascending positions in the user's table, or None if all rows were kept.
-    factor : ndarray or float
-        What the weights of each are multiplied by, so that its kind keeps its total weight.
-    stands_for : ndarray or float
-        The number of rows that each represents. With equal weights, that is the `factor`.
-    """
-
-    index: Array | None = None
-    factor: Array | float = 1.0
-    stands_for: Array | float = 1.0
-
-    @classmethod
-    def of(
-        cls, rows: PUData, most: int, rng: np.random.Generator, checked: Array | None = None
-    ) -> "Draw":
-        """Draw at `most` so many rows of each kind. `checked` is as for `PUData.strata`."""
-        strata = rows.strata(checked)
-        if max(map(len, strata)) <= most:
-            return cls()
-        drawn = [rng.choice(each, min(most, len(each)), replace=False) for each in strata]
-        pairs = list(zip(strata, drawn, strict=True))
-        counts = [*map(len, drawn)]
-        factor = np.repeat([rows.weight[a].sum() / rows.weight[b].sum() for a, b in pairs], counts)
-        stands_for = np.repeat([len(a) / len(b) for a, b in pairs], counts)
-        index = rows.positions(np.concatenate(drawn))
-        order = np.argsort(index)
-        return cls(index[order], factor[order], stands_for[order])
-
-    def taken_from(self, rows: PUData) -> PUData:
-        """Return those of the `rows` that were drawn, however they have been weighted since."""
-        if self.index is None:
-            return rows
-        rows = rows.take(np.isin(rows.index, self.index) & (rows.weight > 0))
-        factor = np.asarray(self.factor)[np.searchsorted(self.index, rows.index)]
-        rows = rows.reweighted(factor)
-        if (ledger := rows.sampling.ledger) is None:
-            return rows
-        return rows.sampled(ledger=ledger.standing_for(factor))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +30,7 @@ class Split:
     rows: PUData
     folds: Folds
     sample: PUData
-    validating: Draw
+    validating: "Draw"
 
     @classmethod
     def of(
@@ -125,8 +84,67 @@ class Split:
         return rows if fold is None else rows.take(self.folds.training(rows, fold))
 
 
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """The rows that were drawn from each kind.
+
+    Attributes
+    ----------
+    index : ndarray of int or None
+        Their ascending positions in the user's table, or None if all rows were kept.
+    factor : ndarray or float
+        What the weights of each are multiplied by, so that its kind keeps its total weight.
+    stands_for : ndarray or float
+        The number of rows that each represents. With equal weights, that is the `factor`.
+    """
+
+    index: Array | None = None
+    factor: Array | float = 1.0
+    stands_for: Array | float = 1.0
+
+    @classmethod
+    def of(
+        cls, rows: PUData, most: int, rng: np.random.Generator, checked: Array | None = None
+    ) -> "Draw":
+        """Draw at `most` so many rows of each kind. `checked` is as for `PUData.strata`."""
+        strata = rows.strata(checked)
+        if max(map(len, strata)) <= most:
+            return cls()
+        drawn = [rng.choice(each, min(most, len(each)), replace=False) for each in strata]
+        pairs = list(zip(strata, drawn, strict=True))
+        counts = [*map(len, drawn)]
+        factor = np.repeat([rows.weight[a].sum() / rows.weight[b].sum() for a, b in pairs], counts)
+        stands_for = np.repeat([len(a) / len(b) for a, b in pairs], counts)
+        index = rows.positions(np.concatenate(drawn))
+        order = np.argsort(index)
+        return cls(index[order], factor[order], stands_for[order])
+
+    def taken_from(self, rows: PUData) -> PUData:
+        """Return those of the `rows` that were drawn, however they have been weighted since."""
+        if self.index is None:
+            return rows
+        rows = rows.take(np.isin(rows.index, self.index) & (rows.weight > 0))
+        factor = np.asarray(self.factor)[np.searchsorted(self.index, rows.index)]
+        rows = rows.reweighted(factor)
+        if (ledger := rows.sampling.ledger) is None:
+            return rows
+        return rows.sampled(ledger=ledger.standing_for(factor))
+
+
 def evenly(rows: PUData, most: int = _SURVEYED_ROWS) -> PUData:
     """Return at `most` so many rows, at even steps through the table."""
     if len(rows) <= most:
         return rows
     return rows.take(np.linspace(0, len(rows) - 1, most, dtype=int))
+
+
+def balanced(rows: PUData) -> PUData:
+    """Return one table that is half P and half the rest of U.
+
+    There the PU risk at a prior of 1/2 is logistic regression, and its output is log(pos/rest).
+    """
+    positive = rows.is_marked | (rows.on("P") > 0)
+    rest = ~positive * rows.on("U")
+    weights = {"P": rows.on("P"), "U": rows.on("P") + rest / rest.sum()}
+    kind = np.where(positive, MARKED, UNMARKED)
+    return rows.changed(kind=kind, weights=weights, sampling=Sampling(single_sample=True))

@@ -14,19 +14,38 @@ from ..features.maps import ScoreMap
 from ..problem.builders import risk_problem
 from ..problem.predictor import Predictor
 from .blend import Member
-from .forests import balanced
 from .search import Search, Setting, log_likelihood
-from .split import Split
+from .split import Split, balanced
 
-#: So many principal axes of the terms are features too, with this total standard deviation. A few
-#: marks then speak for all the words that go with theirs.
+#: So many principal axes of the terms are features too. A few marks then speak for all the words
+#: that go with theirs.
 _TOPICS = 50
+#: The total standard deviation of those features.
 _TOPIC_SPREAD = 0.5
-#: The blend's trust in the text, and its freedom to depart from that: text may say all or nothing.
+#: The blend's trust in the text.
 _TRUST = 6.0
+#: The blend's freedom to depart from that trust is wide, since text may say all or nothing.
 _FREEDOM = 3.0
 #: The ridges to try, for each mark. A ridge stands for a prior belief.
 _RIDGES = (0.3, 0.1, 0.03, 0.01)
+
+
+def text_member(search: Search, split: Split) -> Member:
+    """Return the log-odds of P against the other rows, at equal weight, by their text alone."""
+    basis = _topics(split)
+    split = split.mapped(balanced)
+    build = partial(risk_problem, scenario=Scenario(0.5), loss="logistic")
+    lams = [ridge / split.sample.is_marked.sum() for ridge in _RIDGES]
+    setting = Setting({}, basis, build, lams, names_features=True)
+    best = search.run(split, [setting], partial(log_likelihood, 0.5), "text")[0]
+    solution, held_out = search.refit(split, best, split.rows, split.rows)
+    final, *of_folds = map(basis.folded, (solution, *held_out.models))
+    return Member(final, tuple(of_folds), held_out.outputs, _TRUST, _FREEDOM)
+
+
+def has_text(split: Split) -> bool:
+    """Tell whether the rows have any terms."""
+    return bool(terms_in(split.rows.schema))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,23 +68,6 @@ class _Topics:
         """Return the score of a model on these features, as one weight for each term."""
         own, of_topics = np.split(model.coef, [len(self.axes)])
         return ScoreMap(self.terms, self.joined @ (own + self.axes @ of_topics), model.intercept)
-
-
-def has_text(split: Split) -> bool:
-    """Tell whether the rows have any terms."""
-    return bool(terms_in(split.rows.schema))
-
-
-def text_member(search: Search, split: Split) -> Member:
-    """Return the log-odds of P against the other rows, at equal weight, by their text alone."""
-    split, basis = split.mapped(balanced), _topics(split)
-    build = partial(risk_problem, scenario=Scenario(0.5), loss="logistic")
-    lams = [ridge / split.sample.is_marked.sum() for ridge in _RIDGES]
-    setting = Setting({}, basis, build, lams, names_features=True)
-    best = search.run(split, [setting], partial(log_likelihood, 0.5), "text")[0]
-    solution, held_out = search.refit(split, best, split.rows, split.rows)
-    final, *of_folds = map(basis.folded, (solution, *held_out.models))
-    return Member(final, tuple(of_folds), held_out.outputs, _TRUST, _FREEDOM)
 
 
 def _topics(split: Split) -> _Topics:
