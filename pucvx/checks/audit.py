@@ -1,4 +1,8 @@
-"""Rows to check, drawn so that their verdicts measure all the others."""
+"""Rows to check, drawn so that their verdicts measure all the others.
+
+The prior that an `Audit` gives assumes nothing of the marks. A first audit also tests whether the
+marks look like a random sample of the positives, and if they do it can give a narrower interval.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
@@ -23,15 +27,14 @@ from ..evaluation.shares import CLOPPER_PEARSON, Share, Values, effective_rows, 
 from ..evaluation.verdicts import Assisted, calibrated
 from ..tuning.ranking import Ranking, prepared
 from ..tuning.search import Search
-from .checks import Checks, Draft, in_memory, match_checks, thinned, verdicts_for
+from .checks import Checks, Draft, in_memory, match_checks, thinned
 from .drawing import draw, generator_after, priorities
 from .identity import Identity
+from .words import verdicts_for
 
-# --------------------------------------------------------------------------------------------------
-# What an audit says if the marks are a random sample, and whether they look like one.
-
-#: A row's priority is its score's rank to this power, plus a floor.
+#: A row's priority is its score's rank to this power.
 _POWER = 4.0
+#: This floor is added to every priority.
 _FLOOR = 0.01
 #: Each unit of the power takes so many marks: with fewer, their mean priority is too noisy.
 _MARKS_PER_POWER = 20
@@ -50,198 +53,10 @@ _BIASED_MARKS = (
     "and reports do so only if they are fitted with checks=audit.record(labels)."
 )
 
-
-@dataclass(frozen=True, eq=False)
-class AuditPlan(ReadOnlyArrays):
-    """How the drawn rows of a table's first audit compare with its marks.
-
-    Each drawn row has a `priority`, and `stands_for` a part of the unmarked rows' weight. `means`
-    holds the `Shares` of the priority. `expected` is the mean `_height` that the positives among
-    the drawn rows have if marking is random.
-    """
-
-    priority: Array
-    stands_for: Array
-    means: tuple[Share, ...]
-    expected: Share
-    n_rows: int
-
-    @classmethod
-    def of(cls, rows: PUData, scores: Array, of_drawn: Array, stands_for: Array) -> "AuditPlan":
-        """Return the plan from the held-out `scores` of some `rows`, and those `of_drawn` rows."""
-        power = min(_POWER, effective_rows(rows.weights["P"]) / _MARKS_PER_POWER)
-        weights = np.append(rows.weights["U"], np.zeros(len(of_drawn)))
-        ranks = share_below(np.append(scores, of_drawn), weights)
-        priority, drawn = np.split((ranks**power + _FLOOR) / (1 + _FLOOR), [len(rows)])
-        expected = Values(_height(priority)).share(rows.weights["P"] * priority)
-        means = Shares.of(rows, Values(priority)).each[:3]
-        return cls(drawn, stands_for, means, expected, len(rows))
-
-    def if_random(self, found: Array) -> Estimate:
-        """Return the prior as `prior_if_random` does, for an audit that has no `Setup`."""
-        share = Values(found).share(self.stands_for * self.priority)
-        return prior_from_finds(share, self.means[2], self.n_rows, _RANDOM_MARKS, self.means[:2])
-
-    def plain(self, verdicts: Array) -> Estimate:
-        """Return the prior from the drawn rows' weights alone, for an audit with no `Setup`."""
-        found, unsettled = (verdicts == each for each in (POSITIVE, UNSETTLED))
-        doubt = self.stands_for @ unsettled / self.stands_for.sum()
-        share = Values(found).share(self.stands_for)
-        value = share.value / (1 - doubt) if doubt < 1 else 0.5
-        share = replace(share, value=value, doubt=(value * doubt, (1 - value) * doubt))
-        return prior_from_finds(share, self.means[2], self.n_rows, "")
-
-    def bias(self, found: Array) -> str:
-        """Return a warning if the positives that were `found` are unlike the marks, or else ""."""
-        if not found.any():
-            return ""
-        weights = (self.stands_for * self.priority)[found]
-        own = Values(_height(self.priority[found])).share(weights)
-        expected = self.expected
-        if own.chance_of_gap(expected) >= _FALSE_ALARMS:
-            return ""
-        return _BIASED_MARKS.format("higher" if own.value > expected.value else "lower")
-
-
-def prior_if_random(rows: PUData, guess: Array) -> Estimate:
-    """Return the prior from calibrated checks, if the marks are a random sample.
-
-    For any weights w, the hidden positives are then their sum of w over the marks' mean of w. The
-    best weights are large where rows were likely to be drawn, and verdicts are all but certain.
-    They go by the first `guess`, since weights that had seen the verdicts would favour the finds.
-    """
-    rest = Assisted.of(rows)
-    weights = priorities(guess, rest.weight) / (_SURE - guess)
-    weights /= weights.max()
-    found = replace(replace(rest, weight=rest.weight * weights).share(), caution=CLOPPER_PEARSON)
-    means = Shares.of(rows, Values(weights))
-    return prior_from_finds(found, means.part, len(rows), _RANDOM_MARKS, (means.marked, means.rest))
-
-
-def _height(priority: Array) -> Array:
-    """Return the priority's logarithm, from 0 to 1: it is at low scores that marks go missing."""
-    return 1 - np.log(priority) / np.log(_FLOOR / (1 + _FLOOR))
-
-
-# --------------------------------------------------------------------------------------------------
-# Rows to check, drawn so that their verdicts measure all the others.
-
 #: An audit's first guess comes from so many folds, if there are marks enough.
 _FOLDS = 5
 #: Before any verdict, the guess for a row that looks as much like a mark as like the rest.
 _FIRST_GUESS = 0.1
-
-
-@dataclass(frozen=True, eq=False)
-class Setup:
-    """An audit's `draft`, the `rows` of its table with no columns, and any `earlier` checks."""
-
-    draft: Draft
-    rows: PUData
-    earlier: Checks | None
-
-    def with_verdicts(self, checks: Checks) -> PUData:
-        """Return rows that stand for the table, with the ledger of the earlier checks and these."""
-        checks = checks if self.earlier is None else self.earlier + checks
-        draft = self.draft
-        table, matched = match_checks(checks, self.rows, draft.labels, None)
-        return thinned(table, matched, np.random.default_rng(0))[0]
-
-
-@dataclass(frozen=True, eq=False)
-class Audit(ReadOnlyArrays):
-    """Rows to check, drawn with known chances. `plan_audit` makes one.
-
-    It can be saved with `save` while the rows are checked.
-
-    Attributes
-    ----------
-    rows : ndarray of int
-        The positions in `X` of the rows to check, in ascending order.
-    """
-
-    rows: Array
-    _plan: AuditPlan = field(repr=False)
-    _setup: Setup | None = field(default=None, repr=False)
-
-    def __post_init__(self) -> None:
-        if not self.rows.shape == self._plan.priority.shape == self._plan.stands_for.shape:
-            raise InputError("rows must be those that the audit was planned with.")
-        super().__post_init__()
-
-    def __repr__(self) -> str:
-        return f"Audit({len(self.rows)} rows to check)"
-
-    def record(self, labels: ArrayLike) -> Checks:
-        """Return the verdicts as `Checks`, for `fit` and everything else that takes `checks=`.
-
-        Parameters
-        ----------
-        labels : array-like
-            Whether each of `rows` is truly positive, in that order: booleans, 1 and 0, yes and no,
-            or the labels of y. A gap or "?" is a row that could not be settled, which widens the
-            intervals. A Series is matched by its index.
-        """
-        if self._setup is None:
-            raise UnavailableError(
-                "record needs the chances of all rows, which this audit lacks: it comes from a "
-                "version-2 file. estimate still works, and Checks.of lets its verdicts teach a "
-                "model. To measure the model too, plan a new audit."
-            )
-        draft = self._setup.draft
-        return draft.checks(self.rows, verdicts_for(self.rows, labels, "audit", draft))
-
-    def estimate(self, labels: ArrayLike, *, assume_random: bool = False) -> Estimate:
-        """Return the training prior, in an interval that holds however the marks came about.
-
-        If the positives that were found are unlike the marked ones, its `kind` is "biased_marks".
-
-        Parameters
-        ----------
-        labels : array-like
-            As for `record`.
-        assume_random : bool
-            Take the marks for a random sample of the positives, unless the audit speaks against
-            it. The interval is then narrower, and wrong if a bias goes unnoticed.
-        """
-        setup = self._setup
-        plan = self._plan
-        verdicts = verdicts_for(self.rows, labels, "audit", setup.draft if setup else None)
-        is_first = setup is None or setup.earlier is None
-        found = verdicts == POSITIVE
-        if check_flag("assume_random", assume_random) and (UNSETTLED in verdicts or not is_first):
-            raise InputError(
-                "assume_random=True needs a first audit, with a verdict for every row in labels. "
-                "Fill in every row, or leave assume_random out."
-            )
-        bias = plan.bias(found) if is_first else ""
-        if setup is None:
-            prior = plan.plain(verdicts)
-            narrower = plan.if_random(found) if assume_random else prior
-        else:
-            rows = setup.with_verdicts(setup.draft.checks(self.rows, verdicts))
-            fitted = knowledge_of(rows).calibrated().rows
-            prior = prior_from_checks(fitted)
-            narrower = prior_if_random(fitted, rows.ledger.guess) if assume_random else prior
-        if not bias:
-            return narrower
-        # The alarm may be false, and then it has picked out a sample on which `prior` is off.
-        limits = *prior.interval, *narrower.interval
-        interval = min(limits), max(limits)
-        return replace(prior, interval=interval, assumption=bias, kind="biased_marks")
-
-
-class Origin(NamedTuple):
-    """A whole `table`, the `labels` of its y, its index as `keys`, and its `earlier` checks.
-
-    `is_open` tells which rows those checks have left to be drawn.
-    """
-
-    table: PUData
-    labels: tuple[Hashable, Hashable] = (False, True)
-    keys: Array | None = None
-    earlier: Checks | None = None
-    is_open: Array | bool = True
 
 
 def plan_audit(
@@ -254,7 +69,7 @@ def plan_audit(
     random_state: Seed = 0,
     sample_weight: ArrayLike | None = None,
     checks: Checks | None = None,
-) -> Audit:
+) -> "Audit":
     r"""Choose `n` unmarked rows to check, whose verdicts make every figure hold under any marks.
 
     With $h$ a first guess at a row's chance of being positive, from its held-out score, rows are
@@ -293,7 +108,8 @@ def plan_audit(
     rows = PUData.read(y, sampling, pos_label, sample_weight, X)
     labels = label_pair(y, pos_label)
     used = rows.weight > 0
-    rows, matched = match_checks(checks, rows, labels, keys_of(X, y))
+    keys = keys_of(X, y)
+    rows, matched = match_checks(checks, rows, labels, keys)
     is_open = used & ~rows.is_marked & (True if matched is None else ~matched.checked)
     n_marked = rows.is_marked[used].sum()
     if check_count("n", n) > is_open.sum():
@@ -309,14 +125,27 @@ def plan_audit(
     local, _ = in_memory(rows, matched, search.rng)
     search, split, scaling = prepared(local, min(_FOLDS, n_marked), "auto", search)
     scores = Ranking.of(search, split, scaling).of_table(rows)
-    origin = Origin(rows, labels, keys_of(X, y), checks, is_open)
+    origin = Origin(rows, labels, keys, checks, is_open)
     rng = search.rng if matched is None else generator_after(matched, random_state)
     return drawn_audit(origin, split.folds.scored(split.rows), scores, n, rng)
 
 
+class Origin(NamedTuple):
+    """A whole `table`, the `labels` of its y, its index as `keys`, and its `earlier` checks.
+
+    `is_open` tells which rows those checks have left to be drawn.
+    """
+
+    table: PUData
+    labels: tuple[Hashable, Hashable] = (False, True)
+    keys: Array | None = None
+    earlier: Checks | None = None
+    is_open: Array | bool = True
+
+
 def drawn_audit(
     origin: Origin, scored: PUData, scores: Array, n: int, rng: np.random.Generator
-) -> Audit:
+) -> "Audit":
     """Draw `n` open rows of a table by their held-out `scores`, the log-odds of pos/unl.
 
     The `scored` rows stand for the table, and have the ledger of any earlier checks.
@@ -344,3 +173,174 @@ def _improved(guess: Array, scored: PUData) -> Array:
     improved = np.interp(guess, np.sort(before), np.sort(after)).astype(guess.dtype)
     improved[scored.index] = after
     return improved
+
+
+@dataclass(frozen=True, eq=False)
+class Audit(ReadOnlyArrays):
+    """Rows to check, drawn with known chances. `plan_audit` makes one.
+
+    It can be saved with `save` while the rows are checked.
+
+    Attributes
+    ----------
+    rows : ndarray of int
+        The positions in `X` of the rows to check, in ascending order.
+    """
+
+    rows: Array
+    _plan: "AuditPlan" = field(repr=False)
+    _setup: "Setup | None" = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not self.rows.shape == self._plan.priority.shape == self._plan.stands_for.shape:
+            raise InputError("rows must be those that the audit was planned with.")
+        super().__post_init__()
+
+    def __repr__(self) -> str:
+        return f"Audit({len(self.rows)} rows to check)"
+
+    def record(self, labels: ArrayLike) -> Checks:
+        """Return the verdicts as `Checks`, for `fit` and everything else that takes `checks=`.
+
+        Parameters
+        ----------
+        labels : array-like
+            Whether each of `rows` is truly positive, in that order: booleans, 1 and 0, yes and no,
+            or the labels of y. A gap or "?" is a row that could not be settled, which widens the
+            intervals. A Series is matched by its index.
+        """
+        if self._setup is None:
+            raise UnavailableError(
+                "record needs the chances of all rows, which this audit lacks: it comes from a "
+                "version-2 file. estimate still works, and Checks.of lets its verdicts teach a "
+                "model. To measure the model too, plan a new audit."
+            )
+        draft = self._setup.draft
+        return draft.checks(self.rows, draft.verdicts(self.rows, labels, "audit"))
+
+    def estimate(self, labels: ArrayLike, *, assume_random: bool = False) -> Estimate:
+        """Return the training prior, in an interval that holds however the marks came about.
+
+        If the positives that were found are unlike the marked ones, its `kind` is "biased_marks".
+
+        Parameters
+        ----------
+        labels : array-like
+            As for `record`.
+        assume_random : bool
+            Take the marks for a random sample of the positives, unless the audit speaks against
+            it. The interval is then narrower, and wrong if a bias goes unnoticed.
+        """
+        setup = self._setup
+        plan = self._plan
+        if setup is None:
+            verdicts = verdicts_for(self.rows, labels, "audit", (), None)
+        else:
+            verdicts = setup.draft.verdicts(self.rows, labels, "audit")
+        is_first = setup is None or setup.earlier is None
+        found = verdicts == POSITIVE
+        if check_flag("assume_random", assume_random) and (UNSETTLED in verdicts or not is_first):
+            raise InputError(
+                "assume_random=True needs a first audit, with a verdict for every row in labels. "
+                "Fill in every row, or leave assume_random out."
+            )
+        bias = plan.bias(found) if is_first else ""
+        if setup is None:
+            prior = plan.plain(verdicts)
+            narrower = plan.if_random(found) if assume_random else prior
+        else:
+            rows = setup.with_verdicts(setup.draft.checks(self.rows, verdicts))
+            fitted = knowledge_of(rows).calibrated().rows
+            prior = prior_from_checks(fitted)
+            narrower = _prior_if_random(fitted, rows.ledger.guess) if assume_random else prior
+        if not bias:
+            return narrower
+        # The alarm may be false, and then it has picked out a sample on which `prior` is off.
+        ends = *prior.interval, *narrower.interval
+        return replace(prior, interval=(min(ends), max(ends)), assumption=bias, kind="biased_marks")
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """An audit's `draft`, the `rows` of its table with no columns, and any `earlier` checks."""
+
+    draft: Draft
+    rows: PUData
+    earlier: Checks | None
+
+    def with_verdicts(self, checks: Checks) -> PUData:
+        """Return rows that stand for the table, with the ledger of the earlier checks and these."""
+        checks = checks if self.earlier is None else self.earlier + checks
+        table, matched = match_checks(checks, self.rows, self.draft.labels, None)
+        return thinned(table, matched, np.random.default_rng(0))[0]
+
+
+def _prior_if_random(rows: PUData, guess: Array) -> Estimate:
+    """Return the prior from calibrated checks, if the marks are a random sample.
+
+    For any weights w, the hidden positives are then their sum of w over the marks' mean of w. The
+    best weights are large where rows were likely to be drawn, and verdicts are all but certain.
+    They go by the first `guess`, since weights that had seen the verdicts would favour the finds.
+    """
+    rest = Assisted.of(rows)
+    weights = priorities(guess, rest.weight) / (_SURE - guess)
+    weights /= weights.max()
+    found = replace(replace(rest, weight=rest.weight * weights).share(), caution=CLOPPER_PEARSON)
+    means = Shares.of(rows, Values(weights))
+    return prior_from_finds(found, means.part, len(rows), _RANDOM_MARKS, (means.marked, means.rest))
+
+
+@dataclass(frozen=True, eq=False)
+class AuditPlan(ReadOnlyArrays):
+    """How the drawn rows of a table's first audit compare with its marks.
+
+    Each drawn row has a `priority`, and `stands_for` a part of the unmarked rows' weight. `means`
+    holds the `Shares` of the priority. `expected` is the mean `_height` that the positives among
+    the drawn rows have if marking is random.
+    """
+
+    priority: Array
+    stands_for: Array
+    means: tuple[Share, ...]
+    expected: Share
+    n_rows: int
+
+    @classmethod
+    def of(cls, rows: PUData, scores: Array, of_drawn: Array, stands_for: Array) -> "AuditPlan":
+        """Return the plan from the held-out `scores` of some `rows`, and those `of_drawn` rows."""
+        power = min(_POWER, effective_rows(rows.weights["P"]) / _MARKS_PER_POWER)
+        weights = np.append(rows.weights["U"], np.zeros(len(of_drawn)))
+        ranks = share_below(np.append(scores, of_drawn), weights)
+        priority, drawn = np.split((ranks**power + _FLOOR) / (1 + _FLOOR), [len(rows)])
+        expected = Values(_height(priority)).share(rows.weights["P"] * priority)
+        means = Shares.of(rows, Values(priority)).each[:3]
+        return cls(drawn, stands_for, means, expected, len(rows))
+
+    def if_random(self, found: Array) -> Estimate:
+        """Return the prior as `_prior_if_random` does, for an audit that has no `Setup`."""
+        share = Values(found).share(self.stands_for * self.priority)
+        return prior_from_finds(share, self.means[2], self.n_rows, _RANDOM_MARKS, self.means[:2])
+
+    def plain(self, verdicts: Array) -> Estimate:
+        """Return the prior from the drawn rows' weights alone, for an audit with no `Setup`."""
+        found, unsettled = (verdicts == each for each in (POSITIVE, UNSETTLED))
+        doubt = self.stands_for @ unsettled / self.stands_for.sum()
+        share = Values(found).share(self.stands_for)
+        value = share.value / (1 - doubt) if doubt < 1 else 0.5
+        share = replace(share, value=value, doubt=(value * doubt, (1 - value) * doubt))
+        return prior_from_finds(share, self.means[2], self.n_rows, "")
+
+    def bias(self, found: Array) -> str:
+        """Return a warning if the positives that were `found` are unlike the marks, or else ""."""
+        if not found.any():
+            return ""
+        weights = (self.stands_for * self.priority)[found]
+        own = Values(_height(self.priority[found])).share(weights)
+        if own.chance_of_gap(self.expected) >= _FALSE_ALARMS:
+            return ""
+        return _BIASED_MARKS.format("higher" if own.value > self.expected.value else "lower")
+
+
+def _height(priority: Array) -> Array:
+    """Return the priority's logarithm, from 0 to 1: it is at low scores that marks go missing."""
+    return 1 - np.log(priority) / np.log(_FLOOR / (1 + _FLOOR))

@@ -1,4 +1,9 @@
-"""Checked rows as a value, and matching them with their table."""
+"""Checked rows as a value, and matching them with their table.
+
+A `Draft` is a round that waits for its verdicts. `Checks` holds rounds as the user keeps them, with
+what is remembered of their table. `Matched` holds them once they have been found to fit a table,
+whose rows they then give a ledger.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -14,32 +19,18 @@ from ..data.errors import InputError, import_extra
 from ..data.labels import keys_of, positions_of
 from ..data.partitions import ENOUGH_ROWS, Partitions
 from ..data.samples import PUData
-from ..data.sampling import NEGATIVE, POSITIVE, UNCHECKED, UNSETTLED, Ledger
+from ..data.sampling import NEGATIVE, POSITIVE, UNCHECKED, Ledger
 from ..data.tables.cells import code_of, is_unknown
 from ..data.tables.schema import Schema
 from ..data.validation import as_numbers, check_type
 from ..evaluation.knowledge import as_checked
 from ..tuning.split import Draw
 from .identity import Identity, Keys, contradict
-from .rounds import (
-    OTHER_TABLE,
-    Round,
-    Words,
-    appended,
-    are_answers,
-    check_chances,
-    first_marks,
-    ledger_of,
-    meanings,
-    verdicts_of,
-)
+from .rounds import OTHER_TABLE, Round, appended, check_chances, first_marks, ledger_of, verdicts_of
+from .words import Words, are_answers, verdicts_for
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-# --------------------------------------------------------------------------------------------------
-# Checked rows as a value.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,8 +53,7 @@ class Checks:
     _identity: Identity
 
     def __post_init__(self) -> None:
-        checked = np.any([each.checked for each in self._rounds], axis=0)
-        vars(self)["_identity"] = self._identity.naming(np.flatnonzero(checked))
+        vars(self)["_identity"] = self._identity.naming(self._rows)
 
     @classmethod
     def of(cls, verdicts: ArrayLike, chances: ArrayLike | None = None) -> "Checks":
@@ -128,13 +118,13 @@ class Checks:
         return Checks(tuple(r.take(index) for r in self._rounds), self._identity.take(index))
 
     def __repr__(self) -> str:
-        checked = np.any([r.checked for r in self._rounds], axis=0)
+        n_checked = len(self._rows)
         count = len(self._rounds)
-        text = f"{checked.sum():,} of {len(self):,} rows in {count} round{'s' * (count > 1)}"
+        text = f"{n_checked:,} of {len(self):,} rows in {count} round{'s' if count > 1 else ''}"
         if all(each.is_legible for each in self._rounds):
             verdicts = verdicts_of([each.read() for each in self._rounds])
             positive, negative = ((verdicts == each).sum() for each in (POSITIVE, NEGATIVE))
-            unsettled = checked.sum() - positive - negative
+            unsettled = n_checked - positive - negative
             text += f": {positive:,} positive, {negative:,} negative"
             text += f", {unsettled:,} unsettled" if unsettled else ""
         if all(each.chances is None for each in self._rounds):
@@ -148,9 +138,8 @@ class Checks:
         its `verdict`, missing if unsettled, and its `chance`, missing if the round had none.
         """
         pandas = import_extra("pandas", "tables")
-        checked = np.array([each.checked for each in self._rounds])
-        rows = np.flatnonzero(checked.any(axis=0))
-        first = checked[:, rows].argmax(axis=0)
+        rows = self._rows
+        first = np.argmax([each.checked[rows] for each in self._rounds], axis=0)
         chances = [np.nan if r.chances is None else r.chances[rows] for r in self._rounds]
         verdict = pandas.Series(None, range(len(rows)), dtype=object)
         for each in self._rounds:
@@ -162,11 +151,16 @@ class Checks:
         return frame.set_axis(self._identity.names_of(rows)).sort_values(["round", "row"])
 
     @property
+    def _rows(self) -> Array:
+        """The positions of the rows that any round has checked."""
+        return np.flatnonzero(np.any([each.checked for each in self._rounds], axis=0))
+
+    @property
     def _sampling(self) -> str | None:
         return self._identity.sampling
 
     def _weighting(self, rows: PUData, labels: Sequence[Hashable], keys: Array | None) -> PUData:
-        return as_checked(with_ledger(*match_checks(self, rows, labels, keys)))
+        return as_checked(_with_ledger(*match_checks(self, rows, labels, keys)))
 
     @property
     def _is_planned(self) -> bool:
@@ -183,6 +177,59 @@ class Checks:
                 "Checks.of verdicts.loc[X.index], or verdicts.to_numpy() if their order is right."
             )
         return self[order]
+
+
+def _read_chances(chances: ArrayLike, checked: Array, keys: Array | None) -> Array:
+    """Return one chance a row. Those that are left out are taken to be typical."""
+    values = as_numbers("chances", chances)
+    own = keys_of(chances)
+    if values.shape not in ((), checked.shape):
+        raise InputError(
+            f"chances must be one number, or one a row as verdicts is, {checked.shape}; got shape "
+            f"{values.shape}."
+        )
+    if own is not None and keys is not None and not np.array_equal(own, keys):
+        if (order := positions_of(keys, own)) is None:
+            raise InputError(
+                "The index of chances names other rows than that of verdicts. Pass "
+                "chances.loc[verdicts.index], or chances.to_numpy() if their order is right."
+            )
+        values = values[order]
+    values = np.broadcast_to(values, checked.shape)
+    if (wrong := (values < 0) | (values > 1) | (checked & ~(values > 0))).any():
+        raise InputError(
+            f"chances must lie between 0 and 1, and above 0 for a checked row, but is "
+            f"{values[wrong][0]:g} at position {np.argmax(wrong)}. Pass chances, not weights."
+        )
+    return np.where(np.isnan(values), 1 / np.mean(1 / values[checked]), values)
+
+
+def _shown(own: Round, rows: Array) -> Array:
+    if not own.is_legible:
+        return np.array([word or None for word in own.words], dtype=object)[own.verdicts[rows]]
+    return np.array([None, None, False, True])[own.read().verdicts[rows] - UNCHECKED]
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """The `chances`, `draws` and `marked` rows of a `Round`, the `labels` of y, and the table."""
+
+    chances: Array | None
+    draws: int
+    marked: Array
+    labels: tuple[Hashable, ...]
+    identity: Identity
+
+    def checks(self, rows: Array, verdicts: Array) -> Checks:
+        """Return the round in which the chosen `rows` got these `verdicts`."""
+        of_all = np.full(len(self.marked), UNCHECKED, dtype=np.int8)
+        of_all[rows] = verdicts
+        return Checks((Round(of_all, self.chances, self.draws, self.marked),), self.identity)
+
+    def verdicts(self, rows: Array, labels: ArrayLike, owner: str) -> Array:
+        """Return the argument `labels` as one verdict for each of the `rows` of an `owner`."""
+        keys = self.identity.names_of(rows) if self.identity.keys else None
+        return verdicts_for(rows, labels, owner, self.labels, keys)
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,10 +283,6 @@ class Matched:
         rounds = tuple(each.take(index) for each in self.rounds)
         return Matched(rounds, self.marked[index], self.guess[index], stands_for)
 
-    def first(self, count: int) -> "Matched":
-        """Return the checks as they were after so many rounds."""
-        return replace(self, rounds=self.rounds[:count])
-
 
 def read_checks(
     checks: Checks | None, rows: PUData, labels: Sequence[Hashable], *indexed: object
@@ -250,7 +293,7 @@ def read_checks(
     """
     if checks is None:
         return rows
-    return with_ledger(*match_checks(checks, rows, labels, keys_of(*indexed)))
+    return _with_ledger(*match_checks(checks, rows, labels, keys_of(*indexed)))
 
 
 def match_checks(
@@ -275,7 +318,7 @@ def match_checks(
     return rows.changed(kind=first.kind, weights=first.weights), matched
 
 
-def with_ledger(rows: PUData, checks: Matched | None) -> PUData:
+def _with_ledger(rows: PUData, checks: Matched | None) -> PUData:
     """Return the rows with the ledger of any `checks` that have been matched with them."""
     return rows if checks is None else rows.sampled(ledger=checks.ledger(rows.weight > 0))
 
@@ -293,7 +336,7 @@ def thinned(
     index = np.flatnonzero(table.weight) if draw.index is None else draw.index
     rows = table.take(index).reweighted(draw.factor / table.weight.sum())
     checks = checks and checks.take(index, draw.stands_for)
-    return with_ledger(rows, checks), checks
+    return _with_ledger(rows, checks), checks
 
 
 def in_memory(
@@ -301,104 +344,6 @@ def in_memory(
 ) -> tuple[PUData, Matched | None]:
     """Return a table with its ledger, and its checks. One on a cluster is `thinned` first."""
     if not isinstance(table.columns, Partitions):
-        return with_ledger(table, checks), checks
+        return _with_ledger(table, checks), checks
     rows, checks = thinned(table, checks, rng)
     return rows.changed(columns=table.columns[rows.index], schema=table.schema), checks
-
-
-def _shown(own: Round, rows: Array) -> Array:
-    if not own.is_legible:
-        return np.array([word or None for word in own.words], dtype=object)[own.verdicts[rows]]
-    return np.array([None, None, False, True])[own.read().verdicts[rows] - UNCHECKED]
-
-
-def _read_chances(chances: ArrayLike, checked: Array, keys: Array | None) -> Array:
-    """Return one chance a row. Those that are left out are taken to be typical."""
-    values = as_numbers("chances", chances)
-    own = keys_of(chances)
-    if values.shape not in ((), checked.shape):
-        raise InputError(
-            f"chances must be one number, or one a row as verdicts is, {checked.shape}; got shape "
-            f"{values.shape}."
-        )
-    if own is not None and keys is not None and not np.array_equal(own, keys):
-        if (order := positions_of(keys, own)) is None:
-            raise InputError(
-                "The index of chances names other rows than that of verdicts. Pass "
-                "chances.loc[verdicts.index], or chances.to_numpy() if their order is right."
-            )
-        values = values[order]
-    values = np.broadcast_to(values, checked.shape)
-    if (wrong := (values < 0) | (values > 1) | (checked & ~(values > 0))).any():
-        raise InputError(
-            f"chances must lie between 0 and 1, and above 0 for a checked row, but is "
-            f"{values[wrong][0]:g} at position {np.argmax(wrong)}. Pass chances, not weights."
-        )
-    return np.where(np.isnan(values), 1 / np.mean(1 / values[checked]), values)
-
-
-# --------------------------------------------------------------------------------------------------
-# A round that has been planned, and waits for its verdicts.
-
-
-@dataclass(frozen=True, eq=False)
-class Draft:
-    """The `chances`, `draws` and `marked` rows of a `Round`, the `labels` of y, and the table."""
-
-    chances: Array | None
-    draws: int
-    marked: Array
-    labels: tuple[Hashable, ...]
-    identity: Identity
-
-    def checks(self, rows: Array, verdicts: Array) -> Checks:
-        """Return the round in which the chosen `rows` got these `verdicts`."""
-        of_all = np.full(len(self.marked), UNCHECKED, dtype=np.int8)
-        of_all[rows] = verdicts
-        return Checks((Round(of_all, self.chances, self.draws, self.marked),), self.identity)
-
-
-def verdicts_for(rows: Array, labels: ArrayLike, owner: str, draft: Draft | None) -> Array:
-    """Return the argument `labels` as one verdict for each of the `rows` of an `owner`."""
-    words = Words.of("labels", labels)
-    index = keys_of(labels)
-    verdicts = meanings("labels", words.distinct, draft.labels if draft else (), UNSETTLED)
-    keys = draft.identity.names_of(rows) if draft and draft.identity.keys else None
-    if index is not None:
-        cells = words.of_row[_order(rows, index, keys, owner)]
-    elif len(cells := words.of_row) != len(rows):
-        raise InputError(
-            f"labels has {len(cells)} values, but the {owner} has {len(rows)} rows. Pass one for "
-            f"each of {owner}.rows, in that order, with '?' for a row that could not be settled."
-        )
-    n_empty = np.count_nonzero(np.array(words.distinct)[cells] == "")
-    if n_empty == len(rows):
-        raise InputError("labels is empty in every row. Pass the column that holds the verdicts.")
-    if n_empty and len({NEGATIVE, POSITIVE} & set(verdicts[cells].tolist())) == 1:
-        given, other = ("yes", "no") if POSITIVE in verdicts[cells] else ("no", "yes")
-        raise InputError(
-            f"labels has only {given!r}, and {n_empty} empty cells, which could mean {other!r} or "
-            f"unsettled. Say which, as in labels.fillna({other!r}) or labels.fillna('?')."
-        )
-    return verdicts[cells]
-
-
-def _order(rows: Array, index: Array, keys: Array | None, owner: str) -> Array:
-    """Return where each row stands in a Series, whose index holds their `keys` in X.
-
-    It may hold their positions instead, if those cannot be taken for keys.
-    """
-    has_numbers_for_keys = keys is not None and keys.dtype.kind != "U"
-    choices = [] if keys is None else [keys]
-    for wanted in choices if has_numbers_for_keys else [*choices, rows]:
-        if np.array_equal(wanted, index):
-            return np.arange(len(rows))
-        if (order := positions_of(wanted, index)) is not None:
-            return order
-    raise InputError(
-        f"The index of labels does not name the rows of the {owner}, each once: it has "
-        f"{index[:3].tolist()}, where they are {(rows if keys is None else keys)[:3].tolist()}. A "
-        "sheet that was sorted would go astray, so read it with its index unchanged, as in "
-        "read_csv(file, index_col=0), and with dtype=str if names start with 0. If it is surely in "
-        f"the order of {owner}.rows, pass labels.to_numpy()."
-    )

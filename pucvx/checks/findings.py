@@ -31,17 +31,19 @@ from .rounds import draws_of, verdicts_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-#: The share q is counted in bins of the scores. The top one has so many rows, and each reaches so
-#: many times as far down as the one before.
+#: The share q is counted in bins of the scores. The top one has so many rows.
 _TOP_BIN = 20
+#: Each bin reaches so many times as far down as the one before.
 _GROWTH = 1.5
 #: A limit that is so near a whole number is that number.
 _ROUNDING = 1e-3
 #: How often marks that are a random sample are called biased.
 _FALSE_ALARMS = 0.05
-#: So many places are named; so many levels of a column, and columns of sparse rows, are tried.
+#: So many places of bias are named.
 _NAMED = 3
+#: So many levels of a column are tried as places.
 _LEVELS = 5
+#: So many columns of sparse rows are tried.
 _SPARSE_COLUMNS = 200
 #: So wide a gap between the two shares is a strong bias.
 _STRONG = 0.4
@@ -49,8 +51,98 @@ _STRONG = 0.4
 _QUANTILES = 0.2, 0.4, 0.6, 0.8
 
 
-def remaining(table: PUData, checks: Matched, scores: Array) -> Estimate | None:
-    """Return the number after some `checks`, or None if they measure nothing.
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The length of the training table, its `scored` verdicts, and the `progress` of the rounds.
+
+    Checks that measure also give a `prior`, whichever the model uses, and the marks' `bias`.
+    """
+
+    n_rows: int
+    scored: Scored
+    progress: "Progress"
+    prior: Estimate | None
+    bias: "Bias | None"
+
+    @classmethod
+    def of(
+        cls, rows: PUData, checks: Matched, model: Predictor, held_out: HeldOut, n_rows: int
+    ) -> "Findings":
+        """Summarise the checks of a table of `n_rows`, from the `rows` that stand for it.
+
+        Both those and the held-out rows must have their columns.
+        """
+        scored = Scored.of(model, held_out)
+        scores = hidden_scores(model, rows.X)
+        scores[np.searchsorted(rows.index, scored.rows)] = scored.scores
+        progress = Progress.of(rows, checks, scores)
+        if not held_out.rows.ledger.measures:
+            return cls(n_rows, scored, progress, None, None)
+        bias = Bias.of(held_out.rows, model._link.score(held_out.outputs))
+        return cls(n_rows, scored, progress, prior_from_checks(calibrated(rows)), bias)
+
+    def against(self, train_prior: float, widening: float = 1.0) -> str:
+        """Return what the checks say against a prior that was given, or else "".
+
+        Their interval is first stretched about their value by the `widening`.
+        """
+        if self.prior is None:
+            return ""
+        low, high = as_estimate(train_prior).interval
+        value = self.prior.value
+        limits = np.array(self.prior.interval)
+        least, most = value + widening * (limits - value)
+        if low <= most and least <= high:
+            return ""
+        return (
+            f"train_prior is {train_prior:.3g}, but the checks put it between {limits[0]:.3g} and "
+            f'{limits[1]:.3g}. The probabilities and decisions rest on it: use train_prior="auto".'
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """After each round: the rows `checked` and positives `found` so far, and those `remaining`.
+
+    The last is None until a round has measured.
+    """
+
+    checked: Array
+    found: Array
+    remaining: tuple[Estimate | None, ...]
+
+    @classmethod
+    def of(cls, table: PUData, checks: Matched, scores: Array) -> "Progress":
+        """Go through the rounds on a table, whose `scores` are as for `_remaining`."""
+        steps = [replace(checks, rounds=checks.rounds[: n + 1]) for n in range(len(checks.rounds))]
+        verdicts = np.array([verdicts_of(step.rounds) for step in steps])
+        counts = checks.stands_for * ((table.weight > 0) & ~table.is_marked)
+        checked = np.rint((verdicts != UNCHECKED) @ counts).astype(int)
+        found = np.rint((verdicts == POSITIVE) @ counts).astype(int)
+        return cls(checked, found, tuple(_remaining(table, step, scores) for step in steps))
+
+    def draw(self, ax: "Axes") -> "Axes":
+        """Draw the finds, and above them the band of the positives that remain."""
+        ax.plot([0, *self.checked], [0, *self.found], "C0o-", label="found")
+        measured = [
+            (checked, *(found + np.array([rest, *rest.interval])))
+            for checked, found, rest in zip(self.checked, self.found, self.remaining, strict=True)
+            if rest is not None
+        ]
+        if measured:
+            at, middle, low, high = np.transpose(measured)
+            ax.fill_between(at, low, high, color="C1", alpha=0.2, linewidth=0)
+            errors = middle - low, high - middle
+            ax.errorbar(at, middle, errors, color="C1", marker=".", label="plus those that remain")
+        ax.set(xlabel="rows checked", ylabel="unmarked positives, with 95% intervals")
+        ax.set_xlim(left=0)
+        ax.set_ylim(0, 1.2 * ax.get_ylim()[1])  # room for the legend
+        ax.legend(loc="upper left")
+        return ax
+
+
+def _remaining(table: PUData, checks: Matched, scores: Array) -> Estimate | None:
+    """Return how many positives remain after some `checks`, or None if they measure nothing.
 
     Rows are counted, whatever their weights, unless that is zero. A row's score must owe nothing
     to its own verdict.
@@ -89,47 +181,6 @@ def _bins(scores: Array, counts: Array) -> Array:
     below = np.append(0, np.cumsum(counts[order]))
     above = below[-1] - below[np.searchsorted(scores[order], scores, "right")]
     return np.ceil(np.log(np.maximum(above / _TOP_BIN, 1)) / np.log(_GROWTH)).astype(int)
-
-
-@dataclass(frozen=True, eq=False)
-class Progress:
-    """After each round: the rows `checked` and positives `found` so far, and those `remaining`.
-
-    The last is None until a round has measured.
-    """
-
-    checked: Array
-    found: Array
-    remaining: tuple[Estimate | None, ...]
-
-    @classmethod
-    def of(cls, table: PUData, checks: Matched, scores: Array) -> "Progress":
-        """Go through the rounds on a table, whose `scores` are as for `remaining`."""
-        steps = [checks.first(count + 1) for count in range(len(checks.rounds))]
-        verdicts = np.array([verdicts_of(step.rounds) for step in steps])
-        counts = checks.stands_for * ((table.weight > 0) & ~table.is_marked)
-        checked = np.rint((verdicts != UNCHECKED) @ counts).astype(int)
-        found = np.rint((verdicts == POSITIVE) @ counts).astype(int)
-        return cls(checked, found, tuple(remaining(table, step, scores) for step in steps))
-
-    def draw(self, ax: "Axes") -> "Axes":
-        """Draw the finds, and above them the band of the positives that remain."""
-        ax.plot([0, *self.checked], [0, *self.found], "C0o-", label="found")
-        measured = [
-            (checked, *(found + np.array([rest, *rest.interval])))
-            for checked, found, rest in zip(self.checked, self.found, self.remaining, strict=True)
-            if rest is not None
-        ]
-        if measured:
-            at, middle, low, high = np.transpose(measured)
-            ax.fill_between(at, low, high, color="C1", alpha=0.2, linewidth=0)
-            errors = middle - low, high - middle
-            ax.errorbar(at, middle, errors, color="C1", marker=".", label="plus those that remain")
-        ax.set(xlabel="rows checked", ylabel="unmarked positives, with 95% intervals")
-        ax.set_xlim(left=0)
-        ax.set_ylim(0, 1.2 * ax.get_ylim()[1])  # room for the legend
-        ax.legend(loc="upper left")
-        return ax
 
 
 @dataclass(frozen=True)
@@ -180,13 +231,9 @@ class Bias:
             ]
         gap = max(abs(marks - finds) for _, marks, finds in self.places)
         degree = "strongly biased" if gap > _STRONG else "biased"
-        return [
-            f"The marks are {degree}. The figures above allow for that.",
-            *(
-                f"Rows {text} hold {finds:.0%} of the unmarked positives, but {marks:.0%} of the "
-                "marks."
-                for text, marks, finds in self.places
-            ),
+        return [f"The marks are {degree}. The figures above allow for that."] + [
+            f"Rows {text} hold {finds:.0%} of the unmarked positives, but {marks:.0%} of the marks."
+            for text, marks, finds in self.places
         ]
 
 
@@ -219,52 +266,3 @@ def _sides(column: Column, values: Array, weights: Array) -> Iterator[tuple[str,
             yield f"longer than {cut:,.0f} characters", values > cut
         else:
             yield f"above {cut:.4g}", values > float(f"{cut:.4g}")
-
-
-@dataclass(frozen=True, eq=False)
-class Findings:
-    """The length of the training table, its `scored` verdicts, and the `progress` of the rounds.
-
-    Checks that measure also give a `prior`, whichever the model uses, and the marks' `bias`.
-    """
-
-    n_rows: int
-    scored: Scored
-    progress: Progress
-    prior: Estimate | None
-    bias: Bias | None
-
-    @classmethod
-    def of(
-        cls, rows: PUData, checks: Matched, model: Predictor, held_out: HeldOut, n_rows: int
-    ) -> "Findings":
-        """Summarise the checks of a table of `n_rows`, from the `rows` that stand for it.
-
-        Both those and the held-out rows must have their columns.
-        """
-        scored = Scored.of(model, held_out)
-        scores = hidden_scores(model, rows.X)
-        scores[np.searchsorted(rows.index, scored.rows)] = scored.scores
-        progress = Progress.of(rows, checks, scores)
-        if not held_out.rows.ledger.measures:
-            return cls(n_rows, scored, progress, None, None)
-        bias = Bias.of(held_out.rows, model._link.score(held_out.outputs))
-        return cls(n_rows, scored, progress, prior_from_checks(calibrated(rows)), bias)
-
-    def against(self, train_prior: float, widening: float = 1.0) -> str:
-        """Return what the checks say against a prior that was given, or else "".
-
-        Their interval is first stretched about their value by the `widening`.
-        """
-        if self.prior is None:
-            return ""
-        low, high = as_estimate(train_prior).interval
-        value = self.prior.value
-        limits = np.array(self.prior.interval)
-        least, most = value + widening * (limits - value)
-        if low <= most and least <= high:
-            return ""
-        return (
-            f"train_prior is {train_prior:.3g}, but the checks put it between {limits[0]:.3g} and "
-            f'{limits[1]:.3g}. The probabilities and decisions rest on it: use train_prior="auto".'
-        )

@@ -30,22 +30,24 @@ _BY_VERDICTS = "From the verdicts on rows that scored alike, however the marks c
 #: The log-odds of a hit are a line in the height, the normal quantile of a score's rank, plus
 #: a bump where the list lies. These are the prior spreads of the intercept, the slope and the bump.
 _SPREADS = np.array([3.0, 1.0, 1.0])
-#: The prior mean of the slope, and the width of the bump.
+#: The prior mean of the slope.
 _SLOPE = 0.7
+#: The width of the bump.
 _WIDTH = 0.6
-#: In log-odds, a list differs by so much from checked rows of its height, and by so much more for
-#: each unit between the heights of their first guesses. Both were set on real and made-up tables,
-#: on other seeds than the benchmark's.
+#: In log-odds, a list differs by so much from checked rows of its height. This and the next were
+#: set on real and made-up tables, on other seeds than the benchmark's.
 _UNLIKE = 0.3
+#: It differs by so much more for each unit between the heights of their first guesses.
 _UNLIKE_BY_GUESS = 0.85
 #: The first guesses of a list are compared with those of checked rows within about this height.
 _NEAR = 0.3
+#: Equally likely values of a standard normal variable.
 _NORMAL = special.ndtri((np.arange(99) + 0.5) / 99)
 #: Where the ratio is counted on held-out rows, each bin of scores holds about so many marks.
 _MARKS_PER_BIN = 20
-#: A short list is also judged by the longer ones that would reach down to these shares of the
-#: marks, if those are so many.
+#: A short list is also judged by the longer ones that would reach down to these shares of marks.
 _LONGER = np.array([0.3, 0.6, 0.9])
+#: A longer list counts only if it holds so many marks.
 _MANY_MARKS = 100
 _AS_IN_TRAINING = "Assumes that the rows were sampled and marked as the training rows were."
 _NEW_BATCH = "No row is marked, so they are taken for a new batch at the test prior."
@@ -119,9 +121,7 @@ def hidden_scores(model: Predictor, X: Matrix | Partitions) -> Array:
 def _heights(population: Array, *values: Array) -> list[Array]:
     """Return the normal quantiles of the ranks of some values. It sorts the `population`."""
     population.sort()  # in place, as it may be long
-    ends = (
-        np.searchsorted(population, v) + np.searchsorted(population, v, "right") for v in values
-    )
+    ends = (population.searchsorted(v) + population.searchsorted(v, "right") for v in values)
     return [special.ndtri((each + 1) / 2 / (len(population) + 1)) for each in ends]
 
 
@@ -169,12 +169,15 @@ def expected_hits(evidence: Evidence, X: Matrix, is_batch: bool) -> tuple[Array,
     # The list is judged by held-out rows that score as high, or else by the highest of them.
     cut = min(scores.min(), evidence.scores[sides(evidence.held_out.rows)[1] > 0].max())
     hit_rate = _hit_rate(evidence, cut, is_batch)
-    chances = None
+    scenario = evidence.scenario
+    is_plausible = False
     if model._has_ratio:
-        chances = _chances_by_ratio(evidence.scenario, model._ratio(X), part, is_batch)
-    if chances is None or not _is_plausible(chances.mean(), hit_rate):
+        chances = _chances_by_ratio(scenario, model._ratio(X), part, is_batch)
+        low, high = hit_rate.quantity.interval(scenario.train_prior, scenario.test_prior)
+        is_plausible = low <= chances.mean() <= high
+    if not is_plausible:
         ratio = _counted_ratio(evidence, scores)
-        chances = _chances_by_ratio(evidence.scenario, ratio, held.marked_share, is_batch)
+        chances = _chances_by_ratio(scenario, ratio, held.marked_share, is_batch)
     hits = _hits(chances, hit_rate.checked(), _NEW_BATCH if is_batch else _AS_IN_TRAINING)
     # Few held-out rows score as high as a short list, but it does no worse than a longer one.
     of_marks = np.sort(evidence.scores[held.is_marked])[::-1]
@@ -216,12 +219,6 @@ def _chances_by_ratio(scenario: Scenario, ratio: Array, part: Numbers, is_batch:
     return np.minimum(hidden / np.maximum(1 - part * ratio, 1e-12), 1)
 
 
-def _is_plausible(share: float, hit_rate: Metric) -> bool:
-    scenario = hit_rate.scenario
-    low, high = hit_rate.quantity.interval(scenario.train_prior, scenario.test_prior)
-    return low <= share <= high
-
-
 def _counted_ratio(evidence: Evidence, scores: Array) -> Array:
     """Return pos/unl at some scores, from rising counts in bins of the held-out rows.
 
@@ -249,9 +246,7 @@ def _hits(chances: Array, hit_rate: Estimate, assumption: str) -> Estimate:
     below, above = np.hypot(k * (ends - hit_rate.value), luck)
     low = k * hit_rate.value - below
     high = k * hit_rate.value + above
-    interval = max(np.floor(min(low, value)), 0), min(np.ceil(max(high, value)), k)
+    interval = float(max(np.floor(min(low, value)), 0)), float(min(np.ceil(max(high, value)), k))
     error = np.hypot(k * hit_rate.standard_error, np.sqrt(chances @ (1 - chances)))
     text = f"{assumption} {hit_rate.assumption}".strip()
-    return Estimate(
-        value, float(error), (float(interval[0]), float(interval[1])), text, hit_rate.kind
-    )
+    return Estimate(value, float(error), interval, text, hit_rate.kind)

@@ -1,4 +1,7 @@
-"""What is remembered of the table that checks belong to. Only the rows to check are named."""
+"""What is remembered of the table that checks belong to. Only the rows to check are named.
+
+`Keys` recognise the table by its index, and `Landmarks` by the order of some of its values.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -20,97 +23,48 @@ _ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Landmarks:
-    """The ranks, as `values`, of some `rows` in some columns of a table of this `width`.
+class Identity:
+    """The table's pandas index as `keys`, the `landmarks` of each round, and a `guess` a row.
 
-    Those have `names`, if the table has. Of one that `is_sparse`, they are each row's sum and its
-    number of entries. The table may later be scaled, rounded or rearranged by column.
+    The guess at a row's label was made before any verdict, and `sampling` is as it was stated then.
     """
 
-    values: Array
-    rows: Array
-    names: tuple[str, ...]
-    width: int
-    is_sparse: bool
+    keys: "Keys | None" = None
+    landmarks: "tuple[Landmarks, ...]" = ()
+    guess: Array | None = None
+    sampling: str | None = None
 
     @classmethod
-    def of(cls, X: Matrix | Partitions, schema: Schema, rows: Array) -> "Landmarks":
-        """Keep the columns that tell the most of these ascending `rows` apart."""
-        table = _dense(X[rows])
-        is_sparse = issparse(X)
-        variety = [len(np.unique(column)) for column in _glance(table).T]
-        chosen = np.argsort(np.negative(variety), kind="stable")[:_COLUMNS]
-        names = () if is_sparse or not schema.names else tuple(schema.names[j] for j in chosen)
-        return cls(_order(table[:, chosen]), rows, names, X.shape[1], is_sparse)
+    def of(
+        cls, X: Matrix | Partitions, schema: Schema, index: Array | None, rows: Array, sampling: str
+    ) -> "Identity":
+        """Return what a round that is to check some `rows` remembers of its table."""
+        keys = None if index is None else Keys.of(index).naming(rows)
+        return cls(keys, (Landmarks.of(X, schema, np.sort(rows)),), sampling=sampling)
 
-    def within(self, rows: Array) -> "Landmarks":
-        """Forget all but some rows."""
-        if (kept := np.isin(self.rows, rows)).all():
-            return self
-        return replace(self, values=_order(self.values[kept]), rows=self.rows[kept])
+    def naming(self, rows: Array) -> "Identity":
+        """Forget what is known of all but some rows."""
+        landmarks = tuple(each.within(rows) for each in self.landmarks)
+        return replace(self, keys=self.keys and self.keys.naming(rows), landmarks=landmarks)
 
-    def take(self, index: Array) -> "Landmarks":
-        """Return the landmarks of a table of some rows."""
-        known = np.flatnonzero(np.isin(index, self.rows))
-        values = self.values[np.searchsorted(self.rows, index[known])]
-        return replace(self, values=values, rows=known)
+    def names_of(self, rows: Array) -> Array:
+        """Return the index of some rows, or else their positions."""
+        return rows if self.keys is None else self.keys.names_of(rows)
 
-    def are_missing_in(self, X: Matrix, schema: Schema) -> bool:
-        """Tell whether these very rows should hold the columns, but lack most, in this order."""
-        if issparse(X) != self.is_sparse or not len(self.rows):
-            return False
-        expected = np.full(self.values.shape[1], X.shape[1] == self.width)
-        expected |= np.isin(self.names, schema.names or ()) if self.names else False
-        landmarks = self.values[:, expected]
-        table = _dense(X)
-        likeness = _ranks(_glance(landmarks)).T @ _ranks(_glance(table))
-        likest = np.abs(likeness).argmax(axis=1)
-        found = [
-            _rises_with(landmark, np.sign(likeness[i, j]) * table[:, j])
-            for i, (landmark, j) in enumerate(zip(landmarks.T, likest, strict=True))
-        ]
-        return 2 * sum(found) < len(found)
+    def take(self, index: Array) -> "Identity":
+        """Return what is remembered of some rows."""
+        landmarks = tuple(each.take(index) for each in self.landmarks)
+        guess = None if self.guess is None else self.guess[index]
+        return Identity(self.keys and self.keys.take(index), landmarks, guess, self.sampling)
 
-
-def contradict(landmarks: Sequence[Landmarks], X: Matrix | Partitions, schema: Schema) -> bool:
-    """Tell whether a table has other rows where those of some round stood."""
-    rows = np.unique(np.concatenate([np.arange(0), *(each.rows for each in landmarks)]))
-    if not len(rows):
-        return False
-    some = X[rows]  # one pass, if the table is on a cluster
-    return any(
-        each.are_missing_in(some[np.searchsorted(rows, each.rows)], schema) for each in landmarks
-    )
-
-
-def _order(table: Array) -> Array:
-    """Return how many values of its column lie below each cell, and NaN for a gap."""
-    below = [np.searchsorted(np.sort(column), column) for column in table.T]
-    return np.where(np.isnan(table), np.nan, np.reshape(below, table.shape[::-1]).T)
-
-
-def _dense(X: Matrix) -> Array:
-    return np.column_stack([X.sum(axis=1), (X != 0).sum(axis=1)]) if issparse(X) else X
-
-
-def _glance(table: Array) -> Array:
-    return table[:: 1 + len(table) // _GLANCE]
-
-
-def _ranks(table: Array) -> Array:
-    """Return each column's ranks, centred and of unit length."""
-    ranks = np.nan_to_num(_order(table), nan=len(table))
-    ranks -= ranks.mean(axis=0)
-    return ranks / np.maximum(np.linalg.norm(ranks, axis=0), 1)
-
-
-def _rises_with(first: Array, second: Array) -> bool:
-    """Tell whether some order of the rows sorts both columns, but for their gaps and rounding."""
-    known = ~np.isnan(first + second)
-    first = first[known].astype(np.float32)
-    second = second[known]
-    steps = np.diff(second[np.lexsort((second, first))])
-    return bool((steps >= -_ROUNDING * np.abs(second).max(initial=0)).all())
+    def completed_by(self, other: "Identity") -> "Identity":
+        """Return this, with what the `other` knows beside it."""
+        keys = self.keys or other.keys
+        if self.keys and other.keys and other.keys.agree_with(self.keys):
+            keys = self.keys.joined(other.keys)
+        landmarks = {each.rows.tobytes(): each for each in self.landmarks + other.landmarks}
+        guess = other.guess if self.guess is None else self.guess
+        return Identity(keys, tuple(landmarks.values()), guess, self.sampling or other.sampling)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,10 +118,8 @@ class Keys:
 
     def order_of(self, other: "Keys") -> Array | None:
         """Return where each row of the `other` stands here, or None if they name other rows."""
-        if (
-            self.salt == other.salt
-            and (found := positions_of(other.digests, self.digests)) is not None
-        ):
+        found = positions_of(other.digests, self.digests) if self.salt == other.salt else None
+        if found is not None:
             return found
         return np.arange(len(self.digests)) if self.agree_with(other) else None
 
@@ -189,47 +141,95 @@ def _as_bytes(names: Array) -> list[bytes]:
 
 
 @dataclass(frozen=True, eq=False)
-class Identity:
-    """The table's pandas index as `keys`, the `landmarks` of each round, and a `guess` a row.
+class Landmarks:
+    """The ranks, as `values`, of some `rows` in some columns of a table of this `width`.
 
-    The guess at a row's label was made before any verdict, and `sampling` is as it was stated then.
+    Those have `names`, if the table has. Of one that `is_sparse`, they are each row's sum and its
+    number of entries. The table may later be scaled, rounded or rearranged by column.
     """
 
-    keys: Keys | None = None
-    landmarks: tuple[Landmarks, ...] = ()
-    guess: Array | None = None
-    sampling: str | None = None
+    values: Array
+    rows: Array
+    names: tuple[str, ...]
+    width: int
+    is_sparse: bool
 
     @classmethod
-    def of(
-        cls, X: Matrix | Partitions, schema: Schema, index: Array | None, rows: Array, sampling: str
-    ) -> "Identity":
-        """Return what a round that is to check some `rows` remembers of its table."""
-        keys = None if index is None else Keys.of(index).naming(rows)
-        return cls(keys, (Landmarks.of(X, schema, np.sort(rows)),), sampling=sampling)
+    def of(cls, X: Matrix | Partitions, schema: Schema, rows: Array) -> "Landmarks":
+        """Keep the columns that tell the most of these ascending `rows` apart."""
+        table = _dense(X[rows])
+        is_sparse = issparse(X)
+        variety = [len(np.unique(column)) for column in _glance(table).T]
+        chosen = np.argsort(np.negative(variety), kind="stable")[:_COLUMNS]
+        names = () if is_sparse or not schema.names else tuple(schema.names[j] for j in chosen)
+        return cls(_ranks(table[:, chosen]), rows, names, X.shape[1], is_sparse)
 
-    def naming(self, rows: Array) -> "Identity":
-        """Forget what is known of all but some rows."""
-        keys = self.keys and self.keys.naming(rows)
-        return replace(
-            self, keys=keys, landmarks=tuple(each.within(rows) for each in self.landmarks)
-        )
+    def within(self, rows: Array) -> "Landmarks":
+        """Forget all but some rows."""
+        if (kept := np.isin(self.rows, rows)).all():
+            return self
+        return replace(self, values=_ranks(self.values[kept]), rows=self.rows[kept])
 
-    def names_of(self, rows: Array) -> Array:
-        """Return the index of some rows, or else their positions."""
-        return rows if self.keys is None else self.keys.names_of(rows)
+    def take(self, index: Array) -> "Landmarks":
+        """Return the landmarks of a table of some rows."""
+        known = np.flatnonzero(np.isin(index, self.rows))
+        values = self.values[np.searchsorted(self.rows, index[known])]
+        return replace(self, values=values, rows=known)
 
-    def take(self, index: Array) -> "Identity":
-        """Return what is remembered of some rows."""
-        landmarks = tuple(each.take(index) for each in self.landmarks)
-        guess = None if self.guess is None else self.guess[index]
-        return Identity(self.keys and self.keys.take(index), landmarks, guess, self.sampling)
+    def are_missing_in(self, X: Matrix, schema: Schema) -> bool:
+        """Tell whether these very rows should hold the columns, but lack most, in this order."""
+        if issparse(X) != self.is_sparse or not len(self.rows):
+            return False
+        expected = np.full(self.values.shape[1], X.shape[1] == self.width)
+        expected |= np.isin(self.names, schema.names or ()) if self.names else False
+        landmarks = self.values[:, expected]
+        table = _dense(X)
+        likeness = _directions(landmarks).T @ _directions(table)
+        likest = np.abs(likeness).argmax(axis=1)
+        found = [
+            _rises_with(landmark, np.sign(likeness[i, j]) * table[:, j])
+            for i, (landmark, j) in enumerate(zip(landmarks.T, likest, strict=True))
+        ]
+        return 2 * sum(found) < len(found)
 
-    def completed_by(self, other: "Identity") -> "Identity":
-        """Return this, with what the `other` knows beside it."""
-        keys = self.keys or other.keys
-        if self.keys and other.keys and other.keys.agree_with(self.keys):
-            keys = self.keys.joined(other.keys)
-        landmarks = {each.rows.tobytes(): each for each in self.landmarks + other.landmarks}
-        guess = other.guess if self.guess is None else self.guess
-        return Identity(keys, tuple(landmarks.values()), guess, self.sampling or other.sampling)
+
+def contradict(landmarks: Sequence[Landmarks], X: Matrix | Partitions, schema: Schema) -> bool:
+    """Tell whether a table has other rows where those of some round stood."""
+    rows = np.unique(np.concatenate([np.arange(0), *(each.rows for each in landmarks)]))
+    if not len(rows):
+        return False
+    some = X[rows]  # one pass, if the table is on a cluster
+    return any(
+        each.are_missing_in(some[np.searchsorted(rows, each.rows)], schema) for each in landmarks
+    )
+
+
+def _ranks(table: Array) -> Array:
+    """Return how many values of its column lie below each cell, and NaN for a gap."""
+    below = [np.searchsorted(np.sort(column), column) for column in table.T]
+    return np.where(np.isnan(table), np.nan, np.reshape(below, table.shape[::-1]).T)
+
+
+def _directions(table: Array) -> Array:
+    """Return each column's ranks at a glance, centred and of unit length."""
+    table = _glance(table)
+    ranks = np.nan_to_num(_ranks(table), nan=len(table))
+    ranks -= ranks.mean(axis=0)
+    return ranks / np.maximum(np.linalg.norm(ranks, axis=0), 1)
+
+
+def _dense(X: Matrix) -> Array:
+    return np.column_stack([X.sum(axis=1), (X != 0).sum(axis=1)]) if issparse(X) else X
+
+
+def _glance(table: Array) -> Array:
+    return table[:: 1 + len(table) // _GLANCE]
+
+
+def _rises_with(first: Array, second: Array) -> bool:
+    """Tell whether some order of the rows sorts both columns, but for their gaps and rounding."""
+    known = ~np.isnan(first + second)
+    first = first[known].astype(np.float32)
+    second = second[known]
+    steps = np.diff(second[np.lexsort((second, first))])
+    return bool((steps >= -_ROUNDING * np.abs(second).max(initial=0)).all())

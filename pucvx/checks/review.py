@@ -1,8 +1,7 @@
 """The unmarked rows most worth a look, and how many positives they should hold."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,12 +11,11 @@ from ..data.arrays import Array, Matrix, ReadOnlyArrays
 from ..data.errors import InputError, UnavailableError, import_extra
 from ..data.estimate import Estimate
 from ..data.partitions import Partitions
-from ..data.tables.schema import Schema
 from ..data.validation import check_number
 from ..evaluation.knowledge import needs_random_marks
 from ..evaluation.shares import share_below
 from ..tuning.held_out import Evidence
-from .checks import Checks, Draft, Matched, verdicts_for
+from .checks import Checks, Draft, Matched
 from .drawing import draw
 from .findings import Findings
 from .hits import Scored, expected_hits, hidden_scores
@@ -45,7 +43,7 @@ class Review(ReadOnlyArrays):
     #: Both are None if they would rest on marks that nobody has called random.
     _probabilities: Array | None
     _expected_hits: Estimate | None
-    _draft: Draft | None = field(default=None)
+    _draft: Draft | None = None
 
     @property
     def probabilities(self) -> Array:
@@ -86,7 +84,7 @@ class Review(ReadOnlyArrays):
         """
         if self._draft is None:
             raise UnavailableError("record needs a Review that review has made. Use Checks.of.")
-        return self._draft.checks(self.rows, verdicts_for(self.rows, labels, "review", self._draft))
+        return self._draft.checks(self.rows, self._draft.verdicts(self.rows, labels, "review"))
 
 
 class Candidates(NamedTuple):
@@ -100,24 +98,6 @@ class Candidates(NamedTuple):
     checks: Matched | None
     labels: tuple[Hashable, Hashable]
     identity: Callable[[Array], Identity]
-
-    @classmethod
-    def of(
-        cls,
-        X: Matrix | Partitions,
-        schema: Schema,
-        marked: Array,
-        labels: tuple[Hashable, Hashable],
-        keys: Array | None,
-        checks: Checks | None,
-        sampling: str,
-    ) -> "Candidates":
-        """Match any `checks` with a table that a `schema` has read, and whose index is `keys`."""
-        identity = partial(Identity.of, X, schema, keys, sampling=sampling)
-        if checks is None:
-            return cls(X, marked, None, labels, identity)
-        matched = Matched.of(checks, marked, labels, keys, X, schema)
-        return cls(X, matched.marked, matched, labels, identity)
 
     @property
     def is_open(self) -> Array:
@@ -142,8 +122,9 @@ def review_of(
     is_batch = not table.marked.any()
     was_checked = findings is not None
     findings = None if is_batch else findings  # they are of the training table's unmarked rows
+    is_own = findings is None or findings.n_rows == len(table.marked)
     if findings is not None:
-        _check_not_behind(findings, table)
+        _check_not_behind(findings, table.checks, is_own)
     if k > is_open.sum():
         state = "unmarked" if table.checks is None else "neither marked nor checked"
         raise InputError(f"k is {k}, but only {is_open.sum()} rows are {state}. Lower k.")
@@ -156,7 +137,7 @@ def review_of(
     top = _highest(scores, is_open, k - n_drawn)
     chances = None
     kept_guess = None
-    verdicts = _verdicts(findings, table, scores)
+    verdicts = _verdicts(findings.scored if findings else None, table, scores, is_own)
     drawn = top[:0]
     if n_drawn:
         guess = share_below(scores, 1.0 * is_open) ** _POWER
@@ -172,21 +153,20 @@ def review_of(
     if not (is_trusted or any(each.chances is not None for each in rounds)):
         return Review(rows, None, None, draft)
     if verdicts is None:
-        model._require_scenario(
-            "review, to count its hits,", "decision_function ranks rows without."
-        )
+        remedy = "decision_function ranks rows without."
+        model._require_scenario("review, to count its hits,", remedy)
         probabilities, hits = _by_marks(evidence, table.X, rows, len(top), is_batch)
     else:
-        first_guess = _first_guess(findings, table)
+        # The guess by which the table was audited helps only if all verdicts are on its own rows.
+        first_guess = table.checks.guess if table.checks and is_own else None
         probabilities, hits = verdicts.hits(rows, scores, ~table.marked, first_guess)
     return Review(rows, probabilities, hits, draft)
 
 
-def _check_not_behind(findings: Findings, table: Candidates) -> None:
+def _check_not_behind(findings: Findings, checks: Matched | None, is_own: bool) -> None:
     """Refuse a table that lacks checks of which the model knows, whose rows would come again."""
-    n_checked = 0 if table.checks is None else table.checks.checked.sum()
-    is_training = findings.n_rows == len(table.marked)
-    if table.checks is None or (is_training and n_checked < findings.progress.checked[-1]):
+    n_checked = 0 if checks is None else checks.checked.sum()
+    if checks is None or (is_own and n_checked < findings.progress.checked[-1]):
         raise InputError(
             f"This model was fitted with {findings.progress.checked[-1]:,.0f} checked rows, but "
             f"checks has {n_checked:,}, so they could be listed again. Pass all the rounds, as in "
@@ -207,34 +187,28 @@ def _draws(k: int, explore: float) -> int:
     return max(round(share * k), 1) if share else 0
 
 
-def _verdicts(findings: Findings | None, table: Candidates, scores: Array) -> Scored | None:
-    """Return the verdicts that speak for the list: the fit's, and any that it has not seen."""
-    learned = findings.scored if findings else None
-    is_training = findings is not None and findings.n_rows == len(scores)
+def _verdicts(
+    learned: Scored | None, table: Candidates, scores: Array, is_own: bool
+) -> Scored | None:
+    """Return the verdicts that speak for the list: those that the fit `learned`, and any others."""
     if table.checks is None:
         return learned
     fresh = np.flatnonzero(table.checks.checked & ~table.marked)
-    fresh = np.setdiff1d(fresh, learned.rows) if learned and is_training else fresh
+    fresh = np.setdiff1d(fresh, learned.rows) if learned and is_own else fresh
     own = Scored(fresh, scores[fresh], verdicts_of(table.checks.rounds)[fresh])
     if learned:
         return learned.joined(own)
     return own if len(fresh) else None
 
 
-def _first_guess(findings: Findings | None, table: Candidates) -> Array | None:
-    """Return the guess by which the table was audited, if all verdicts are on its own rows."""
-    is_own = findings is None or findings.n_rows == len(table.marked)
-    return table.checks.guess if table.checks and is_own else None
-
-
 def _by_marks(
     evidence: Evidence, X: Matrix | Partitions, rows: Array, n_top: int, is_batch: bool
 ) -> tuple[Array, Estimate]:
     """Return the chances and hits of a list whose rows after the first `n_top` were drawn."""
-    if n_top == len(rows):
-        return expected_hits(evidence, X[rows], is_batch)
-    # Rows that were drawn score higher than the average one, and lower than the top.
     chances, of_all = expected_hits(evidence, X[rows], is_batch)
+    if n_top == len(rows):
+        return chances, of_all
+    # Rows that were drawn score higher than the average one, and lower than the top.
     if not n_top:
         return chances, replace(of_all, interval=(of_all.interval[0], float(len(rows))))
     top, hits = expected_hits(evidence, X[rows[:n_top]], is_batch)

@@ -1,105 +1,18 @@
-"""Reading verdicts as people keep them, and how their rounds add up to a ledger."""
+"""Rounds of checks, and how they add up to a ledger.
+
+Each round that was drawn by chance measures the rows that were open then, and counts by its share
+ω of all the draws. What earlier rounds had checked, it takes as known.
+"""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..data.arrays import Array
 from ..data.errors import InputError
-from ..data.sampling import NEGATIVE, POSITIVE, UNCHECKED, UNSETTLED, Ledger
-from ..data.tables.cells import Cell, Cells, code_of, is_unknown, spelled
-from ..data.tables.containers import vector_of
-
-# --------------------------------------------------------------------------------------------------
-# Reading verdicts as people keep them.
-
-
-_ANSWERS = {
-    code_of(word): verdict
-    for verdict, words in ((NEGATIVE, ("0", "no", "n")), (POSITIVE, ("1", "yes", "y")))
-    for word in words
-}
-_BOOLEANS = ("true", "false")
-
-
-class Words(NamedTuple):
-    """The distinct cells of a column of verdicts, as text, and the position among them `of_row`.
-
-    A gap is the empty text.
-    """
-
-    distinct: tuple[str, ...]
-    of_row: Array
-
-    @classmethod
-    def of(cls, name: str, values: ArrayLike) -> "Words":
-        """Read the argument `name`."""
-        vector = vector_of(np.array(values, dtype=object) if isinstance(values, list) else values)
-        vector = vector[:, 0] if vector.shape[1:] == (1,) else vector
-        if vector.ndim != 1 or len(vector) == 0:
-            raise InputError(
-                f"{name} must be 1-D, one verdict a row, but has shape {vector.shape}."
-            )
-        if vector.dtype.kind in "bO":  # or else True could not be told from a label of 1
-            items = [str(v) if isinstance(v, bool | np.bool_) else v for v in vector.tolist()]
-            vector = np.array(items, dtype=object)
-        cells = Cells.of(name, vector)
-        return cls(tuple(map(spelled, cells.values)), cells.of_row)
-
-
-def meanings(name: str, words: Sequence[str], labels: Sequence[Hashable], gap: int) -> Array:
-    """Return the verdict that each word stands for, as an answer or as one of the `labels` of y.
-
-    `labels` are that of the unmarked rows and that of the marked ones, or none. A gap means `gap`.
-    """
-    of_labels = {_code(label): verdict for verdict, label in enumerate(labels)}
-    answers = [_meaning(word, _ANSWERS, gap) for word in words]
-    labelled = [_meaning(word, of_labels, gap) for word in words]
-    are_booleans = all(word.casefold() in _BOOLEANS or is_unknown(word or None) for word in words)
-    if None not in answers and (are_booleans or None in labelled or answers == labelled):
-        return np.array(answers, dtype=np.int8)
-    if None not in answers:
-        raise InputError(
-            f"{name} can be read in two ways, since y marks its positives by {labels[1]!r}. Pass "
-            "booleans, with True for a positive."
-        )
-    if None not in labelled:
-        return np.array(labelled, dtype=np.int8)
-    of_y = f", or the labels {list(labels)} of y" if labels else ""
-    strangers = [w for w, a, b in zip(words, answers, labelled, strict=True) if a is b is None]
-    found = f"{strangers[0]!r}, which is no verdict" if strangers else _mixture(words)
-    raise InputError(
-        f"{name} holds {found}. Use True and False, 1 and 0, yes and no{of_y}, and '?' for a row "
-        "that could not be settled."
-    )
-
-
-def _mixture(words: Sequence[str]) -> str:
-    shown = ", ".join(repr(word) for word in words if not is_unknown(word or None))
-    return f"{shown}, which are three verdicts or more, or two of different kinds"
-
-
-def are_answers(words: Sequence[str]) -> bool:
-    """Tell whether words can be read without the labels of y."""
-    return all(_meaning(word, _ANSWERS, UNSETTLED) is not None for word in words)
-
-
-def _meaning(word: str, known: dict[float, int], gap: int) -> int | None:
-    if not word:
-        return gap
-    return known.get(code_of(word), UNSETTLED if is_unknown(word) else None)
-
-
-def _code(label: Hashable) -> float:
-    cell: Cell = Cells.of("y", np.array([label], dtype=object)).values[0]
-    return code_of(spelled(cell))
-
-
-# --------------------------------------------------------------------------------------------------
-# Rounds of checks, and how they add up to a ledger.
+from ..data.sampling import NEGATIVE, POSITIVE, UNCHECKED, Ledger
+from .words import are_answers, meanings
 
 OTHER_TABLE = (
     "checks belongs to another table, or to this one in another order: {}. Pass the rows that "
@@ -167,6 +80,14 @@ def appended(rounds: tuple[Round, ...], later: Round) -> tuple[Round, ...]:
     return (*rounds, replace(later, chances=None, draws=0) if repeated else later)
 
 
+def _repeats(later: Round, earlier: Round) -> bool:
+    if later.chances is None or earlier.chances is None:
+        is_as_likely = later.chances is earlier.chances
+    else:
+        is_as_likely = np.array_equal(later.chances, earlier.chances)
+    return is_as_likely and np.array_equal(later.checked, earlier.checked)
+
+
 def verdicts_of(rounds: Sequence[Round]) -> Array:
     """Return each row's verdict. A later round may settle a row, but not overturn it."""
     verdicts = np.array([each.verdicts for each in rounds])
@@ -177,6 +98,36 @@ def verdicts_of(rounds: Sequence[Round]) -> Array:
             "one in place of the old."
         )
     return verdicts.max(axis=0)
+
+
+def ledger_of(rounds: Sequence[Round], marked: Array, used: Array, guess: Array) -> Ledger:
+    """Return the ledger of a table with these first marks, whose `used` rows count."""
+    verdict = np.where(marked, UNCHECKED, verdicts_of(rounds)).astype(np.int8)
+    weight, noise, exposure = np.zeros((3, len(marked)))
+    checked = used & (verdict != UNCHECKED)
+    if (checked == used & ~marked).all():  # then nothing is left to estimate
+        return Ledger(verdict, 1.0 * checked, noise, exposure, guess)
+    for share, at_risk, drawn, chance in draws_of(rounds, marked, used):
+        weight += share * ((checked & ~at_risk) + drawn / chance)
+        noise += share**2 * drawn * (1 - chance) / chance**2
+        exposure += share**2 * at_risk * (1 - chance) / chance
+    return Ledger(verdict, weight, noise, exposure, guess)
+
+
+def draws_of(
+    rounds: Sequence[Round], marked: Array, used: Array
+) -> Iterator[tuple[float, Array, Array, Array]]:
+    """Yield each measuring round's share ω, its rows at risk, those drawn, and their chances.
+
+    The table has these first marks, and its `used` rows count.
+    """
+    at_risk = used & ~marked
+    total = sum(each.draws for each in rounds)
+    for each in rounds:
+        if each.chances is not None:
+            chance = np.where(at_risk, each.chances.astype(float), 1.0)
+            yield each.draws / total, at_risk, at_risk & each.checked, chance
+        at_risk = at_risk & ~each.checked
 
 
 def first_marks(rounds: Sequence[Round], marked: Array) -> Array:
@@ -197,48 +148,6 @@ def first_marks(rounds: Sequence[Round], marked: Array) -> Array:
             "rows in one order."
         )
     return marked
-
-
-class RoundDraw(NamedTuple):
-    """A round's `share` ω, the rows that were `at_risk` and those `drawn`, and their `chance`."""
-
-    share: float
-    at_risk: Array
-    drawn: Array
-    chance: Array
-
-
-def draws_of(rounds: Sequence[Round], marked: Array, used: Array) -> Iterator[RoundDraw]:
-    """Yield the rounds that measure, of a table with these first marks whose `used` rows count."""
-    at_risk = used & ~marked
-    total = sum(each.draws for each in rounds)
-    for each in rounds:
-        if each.chances is not None:
-            chance = np.where(at_risk, each.chances.astype(float), 1.0)
-            yield RoundDraw(each.draws / total, at_risk, at_risk & each.checked, chance)
-        at_risk = at_risk & ~each.checked
-
-
-def ledger_of(rounds: Sequence[Round], marked: Array, used: Array, guess: Array) -> Ledger:
-    """Return the ledger of such a table."""
-    verdict = np.where(marked, UNCHECKED, verdicts_of(rounds)).astype(np.int8)
-    weight, noise, exposure = np.zeros((3, len(marked)))
-    checked = used & (verdict != UNCHECKED)
-    if (checked == used & ~marked).all():  # then nothing is left to estimate
-        return Ledger(verdict, 1.0 * checked, noise, exposure, guess)
-    for share, at_risk, drawn, chance in draws_of(rounds, marked, used):
-        weight += share * ((checked & ~at_risk) + drawn / chance)
-        noise += share**2 * drawn * (1 - chance) / chance**2
-        exposure += share**2 * at_risk * (1 - chance) / chance
-    return Ledger(verdict, weight, noise, exposure, guess)
-
-
-def _repeats(later: Round, earlier: Round) -> bool:
-    if later.chances is None or earlier.chances is None:
-        is_as_likely = later.chances is earlier.chances
-    else:
-        is_as_likely = np.array_equal(later.chances, earlier.chances)
-    return is_as_likely and np.array_equal(later.checked, earlier.checked)
 
 
 def _finds(own: Round, marked: Array, planned: Array | None) -> Array:

@@ -4,6 +4,7 @@ import copy
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Self, TypeVar, cast, overload
 
 import numpy as np
@@ -12,9 +13,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..checks.checks import Checks, in_memory, match_checks, read_checks
+from ..checks.checks import Checks, Matched, in_memory, match_checks, read_checks
 from ..checks.drawing import generator_after
 from ..checks.findings import Findings
+from ..checks.identity import Identity
 from ..checks.review import Candidates, Review, review_of
 from ..data.arrays import Array, Matrix
 from ..data.errors import InputError, UnavailableError
@@ -50,40 +52,27 @@ from ..tuning.split import Split
 from .fit import Fit
 from .reading import Priors, frame_like, read_batch, read_rows, read_sample, read_training
 
-# --------------------------------------------------------------------------------------------------
-# Methods that an estimator has only under some settings.
+_Method = TypeVar("_Method", bound=Callable[..., object])
 
 
-Method = TypeVar("Method", bound=Callable[..., object])
-Check = Callable[[BaseEstimator], None]
-
-
-def offered_if(check: Check) -> Callable[[Method], Method]:
-    """Offer a method unless `check` raises an `AttributeError`, which then says why not.
+class _IfProbabilistic:
+    """A method that an estimator has only if it gives probabilities, and else says why not.
 
     scikit-learn asks `hasattr`, and its own `available_if` would hide the reason.
     """
 
-    def offer(method: Method) -> Method:
-        return cast(Method, _Offered(check, method))
-
-    return offer
-
-
-class _Offered:
-    def __init__(self, check: Check, method: Callable[..., object]) -> None:
-        self._check = check
+    def __init__(self, method: Callable[..., object]) -> None:
         self._method = method
         self.__doc__ = method.__doc__
 
-    def __get__(self, estimator: BaseEstimator | None, owner: type) -> Callable[..., object]:
+    def __get__(self, estimator: "PUEstimator | None", owner: type) -> Callable[..., object]:
         if estimator is not None:
-            self._check(estimator)
+            estimator._require_probabilities()
         return self._method.__get__(estimator, owner)
 
 
-# --------------------------------------------------------------------------------------------------
-# What the three scikit-learn estimators share.
+def _if_probabilistic(method: _Method) -> _Method:
+    return cast(_Method, _IfProbabilistic(method))
 
 
 @dataclass(eq=False, repr=False)
@@ -216,7 +205,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             return self.classes_[index.astype(int)]
         return index.astype(int).map_blocks(self.classes_.take, dtype=self.classes_.dtype)
 
-    @offered_if(lambda estimator: estimator._require_probabilities())
+    @_if_probabilistic
     def predict_proba(self, X: TableLike) -> Array:
         """Return the probability of each of `classes_`, at the test prior.
 
@@ -337,12 +326,17 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         schema = evidence.model._inputs
         marked = read_marks(y, self.classes_, self.pos_label_, X.shape[0])
         sampling = stated_sampling(self._fitted_sampling(), sampling_of(checks))
-        table = Candidates.of(X, schema, marked, self._labels, keys, checks, sampling)
-        rng = generator_after(table.checks, self.random_state)
-        is_trusted = self._trusts(evidence.held_out.rows)
-        return review_of(
-            evidence, self._fit.findings, table, check_count("k", k), explore, rng, is_trusted
+        matched = (
+            None if checks is None else Matched.of(checks, marked, self._labels, keys, X, schema)
         )
+        identity = partial(Identity.of, X, schema, keys, sampling=sampling)
+        table = Candidates(
+            X, matched.marked if matched else marked, matched, self._labels, identity
+        )
+        rng = generator_after(matched, self.random_state)
+        is_trusted = self._trusts(evidence.held_out.rows)
+        k = check_count("k", k)
+        return review_of(evidence, self._fit.findings, table, k, explore, rng, is_trusted)
 
     def explain(self, X: TableLike, *, as_frame: bool = False) -> Matrix:
         """Return what each column adds to each row's score, as an array of rows × columns.
@@ -366,9 +360,9 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         refuse_dask("explain", X)
         rows = read_rows(self, X)
         parts = explanation(self._fit.model, self._fit.influence, rows)
-        return (
-            frame_like(X, parts, self.schema_.labels) if check_flag("as_frame", as_frame) else parts
-        )
+        if check_flag("as_frame", as_frame):
+            return frame_like(X, parts, self.schema_.labels)
+        return parts
 
     def terms(self, column: str | int) -> dict[str, float]:
         """Return what the commonest words and pairs of a column of text add to the score.
@@ -565,8 +559,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         self.train_prior_estimate_ = None if prior is None else estimate_in(prior)
 
     def _linear_decision(self) -> tuple[Array, Array]:
-        check_is_fitted(self)
-        model = self._fit.model
+        model = self._fitted.model
         if (form := linear_form(model.basis, model.coef)) is None:
             raise AttributeError(
                 "coef_ and intercept_ exist only for a model that is linear in columns of plain "
