@@ -4,6 +4,7 @@ Under a pure prior shift, every histogram of a batch is ``λ·marked + (1 − λ
 whatever the training prior is. A negative λ takes positives out.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -37,8 +38,9 @@ from ..tuning.held_out import HeldOut
 if TYPE_CHECKING:
     import pandas as pd
 
-#: Each histogram has about so many bins, and a batch has drifted below this p-value.
+#: Each histogram has about so many bins.
 _BINS = 8
+#: A batch has drifted below this p-value.
 _LEVEL = 0.05
 #: Of sparse input, only so many of the fullest columns are watched. The score sees them all.
 _SPARSE_COLUMNS = 1000
@@ -46,22 +48,27 @@ _SPARSE_COLUMNS = 1000
 _EDGE_ROWS = 500
 #: Of text, the length is watched, and how often each of so many of the commonest terms occurs.
 _TERMS = 100
-#: λ is sought on a grid of so many points, or for the blame on a finer one, refined so many times.
+#: λ is sought on a grid of so many points.
 _GRID = 17
+#: To lay the blame on columns, the first grid has so many.
 _FINE_GRID = 257
+#: A grid is refined so many times.
 _REFINEMENTS = 4
-#: A printed verdict names so many columns, and shows no p-value below this.
+#: A printed verdict names so many columns.
 _NAMED = 5
+#: It shows no p-value below this.
 _LEAST_SHOWN = 1e-6
-#: A bin's edges are widened by these shares of their value and of the column's spread.
+#: A bin's edges are widened by this share of their value.
 _OF_VALUE = 1e-3
+#: They are also widened by this share of the column's spread.
 _OF_SPREAD = 0.05
 #: Values that differ by this share of their size are the same in single precision.
 _SINGLE_PRECISION = 2e-7
-#: A count below this share of all rows is rounding. An empty bin is then given the second number,
-#: and is told from one with rows by the third.
+#: A count below this share of all rows is rounding.
 _ROUNDING = 1e-12
+#: Every bin is given this count more, so that the test never divides by zero.
 _TRACE = 1e-9
+#: A bin whose count is no more than this is empty, and adds no degree of freedom.
 _EMPTY = 1e-6
 #: Columns that have moved for sure count by this share of their logarithm, to break ties.
 _TIE_BREAK = 1e-3
@@ -149,7 +156,8 @@ class Profile:
         terms = [(j, term[None]) for j, words in texts for term in words.commonest(_TERMS)]
         columns = np.array([*columns, *named, *(j for j, _ in terms)], dtype=int)
         table = partial(_table, columns=columns, levels=repeated + tuple(t for _, t in terms))
-        spread = np.concatenate([_evenly(np.flatnonzero(weights)) for weights in sides(rows)])
+        samples = map(np.flatnonzero, sides(rows))
+        spread = np.concatenate([each[:: math.ceil(len(each) / _EDGE_ROWS)] for each in samples])
         edges = np.array([_edges(each) for each in table(rows.X[spread], outputs[spread]).T])
         counts = [
             _histograms(table, rows.X[w > 0], outputs[w > 0], edges, w[w > 0]) * effective_rows(w)
@@ -158,15 +166,8 @@ class Profile:
         most = upper_limit(rows, held_out.models[0]._link.score(outputs))
         least_mix = -(most - float(marked_part(rows).value)) / (1 - min(most, HIGHEST_PRIOR))
         shares = np.bincount(np.unique(held_out.fold, return_inverse=True)[1], rows.on("U"))
-        return cls(
-            held_out.models,
-            shares,
-            columns,
-            edges,
-            np.array(counts),
-            least_mix,
-            (*(codes[count >= LEAST_ROWS] for codes, count in seen), *(term for _, term in terms)),
-        )
+        levels = (*(codes[count >= LEAST_ROWS] for codes, count in seen), *(t for _, t in terms))
+        return cls(held_out.models, shares, columns, edges, np.array(counts), least_mix, levels)
 
     def compare(self, X: Matrix, schema: Schema) -> Drift:
         """Test the rows `X`, as the `schema` has read them."""
@@ -176,10 +177,7 @@ class Profile:
         outputs = outputs_of(self.models, X)[np.arange(n_rows), fold]
         table = partial(_table, columns=self.columns, levels=self.levels)
         batch = _histograms(table, X, outputs, self.edges, np.ones(n_rows))
-
-        def surprise(mix: Array) -> Array:
-            return _surprise(batch, self.counts, mix)
-
+        surprise = partial(_surprise, batch, self.counts)
         kindest = self._least(lambda mix: surprise(mix).max(axis=-1), _GRID)
         p_value = min(float(len(batch) * np.exp(-surprise(kindest).max())), 1.0)
         limit = np.log(len(batch) / _LEVEL)
@@ -216,10 +214,6 @@ def _watched(X: Matrix, schema: Schema) -> Array:
     if not issparse(X) or X.shape[1] <= _SPARSE_COLUMNS:
         return np.arange(X.shape[1])
     return np.sort(fullest_columns(X, _SPARSE_COLUMNS))
-
-
-def _evenly(index: Array) -> Array:
-    return index[:: -(-len(index) // _EDGE_ROWS)]
 
 
 def _table(X: Matrix, outputs: Array, columns: Array, levels: tuple[Array, ...]) -> Array:

@@ -42,12 +42,15 @@ _DAMPING = 0.5
 _WORKING_WIDTH = 256
 #: So many of the commonest words and pairs are tried.
 _TRIED = 5000
-#: At most so many rows are drawn, so many levels by name, and so many terms at each end.
+#: A plot shows at most so many rows.
 _DOTS = 3000
+#: It shows so many levels by name.
 _LEVELS = 15
+#: It shows so many terms at each end.
 _TERMS = 10
-#: Names of so many characters fit under the axis. Others go down the side, wrapped at this width.
+#: Names of so many characters fit under the axis.
 _SHORT = 16
+#: Longer names go down the side, wrapped at this width.
 _WIDTH = 36
 _EFFECT = "added to the score"
 
@@ -218,10 +221,8 @@ def _effect_of_levels(ax: "Axes", column: Column, codes: Array, effects: Array) 
     named = zip(column.levels[:_LEVELS], column.codes, strict=False)
     levels = [(level or "(missing)", codes == code) for level, code in named]
     levels.append(("(others)", ~np.isin(codes, column.codes[:_LEVELS])))
-    shown = sorted(
-        ((effects[has].mean(), n, has) for n, has in levels if has.any()), key=lambda e: e[0]
-    )
-    means, names, members = zip(*shown, strict=True)
+    shown = [(effects[has].mean(), name, has) for name, has in levels if has.any()]
+    means, names, members = zip(*sorted(shown, key=lambda each: each[0]), strict=True)
     places = np.select(members, list(range(len(names))))
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
     is_upright = max(map(len, names)) <= _SHORT

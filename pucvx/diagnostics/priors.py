@@ -1,4 +1,8 @@
-"""Estimating the two class priors."""
+"""Estimating the two class priors.
+
+The training prior comes from whatever is known of the labels. The test prior of a batch is read off
+the mean of a score, whose means over P and U were measured on held-out training rows.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -23,6 +27,26 @@ from ..tuning.search import Search
 from .drift import Drift, Profile
 
 _JOB = "Estimating a prior"
+
+_ASSUMPTION = (
+    "Assumes that only the classes' shares have changed, not what positives and negatives look like"
+)
+_FROM_A_BOUND = " The training prior of this version-1 file is only an upper bound."
+_AND_PRIOR = ", and that the training prior holds"
+#: Below this p-value of drift, the interval says nothing.
+_LIKELY_DRIFT = 0.01
+#: Below this p-value of drift, the batch is refused.
+_CLEAR_DRIFT = 0.001
+#: The factors on the posterior's odds, from 1/16 to 16.
+_TILTS = 4.0 ** np.arange(-2, 3)
+#: A score whose two means differ by less than this tells nothing.
+_NO_GAP = 1e-9
+#: A score whose two means differ by fewer standard errors than this tells little.
+_CLEAR_GAP = 3
+#: No score between 0 and 1 has a greater variance than this.
+_WIDEST = 0.25
+#: A limit depends on the error at that limit, and settles within so many iterations.
+_ITERATIONS = 30
 
 
 def estimate_train_prior(
@@ -111,29 +135,6 @@ def estimate_test_prior(
     return PriorGauge.calibrate(held_out).read(batch, prior, drift, knowledge_of(rows).basis)
 
 
-# --------------------------------------------------------------------------------------------------
-# The test prior of a batch, read off the mean of a score that training has calibrated.
-
-_ASSUMPTION = (
-    "Assumes that only the classes' shares have changed, not what positives and negatives look like"
-)
-_FROM_A_BOUND = " The training prior of this version-1 file is only an upper bound."
-_AND_PRIOR = ", and that the training prior holds"
-#: Below the first p-value the interval says nothing, and below the second the batch is refused.
-_LIKELY_DRIFT = 0.01
-_CLEAR_DRIFT = 0.001
-#: The factors on the posterior's odds, from 1/16 to 16.
-_TILTS = 4.0 ** np.arange(-2, 3)
-#: A score whose two means differ by less than this tells nothing, and by fewer standard errors than
-#: the second number, little.
-_NO_GAP = 1e-9
-_CLEAR_GAP = 3
-#: No score between 0 and 1 has a greater variance than this.
-_WIDEST = 0.25
-#: A limit depends on the error at that limit, and settles within so many iterations.
-_ITERATIONS = 30
-
-
 @dataclass(frozen=True, eq=False)
 class PriorGauge:
     """The fold models, and what their scores average on rows that they were not fitted on.
@@ -162,13 +163,11 @@ class PriorGauge:
         means, covariances = map(np.array, zip(*map(knowledge.means, scores), strict=True))
         # A few marked rows can score alike by chance, so two of the widest spread are added.
         count = effective_rows(rows.on("P"))
-        covariances[:, 0, 0] += (
-            rows.sampling.inflation * 2 * (np.ptp(scores, axis=1) / 2 / count) ** 2
-        )
+        widest = (np.ptp(scores, axis=1) / 2 / count) ** 2
+        covariances[:, 0, 0] += rows.sampling.inflation * 2 * widest
         squares = np.array([knowledge.means(score**2)[0] for score in scores])
-        return cls(
-            held_out.models, _TILTS, means, covariances, squares, of_negatives=knowledge.measures
-        )
+        models = held_out.models
+        return cls(models, _TILTS, means, covariances, squares, of_negatives=knowledge.measures)
 
     def read(self, X: Matrix, train_prior: float, drift: Drift | None, basis: str) -> Estimate:
         """Estimate the share of positives among the rows `X`. `basis` is as for a `Metric`."""
@@ -193,7 +192,8 @@ class PriorGauge:
         if drift is not None and drift.drifted:
             assumption += f" That is in doubt (p = {drift.p_value:.2g}): see check_drift."
             kind = "suspect"
-            limits += [0.0, 1.0] * (drift.p_value < _LIKELY_DRIFT)
+            if drift.p_value < _LIKELY_DRIFT:
+                limits += [0.0, 1.0]
         if reading.separation < _CLEAR_GAP:
             assumption += " The model barely tells positives from other rows, so it says little."
         value = reading.share(train_prior)
@@ -230,9 +230,8 @@ class _Reading:
 
     def share(self, train_prior: float) -> float:
         """Return the batch's share of positives."""
-        return float(
-            np.clip(train_prior + (1 - train_prior) * self.step, 1 - HIGHEST_PRIOR, HIGHEST_PRIOR)
-        )
+        share = train_prior + (1 - train_prior) * self.step
+        return float(np.clip(share, 1 - HIGHEST_PRIOR, HIGHEST_PRIOR))
 
     def error(self, step: float, train_prior: float) -> float:
         """Return the share's standard error, if the true step were `step`."""

@@ -12,22 +12,22 @@ from ..data.labels import RENUMBERED
 from ..data.samples import PUData
 from ..data.scenario import Scenario
 from ..data.tables.containers import Label
-from ..evaluation.intervals import Metric
 from ..evaluation.knowledge import knowledge_of
 from ..evaluation.marks import Rates
 from ..evaluation.priors import prior_bound, upper_limit
 from ..evaluation.shares import Values
-from ..problem.predictor import Predictor
 from ..tuning.held_out import Evidence, HeldOut
 from ..tuning.search import Trial
 
 #: A 95% interval that is stretched so far is missed about once in a thousand times.
 _BEYOND_DOUBT = 1.7
-#: A telltale set of rows holds this share of the marks, and this many.
+#: A telltale set of rows holds at least this share of the marks.
 _SHARE_OF_MARKS = 0.3
+#: It holds at least so many marks.
 _MARKS = 20
-#: It holds no more than so many other rows for each mark, and of the positives that they hide.
+#: It holds no more than so many other rows for each mark.
 _STRAYS = 0.01
+#: Its other rows are fewer than this share of the hidden positives that it should hold.
 _OF_EXPECTED = 0.1
 #: A level with fewer rows may hold only marks by chance.
 _LEVEL_ROWS = 5
@@ -58,13 +58,15 @@ def check_fit(
             "and costs, no row is sure enough to change the decision. To choose a threshold of "
             "your own, call retarget(alert_rate=...) or retarget(recall=...)."
         )
-        return
-    is_untuned = by_marks and trusts_marks and best.setting.lams is not None
-    if is_untuned and _is_clearly_negative(risk := _risk(model, sample, flagged)):
-        warn(
-            f"At the given lam, the training risk is clearly negative ({risk.value:.3g}), so "
-            "the model has fitted some noise. The report allows for that. Try lam='auto'."
-        )
+    elif by_marks and trusts_marks and best.setting.lams is not None:
+        # This is the plain standard error: a warning may well be quicker than a claim.
+        rows = sample.sampled(inflation=1.0)
+        risk = Rates.of(rows, Values(flagged), evidence.scenario).risk()
+        if risk.value < -2 * risk.standard_error - 1e-12:
+            warn(
+                f"At the given lam, the training risk is clearly negative ({risk.value:.3g}), so "
+                "the model has fitted some noise. The report allows for that. Try lam='auto'."
+            )
 
 
 def check_against_rows(evidence: Evidence, findings: Findings | None, trusts_marks: bool) -> None:
@@ -75,10 +77,6 @@ def check_against_rows(evidence: Evidence, findings: Findings | None, trusts_mar
         raise InputError(doubt)
     if trusts_marks and len(evidence.held_out.rows) > _TOY_ROWS:
         evidence.knowledge.check_not_refuted(scenario.train_prior, evidence.scores)
-
-
-def _is_clearly_negative(risk: Metric) -> bool:
-    return risk.value < -2 * risk.standard_error - 1e-12
 
 
 def _look_reversed(held_out: HeldOut) -> bool:
@@ -98,11 +96,6 @@ def _look_reversed(held_out: HeldOut) -> bool:
     return prior_bound(turned, -scores).value > upper_limit(as_given, scores)
 
 
-def _risk(model: Predictor, rows: PUData, flagged: Array) -> Metric:
-    """Return the risk with the plain standard error: a warning may well be quicker than a claim."""
-    return Rates.of(rows.sampled(inflation=1.0), Values(flagged), model._scenario_or_least).risk()
-
-
 def check_leaks(rows: PUData, scenario: Scenario | None) -> None:
     """Refuse a column by which many marks stand apart from all unmarked rows.
 
@@ -116,22 +109,23 @@ def check_leaks(rows: PUData, scenario: Scenario | None) -> None:
     hidden = _hidden_positives(rows, scenario)
     for j, values in enumerate(np.asarray(rows.X).T):
         column = rows.schema.column(j)
+        label = rows.schema.label(j)
         if column.kind == "identifier":
-            _check_unrelated(rows.schema.label(j), values, marked)
+            _check_unrelated(label, values, marked)
             continue
         tried = [(flags, np.inf) for flags in _filled(values, marked)]
         if column.kind == "category" or (scenario is not None and len(rows) > _TOY_ROWS):
             tried += [(flags, hidden) for flags in _sets(values, marked, column.kind)]
         trace = _trace(rows, j, hidden) if column.kind == "text" else ""
         if trace or any(_is_telltale(flags, marked, most) for flags, most in tried):
+            or_else = " Or else the labels look reversed: check pos_label."
             raise InputError(
-                f"X, column {rows.schema.label(j)!r}, gives the marks away: many marked rows have "
+                f"X, column {label!r}, gives the marks away: many marked rows have "
                 f"{trace or 'values'} there that hardly any other row has. A model would learn "
                 "that, and find nothing new. If it was filled in because a row was marked, take it "
-                f"out, as in X.drop(columns=[{rows.schema.label(j)!r}]). If a rule on it made the "
+                f"out, as in X.drop(columns=[{label!r}]). If a rule on it made the "
                 "marks, fit with the checks of pucvx.plan_audit."
-                + " Or else the labels look reversed: check pos_label."
-                * bool(marked.mean() > 0.5)
+                + (or_else if marked.mean() > 0.5 else "")
             )
 
 
@@ -167,14 +161,13 @@ def _filled(values: Array, marked: Array) -> Iterator[Array]:
 def _trace(rows: PUData, column: int, hidden: float) -> str:
     """Return the word or pair that gives the most marks away, in quotes, or else ""."""
     words = rows.schema.column(column).vocabularies[0].terms
+    if not words:
+        return ""
     has_word = sparse.csc_array(terms_of(rows.X, column)[:, : len(words)] > 0)
     marks, others = (1.0 * side @ has_word for side in (rows.is_marked, ~rows.is_marked))
-    best = np.argmax(marks * (others <= _STRAYS * marks)) if words else None
-    if best is None or not _is_telltale(
-        has_word[:, [best]].toarray().ravel(), rows.is_marked, hidden
-    ):
-        return ""
-    return f"a trace, {words[best]!r},"
+    best = np.argmax(marks * (others <= _STRAYS * marks))
+    flags = has_word[:, [best]].toarray().ravel()
+    return f"a trace, {words[best]!r}," if _is_telltale(flags, rows.is_marked, hidden) else ""
 
 
 def _sets(values: Array, marked: Array, kind: str) -> Iterator[Array]:

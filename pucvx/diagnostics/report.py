@@ -1,4 +1,8 @@
-"""How well a fitted model does, with intervals and what they assume."""
+"""How well a fitted model does, with intervals and what they assume.
+
+Every figure comes from held-out scores. A group of rows keeps the model's threshold, but is
+measured at priors of its own.
+"""
 
 import base64
 import html
@@ -24,7 +28,7 @@ from ..evaluation.marks import sides
 from ..evaluation.priors import GROUP_EDGE, estimate_like, upper_limit
 from ..evaluation.shares import Above, cuts_between, effective_rows
 from ..problem.predictor import posterior_at
-from ..tuning.held_out import Evidence
+from ..tuning.held_out import Evidence, HeldOut
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,9 +43,14 @@ _FIGURES = {
     "auc": ("AUC", "a positive outscores a negative"),
 }
 
+_REMAINING = {"remaining": ("remaining", "positives, neither marked nor found")}
 #: The prior at which no unmarked row is positive, and the AUC is the least that it can be.
 _NO_POSITIVES = 1e-9
-_REMAINING = {"remaining": ("remaining", "positives, neither marked nor found")}
+
+#: The curves pass through so many alert rates, and half as many recalls.
+_POINTS = 50
+#: The curves start where so many unmarked rows are flagged: before that they are all noise.
+_LEAST_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,16 +104,14 @@ class Report:
             raise prior_needed("A plot of the precision")
         if ax is None:
             ax = import_extra("matplotlib.pyplot", "plot").subplots()[1]
-        return draw_curves(self._evidence, ax)
+        return _draw_curves(self._evidence, ax)
 
     def __repr__(self) -> str:
         table = [("", "estimate", "95% interval", "meaning"), *self._table()]
         lines = [f"{a:<21}{b:>8}   {c:<20}{d}" for a, b, c, d in table]
         for heading, notes in self._notes().items():
             lines += ["", heading]
-            lines += [
-                textwrap.fill(n, 88, initial_indent="- ", subsequent_indent="  ") for n in notes
-            ]
+            lines += [textwrap.fill(f"- {note}", 88, subsequent_indent="  ") for note in notes]
         return "\n".join([textwrap.fill(self._title(), 88), "", *lines])
 
     def _repr_html_(self) -> str:
@@ -132,18 +139,14 @@ class Report:
 
     def _table(self) -> list[tuple[str, str, str, str]]:
         table = []
-        for field, (name, meaning) in (
-            _FIGURES | ({} if self.remaining is None else _REMAINING)
-        ).items():
+        shown = _FIGURES if self.remaining is None else _FIGURES | _REMAINING
+        for field, (name, meaning) in shown.items():
             if (estimate := getattr(self, field)) is None:
                 table.append((name, "", "needs a prior", meaning))
                 continue
             value, low, high = figures(estimate)
-            interval = (
-                f"{low} to {high}"
-                if estimate.standard_error or field != "train_prior"
-                else "as given"
-            )
+            is_given = field == "train_prior" and not estimate.standard_error
+            interval = "as given" if is_given else f"{low} to {high}"
             interval = f"at least {low}" if estimate.kind == "lower_bound" else interval
             table.append((name, value, interval, meaning))
         return table
@@ -157,10 +160,12 @@ class Report:
         costs = "a density ratio of 1"
         if model.scenario is not None:
             costs = f"cost_fn={model.scenario.cost_fn:g} and cost_fp={model.scenario.cost_fp:g}"
-        remedy = " That flags no row: to flag some, call retarget(alert_rate=...)."
+        remedy = ""
+        if self.alert_rate.value == 0:
+            remedy = " That flags no row: to flag some, call retarget(alert_rate=...)."
         return (
             f"Measured on {len(marked):,} held-out rows, {marked.sum():,} of them marked{checked}, "
-            f"at the threshold for {model._point or costs}.{remedy * (self.alert_rate.value == 0)}"
+            f"at the threshold for {model._point or costs}.{remedy}"
         )
 
     def _notes(self) -> dict[str, list[str]]:
@@ -174,14 +179,12 @@ class Report:
         scenario = self._evidence.scenario
         rows = self._evidence.held_out.rows
         share = f"{scenario.test_prior:.3g}" if has_shift(scenario) else "the same"
+        measures = self._evidence.knowledge.measures
+        notes = self._about_the_checks() if measures else self._about_the_marks()
+        if rows.is_negative.any():
+            notes.append("The known negatives are a random sample of all negatives.")
         return [
-            *(
-                self._about_the_checks()
-                if self._evidence.knowledge.measures
-                else self._about_the_marks()
-            ),
-            *["The known negatives are a random sample of all negatives."]
-            * bool(rows.is_negative.any()),
+            *notes,
             "All rows are one sample of the population, in which some positives are marked."
             if rows.sampling.single_sample
             else "The unmarked rows are a sample of the whole population, and the marked ones "
@@ -196,12 +199,10 @@ class Report:
         notes = ["The verdicts are right. Nothing is assumed of how the marks came about."]
         if count := evidence.held_out.rows.ledger.unsettled.sum():
             notes.append(f"The intervals allow for any verdict on the {count:,} unsettled rows.")
-        doubt = (
-            self._findings
-            and self.train_prior
-            and self._findings.against(evidence.scenario.train_prior)
-        )
-        return [*notes, doubt] if doubt else notes
+        if self._findings and self.train_prior:
+            doubt = self._findings.against(evidence.scenario.train_prior)
+            notes += [doubt] if doubt else []
+        return notes
 
     def _about_the_marks(self) -> list[str]:
         sampling = self._evidence.held_out.rows.sampling
@@ -232,7 +233,8 @@ class Report:
                 "The training prior is only an upper bound, so the estimates that depend on it "
                 "are the best case: go by their intervals. pucvx.plan_audit measures the prior."
             )
-        if _is_suspect(self):
+        found = (getattr(self, name) for name in _FIGURES)
+        if any(each is not None and each.kind == "suspect" for each in found):
             most = upper_limit(evidence.held_out.rows, evidence.scores)
             return f"{SUSPECT} The marks allow at most {most:.3g}."
         if estimate_in(prior) is None:
@@ -266,24 +268,63 @@ def _least_area(evidence: Evidence) -> Estimate:
     return replace(auc, interval=(auc.interval[0], 1.0), kind="lower_bound")
 
 
-def _is_suspect(report: Report) -> bool:
-    found = (getattr(report, name) for name in _FIGURES)
-    return any(each is not None and each.kind == "suspect" for each in found)
+def evidence_by(
+    evidence: Evidence, by: ArrayLike, n_rows: int
+) -> Iterator[tuple[Hashable, Evidence]]:
+    """Yield each value of `by`, which has one for each of `n_rows`, with its rows' evidence."""
+    held_out = evidence.held_out
+    model = evidence.model
+    skipped = []
+    values, number = _groups(by, n_rows)
+    for at, value in enumerate(values):
+        inside = number[held_out.rows.index] == at
+        rows = held_out.rows.take(inside)
+        if not knowledge_of(rows).can_be_measured:
+            skipped.append(value)
+            continue
+        scenario = model.scenario and _scenario(model.scenario, evidence.knowledge, inside)
+        own = HeldOut(rows, held_out.fold[inside], held_out.models, held_out.outputs[inside])
+        share = rows.marked_share
+        moved = replace(model, scenario=scenario, _threshold=model._cut, _marked_share=share)
+        yield value, Evidence(moved, own)
+    if skipped:
+        warn(
+            f"by has {len(skipped)} values with too few marked or unmarked rows for a report, such "
+            f"as {skipped[0]!r}. They have none. To measure them, merge them."
+        )
 
 
-def _tags(name: str, *contents: str) -> str:
-    return "".join(f"<{name}>{content}</{name}>" for content in contents)
+def _groups(by: ArrayLike, n_rows: int) -> tuple[list[Hashable], Array]:
+    """Return the distinct values, with None for a gap, and the position of each row's."""
+    vector = Vector.of(by)
+    if vector.values.shape != (n_rows,):
+        raise InputError(
+            f"by must hold one value for each of the {n_rows} training rows, in their order, such "
+            f"as X['region']; got shape {vector.values.shape}."
+        )
+    cells = [None if is_missing(cell) else cell for cell in vector.objects()]
+    values = sorted(set(cells), key=lambda cell: (cell is None, type(cell).__name__, cell))
+    position = {value: at for at, value in enumerate(values)}
+    return values, np.array([position[cell] for cell in cells])
 
 
-# --------------------------------------------------------------------------------------------------
-# The plot of a report: what every threshold would give.
+def _scenario(whole: Scenario, knowledge: Marks, inside: Array) -> Scenario:
+    """Return the priors within a group, which holds its own share of the positives."""
+    train = as_estimate(whole.train_prior)
+    prior = knowledge.prior_within(inside, train)
+    test_prior = None
+    if has_shift(whole):
+        ends = np.clip(as_estimate(whole.test_prior).interval, GROUP_EDGE, 1 - GROUP_EDGE).tolist()
+        value = float(posterior_at(whole, prior.value / train.value))
+        low, high = (
+            posterior_at(Scenario(train.value, end), limit / train.value)
+            for end, limit in zip(ends, prior.interval, strict=True)
+        )
+        test_prior = estimate_like(value, low, high, 0.0, prior)
+    return Scenario(prior, test_prior, cost_fn=whole.cost_fn, cost_fp=whole.cost_fp)
 
-_POINTS = 50
-#: The curves start where so many unmarked rows are flagged: before that they are all noise.
-_LEAST_ROWS = 10
 
-
-def draw_curves(evidence: Evidence, ax: "Axes") -> "Axes":
+def _draw_curves(evidence: Evidence, ax: "Axes") -> "Axes":
     """Draw precision and recall against the alert rate, and mark the model's own threshold."""
     every = [evidence.rates(cut) for cut in _cuts(evidence)]
     alerts = np.maximum.accumulate([rates.alert_rate().value for rates in every])
@@ -316,67 +357,5 @@ def _cuts(evidence: Evidence) -> Array:
     return cuts[np.unique(np.concatenate([levels, steps]).clip(start, len(cuts) - 1))]
 
 
-# --------------------------------------------------------------------------------------------------
-# The held-out evidence of a model, one group of rows at a time.
-
-
-def evidence_by(
-    evidence: Evidence, by: ArrayLike, n_rows: int
-) -> Iterator[tuple[Hashable, Evidence]]:
-    """Yield each value of `by`, which has one for each of `n_rows`, with its rows' evidence."""
-    held_out = evidence.held_out
-    model = evidence.model
-    skipped = []
-    values, number = _groups(by, n_rows)
-    for at, value in enumerate(values):
-        inside = number[held_out.rows.index] == at
-        rows = held_out.rows.take(inside)
-        if not knowledge_of(rows).can_be_measured:
-            skipped.append(value)
-            continue
-        scenario = model.scenario and _scenario(model.scenario, evidence.knowledge, inside)
-        own = replace(
-            held_out, rows=rows, fold=held_out.fold[inside], outputs=held_out.outputs[inside]
-        )
-        moved = replace(
-            model, scenario=scenario, _threshold=model._cut, _marked_share=rows.marked_share
-        )
-        yield value, Evidence(moved, own)
-    if skipped:
-        warn(
-            f"by has {len(skipped)} values with too few marked or unmarked rows for a report, such "
-            f"as {skipped[0]!r}. They have none. To measure them, merge them."
-        )
-
-
-def _groups(by: ArrayLike, n_rows: int) -> tuple[list[Hashable], Array]:
-    """Return the distinct values, with None for a gap, and the position of each row's."""
-    vector = Vector.of(by)
-    if vector.values.shape != (n_rows,):
-        raise InputError(
-            f"by must hold one value for each of the {n_rows} training rows, in their order, such "
-            f"as X['region']; got shape {vector.values.shape}."
-        )
-    cells = [None if is_missing(cell) else cell for cell in vector.objects()]
-    values = sorted(set(cells), key=lambda cell: (cell is None, type(cell).__name__, cell))
-    position = {value: at for at, value in enumerate(values)}
-    return values, np.array([position[cell] for cell in cells])
-
-
-def _scenario(whole: Scenario, knowledge: Marks, inside: Array) -> Scenario:
-    """Return the priors within a group, which holds its own share of the positives."""
-    prior = knowledge.prior_within(inside, as_estimate(whole.train_prior))
-    test_prior = None
-    if has_shift(whole):
-        train = as_estimate(whole.train_prior)
-        ends = as_estimate(whole.test_prior).interval
-        value = float(posterior_at(whole, prior.value / train.value))
-        low, high = (
-            posterior_at(
-                Scenario(train.value, float(np.clip(end, GROUP_EDGE, 1 - GROUP_EDGE))),
-                limit / train.value,
-            )
-            for end, limit in zip(ends, prior.interval, strict=True)
-        )
-        test_prior = estimate_like(value, low, high, 0.0, prior)
-    return Scenario(prior, test_prior, cost_fn=whole.cost_fn, cost_fp=whole.cost_fp)
+def _tags(name: str, *contents: str) -> str:
+    return "".join(f"<{name}>{content}</{name}>" for content in contents)

@@ -1,7 +1,6 @@
 """Reading an estimator's rows and priors, by scikit-learn's conventions but with our own errors."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeGuard
 
@@ -54,12 +53,14 @@ def read_training(
         raise InputError("X must be a table of rows, labelled by y. PUData is for the builders.")
     if y is None:  # in the words that scikit-learn looks for
         raise InputError("fit requires y to be passed, but the target y is None. Pass the marks.")
-    with _our_errors():
+    try:
         y = np.asarray(y) if is_dask(y) else y
         y = column_or_1d(y, warn=True) if np.ndim(np.asarray(y)) == 2 else y
         y, estimator.classes_ = label_values(y)
         if len(estimator.classes_) > 2:
             check_classification_targets(y)
+    except ValueError as error:  # what scikit-learn's validation rejects is our own error too
+        raise InputError(str(error)) from None
     estimator.pos_label_ = positive_label(estimator.classes_, estimator.pos_label)
     check_flag("check_batches", estimator.check_batches)
     X = _as_table(X) if _has_gaps(X) else X
@@ -83,10 +84,8 @@ def read_rows(estimator: BaseEstimator, X: TableLike, guard: bool = True) -> Mat
     labels = getattr(X, "columns", ()) if table is None else table.labels or ()
     has_names = any(isinstance(label, str) for label in labels)
     if schema.names and not has_names:  # scikit-learn's own warnings, which people filter on
-        warn(
-            f"X does not have valid feature names, but {reader} was fitted with feature names",
-            UserWarning,
-        )
+        message = f"X does not have valid feature names, but {reader} was fitted with feature names"
+        warn(message, UserWarning)
     elif has_names and not schema.labels:
         warn(f"X has feature names, but {reader} was fitted without feature names", UserWarning)
     return matrix
@@ -105,11 +104,9 @@ def read_sample(estimator: BaseEstimator, X: TableLike, guard: bool = True) -> M
 
 
 def _has_gaps(X: TableLike) -> TypeGuard[Array]:
-    return (
-        isinstance(X, np.ndarray)
-        and X.dtype.kind == "f"
-        and bool(np.isnan(np.asarray(X).min(initial=0)))
-    )
+    if not isinstance(X, np.ndarray) or X.dtype.kind != "f":
+        return False
+    return bool(np.isnan(np.asarray(X).min(initial=0)))
 
 
 def _as_table(X: Array) -> TableLike | Table:
@@ -127,15 +124,6 @@ def frame_like(X: object, values: Matrix, labels: Sequence[Label] | None) -> "pd
         return pandas.DataFrame.sparse.from_spmatrix(values).fillna(0.0)  # pandas leaves NaN
     index = X.index if isinstance(X, pandas.DataFrame) else None
     return pandas.DataFrame(values, index, labels and list(labels))
-
-
-@contextmanager
-def _our_errors() -> Iterator[None]:
-    """Raise what scikit-learn's validation rejects as our own error."""
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(str(error)) from None
 
 
 @dataclass(frozen=True)
@@ -166,11 +154,8 @@ class Priors:
 
     def check_measurable(self, table: PUData, checks: Checks | None) -> None:
         """Refuse "auto" at once if nothing but the marks is known."""
-        if (
-            isinstance(self.train_prior, str)
-            and checks is None
-            and not knowledge_of(table).says_more
-        ):
+        is_auto = isinstance(self.train_prior, str)
+        if is_auto and checks is None and not knowledge_of(table).says_more:
             raise InputError(_ONLY_A_BOUND)
 
     def settled(self, search: Search, split: Split, scaling: Scaling) -> Scenario | None:

@@ -52,23 +52,19 @@ class PUScorer(_Scorer):
         given = self._kwargs["pos_label"]
         named = positive_label_of(estimator) if given is None else given
         positive = positive_label(classes := label_values(y_true)[1], named)
-        if named is None and _is_ambiguous(classes):
-            raise _which_label(classes)
+        _check_not_ambiguous(classes, named)
         is_label = self._response_method == "predict"
         output = estimator.predict(X) if is_label else scores_toward(positive, estimator, X)
         settings = self._kwargs | known | {"pos_label": positive}
         return self._sign * _value(y_true, output, **settings)
 
 
-def _which_label(classes: Array) -> InputError:
-    return InputError(
-        f"Either of the labels {classes.tolist()} could mark the positives, and the scorer cannot "
-        "learn which from the estimator. Give make_scorer its pos_label."
-    )
-
-
-def _is_ambiguous(classes: Array) -> bool:
-    return not set(classes.tolist()) <= {-1, 0, 1}
+def _check_not_ambiguous(classes: Array, pos_label: Hashable) -> None:
+    if pos_label is None and not set(classes.tolist()) <= {-1, 0, 1}:
+        raise InputError(
+            f"Either of the labels {classes.tolist()} could mark the positives, and the scorer "
+            "cannot learn which from the estimator. Give make_scorer its pos_label."
+        )
 
 
 def _value(
@@ -85,8 +81,7 @@ def _value(
 ) -> float:
     """Return a metric's value. Threshold tuning calls this, and shows it no estimator."""
     classes = label_values(y_true)[1]
-    if pos_label is None and _is_ambiguous(classes):
-        raise _which_label(classes)
+    _check_not_ambiguous(classes, pos_label)
     positive = positive_label(classes, pos_label)
     # Booleans are read as flags, unless they are the labels of y.
     is_as_given = metric.__name__ == "auc" or classes.dtype == bool
