@@ -16,7 +16,6 @@ both. A point that passes is therefore shown to the program's witness, which rea
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -29,16 +28,26 @@ from .program import Extension, Point, Program
 from .sets import Equality, MultiplierSet
 from .terms import NO_SCORES, Combinations, Term, with_auxiliary_sizes
 
-# --------------------------------------------------------------------------------------------------
-# The five numbers that a certificate consists of.
+#: The rounding error of a score, as a share of its terms, over the least tolerance in use.
+_SCORE_NOISE = 1e-7
+#: To correct the slopes as if there were no ridge, this share of it keeps the system solvable.
+_FAINT_RIDGE = 1e-3
+#: The relative residual of the linear solve that corrects the slopes.
+_ACCURACY = 1e-8
+#: The cost of moving a kink's slope is measured over a move of at most this size.
+_PROBE = 1e-3
+#: A move that costs less than this is free, up to rounding.
+_NO_COST = 1e-12
+#: An auxiliary variable counts for at most so many times the parameters that stand beside it.
+_LARGEST_AUXILIARY = 100
 
-RESIDUALS = (
-    "stationarity",
-    "primal_feasibility",
-    "dual_feasibility",
-    "complementarity",
-    "duality_gap",
-)
+#: Constraints that differ by less than this share are the same but for rounding.
+_SINGULAR = 1e-12
+#: A multiplier that leaves its cone is dropped, and the others are moved again, so many times.
+_ROUNDS = 4
+
+#: A wild point overflows, and then fails the check.
+_quietly = np.errstate(all="ignore")
 
 
 @dataclass(frozen=True)
@@ -71,48 +80,21 @@ class KKTReport:
     @property
     def ok(self) -> bool:
         """Whether every residual is within `tol`."""
-        return all(getattr(self, name) <= self.tol for name in RESIDUALS)
+        return all(value <= self.tol for value in _residuals(self).values())
 
     def __str__(self) -> str:
         lines = [f"KKT check {'passed' if self.ok else 'FAILED'} at tol {self.tol:g}"]
-        for name in RESIDUALS:
-            value = getattr(self, name)
+        for name, value in _residuals(self).items():
             mark = "" if value <= self.tol else "  <- too large"
             lines.append(f"  {name.replace('_', ' '):<19}{value:.1e}{mark}")
         return "\n".join(lines)
-
-
-def worst_residual(report: KKTReport) -> float:
-    """Return the largest residual, by which two reports are compared."""
-    return max(getattr(report, name) for name in RESIDUALS)
-
-
-# --------------------------------------------------------------------------------------------------
-# The KKT check of a point, computed from the program's data and nothing else.
-
-#: The rounding error of a score, as a share of its terms, over the least tolerance in use.
-_SCORE_NOISE = 1e-7
-
-
-# A wild point overflows, and then fails the check.
-_quietly = np.errstate(all="ignore")
-#: To correct the slopes as if there were no ridge, this share of it keeps the system solvable.
-_FAINT_RIDGE = 1e-3
-#: The relative residual of the linear solve that corrects the slopes.
-_ACCURACY = 1e-8
-#: The cost of moving a kink's slope is measured over a move of at most this size.
-_PROBE = 1e-3
-#: A move that costs less than this is free, up to rounding.
-_NO_COST = 1e-12
-#: An auxiliary variable counts for at most so many times the parameters that stand beside it.
-_LARGEST_AUXILIARY = 100
 
 
 @_quietly
 def certify(program: Program, point: Point, tol: float) -> tuple[float, KKTReport]:
     """Return the objective at a point and its KKT report."""
     if not point.is_finite:
-        return np.nan, KKTReport(*[np.inf] * 5, tol)  # type: ignore[call-arg]
+        return np.nan, KKTReport(np.inf, np.inf, np.inf, np.inf, np.inf, tol)
     return _Check(program, point).verdict(tol)
 
 
@@ -130,10 +112,19 @@ def certify_together(
     return [check.verdict(tol) for check in checks]
 
 
+def worst_residual(report: KKTReport) -> float:
+    """Return the largest residual, by which two reports are compared."""
+    return max(_residuals(report).values())
+
+
+def _residuals(report: KKTReport) -> dict[str, float]:
+    return {name: value for name, value in vars(report).items() if name != "tol"}
+
+
 @_quietly
 def corrected_slopes(program: Program, point: Point) -> RowVector:
     """Return the rows' slopes, moved at least cost so that the Lagrangian's gradient vanishes."""
-    return _Check(program, point).corrected_slopes(with_ridge=False)
+    return _Check(program, point).corrected_slopes(program.ridge * _FAINT_RIDGE)
 
 
 @_quietly
@@ -173,8 +164,9 @@ class _Check:
         self._add_gradient(linear)
         self._add_gradient(program.ridge * self.theta)
         self._add_terms()
-        if program.extension is not None:
-            self._add_extension(program.extension)
+        if (extension := program.extension) is not None:
+            self._add_gradient((extension.root @ self.x - extension.target) @ extension.root)
+            self._add_gradient(extension.c)
         self.slopes = self._given_slopes()
 
     @cached_property
@@ -207,27 +199,25 @@ class _Check:
         multipliers = {}
         for term in self.program.terms:
             if term.is_implied:
-                y = multipliers[term.name] = term.set.project(
-                    -term.operator.apply(gradient.own, NO_SCORES)
-                )
+                y = term.set.project(-term.operator.apply(gradient.own, NO_SCORES))
+                multipliers[term.name] = y
                 term.operator.pull(y, gradient)
                 slackness += np.sum(term.set.slackness(term.argument(self.x, self.z), y))
         return gradient.own, slackness, multipliers
 
-    def corrected_slopes(self, *, with_ridge: bool) -> RowVector:
-        """Return the slopes after a Newton step against the gradient, or the ridge's part of it."""
-        program = self.program
+    def corrected_slopes(self, ridge: Array) -> RowVector:
+        """Return the slopes after a Newton step against what the `ridge` leaves of the gradient."""
         residual = self.absorb(self.loss_gradient)[0]
-        step = self._newton_system(program.ridge * (1 if with_ridge else _FAINT_RIDGE))(residual)
-        moved = self.slopes - self._freedom * program.design.times(step)
-        return np.clip(moved, *program.loss.slope_range(self.z))
+        step = self._newton_system(ridge)(residual)
+        moved = self.slopes - self._freedom * self.program.design.times(step)
+        return np.clip(moved, *self.program.loss.slope_range(self.z))
 
     def _balanced(self) -> "_Check":
         """Return the Lagrangian whose multipliers leave no gradient on any auxiliary variable."""
         extension = self.program.extension
         if extension is None or not self.program.n_auxiliary:
             return self
-        duals, shift = balanced(self.program, self.point)
+        duals, shift = _balance(self.program, self.point, extension)
         other = _Check(self.program, replace(self.point, duals=self.point.duals | duals), self.z)
         other._add_gradient(shift @ extension.root)
         other.slackness += shift @ shift / 2
@@ -249,22 +239,17 @@ class _Check:
         program = self.program
         sizes = np.hypot(self.x, program.typical)
         # Huge auxiliary variables that cancel must not excuse a violation of the parameters' size.
-        matching = with_auxiliary_sizes(
-            sizes[: len(self.theta)], program.terms, program.n_auxiliary
-        )
+        of_parameters = sizes[: len(self.theta)]
+        matching = with_auxiliary_sizes(of_parameters, program.terms, program.n_auxiliary)
         in_linear_terms = np.minimum(sizes, _LARGEST_AUXILIARY * matching)
         for term in program.terms:
             if not term.is_implied:
                 size = term.size(in_linear_terms if term.set.can_project else sizes)
                 y = self._admit(term.name, term.set, term.argument(self.x, self.z), size)
-                term.operator.pull(y, pull := Gradient(np.zeros_like(self.x)))
-                self._add_gradient(
-                    pull.own if pull.rows is None else program.design.adjoint(pull.rows)
-                )
-
-    def _add_extension(self, extension: Extension) -> None:
-        self._add_gradient((extension.root @ self.x - extension.target) @ extension.root)
-        self._add_gradient(extension.c)
+                pull = Gradient(np.zeros_like(self.x))
+                term.operator.pull(y, pull)
+                part = pull.own if pull.rows is None else program.design.adjoint(pull.rows)
+                self._add_gradient(part)
 
     def _given_slopes(self) -> RowVector:
         loss = self.program.loss
@@ -281,14 +266,11 @@ class _Check:
         n = len(self.theta)
         pull = program.unit + dot(abs(self.weights), abs(self.slopes))
         # Huge parameters that cancel leave rounding error in the scores, which no solver can undo.
-        pull += (
-            _SCORE_NOISE * np.abs(self.shares).sum() * (np.abs(self.theta) @ program.column_scale)
-        )
-        own = np.abs(residual) / (self.magnitude[:n] + pull * program.column_scale)
-        auxiliary = np.abs(self.gradient[n:]) / (
-            self.magnitude[n:] + program.unit / program.typical[n:]
-        )
-        return float(own.max(initial=auxiliary.max(initial=0)))
+        reach = np.abs(self.theta) @ program.column_scale
+        pull += _SCORE_NOISE * np.abs(self.shares).sum() * reach
+        floor = np.append(pull * program.column_scale, program.unit / program.typical[n:])
+        gradient = np.append(residual, self.gradient[n:])
+        return float((np.abs(gradient) / (self.magnitude + floor)).max(initial=0))
 
     def _complementarity(self, of_penalties: float) -> float:
         """Return the objective minus the Lagrangian."""
@@ -313,9 +295,8 @@ class _Check:
     def _balance_intercept(self, slopes: RowVector, gradient: Array) -> tuple[RowVector, Array]:
         """Move all slopes together until the intercept's gradient is zero."""
         design = self.program.design
-        shares = self.shares
         excess = gradient[-1] + self.gradient[design.size - 1]
-        if not design.has_intercept or excess == 0 or not (mean := design.mean(shares))[-1]:
+        if not design.has_intercept or excess == 0 or not (mean := design.mean(self.shares))[-1]:
             return slopes, gradient
         end = self.program.loss.slope_range(self.z)[int(excess / mean[-1] < 0)]
         if np.isinf(end):
@@ -337,14 +318,14 @@ class _Check:
 
     def _corrected_gap(self) -> float:
         program = self.program
-        design = self.program.design
+        design = program.design
         if program.has_concave_term:
             # Tangents do not bound a concave term, but the whole is an exact convex quadratic.
             gradient = design.adjoint(self.weights * program.loss.derivative(self.z))
             residual, slackness, _ = self.absorb(gradient)
             drop = residual @ self._newton_system(program.ridge)(residual) / 2
             return self._fixed_gap + slackness + drop
-        slopes = self.corrected_slopes(with_ridge=True)
+        slopes = self.corrected_slopes(program.ridge)
         return self._gap(*self._balance_intercept(slopes, design.adjoint(self.weights * slopes)))
 
     @property
@@ -362,48 +343,31 @@ class _Check:
         """Return how cheaply each slope moves: the curvature, or its like at a kink."""
         loss = self.program.loss
         z = self.z
-        slopes = self.slopes
         if loss.is_smooth:
             return loss.derivatives(z)[1]
         low, high = loss.slope_range(z)
-        room = np.minimum(np.minimum(slopes - low, high - slopes), _PROBE)
-        cost = sum(loss.tangent_gap(z, slopes + sign * room) for sign in (-1, 1))
+        room = np.minimum(np.minimum(self.slopes - low, high - self.slopes), _PROBE)
+        cost = sum(loss.tangent_gap(z, self.slopes + sign * room) for sign in (-1, 1))
         return (room**2 + _NO_COST**2) / (cost + _NO_COST)
 
 
-# --------------------------------------------------------------------------------------------------
-# Multipliers under which no auxiliary variable has a gradient left.
-#
-# Nothing need hold a user's own variables near the solver's point. So the least gradient on one
-# makes the dual bound minus infinity, and under nearly dependent constraints it does hide a far
-# better point. The multipliers are therefore moved until that gradient is gone. For a true optimum
-# the move is of the size of the solver's error. For a false one it is large, and opens the duality
-# gap.
+def _balance(program: Program, point: Point, penalty: Extension) -> tuple[dict[str, Array], Array]:
+    """Return the nearest multipliers that cancel the gradient of the auxiliary variables.
 
-#: Constraints that differ by less than this share are the same but for rounding.
-_SINGULAR = 1e-12
-#: A multiplier that leaves its cone is dropped, and the others are moved again, so many times.
-_ROUNDS = 4
+    They are new duals of the terms, and a shift of the multipliers of the penalty's squares.
 
-
-class Balance(NamedTuple):
-    """New `duals` of the terms, and a `shift` of the multipliers of the penalty's squares."""
-
-    duals: dict[str, Array]
-    shift: Array
-
-
-def balanced(program: Program, point: Point) -> Balance:
-    """Return the nearest multipliers that cancel the gradient of the auxiliary variables."""
-    extension = program.extension
-    assert extension is not None
+    Nothing need hold a user's own variables near the solver's point. So the least gradient on one
+    makes the dual bound minus infinity, and under nearly dependent constraints it does hide a far
+    better point. For a true optimum, the move that cancels it is of the size of the solver's error.
+    For a false one it is large, and opens the duality gap.
+    """
     terms = [term for term in program.terms if isinstance(term.operator, Combinations)]
     matrices = [term.operator.matrix for term in terms if isinstance(term.operator, Combinations)]
-    rows = sparse.vstack([sparse.csr_array(each) for each in (*matrices, extension.root)])
+    rows = sparse.vstack([sparse.csr_array(each) for each in (*matrices, penalty.root)])
     rows = rows.tocsc()[:, len(point.theta) :]
-    fixed = extension.gradient(point.x)[len(point.theta) :]
+    fixed = penalty.gradient(point.x)[len(point.theta) :]
 
-    shift = np.zeros(len(extension.target))
+    shift = np.zeros(len(penalty.target))
     parts = [*(point.duals[term.name] for term in terms), shift]
     ends = np.cumsum([len(part) for part in parts])[:-1]
     rooms = [_room(term, point.duals[term.name], program) for term in terms]
@@ -417,15 +381,14 @@ def balanced(program: Program, point: Point) -> Balance:
             break
         y[is_lost] = room[is_lost] = 0
     *parts, shift = np.split(y, ends)
-    return Balance({term.name: part for term, part in zip(terms, parts, strict=True)}, shift)
+    return {term.name: part for term, part in zip(terms, parts, strict=True)}, shift
 
 
 def _room(term: Term, y: Array, program: Program) -> Array:
     """Return how far each multiplier may move: by its own size, unless it is free."""
     own = term.set.shared(np.abs(y))
-    return (
-        own + program.unit / term.size(program.typical) if isinstance(term.set, Equality) else own
-    )
+    is_free = isinstance(term.set, Equality)
+    return own + program.unit / term.size(program.typical) if is_free else own
 
 
 def _least_move(rows: sparse.csc_array, gradient: Array) -> Array:

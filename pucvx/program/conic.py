@@ -90,19 +90,17 @@ class BlockTerms:
     def _split(
         self, index: Array, cone: MultiplierSet
     ) -> Iterator[tuple[Array, Entries | Combinations]]:
+        """Yield the rows on single parameters, and then the others that say anything."""
         G = self._block.G
-        h = self._block.h
         if isinstance(cone, Box) and index.size:
             used = G != 0
             counts = used.sum(axis=1)[index]
             column = np.ravel(used.argmax(axis=1))[index]
             single = (counts == 1) & (column < self._n_parameters)
             if single.any():
-                yield (
-                    index[single],
-                    Entries(column[single], to_dense(G[index[single], column[single]])),
-                )
-            holds_anyway = (counts == 0) & (cone.project(-h[index]) == 0)
+                factors = to_dense(G[index[single], column[single]])
+                yield index[single], Entries(column[single], factors)
+            holds_anyway = (counts == 0) & (cone.project(-self._block.h[index]) == 0)
             index = index[~single & ~holds_anyway]
         if index.size:
             yield index, Combinations(cheapest_form(G[index]))

@@ -6,6 +6,12 @@ adds `pull` to the gradient and `moves` to those equations moves θ by the solut
     H·dθ + Gᵀ·dy = −pull,        G·dθ = −moves.
 
 It is solved in the null space of G, which lets the equations repeat each other.
+
+The active equations are what holds the optimum in place: binding constraints, zero coefficients and
+rows on a kink. A small change of the program keeps each whose multiplier lies strictly inside its
+set. One whose multiplier is on the edge is weak: it holds for a change one way only.
+
+A derivative in the weight of a row needs every place where that row counts. `RowIndex` finds them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,14 +30,29 @@ from .sample import Sample
 from .sets import Balls, Box
 from .terms import Combinations, Entries, Operator, Scores, Term
 
-# --------------------------------------------------------------------------------------------------
-# What holds an optimum in place: binding constraints, zero coefficients and rows on a kink.
-#
-# Each is an equation that a small change of the program keeps, if its multiplier lies strictly
-# inside its set. One whose multiplier is on the edge is weak: it holds for a change one way only.
-
 #: A relative slack, or a multiplier's relative distance from its edge, below this is zero.
 _ZERO = 1e-8
+
+#: A singular value or an eigenvalue that is this far below the largest is zero.
+_SINGULAR = 1e-10
+#: Two moves that differ by this share of themselves are one.
+_AGREE = 1e-5
+#: A move below this, in typical changes, is none.
+_NO_MOVE = 1e-9
+
+_NAMES = "positive", "unlabeled", "negative"
+#: The number of a row that is in no sample.
+NOWHERE = -1
+#: The number of a row that could be any of several.
+_UNCLEAR = -2
+#: Features that were computed twice can differ by this share of a column's size.
+_ROUNDING = 1e-9
+#: Two rows are the same if so many random projections of them are.
+_PROJECTIONS = 3
+
+
+class NoDerivative(InputError):
+    """The optimum has no derivative there. The message says why."""
 
 
 class Face(NamedTuple):
@@ -46,112 +67,6 @@ class Face(NamedTuple):
     are_weak: Array
     entries: Array
     risks: Array | None = None
-
-
-def faces_at(program: Program, point: Point, A: Array, slopes: Array) -> Iterator[Face]:
-    """Yield the faces of an optimum, given the design's matrix and the slope of each row's loss."""
-    z = program.design.scores(point.theta)
-    weights = program.weighted(point.duals).weights
-    if (kinks := program.loss.kinks) is not None:
-        for at, low, share in zip(kinks.at, kinks.low, kinks.shared_out(slopes), strict=True):
-            room = np.minimum(share - low, kinks.high - share)
-            is_felt = (weights > _ZERO * weights.max()) & (low < kinks.high)
-            slack = np.where(is_felt, np.abs(z - at), np.inf)
-            yield _face("a row on a kink of the loss", A, slack, room)
-    yield from _outer_faces(program, point, z, slopes)
-    pressure = _pressure(program, point, A, slopes)
-    for term in program.terms:
-        K = matrix_of(term.operator, A)
-        u = term.argument(point.theta, z)
-        size = term.size(program.typical)
-        y = K @ pressure if term.is_implied else point.duals[term.name]
-        if isinstance(term.set, Box):
-            room = np.minimum(y - term.set.low, term.set.high - y)
-            if term.is_implied:  # the groups, which come later, get what is left
-                pressure = pressure - K.T @ term.set.project(y)
-        else:
-            assert isinstance(term.set, Balls)
-            u = _norms(term.set, u)
-            room = term.set.radius[term.set.group] - _norms(term.set, y)
-        yield _face(term.name, K, np.abs(u) / size, room * size * len(K) / program.unit)
-
-
-def ball_curvature(term: Term, theta: Array, A: Array) -> Array | float:
-    """Return the Hessian of the groups that are not zero, ``radius·(I − û·ûᵀ)/‖u‖`` for each."""
-    if not isinstance(balls := term.set, Balls):
-        return 0.0
-    K = matrix_of(term.operator, A)
-    norms = _norms(balls, u := K @ theta)
-    inverse = np.divide(1, norms, out=np.zeros(len(u)), where=norms > 0)
-    across = np.eye(len(u)) - (balls.group[:, None] == balls.group) * np.outer(*[u * inverse] * 2)
-    return K.T @ ((balls.radius[balls.group] * inverse)[:, None] * across) @ K
-
-
-def matrix_of(operator: Operator, A: Array) -> Array:
-    """Return an operator as a dense matrix, given that of the design."""
-    match operator:
-        case Scores(sign):
-            return sign * A
-        case Entries(index, factor):
-            return np.eye(A.shape[1])[index] * np.reshape(factor, (-1, 1))
-    assert isinstance(operator, Combinations)
-    return to_dense(operator.matrix)
-
-
-def _face(name: str, rows: Array, slack: Array, room: Array, risks: Array | None = None) -> Face:
-    """Keep the equations whose `slack` is nearer to zero than their multiplier's `room` is."""
-    held = np.flatnonzero(slack < np.maximum(room, _ZERO))
-    return Face(name, rows[held], room[held] < _ZERO, held, None if risks is None else risks[held])
-
-
-def _outer_faces(program: Program, point: Point, z: Array, slopes: Array) -> Iterator[Face]:
-    """Yield the caps that bind, and the ties of each maximum's pieces with its leading one."""
-    if not program.has_outer:
-        return
-    values = program.risk_values(point.theta, program.loss.value(z))
-    gradients = program.table.gradients(slopes)
-    for outer in program.outer:
-        risks = np.eye(len(values))[outer.places]
-        y = point.duals[outer.name]
-        name = "a cap"
-        size = outer.size
-        if not outer.set.is_constraint:
-            simplices = program.simplices
-            name = "a piece of a maximum"
-            leads = np.array([run.start + np.argmax(y[run]) for run in simplices.runs])
-            others = np.setdiff1d(np.arange(len(y)), leads)
-            risks = (risks - risks[leads[simplices.owner]])[others]
-            y = y[others]
-            size = size[others]
-        yield _face(name, risks @ gradients, np.abs(risks @ values) / size, y, risks)
-
-
-def _pressure(program: Program, point: Point, A: Array, slopes: Array) -> Array:
-    """Return minus the gradient of all but the penalties that have no multipliers of their own."""
-    risk = program.weighted(point.duals)
-    gradient = A.T @ (risk.weights * slopes) + risk.linear + program.ridge * point.theta
-    if program.extension is not None:
-        gradient += program.extension.gradient(point.theta)
-    given = (term for term in program.terms if not term.is_implied)
-    return -gradient - sum(matrix_of(t.operator, A).T @ point.duals[t.name] for t in given)
-
-
-def _norms(balls: Balls, u: Array) -> Array:
-    return np.sqrt(np.bincount(balls.group, u * u))[balls.group]
-
-
-# --------------------------------------------------------------------------------------------------
-# The KKT conditions of an optimum, differentiated (Fiacco, 1976).
-
-#: A singular value or an eigenvalue that is this far below the largest is zero.
-_SINGULAR = 1e-10
-#: Two moves that differ by this share of themselves, or by this little in all, are one.
-_AGREE = 1e-5
-_NO_MOVE = 1e-9
-
-
-class NoDerivative(InputError):
-    """The optimum has no derivative there. The message says why."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +84,7 @@ class Linearization:
         theta = point.theta
         A = to_dense(design.matrix())
         z = design.scores(theta)
-        hessian = np.diag(program.ridge) + sum(ball_curvature(t, theta, A) for t in program.terms)
+        hessian = np.diag(program.ridge) + sum(_ball_curvature(t, theta, A) for t in program.terms)
         if program.loss.is_smooth:
             slopes, curvatures = program.loss.derivatives(z)
             weights = program.weighted(point.duals).weights * curvatures
@@ -178,7 +93,7 @@ class Linearization:
             slopes = point.duals["loss"]
         if program.extension is not None:
             hessian += program.extension.hessian
-        faces = (face for face in faces_at(program, point, A, slopes) if len(face.rows))
+        faces = (face for face in _faces_at(program, point, A, slopes) if len(face.rows))
         return cls(hessian, tuple(faces), program.typical)
 
     def response(self, pull: Array, moves: Array) -> Array:
@@ -243,10 +158,8 @@ class _NullSpace:
             return self._compliance @ pull
         moves = moves / self._lengths
         forced = -self._inverse @ moves
-        if (
-            np.abs(self._rows @ forced + moves).max(initial=0)
-            > _AGREE * np.abs(moves).max(initial=0) + _NO_MOVE
-        ):
+        missed = np.abs(self._rows @ forced + moves).max(initial=0)
+        if missed > _AGREE * np.abs(moves).max(initial=0) + _NO_MOVE:
             raise NoDerivative(
                 "The derivative is one-sided here: more equations bind than are independent, and "
                 "this change cannot keep them all. Drop the scenarios or bounds that repeat others."
@@ -255,30 +168,105 @@ class _NullSpace:
         return self._typical * forced + self._compliance @ pull
 
 
-# --------------------------------------------------------------------------------------------------
-# Knowing a problem's rows again, in whatever expression they turn up.
+def _faces_at(program: Program, point: Point, A: Array, slopes: Array) -> Iterator[Face]:
+    """Yield the faces of an optimum, given the design's matrix and the slope of each row's loss."""
+    z = program.design.scores(point.theta)
+    weights = program.weighted(point.duals).weights
+    if (kinks := program.loss.kinks) is not None:
+        for at, low, share in zip(kinks.at, kinks.low, kinks.shared_out(slopes), strict=True):
+            room = np.minimum(share - low, kinks.high - share)
+            is_felt = (weights > _ZERO * weights.max()) & (low < kinks.high)
+            slack = np.where(is_felt, np.abs(z - at), np.inf)
+            yield _face("a row on a kink of the loss", A, slack, room)
+    yield from _outer_faces(program, point, z, slopes)
+    pressure = _pressure(program, point, A, slopes)
+    for term in program.terms:
+        K = _matrix_of(term.operator, A)
+        u = term.argument(point.theta, z)
+        size = term.size(program.typical)
+        y = K @ pressure if term.is_implied else point.duals[term.name]
+        if isinstance(term.set, Box):
+            room = np.minimum(y - term.set.low, term.set.high - y)
+            if term.is_implied:  # the groups, which come later, get what is left
+                pressure = pressure - K.T @ term.set.project(y)
+        else:
+            assert isinstance(term.set, Balls)
+            u = term.set.norms(u)[term.set.group]
+            room = (term.set.radius - term.set.norms(y))[term.set.group]
+        yield _face(term.name, K, np.abs(u) / size, room * size * len(K) / program.unit)
 
-NAMES = "positive", "unlabeled", "negative"
-#: The number of a row that is in no sample, and of one that could be any of several.
-NOWHERE = -1
-_UNCLEAR = -2
-#: Features that were computed twice can differ by this share of a column's size.
-_ROUNDING = 1e-9
-#: Two rows are the same if so many random projections of them are.
-_PROJECTIONS = 3
+
+def _outer_faces(program: Program, point: Point, z: Array, slopes: Array) -> Iterator[Face]:
+    """Yield the caps that bind, and the ties of each maximum's pieces with its leading one."""
+    if not program.has_outer:
+        return
+    values = program.risk_values(point.theta, program.loss.value(z))
+    gradients = program.table.gradients(slopes)
+    for outer in program.outer:
+        risks = np.eye(len(values))[outer.places]
+        y = point.duals[outer.name]
+        name = "a cap"
+        size = outer.size
+        if not outer.set.is_constraint:
+            simplices = program.simplices
+            name = "a piece of a maximum"
+            leads = np.array([run.start + np.argmax(y[run]) for run in simplices.runs])
+            others = np.setdiff1d(np.arange(len(y)), leads)
+            risks = (risks - risks[leads[simplices.owner]])[others]
+            y = y[others]
+            size = size[others]
+        yield _face(name, risks @ gradients, np.abs(risks @ values) / size, y, risks)
 
 
-class _Member(NamedTuple):
-    name: str
-    sample: Sample
-    numbers: Array
+def _face(name: str, rows: Array, slack: Array, room: Array, risks: Array | None = None) -> Face:
+    """Keep the equations whose `slack` is nearer to zero than their multiplier's `room` is."""
+    held = np.flatnonzero(slack < np.maximum(room, _ZERO))
+    return Face(name, rows[held], room[held] < _ZERO, held, None if risks is None else risks[held])
+
+
+def _pressure(program: Program, point: Point, A: Array, slopes: Array) -> Array:
+    """Return minus the gradient of all but the penalties that have no multipliers of their own."""
+    risk = program.weighted(point.duals)
+    gradient = A.T @ (risk.weights * slopes) + risk.linear + program.ridge * point.theta
+    if program.extension is not None:
+        gradient += program.extension.gradient(point.theta)
+    given = (term for term in program.terms if not term.is_implied)
+    return -gradient - sum(_matrix_of(t.operator, A).T @ point.duals[t.name] for t in given)
+
+
+def _ball_curvature(term: Term, theta: Array, A: Array) -> Array | float:
+    """Return the Hessian of the groups that are not zero, ``radius·(I − û·ûᵀ)/‖u‖`` for each."""
+    if not isinstance(balls := term.set, Balls):
+        return 0.0
+    K = _matrix_of(term.operator, A)
+    norms = balls.norms(u := K @ theta)[balls.group]
+    inverse = np.divide(1, norms, out=np.zeros(len(u)), where=norms > 0)
+    across = np.eye(len(u)) - (balls.group[:, None] == balls.group) * np.outer(*[u * inverse] * 2)
+    return K.T @ ((balls.radius[balls.group] * inverse)[:, None] * across) @ K
+
+
+def _matrix_of(operator: Operator, A: Array) -> Array:
+    """Return an operator as a dense matrix, given that of the design."""
+    match operator:
+        case Scores(sign):
+            return sign * A
+        case Entries(index, factor):
+            return np.eye(A.shape[1])[index] * np.reshape(factor, (-1, 1))
+    assert isinstance(operator, Combinations)
+    return to_dense(operator.matrix)
 
 
 class RowIndex:
     """Numbers the rows of the builder's samples, and then the new ones that `Problem.on` brought.
 
+    It knows them again by their features, in whatever expression they turn up.
+
     Attributes
     ----------
+    samples : dict
+        Every sample that was added, with the numbers of its rows.
+    names : dict
+        The numbers of each sample that brought rows of its own. A second P is "positive#2".
     weights, owners, cases : ndarray
         For each number: the row's weight, the place of its sample, and the number of the draw that
         it came from. In one table, a marked row is one draw with a number in P and another in U.
@@ -287,8 +275,9 @@ class RowIndex:
     """
 
     def __init__(self, samples: Samples) -> None:
-        self._members: list[_Member] = []
-        self._numbers: dict[Sample, Array] = {}
+        self.samples: dict[Sample, Array] = {}
+        self.names: dict[str, Array] = {}
+        self._named: dict[str, Sample] = {}
         self.weights = np.empty(0)
         self.owners = np.empty(0, dtype=int)
         self.cases = np.empty(0, dtype=int)
@@ -302,33 +291,23 @@ class RowIndex:
     def __len__(self) -> int:
         return len(self.weights)
 
-    @property
-    def samples(self) -> dict[Sample, Array]:
-        """Every sample that was added, with the numbers of its rows."""
-        return self._numbers
-
-    @property
-    def names(self) -> dict[str, Array]:
-        """The numbers of each sample that brought rows of its own. A second P is "positive#2"."""
-        return {member.name: member.numbers for member in self._members}
-
     def add(self, samples: Samples) -> None:
         """Take in samples. Those of their rows that are here already keep their numbers."""
-        if samples.positive in self._numbers:
+        if samples.positive in self.samples:
             return
-        named = list(zip(NAMES, samples.all, strict=False))
+        named = list(zip(_NAMES, samples.all, strict=False))
         found = [self.find(sample.features(), name) for name, sample in named]
         for (name, sample), numbers in zip(named, found, strict=True):
-            self._numbers[sample] = self._with_new_rows(name, sample, numbers)
+            self.samples[sample] = self._with_new_rows(name, sample, numbers)
         if any((numbers == NOWHERE).any() for numbers in found):
             self.is_independent &= samples.shared is not None
             if samples.shared is not None and samples.shared.size:
-                in_unlabeled = self._numbers[samples.unlabeled][samples.shared]
-                self.cases[self._numbers[samples.positive]] = self.cases[in_unlabeled]
+                in_unlabeled = self.samples[samples.unlabeled][samples.shared]
+                self.cases[self.samples[samples.positive]] = self.cases[in_unlabeled]
 
     def is_a_sample(self, features: Matrix) -> bool:
         """Tell whether some rows are those of one sample, all of them and in order."""
-        return any(self._is_whole(features, member) for member in self._members)
+        return any(self._is_whole(features, sample) for sample in self._named.values())
 
     def find(self, features: Matrix, name: str | None = None) -> Array:
         """Return the number of each row, looking first in the sample of that `name`.
@@ -336,10 +315,9 @@ class RowIndex:
         Rows are known by their features. So they are taken from a sample that is just those rows,
         or else from one that holds them all, or else from any.
         """
-        whole = [member for member in self._members if self._is_whole(features, member)]
-        found = {member.name: member.numbers for member in whole}
+        found = {k: v for k, v in self.names.items() if self._is_whole(features, self._named[k])}
         if not found:
-            found = {member.name: self._look_up(features, member) for member in self._members}
+            found = {each: self._look_up(features, each) for each in self.names}
             found = {k: v for k, v in found.items() if (v != NOWHERE).all()} or found
         if name in found and (found[name] != NOWHERE).all():
             found = {name: found[name]}
@@ -369,34 +347,36 @@ class RowIndex:
         numbers = numbers.copy()
         numbers[is_new] = fresh
         self.weights = np.append(self.weights, sample.weights[is_new])
-        self.owners = np.append(self.owners, np.full(len(fresh), len(self._members)))
+        self.owners = np.append(self.owners, np.full(len(fresh), len(self.names)))
         self.cases = np.append(self.cases, fresh)
-        count = 1 + sum(member.name.startswith(name) for member in self._members)
-        self._members.append(_Member(name if count == 1 else f"{name}#{count}", sample, numbers))
+        if earlier := sum(each.startswith(name) for each in self.names):
+            name = f"{name}#{earlier + 1}"
+        self.names[name] = numbers
+        self._named[name] = sample
         return numbers
 
-    def _is_whole(self, features: Matrix, member: _Member) -> bool:
-        if features.shape != (member.sample.n_rows, member.sample.n_features):
+    def _is_whole(self, features: Matrix, sample: Sample) -> bool:
+        if features.shape != (sample.n_rows, sample.n_features):
             return False
-        given, held = self._kinds(features, member)
+        given, held = self._kinds(features, sample)
         return np.array_equal(given, held)
 
-    def _look_up(self, features: Matrix, member: _Member) -> Array:
+    def _look_up(self, features: Matrix, name: str) -> Array:
         """Return the rows' numbers in one sample. Copies are paired in order, if all are there."""
-        given, held = self._kinds(features, member)
+        given, held = self._kinds(features, self._named[name])
         size = len(given) + len(held)
         n_given, n_held = (np.bincount(kinds, minlength=size) for kinds in (given, held))
         rank = np.empty(len(given), dtype=int)
         rank[np.argsort(given, kind="stable")] = np.arange(len(given))
         copy = np.minimum(rank - (np.cumsum(n_given) - n_given)[given], n_held[given] - 1)
         place = (np.cumsum(n_held) - n_held)[given] + copy
-        numbers = member.numbers[np.argsort(held, kind="stable")[place]]
+        numbers = self.names[name][np.argsort(held, kind="stable")[place]]
         is_clear = (n_held[given] == 1) | (n_held[given] == n_given[given])
         return np.select([n_held[given] == 0, is_clear], [NOWHERE, numbers], _UNCLEAR)
 
-    def _kinds(self, features: Matrix, member: _Member) -> list[Array]:
+    def _kinds(self, features: Matrix, sample: Sample) -> list[Array]:
         """Number the distinct rows of some features and of a sample, alike in both."""
-        keys = np.vstack([features @ self._axes, member.sample.features() @ self._axes])
+        keys = np.vstack([features @ self._axes, sample.features() @ self._axes])
         order = np.argsort(keys, axis=0)
         steps = np.diff(np.take_along_axis(keys, order, axis=0), axis=0, prepend=-np.inf)
         levels = np.empty_like(order)

@@ -1,9 +1,14 @@
-"""The linear map from parameters to the scores of all rows, and derivatives through it."""
+"""The linear map from parameters to the scores of all rows, and derivatives through it.
 
-from collections.abc import Iterable, Iterator, Sequence
+A pass over the rows is the dear part of every method. So a `Gradient` or a `Hessian` is collected
+in parts, to which each term adds, and all of them then share one pass.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
+from operator import add
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,15 +33,11 @@ from .sample import AffineSample, Sample
 if TYPE_CHECKING:
     import cvxpy as cp
 
-
-# --------------------------------------------------------------------------------------------------
-# The linear map from parameters to the scores of all rows.
-
 #: So many rows of each sample show the sizes of the columns.
 _FEW_ROWS = 100
-#: No design is wide with at most the first number of features, nor a sparse one narrow with more
-#: than the second. Between them, it is wide if it has fewer rows than features.
+#: With at most so many features, a design is narrow even if it has fewer rows than that.
 _ALWAYS_NARROW = 256
+#: With more features than this, a sparse design is wide however many rows it has.
 _WIDE_IF_SPARSE = 1000
 
 
@@ -137,11 +138,11 @@ class Design:
 
     def adjoint(self, values: RowVector) -> Array:
         """Return ``Aᵀ·values``."""
-        return _add(sample.adjoint(own) for sample, own in self._merged(values))[: self.size]
+        return reduce(add, (s.adjoint(own) for s, own in self._merged(values)))[: self.size]
 
     def gram(self, weights: RowVector) -> Array:
         """Return ``Aᵀ·diag(weights)·A`` for non-negative weights."""
-        gram = _add(sample.gram(own) for sample, own in self._merged(weights))
+        gram = reduce(add, (sample.gram(own) for sample, own in self._merged(weights)))
         return gram[: self.size, : self.size]
 
     def thinned_gram(self, weights: Array, stride: int) -> Array:
@@ -155,15 +156,14 @@ class Design:
     ) -> tuple[float, Array, Array]:
         """Return the samples' mean `losses` summed by `shares`, with its gradient and Hessian."""
         size = self.size
-        total = _add(
-            share * sample.sweep(sample.weights, *self.split(theta), loss)
-            for share, sample, loss in zip(shares, self.samples, losses, strict=True)
-        )
+        parts = zip(shares, self.samples, losses, strict=True)
+        sweeps = (share * s.sweep(s.weights, *self.split(theta), loss) for share, s, loss in parts)
+        total = reduce(add, sweeps)
         return float(total[-1, 0]), total[-2, :size], total[:size, :size]
 
     def squares(self, weights: RowVector) -> Array:
         """Return the diagonal of `gram`, without the rest."""
-        return _add(sample.squares(own) for sample, own in self._merged(weights))[: self.size]
+        return reduce(add, (s.squares(own) for s, own in self._merged(weights)))[: self.size]
 
     def row_weights(self, shares: Iterable[float]) -> RowVector:
         """Return each row's weight when the samples have the given total weights."""
@@ -253,27 +253,8 @@ class Design:
     def _mix(self, statistic: str, shares: Iterable[float]) -> Array:
         # A sample with no share is skipped: its statistic may cost a pass over the data.
         pairs = [(share, s) for share, s in zip(shares, self.samples, strict=True) if share]
-        return _add(share * getattr(s, statistic) for share, s in pairs or [(0, self.samples[0])])
-
-
-def dot(left: RowVector, right: RowVector) -> float:
-    """Return the inner product of two row vectors."""
-    if isinstance(left, np.ndarray):
-        return float(left @ right)
-    return float((left * right).sum())
-
-
-def _join(parts: list[RowVector]) -> RowVector:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-def _add(terms: Iterable[Array]) -> Array:
-    first, *rest = terms
-    return sum(rest, first)
-
-
-# --------------------------------------------------------------------------------------------------
-# Gradients and Hessians in parts, so that all terms share one pass over the rows.
+        pairs = pairs or [(0, self.samples[0])]
+        return reduce(add, (share * getattr(sample, statistic) for share, sample in pairs))
 
 
 @dataclass
@@ -309,18 +290,15 @@ class Hessian:
     def add_factor(self, matrix: Matrix, weights: Array) -> None:
         """Add ``matrixᵀ·diag(weights)·matrix``, keeping only the rows that count."""
         if (kept := np.flatnonzero(weights)).size:
-            self.factors.append(
-                (matrix if kept.size == len(weights) else matrix[kept], weights[kept])
-            )
+            rows = matrix if kept.size == len(weights) else matrix[kept]
+            self.factors.append((rows, weights[kept]))
 
     def added_to(self, matrix: Numbers, design: Design) -> Array:
         """Return a dense matrix plus all but the diagonal part."""
         if self.rows is not None:
             matrix = matrix + design.gram(self.rows)
-        for rows, weights in self.factors:
-            weighted = (
-                sparse.diags_array(weights) @ rows if issparse(rows) else weights[:, None] * rows
-            )
+        for rows, w in self.factors:
+            weighted = sparse.diags_array(w) @ rows if issparse(rows) else w[:, None] * rows
             matrix = matrix + to_dense(rows.T @ weighted)
         return np.asarray(matrix)
 
@@ -344,10 +322,6 @@ class Hessian:
         return product
 
 
-# --------------------------------------------------------------------------------------------------
-# The loss of a design whose samples do not all have the same tilt.
-
-
 class StackedLoss(Surrogate):
     """One of the `losses`, which differ only in tilt, on each sample's part of the scores."""
 
@@ -368,18 +342,18 @@ class StackedLoss(Surrogate):
         return min(loss.least_slope for loss, _ in self._parts)
 
     def value(self, z: Array) -> Array:
-        return np.concatenate([loss.value(part) for loss, part in self._split(z)])
+        return np.concatenate([loss.value(z[rows]) for loss, rows in self._parts])
 
     def expression(self, z: "cp.Expression") -> "cp.Expression":
         import cvxpy as cp
 
-        return cp.hstack([loss.expression(part) for loss, part in self._split(z)])
+        return cp.hstack([loss.expression(z[rows]) for loss, rows in self._parts])
 
     def derivative(self, z: Array) -> Array:
-        return np.concatenate([loss.derivative(part) for loss, part in self._split(z)])
+        return np.concatenate([loss.derivative(z[rows]) for loss, rows in self._parts])
 
     def derivatives(self, z: Array) -> tuple[Array, Array]:
-        pairs = [loss.derivatives(part) for loss, part in self._split(z)]
+        pairs = [loss.derivatives(z[rows]) for loss, rows in self._parts]
         slopes, curvatures = zip(*pairs, strict=True)
         return np.concatenate(slopes), np.concatenate(curvatures)
 
@@ -388,11 +362,19 @@ class StackedLoss(Surrogate):
         return np.concatenate(gaps)
 
     def far_slope(self, z: RowVector) -> RowVector:
-        return np.concatenate([loss.far_slope(part) for loss, part in self._split(z)])
+        return np.concatenate([loss.far_slope(z[rows]) for loss, rows in self._parts])
 
     def slope_range(self, z: Array) -> tuple[float, float]:
-        lows, highs = zip(*(loss.slope_range(part) for loss, part in self._split(z)), strict=True)
+        lows, highs = zip(*(loss.slope_range(z[rows]) for loss, rows in self._parts), strict=True)
         return min(lows), max(highs)
 
-    def _split(self, z: RowVector) -> Iterator[tuple[Surrogate, RowVector]]:
-        return ((loss, z[rows]) for loss, rows in self._parts)
+
+def dot(left: RowVector, right: RowVector) -> float:
+    """Return the inner product of two row vectors."""
+    if isinstance(left, np.ndarray):
+        return float(left @ right)
+    return float((left * right).sum())
+
+
+def _join(parts: list[RowVector]) -> RowVector:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,4 +1,8 @@
-"""Solving with a `Hessian`, as every Newton step does: directly, or by conjugate gradients."""
+"""Solving with a `Hessian`, as every Newton step does, in the way that its shape makes cheapest.
+
+With few features it is formed and factored. With few rows that have curvature, Woodbury's identity
+turns it into a system in those rows. Wide data takes conjugate gradients, which need only products.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,8 +18,11 @@ from ..data.arrays import Array, Matrix, Sparse, column_squares, issparse, stack
 from .design import Design, Hessian
 from .program import Program
 
-#: Up to so many rows, the system is preconditioned through a rows × rows matrix.
+Solve = Callable[[Array], Array]
+
+#: Up to so many dense rows, the system is preconditioned through a rows × rows matrix.
 _DENSE_ROWS = 3000
+#: Up to so many sparse rows, it is too.
 _SPARSE_ROWS = 100
 #: Sparse rows that each share columns with at most so many others are factored as they are.
 _FILL = 20
@@ -28,127 +35,19 @@ _DIAGONAL_SHARE = 0.01
 _LIFT = 1e-13
 #: With at most so many parameters, a system in the features is cheap whatever the rows are.
 _FEW_PARAMETERS = 100
-#: For rows like text: the share of their diagonal that preconditions, and the relative residual.
+#: The share of their diagonal that preconditions rows like text.
 _TEXT_DIAGONAL_SHARE = 0.004
+#: The relative residual at which a solve with rows like text stops.
 _ROUGH = 0.1
 #: Leaving out the rows with no curvature takes a copy, which pays if fewer than this share remain.
 _MOST_KEPT = 0.8
-
-
-Solve = Callable[[Array], Array]
-
 #: Woodbury's identity cancels too many digits on a diagonal below this share of the Gram's.
-LEAST_DIAGONAL = 1e-8
+_LEAST_DIAGONAL = 1e-8
 #: NumPy's and SciPy's thread pools stall each other, so from this size on NumPy does the factoring.
 _THREADED = 64
 _TINY = np.finfo(float).tiny
 #: The lifts of the diagonal that are tried in turn, as shares of it.
 _LIFTS = 1e-14, 1e-12, 1e-9, 1e-5, 1.0
-
-
-def cholesky(matrix: Array, diagonal: Array, floor: Array | float = 0.0) -> Solve:
-    """Factor the semidefinite ``matrix + diag(diagonal)``, lifting it as little as it needs.
-
-    The lift is relative to each diagonal entry, or to `floor` where that is larger.
-    """
-    lifted = np.array(matrix, order="C")
-    diagonal = matrix.diagonal() + diagonal
-    lift = np.maximum(np.maximum(diagonal, floor), _TINY)
-    for relative in (*_LIFTS, float(len(matrix))):  # the last makes any matrix diagonally dominant
-        lifted.flat[:: len(matrix) + 1] = diagonal + relative * lift
-        if (upper := _upper_factor(lifted)) is not None:
-            return lambda rhs: dtrsv(upper, dtrsv(upper, rhs, trans=1))
-    return lambda rhs: np.full_like(rhs, np.nan)
-
-
-def _upper_factor(matrix: Array) -> Array | None:
-    if len(matrix) < _THREADED:
-        upper, failure = dpotrf(matrix.T)
-        return None if failure else upper
-    try:
-        return np.linalg.cholesky(matrix).T
-    except np.linalg.LinAlgError:
-        return None
-
-
-def in_rows(rows: Matrix, diagonal: Array, *, keep_sparse: bool = False) -> Solve:
-    """Solve with ``rowsᵀ·rows + diag(diagonal)`` by Woodbury's identity.
-
-    With `keep_sparse`, the right-hand side may be a matrix.
-    """
-    root = 1 / np.sqrt(diagonal)
-    count = rows.shape[0]
-    rows = rows * root
-    if issparse(rows):
-        rows = rows.tocsr()  # one COO row times a vector would be a scalar
-    if keep_sparse:
-        inner = splu(sparse.csc_array(rows @ rows.T + sparse.eye_array(count))).solve
-    else:
-        inner = cholesky(to_dense(rows @ rows.T), np.ones(count))
-    columns = rows.T
-
-    def solve(rhs: Array) -> Array:
-        scaled = (root * rhs.T).T
-        return (root * (scaled - columns @ inner(rows @ scaled)).T).T
-
-    return solve
-
-
-def with_rows(solve: Solve, rows: Array) -> Solve:
-    """Turn a solver for M, which takes matrices, into one for ``M + rowsᵀ·rows``."""
-    solved = solve(rows.T)
-    inner = cholesky(rows @ solved, np.ones(len(rows)))
-    return lambda rhs: solve(rhs) - solved @ inner(rhs @ solved)
-
-
-def conjugate_gradients(times: Solve, precondition: Solve, accuracy: float) -> Solve:
-    """Return a solver for the product `times`, which stops at the relative residual `accuracy`."""
-
-    def solve(rhs: Array) -> Array:
-        x = np.zeros_like(rhs)
-        residual = rhs.copy()
-        search = precondition(residual)
-        first = size = residual @ search
-        for _ in range(_MAX_ITER):
-            image = times(search)
-            if not (curvature := search @ image) > 0:
-                break
-            x += size / curvature * search
-            residual -= size / curvature * image
-            smoothed = precondition(residual)
-            size, last = residual @ smoothed, size
-            if size <= accuracy**2 * first:
-                break
-            search = smoothed + size / last * search
-        return x
-
-    return solve
-
-
-def preconditioner(design: Design, hessian: Hessian) -> Solve:
-    """Invert as much of the Hessian as is cheap: all, the terms' part, or about the diagonal."""
-    others = hessian.factor_roots()
-    squares = design.squares(np.abs(hessian.row_weights))
-    diagonal = np.maximum(hessian.diagonal, LEAST_DIAGONAL * squares)
-    terms = stack_rows(others) if others else np.empty((0, design.size))
-    is_banded = issparse(terms) and _gram_entries(terms) <= _FILL * terms.shape[0]
-    few = _SPARSE_ROWS if design.samples[0].is_sparse else _DENSE_ROWS
-    if is_banded and 0 < design.n_rows <= few:
-        rows = to_dense(replace(hessian, factors=[]).root(design))
-        return with_rows(in_rows(terms, diagonal, keep_sparse=True), rows)
-    if others and not is_banded:
-        diagonal = np.maximum(diagonal, LEAST_DIAGONAL * column_squares(terms))
-    if 0 < design.n_rows + terms.shape[0] <= few:
-        return in_rows(hessian.root(design), diagonal)
-    diagonal += _DIAGONAL_SHARE * squares
-    if is_banded or 0 < terms.shape[0] <= few:
-        return in_rows(terms, diagonal, keep_sparse=is_banded)
-    return partial(np.multiply, 1 / (diagonal + _DIAGONAL_SHARE * column_squares(terms)))
-
-
-def _gram_entries(rows: Sparse) -> float:
-    """Return a bound on the entries of ``rows·rowsᵀ``."""
-    return float(np.square(np.bincount(rows.indices).astype(float)).sum())
 
 
 def newton_system(program: Program, hessian: Hessian, accuracy: float) -> Solve:
@@ -180,7 +79,7 @@ def rows_system(program: Program, rows: Matrix, diagonal: Array) -> Solve:
         columns = rows.T
         diagonal = diagonal + _LIFT * floor
         scale = 1 / (diagonal + _TEXT_DIAGONAL_SHARE * column_squares(rows))
-        return conjugate_gradients(
+        return _conjugate_gradients(
             lambda x: columns @ (rows @ x) + diagonal * x, lambda x: scale * x, _ROUGH
         )
     is_few = design.wide or (design.size > _FEW_PARAMETERS and rows.shape[0] < design.size / 2)
@@ -189,18 +88,29 @@ def rows_system(program: Program, rows: Matrix, diagonal: Array) -> Solve:
     return cholesky(to_dense(rows.T @ rows), diagonal, floor)
 
 
-def _matrix_free(design: Design, hessian: Hessian, accuracy: float) -> Solve:
-    def times(vector: Array) -> Array:
-        return design.adjoint(hessian.rows * design.times(vector)) + hessian.times(vector)
+def cholesky(matrix: Array, diagonal: Array, floor: Array | float = 0.0) -> Solve:
+    """Factor the semidefinite ``matrix + diag(diagonal)``, lifting it as little as it needs.
 
-    return conjugate_gradients(times, preconditioner(design, hessian), accuracy)
+    The lift is relative to each diagonal entry, or to `floor` where that is larger.
+    """
+    lifted = np.array(matrix, order="C")
+    diagonal = matrix.diagonal() + diagonal
+    lift = np.maximum(np.maximum(diagonal, floor), _TINY)
+    for relative in (*_LIFTS, float(len(matrix))):  # the last makes any matrix diagonally dominant
+        lifted.flat[:: len(matrix) + 1] = diagonal + relative * lift
+        if (upper := _upper_factor(lifted)) is not None:
+            return lambda rhs: dtrsv(upper, dtrsv(upper, rhs, trans=1))
+    return lambda rhs: np.full_like(rhs, np.nan)
 
 
-def _in_rows_if_sound(design: Design, rows: Matrix, diagonal: Array) -> Solve | None:
-    least = LEAST_DIAGONAL * column_squares(rows)
-    if design.wide or (diagonal >= least)[: design.n_features].all():
-        return in_rows(rows, np.maximum(diagonal, least))
-    return None
+def _upper_factor(matrix: Array) -> Array | None:
+    if len(matrix) < _THREADED:
+        upper, failure = dpotrf(matrix.T)
+        return None if failure else upper
+    try:
+        return np.linalg.cholesky(matrix).T
+    except np.linalg.LinAlgError:
+        return None
 
 
 def _has_few_rows(program: Program, hessian: Hessian) -> bool:
@@ -208,9 +118,8 @@ def _has_few_rows(program: Program, hessian: Hessian) -> bool:
     if program.is_quadratic or not design.in_memory or design.size <= _FEW_PARAMETERS:
         return False
     weights = [hessian.row_weights, *(weights for _, weights in hessian.factors)]
-    return (
-        0 < sum(map(np.count_nonzero, weights)) < design.size / 2 and min(map(np.min, weights)) >= 0
-    )
+    count = sum(map(np.count_nonzero, weights))
+    return 0 < count < design.size / 2 and min(map(np.min, weights)) >= 0
 
 
 def _without_flat_rows(design: Design, hessian: Hessian) -> tuple[Design, Hessian]:
@@ -218,3 +127,98 @@ def _without_flat_rows(design: Design, hessian: Hessian) -> tuple[Design, Hessia
     if np.count_nonzero(active) >= _MOST_KEPT * design.n_rows:
         return design, hessian
     return design.take(active), replace(hessian, rows=hessian.row_weights[active])
+
+
+def _in_rows_if_sound(design: Design, rows: Matrix, diagonal: Array) -> Solve | None:
+    least = _LEAST_DIAGONAL * column_squares(rows)
+    if design.wide or (diagonal >= least)[: design.n_features].all():
+        return _in_rows(rows, np.maximum(diagonal, least))
+    return None
+
+
+def _in_rows(rows: Matrix, diagonal: Array, *, keep_sparse: bool = False) -> Solve:
+    """Solve with ``rowsᵀ·rows + diag(diagonal)`` by Woodbury's identity.
+
+    With `keep_sparse`, the right-hand side may be a matrix.
+    """
+    root = 1 / np.sqrt(diagonal)
+    count = rows.shape[0]
+    rows = rows * root
+    if issparse(rows):
+        rows = rows.tocsr()  # one COO row times a vector would be a scalar
+    if keep_sparse:
+        inner = splu(sparse.csc_array(rows @ rows.T + sparse.eye_array(count))).solve
+    else:
+        inner = cholesky(to_dense(rows @ rows.T), np.ones(count))
+    columns = rows.T
+
+    def solve(rhs: Array) -> Array:
+        scaled = (root * rhs.T).T
+        return (root * (scaled - columns @ inner(rows @ scaled)).T).T
+
+    return solve
+
+
+def _with_rows(solve: Solve, rows: Array) -> Solve:
+    """Turn a solver for M, which takes matrices, into one for ``M + rowsᵀ·rows``."""
+    solved = solve(rows.T)
+    inner = cholesky(rows @ solved, np.ones(len(rows)))
+    return lambda rhs: solve(rhs) - solved @ inner(rhs @ solved)
+
+
+def _matrix_free(design: Design, hessian: Hessian, accuracy: float) -> Solve:
+    def times(vector: Array) -> Array:
+        return design.adjoint(hessian.rows * design.times(vector)) + hessian.times(vector)
+
+    return _conjugate_gradients(times, _preconditioner(design, hessian), accuracy)
+
+
+def _conjugate_gradients(times: Solve, precondition: Solve, accuracy: float) -> Solve:
+    """Return a solver for the product `times`, which stops at the relative residual `accuracy`."""
+
+    def solve(rhs: Array) -> Array:
+        x = np.zeros_like(rhs)
+        residual = rhs.copy()
+        search = precondition(residual)
+        first = size = residual @ search
+        for _ in range(_MAX_ITER):
+            image = times(search)
+            if not (curvature := search @ image) > 0:
+                break
+            x += size / curvature * search
+            residual -= size / curvature * image
+            smoothed = precondition(residual)
+            last = size
+            size = residual @ smoothed
+            if size <= accuracy**2 * first:
+                break
+            search = smoothed + size / last * search
+        return x
+
+    return solve
+
+
+def _preconditioner(design: Design, hessian: Hessian) -> Solve:
+    """Invert as much of the Hessian as is cheap: all, the terms' part, or about the diagonal."""
+    others = hessian.factor_roots()
+    squares = design.squares(np.abs(hessian.row_weights))
+    diagonal = np.maximum(hessian.diagonal, _LEAST_DIAGONAL * squares)
+    terms = stack_rows(others) if others else np.empty((0, design.size))
+    is_banded = issparse(terms) and _gram_entries(terms) <= _FILL * terms.shape[0]
+    few = _SPARSE_ROWS if design.samples[0].is_sparse else _DENSE_ROWS
+    if is_banded and 0 < design.n_rows <= few:
+        rows = to_dense(replace(hessian, factors=[]).root(design))
+        return _with_rows(_in_rows(terms, diagonal, keep_sparse=True), rows)
+    if others and not is_banded:
+        diagonal = np.maximum(diagonal, _LEAST_DIAGONAL * column_squares(terms))
+    if 0 < design.n_rows + terms.shape[0] <= few:
+        return _in_rows(hessian.root(design), diagonal)
+    diagonal += _DIAGONAL_SHARE * squares
+    if is_banded or 0 < terms.shape[0] <= few:
+        return _in_rows(terms, diagonal, keep_sparse=is_banded)
+    return partial(np.multiply, 1 / (diagonal + _DIAGONAL_SHARE * column_squares(terms)))
+
+
+def _gram_entries(rows: Sparse) -> float:
+    """Return a bound on the entries of ``rows·rowsᵀ``."""
+    return float(np.square(np.bincount(rows.indices).astype(float)).sum())

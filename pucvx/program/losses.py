@@ -1,4 +1,9 @@
-"""The surrogate losses, and how each is tilted when the threshold lies above 1/2."""
+"""The surrogate losses, and how each is tilted when the threshold lies above 1/2.
+
+A `Surrogate` is all that the package ever asks of a loss. Its tilt is the share of positives at
+which a row's best margin is zero. The double hinge and the logistic loss have tilted forms of their
+own, and any other is tilted by weighting its two halves unequally.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,75 +19,25 @@ from ..data.arrays import TINY, Array, Number, ReadOnlyArrays, RowVector, is_das
 if TYPE_CHECKING:
     import cvxpy as cp
 
-
-# --------------------------------------------------------------------------------------------------
-# The tilt of a loss: the share of positives at which a row's best margin is zero.
-
 #: The tilt of a loss that treats both classes alike.
 LEVEL = 0.5
 
-
-def side_weight(z: Number, tilt: float) -> Number:
-    """Return the factor on the loss's curvature: ``2·t`` left of zero, and else ``2·(1 − t)``."""
-    return 2 * (1 - tilt) + (4 * tilt - 2) * (z < 0)
-
-
-def tilted_share(share: Number, tilt: float) -> Number:
-    """Return the share of positives at the margin where the level loss has this `share`."""
-    return tilt + side_weight(share - LEVEL, tilt) * (share - LEVEL)
-
-
-def level_share(share: float, tilt: float) -> float:
-    """Undo `tilted_share`."""
-    return LEVEL + (share - tilt) / side_weight(share - tilt, tilt)
-
-
-# --------------------------------------------------------------------------------------------------
-# The link of a user's loss, as plain numbers that can be saved.
-
-#: Between these margins, a straight line is within about 1e-6 of a smooth link.
+#: A link is tabulated at these margins. Between them, a line is within about 1e-6 of a smooth one.
 _MARGINS = np.sinh(np.linspace(-10, 10, 8001))
-#: A link must cover this much of the way from 0 to 1, with no step longer than the second number.
+#: A link must cover this much of the way from 0 to 1.
 _COVERED = 0.98
+#: A link jumps if it rises by more than this from one margin to the next.
 _JUMP = 0.1
-#: It pauses if a step is shorter than this, unless it is within the second number of an end.
+#: A link pauses if it rises by less than this from one margin to the next.
 _PAUSE = 1e-9
+#: A link may pause within this distance of 0 or 1.
 _END = 0.001
 
+#: The exponential of a greater number would overflow.
+_HUGE = 700
 
-@dataclass(frozen=True, eq=False)
-class LinkTable(ReadOnlyArrays):
-    """The share of positives for which each of some ascending `margins` is the best."""
-
-    margins: Array
-    probabilities: Array
-
-    @classmethod
-    def of(cls, derivative: Callable[[Array], Array]) -> "LinkTable | None":
-        """Tabulate ``1 + ℓ′``, or return None unless it rises from 0 to 1 with no jump or pause."""
-        with np.errstate(all="ignore"):
-            values = 1 + derivative(_MARGINS.copy())
-        margins = _MARGINS[np.isfinite(values)]
-        values = values[np.isfinite(values)]
-        steps = np.diff(np.clip(values, 0, 1))
-        inside = np.abs(values[1:] - 0.5) < 0.5 - _END
-        if steps.sum() < _COVERED or steps.max() > _JUMP or (steps[inside] < _PAUSE).any():
-            return None
-        return cls(margins, np.maximum.accumulate(values))
-
-    def probability(self, z: RowVector, tilt: float) -> RowVector:
-        """Return the share of positives for which the margin `z` is the best, at a `tilt`."""
-        if is_dask(z):
-            return z.map_blocks(self.probability, tilt, dtype=float)
-        return tilted_share(np.interp(z, self.margins, self.probabilities), tilt)
-
-    def margin(self, probability: float, tilt: float) -> float:
-        """Undo `probability`."""
-        return float(np.interp(level_share(probability, tilt), self.probabilities, self.margins))
-
-
-# --------------------------------------------------------------------------------------------------
-# All that the package ever asks of a loss.
+#: A trial step may reach any score. `Exponential` is cut off here, so that sums stay finite.
+_HIGHEST = 300.0
 
 
 class Kinks(NamedTuple):
@@ -124,7 +79,7 @@ class Surrogate(ABC):
     offset = 0.0
     #: How margins stand for probabilities, if they do: by the name of a loss that defines
     #: `probability` and `margin`, or by a table.
-    link: str | LinkTable | None = None
+    link: "str | LinkTable | None" = None
 
     @property
     def least_slope(self) -> float:
@@ -152,7 +107,7 @@ class Surrogate(ABC):
 
     def tilted(self, tilt: float) -> "Surrogate":
         """Return the form of a linear-odd loss that has the slope ``tilt − 1`` at zero."""
-        return self if tilt == LEVEL else Tilted(self, tilt)
+        return self if tilt == LEVEL else _Tilted(self, tilt)
 
     def left_half(self, z: "cp.Expression") -> "cp.Expression":
         """Return how far the loss lies above its tangent at zero, where z < 0, and else zero."""
@@ -194,77 +149,6 @@ class Surrogate(ABC):
             return self.value(np.array([mean + spread * u]))[0] * np.exp(-u * u / 2)
 
         return integrate.quad(integrand, -9, 9, epsabs=1e-12, limit=200)[0] / np.sqrt(2 * np.pi)
-
-
-@dataclass(frozen=True)
-class Tilted(Surrogate):
-    """Any linear-odd loss, with its two halves weighted unequally.
-
-    With e for how far the `level` loss lies above its tangent at zero, and t for the tilt, this is
-    ``2·(1 − t)·ℓ(0) − (1 − t)·z + side_weight·e(z)``.
-    """
-
-    level: Surrogate
-    tilt: float
-
-    def __post_init__(self) -> None:
-        level = self.level
-        vars(self).update(
-            name=level.name,
-            title=level.title,
-            is_smooth=level.is_smooth,
-            growth=self._tilted_slope(level.growth),
-            offset=(4 * self.tilt - 2) * level.at_zero,
-        )
-
-    @property
-    def least_slope(self) -> float:
-        return self._tilted_slope(self.level.least_slope)
-
-    def value(self, z: Array) -> Array:
-        return 2 * (1 - self.tilt) * self.level.value(z) + self._extra * self._left_half(z)
-
-    def expression(self, z: "cp.Expression") -> "cp.Expression":
-        # Each half is convex, and a tilt above 1/2 adds weight to the left one.
-        plain = 2 * (1 - self.tilt) * self.level.expression(z)
-        return plain + self._extra * self.level.left_half(z)
-
-    def derivative(self, z: Array) -> Array:
-        return self._tilted_slope(self.level.derivative(z))
-
-    def derivatives(self, z: Array) -> tuple[Array, Array]:
-        slope, curvature = self.level.derivatives(z)
-        return self._tilted_slope(slope), side_weight(z, self.tilt) * curvature
-
-    def slope_range(self, z: Array) -> tuple[float, float]:
-        low, high = self.level.slope_range(z)
-        return self._tilted_slope(low), self._tilted_slope(high)
-
-    def tangent_gap(self, z: Array, slope: Array) -> Array:
-        """Take the level loss's gap, on the half that the tangent touches."""
-        rise = slope + 1 - self.tilt
-        weight = side_weight(rise, self.tilt)
-        level_gap = self.level.tangent_gap(z, rise / np.maximum(weight, TINY) - 0.5)
-        other_half = (side_weight(z, self.tilt) - weight) * self._above_tangent(z)
-        return np.maximum(weight * level_gap + other_half, 0)
-
-    @property
-    def _extra(self) -> float:
-        """How much more the left half weighs than the right."""
-        return 4 * self.tilt - 2
-
-    def _above_tangent(self, z: Array) -> Array:
-        return self.level.value(z) + z / 2 - self.level.at_zero
-
-    def _left_half(self, z: Array) -> Array:
-        return self._above_tangent(np.minimum(z, 0))
-
-    def _tilted_slope(self, slope: Number) -> Number:
-        return tilted_share(slope + 1, self.tilt) - 1
-
-
-# --------------------------------------------------------------------------------------------------
-# The double hinge.
 
 
 @dataclass(frozen=True)
@@ -311,10 +195,6 @@ class DoubleHinge(Surrogate):
         return float(hinges @ [self.tilt, 1 - self.tilt])
 
 
-# --------------------------------------------------------------------------------------------------
-# The squared loss.
-
-
 class Squared(Surrogate):
     """The loss ``(z − 1)² / 4``."""
 
@@ -348,20 +228,13 @@ class Squared(Surrogate):
         return cp.square(cp.neg(z)) / 4
 
     def probability(self, z: Array, tilt: float) -> Array:
-        return tilted_share((z + 1) / 2, tilt)
+        return _tilted_share((z + 1) / 2, tilt)
 
     def margin(self, probability: float, tilt: float) -> float:
-        return 2 * level_share(probability, tilt) - 1
+        return 2 * _level_share(probability, tilt) - 1
 
     def normal_mean(self, mean: float, spread: float) -> float:
         return ((mean - 1) ** 2 + spread**2) / 4
-
-
-# --------------------------------------------------------------------------------------------------
-# The logistic loss.
-
-#: The exponential of a greater number would overflow.
-_HUGE = 700
 
 
 @dataclass(frozen=True)
@@ -412,15 +285,8 @@ class Logistic(Surrogate):
         return z + self.offset if self.offset else z
 
 
-# --------------------------------------------------------------------------------------------------
-# The exponential, which is no margin loss, but the convex part of the Kullback-Leibler fit.
-
-#: A trial step may reach any score. Beyond this one the value is cut off, so that sums stay finite.
-_HIGHEST = 300.0
-
-
 class Exponential(Surrogate):
-    """The function ``exp(z)``."""
+    """The function ``exp(z)``: no margin loss, but the convex part of the Kullback-Leibler fit."""
 
     name = "kl"
     title = "the Kullback-Leibler loss"
@@ -447,3 +313,117 @@ class Exponential(Surrogate):
 
     def tangent_gap(self, z: Array, slope: Array) -> Array:
         return np.maximum(self.value(z) - special.entr(slope) - slope - slope * z, 0)
+
+
+@dataclass(frozen=True)
+class _Tilted(Surrogate):
+    """Any linear-odd loss, with its two halves weighted unequally.
+
+    With e for how far the `level` loss lies above its tangent at zero, and t for the tilt, this is
+    ``2·(1 − t)·ℓ(0) − (1 − t)·z + _side_weight(z)·e(z)``.
+    """
+
+    level: Surrogate
+    tilt: float
+
+    def __post_init__(self) -> None:
+        level = self.level
+        vars(self).update(
+            name=level.name,
+            title=level.title,
+            is_smooth=level.is_smooth,
+            growth=self._tilted_slope(level.growth),
+            offset=self._extra * level.at_zero,
+        )
+
+    @property
+    def least_slope(self) -> float:
+        return self._tilted_slope(self.level.least_slope)
+
+    def value(self, z: Array) -> Array:
+        plain = 2 * (1 - self.tilt) * self.level.value(z)
+        return plain + self._extra * self._above_tangent(np.minimum(z, 0))
+
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
+        # Each half is convex, and a tilt above 1/2 adds weight to the left one.
+        plain = 2 * (1 - self.tilt) * self.level.expression(z)
+        return plain + self._extra * self.level.left_half(z)
+
+    def derivative(self, z: Array) -> Array:
+        return self._tilted_slope(self.level.derivative(z))
+
+    def derivatives(self, z: Array) -> tuple[Array, Array]:
+        slope, curvature = self.level.derivatives(z)
+        return self._tilted_slope(slope), _side_weight(z, self.tilt) * curvature
+
+    def slope_range(self, z: Array) -> tuple[float, float]:
+        low, high = self.level.slope_range(z)
+        return self._tilted_slope(low), self._tilted_slope(high)
+
+    def tangent_gap(self, z: Array, slope: Array) -> Array:
+        """Take the level loss's gap, on the half that the tangent touches."""
+        rise = slope + 1 - self.tilt
+        weight = _side_weight(rise, self.tilt)
+        level_gap = self.level.tangent_gap(z, rise / np.maximum(weight, TINY) - 0.5)
+        other_half = (_side_weight(z, self.tilt) - weight) * self._above_tangent(z)
+        return np.maximum(weight * level_gap + other_half, 0)
+
+    @property
+    def _extra(self) -> float:
+        """How much more the left half weighs than the right."""
+        return 4 * self.tilt - 2
+
+    def _above_tangent(self, z: Array) -> Array:
+        return self.level.value(z) + z / 2 - self.level.at_zero
+
+    def _tilted_slope(self, slope: Number) -> Number:
+        return _tilted_share(slope + 1, self.tilt) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class LinkTable(ReadOnlyArrays):
+    """The link of a user's loss, as plain numbers that can be saved.
+
+    It holds the share of positives for which each of some ascending `margins` is the best.
+    """
+
+    margins: Array
+    probabilities: Array
+
+    @classmethod
+    def of(cls, derivative: Callable[[Array], Array]) -> "LinkTable | None":
+        """Tabulate ``1 + ℓ′``, or return None unless it rises from 0 to 1 with no jump or pause."""
+        with np.errstate(all="ignore"):
+            values = 1 + derivative(_MARGINS.copy())
+        margins = _MARGINS[np.isfinite(values)]
+        values = values[np.isfinite(values)]
+        steps = np.diff(np.clip(values, 0, 1))
+        inside = np.abs(values[1:] - 0.5) < 0.5 - _END
+        if steps.sum() < _COVERED or steps.max() > _JUMP or (steps[inside] < _PAUSE).any():
+            return None
+        return cls(margins, np.maximum.accumulate(values))
+
+    def probability(self, z: RowVector, tilt: float) -> RowVector:
+        """Return the share of positives for which the margin `z` is the best, at a `tilt`."""
+        if is_dask(z):
+            return z.map_blocks(self.probability, tilt, dtype=float)
+        return _tilted_share(np.interp(z, self.margins, self.probabilities), tilt)
+
+    def margin(self, probability: float, tilt: float) -> float:
+        """Undo `probability`."""
+        return float(np.interp(_level_share(probability, tilt), self.probabilities, self.margins))
+
+
+def _side_weight(z: Number, tilt: float) -> Number:
+    """Return the factor on the loss's curvature: ``2·t`` left of zero, and else ``2·(1 − t)``."""
+    return 2 * (1 - tilt) + (4 * tilt - 2) * (z < 0)
+
+
+def _tilted_share(share: Number, tilt: float) -> Number:
+    """Return the share of positives at the margin where the level loss has this `share`."""
+    return tilt + _side_weight(share - LEVEL, tilt) * (share - LEVEL)
+
+
+def _level_share(share: float, tilt: float) -> float:
+    """Undo `_tilted_share`."""
+    return LEVEL + (share - tilt) / _side_weight(share - tilt, tilt)

@@ -13,20 +13,29 @@ from .losses import DoubleHinge, LinkTable, Logistic, Squared, Surrogate
 if TYPE_CHECKING:
     import cvxpy as cp
 
-#: The relative step of a central difference for a slope, and the step and tolerance of its check.
+LOSSES: dict[str, Surrogate] = {loss.name: loss for loss in (DoubleHinge(), Squared(), Logistic())}
+
+#: The relative step of the central difference that stands in for a slope.
 _STEP = 1e-6
+#: The step of the central difference against which a user's derivatives are checked.
 _CHECK_STEP = 1e-5
+#: By how much they may differ from it.
 _CHECK_TOL = 1e-5
-#: Two forms of a loss must agree to this share. The second is the rounding error of one value.
+#: Two forms of a loss must agree to this share.
 _AGREEMENT = 1e-8
+#: The relative rounding error of one value.
 _ROUNDING = 1e-13
 #: So many steps of a ternary search take a bracket down to rounding error.
 _TRISECTIONS = 70
 #: By this margin, the slope of any usual loss has reached its limit.
 _FLAT = 30
-#: The growth of a loss is measured at this margin, and is faster than linear past this slope.
+#: The growth of a loss is measured at this margin.
 _FAR = 1e9
+#: A loss that is steeper than this out there grows faster than any line.
 _STEEP = 1e3
+
+#: Margins on which a user's loss is tried: symmetric, and clear of the usual kinks.
+_MARGINS = np.sinh(np.linspace(-3.7, 3.7, 82))
 
 
 class Loss(ABC):
@@ -67,16 +76,28 @@ class Loss(ABC):
         raise NotImplementedError
 
 
-class OwnLoss(Surrogate):
+def resolve_loss(loss: str | Loss) -> Surrogate:
+    """Return the loss that a `loss` argument stands for, checking a user's own."""
+    if isinstance(loss, str):
+        return LOSSES[check_choice("loss", loss, LOSSES)]
+    if not isinstance(loss, Loss):
+        raise InputError(
+            f"loss must be one of {', '.join(map(repr, LOSSES))} or an instance of a "
+            f"pucvx.Loss subclass; got {loss!r}."
+        )
+    return _OwnLoss(loss)
+
+
+class _OwnLoss(Surrogate):
     """A user's `Loss`, checked."""
 
     def __init__(self, loss: Loss) -> None:
         self._loss = loss
-        self.name = self.title = type(loss).__name__
+        self.name = self.title = name = type(loss).__name__
         self.is_smooth = type(loss).curvature is not Loss.curvature
-        _check_linear_odd(loss)
-        _check_expression(loss)
-        _check_derivatives(loss, self.is_smooth)
+        _check_linear_odd(loss, name)
+        _check_expression(loss, name)
+        _check_derivatives(loss, name, self.is_smooth)
         self.growth = _growth(loss)
         self.link = LinkTable.of(loss.derivative)
         self.counts_errors = np.allclose(loss.value(_MARGINS), DoubleHinge().value(_MARGINS))
@@ -123,12 +144,7 @@ def _growth(loss: Loss) -> float:
     return round(slope, 12) if slope < _STEEP else np.inf
 
 
-#: Margins on which a user's loss is tried: symmetric, and clear of the usual kinks.
-_MARGINS = np.sinh(np.linspace(-3.7, 3.7, 82))
-
-
-def _check_linear_odd(loss: Loss) -> None:
-    name = type(loss).__name__
+def _check_linear_odd(loss: Loss, name: str) -> None:
     values = np.asarray(loss.value(_MARGINS.copy()))
     if values.shape != _MARGINS.shape or not np.isfinite(values).all():
         raise InputError(f"loss: {name}.value must return one finite number for each margin.")
@@ -149,10 +165,9 @@ def _check_linear_odd(loss: Loss) -> None:
     )
 
 
-def _check_expression(loss: Loss) -> None:
+def _check_expression(loss: Loss, name: str) -> None:
     import cvxpy as cp
 
-    name = type(loss).__name__
     margins = cp.Variable(_MARGINS.shape, value=_MARGINS)
     expression = loss.expression(margins)
     if getattr(expression, "shape", None) != _MARGINS.shape or not expression.is_convex():
@@ -164,31 +179,16 @@ def _check_expression(loss: Loss) -> None:
         raise InputError(f"loss: {name}.expression and .value differ. Make them one function.")
 
 
-def _check_derivatives(loss: Loss, is_smooth: bool) -> None:
+def _check_derivatives(loss: Loss, name: str, is_smooth: bool) -> None:
     pairs = [("derivative", loss.derivative, loss.value)]
     if is_smooth:
         if type(loss).derivative is Loss.derivative:
-            raise InputError(f"loss: {type(loss).__name__} has curvature; define derivative too.")
+            raise InputError(f"loss: {name} has curvature; define derivative too.")
         pairs.append(("curvature", loss.curvature, loss.derivative))
-    for name, claimed, primitive in pairs:
+    for method, claimed, primitive in pairs:
         rise = primitive(_MARGINS + _CHECK_STEP) - primitive(_MARGINS - _CHECK_STEP)
         if not np.allclose(claimed(_MARGINS), rise / (2 * _CHECK_STEP), atol=_CHECK_TOL):
             raise InputError(
-                f"loss: {type(loss).__name__}.{name} disagrees with finite differences. "
+                f"loss: {name}.{method} disagrees with finite differences. "
                 "Correct it, or leave it out."
             )
-
-
-LOSSES: dict[str, Surrogate] = {loss.name: loss for loss in (DoubleHinge(), Squared(), Logistic())}
-
-
-def resolve_loss(loss: str | Loss) -> Surrogate:
-    """Return the loss that a `loss` argument stands for, checking a user's own."""
-    if isinstance(loss, str):
-        return LOSSES[check_choice("loss", loss, LOSSES)]
-    if not isinstance(loss, Loss):
-        raise InputError(
-            f"loss must be one of {', '.join(map(repr, LOSSES))} or an instance of a "
-            f"pucvx.Loss subclass; got {loss!r}."
-        )
-    return OwnLoss(loss)

@@ -1,4 +1,8 @@
-"""The one description of a problem that the CVXPY model, the solvers and the certificate read."""
+"""The one description of a problem that the CVXPY model, the solvers and the certificate read.
+
+A `Program` is immutable. What it works out from its risks and terms is kept, and shared with the
+copies that a path makes for other values of `lam`. A `Point` is a proposed answer to one.
+"""
 
 import copy
 from collections.abc import Callable
@@ -21,6 +25,14 @@ from .terms import Term, with_auxiliary_sizes
 _ROUNDING = 1e-13
 #: What a program has worked out that no longer holds for another `lam` or `unit`.
 _SCALED = ("ridge", "column_scale", "typical", "typical_curvature", "is_convex", "outer")
+
+#: The unit of an objective is this share of what a typical move of the variables brings.
+_SIGNIFICANT = 0.1
+#: The unit follows the objective down to this share of the least that any part of it brings.
+#: It needs some floor, because no point could be within a share of an optimum of zero.
+_FLOOR = 1e-3
+#: A nearly empty column makes its typical move huge, so no part counts for more medians than this.
+_OUTLIER = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +205,9 @@ class Program:
             found.append(Outer("max_of", self.simplices, slice(1, first_cap), sizes))
         if self.caps:
             sizes = table.sizes + np.abs(table.constant)
-            sizes = np.where(table.sizes > 0, sizes, sizes + self._linear_sizes())[first_cap:]
+            # A risk with no loss goes by how far it moves under a significant change of θ.
+            moves = np.linalg.norm(table.linear / self.column_scale, axis=1)
+            sizes = np.where(table.sizes > 0, sizes, sizes + moves)[first_cap:]
             found.append(Outer("caps", Inequality(), slice(first_cap, None), sizes + (sizes == 0)))
         return tuple(found)
 
@@ -215,10 +229,19 @@ class Program:
         """Whether some term needs the score of every row."""
         return any(term.on_scores for term in self.terms)
 
+    @property
+    def is_constrained(self) -> bool:
+        """Whether it has caps or users' terms. The builders' own constraints can always be met."""
+        return bool(self.caps) or any(term.is_users for term in self.terms)
+
     def is_complete(self, point: Point) -> bool:
         """Tell whether a point has every multiplier and auxiliary value that a check needs."""
         has_duals = self.dual_shapes.keys() <= point.duals.keys()
         return has_duals and len(point.auxiliary) == self.n_auxiliary
+
+    def zero_duals(self) -> dict[str, Array]:
+        """Return zeros for each multiplier that a check needs."""
+        return {name: np.zeros(shape) for name, shape in self.dual_shapes.items()}
 
     def steepness(self, gradient: Array) -> float:
         """Return the most that a significant change in one parameter gains, in units."""
@@ -243,21 +266,24 @@ class Program:
 
     def magnitude(self, objective: float) -> float:
         """Return the size of a value of the objective. A constant in it never adds to that."""
-        constant = self.objective.plain.constant + (
-            self.extension.constant if self.extension else 0
-        )
-        return min(abs(objective), abs(objective - constant))
+        of_extension = self.extension.constant if self.extension else 0
+        return min(abs(objective), abs(objective - (self.objective.plain.constant + of_extension)))
 
     @cached_property
     def ridge(self) -> Array:
         """The diagonal of the ridge penalty's Hessian."""
         return self.lam * self.base.penalised
 
+    @property
+    def sample_shares(self) -> Array:
+        """How much each sample counts: its greatest share in any risk, or all alike if none has."""
+        shares = np.abs(self.table.shares).max(axis=0)
+        return shares if shares.any() else shares + 1
+
     @cached_property
     def mean_squares(self) -> Array:
         """The mean square of each column, on the rows that count."""
-        shares = np.abs(self.table.shares).max(axis=0)
-        shares = shares if shares.any() else shares + 1
+        shares = self.sample_shares
         return self.design.mean_squares(shares / shares.sum())
 
     @cached_property
@@ -306,12 +332,9 @@ class Program:
     def quadratic(self) -> tuple[Array, Array, float]:
         """The one squared-loss risk as ``½·θᵀ·H·θ + q·θ + constant``."""
         design = self.design
-        table = self.table
-        (shares,) = table.shares
-        (linear,) = table.linear
-        (constant,) = table.constant
-        linear = linear - design.mean(shares / 2)
-        constant = constant + shares.sum() / 4
+        shares = self.table.shares[0]
+        linear = self.table.linear[0] - design.mean(shares / 2)
+        constant = self.table.constant[0] + shares.sum() / 4
         if design.has_offsets:
             weighted = self.plain.weights * design.offsets
             linear = linear + design.adjoint(weighted) / 2
@@ -326,9 +349,9 @@ class Program:
 
     def risk_values(self, theta: Array, losses: RowVector) -> Array:
         """Return the value of each risk, given the loss of each row."""
-        if self.has_outer:
-            return self.table.values(theta, losses)
-        return dot(self.plain.weights, losses) + self.table.linear @ theta + self.table.constant
+        table = self.table
+        totals = table.totals(losses) if self.has_outer else dot(self.plain.weights, losses)
+        return totals + table.linear @ theta + table.constant
 
     def of_objective(self, values: Array) -> float:
         """Return what the objective makes of one value for each risk."""
@@ -347,10 +370,6 @@ class Program:
         z = self.design.scores(point.theta)
         return self.total(point, z, self.risk_values(point.theta, self.loss.value(z)))
 
-    def _linear_sizes(self) -> Array:
-        """Return how far each risk's linear part moves under a significant change of θ."""
-        return np.linalg.norm(self.table.linear / self.column_scale, axis=1)
-
     def _least_curvature(self) -> float:
         """Return the smallest eigenvalue of a squared-loss Hessian, with columns scaled."""
         design = self.design
@@ -368,23 +387,12 @@ class Program:
         return float(eigsh(operator, 1, which="SA", v0=np.ones(design.size), tol=1e-4)[0][0])
 
 
-# --------------------------------------------------------------------------------------------------
-# The unit of an objective that a user wrote, read off the program itself.
-#
-# It grows in proportion to the objective, and the units of the columns cancel in it. So neither a
-# multiple of the objective nor a change of those units changes the certificate's verdict.
-
-#: A significant change is this share of what a typical move of the variables brings.
-_SIGNIFICANT = 0.1
-#: The unit follows the objective down to this share of the least that any part of it brings.
-#: It needs some floor, because no point could be within a share of an optimum of zero.
-_FLOOR = 1e-3
-#: A nearly empty column makes its typical move huge, so no part counts for more medians than this.
-_OUTLIER = 1e3
-
-
 def in_its_own_unit(program: Program) -> Program:
-    """Return the program with the unit of its whole objective, and the floor of that unit."""
+    """Return the program with the unit of an objective that a user wrote, and that unit's floor.
+
+    It grows in proportion to the objective, and the units of the columns cancel in it. So neither a
+    multiple of the objective nor a change of those units changes the certificate's verdict.
+    """
     # Without the ridge, the size of a typical move does not depend on the unit.
     typical = program.rescaled(lam=0.0).typical
     parts = np.append(_of_losses(program), _of_variables(program, typical))

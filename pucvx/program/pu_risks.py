@@ -40,7 +40,9 @@ class Samples:
         """Return the features of `rows`, less any `origin`."""
         if origin is not None:
             basis = ChainMap(basis, ScaleMap(origin, np.ones_like(origin)))
-        made = {name: make_sample(X, weights, basis) for name, (X, weights) in rows.samples.items()}
+        made = {
+            name: _make_sample(X, weights, basis) for name, (X, weights) in rows.samples.items()
+        }
         return cls(made["P"], made["U"], made.get("N"), _shared(rows))
 
     @property
@@ -56,38 +58,6 @@ class Samples:
             return given
         sizes = (1 / float((sample.weights**2).sum()) for sample in self.all)
         return negatives_weight(max(each.train_prior for each in scenarios), 0.0, *sizes)
-
-
-def _shared(rows: PUData) -> Array | None:
-    if not rows.sampling.single_sample:
-        return np.arange(0) if rows.sampling.ledger is None else None
-    is_plain = rows.sampling.ledger is None and "N" not in rows.weights
-    return np.flatnonzero(rows.is_marked) if is_plain else None
-
-
-def make_sample(X: Matrix, weights: RowVector, basis: FeatureMap) -> Sample:
-    """Return the sample of the features of `X`, stored if they fit."""
-    if isinstance(basis, LinearMap):
-        return DaskSample(X, weights) if is_dask(X) else Sample(basis.transform(X), weights)
-    if is_dask(X):
-        return DaskSample(X, weights, basis)
-    if issparse(basis.transform(X[:1])):
-        return Sample(basis.transform(X), weights)
-    if X.shape[0] * basis.size > STORED_ENTRIES:
-        return Sample(X, weights, basis)
-    blocks = [basis.transform(X[block]) for block in row_blocks(X.shape[0], basis.size)]
-    return Sample(blocks[0] if len(blocks) == 1 else stack_rows(blocks), weights)
-
-
-def check_pn_weight(given: float | None, rows: PUData) -> float | None:
-    """Return the argument `pn_weight` of a builder."""
-    if given is None:
-        return None
-    if (given := check_positive("pn_weight", given, or_zero=True)) > 1:
-        raise InputError(f"pn_weight must lie between 0 and 1, got {given:g}.")
-    if given and "N" not in rows.weights:
-        raise InputError("pn_weight needs known negatives. Pass PUData(..., negative=...).")
-    return given
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,6 +148,23 @@ class EmpiricalRisks:
         return Risk((Block(sample, share, as_negative, tilt),), constant=constant)
 
 
+def form_of(scenario: Scenario, is_literal: bool) -> tuple[RiskWeights, float]:
+    """Return the weights of a scenario's risk, and the tilt of its loss."""
+    weights = risk_weights(scenario)
+    return (weights, LEVEL) if is_literal else (weights.tilted, weights.tilt)
+
+
+def check_pn_weight(given: float | None, rows: PUData) -> float | None:
+    """Return the argument `pn_weight` of a builder."""
+    if given is None:
+        return None
+    if (given := check_positive("pn_weight", given, or_zero=True)) > 1:
+        raise InputError(f"pn_weight must lie between 0 and 1, got {given:g}.")
+    if given and "N" not in rows.weights:
+        raise InputError("pn_weight needs known negatives. Pass PUData(..., negative=...).")
+    return given
+
+
 def no_error_rate(what: str, loss: Surrogate) -> InputError:
     """Return the error for a use of a loss's values as if they were error rates."""
     return InputError(
@@ -187,10 +174,25 @@ def no_error_rate(what: str, loss: Surrogate) -> InputError:
     )
 
 
-def form_of(scenario: Scenario, is_literal: bool) -> tuple[RiskWeights, float]:
-    """Return the weights of a scenario's risk, and the tilt of its loss."""
-    weights = risk_weights(scenario)
-    return (weights, LEVEL) if is_literal else (weights.tilted, weights.tilt)
+def _shared(rows: PUData) -> Array | None:
+    if not rows.sampling.single_sample:
+        return np.arange(0) if rows.sampling.ledger is None else None
+    is_plain = rows.sampling.ledger is None and "N" not in rows.weights
+    return np.flatnonzero(rows.is_marked) if is_plain else None
+
+
+def _make_sample(X: Matrix, weights: RowVector, basis: FeatureMap) -> Sample:
+    """Return the sample of the features of `X`, stored if they fit."""
+    if isinstance(basis, LinearMap):
+        return DaskSample(X, weights) if is_dask(X) else Sample(basis.transform(X), weights)
+    if is_dask(X):
+        return DaskSample(X, weights, basis)
+    if issparse(basis.transform(X[:1])):
+        return Sample(basis.transform(X), weights)
+    if X.shape[0] * basis.size > STORED_ENTRIES:
+        return Sample(X, weights, basis)
+    blocks = [basis.transform(X[block]) for block in row_blocks(X.shape[0], basis.size)]
+    return Sample(blocks[0] if len(blocks) == 1 else stack_rows(blocks), weights)
 
 
 def _mixed(scenarios: tuple[Scenario, ...], mix: Array) -> Scenario:

@@ -41,7 +41,7 @@ class Risk:
 
     def times(self, factor: float) -> "Risk":
         """Return a multiple."""
-        blocks = (Block(b.sample, factor * b.share, factor * b.slope, b.tilt) for b in self.blocks)
+        blocks = (b._replace(share=factor * b.share, slope=factor * b.slope) for b in self.blocks)
         return Risk(tuple(blocks), factor * self.linear, float(factor * self.constant))
 
 
@@ -73,9 +73,8 @@ class SumOfMaxima:
 
     def map(self, change: Callable[[Risk], Risk]) -> "SumOfMaxima":
         """Return the sum with each of its risks changed."""
-        return SumOfMaxima(
-            change(self.plain), tuple(tuple(map(change, each)) for each in self.maxima)
-        )
+        maxima = tuple(tuple(map(change, pieces)) for pieces in self.maxima)
+        return SumOfMaxima(change(self.plain), maxima)
 
     def multiplied_out(self) -> tuple[Risk, ...]:
         """Return the risks of which the whole sum is the largest."""
@@ -122,9 +121,6 @@ class RiskTable:
                     constant[k] += slope * sample.mean_offset
         return cls(design, shares, linear, constant)
 
-    def __len__(self) -> int:
-        return len(self.constant)
-
     @property
     def sizes(self) -> Array:
         """Each risk's total weight on losses."""
@@ -137,13 +133,9 @@ class RiskTable:
 
     def totals(self, values: RowVector) -> Array:
         """Return each risk's weighted sum of one value for each row."""
-        if len(self) == 1:  # then one sum serves for all the samples
+        if len(self.shares) == 1:  # then one sum serves for all the samples
             return np.array([dot(self.design.row_weights(self.shares[0]), values)])
         return self.shares @ self.design.sample_means(values)
-
-    def values(self, theta: Array, losses: RowVector) -> Array:
-        """Return the value of each risk, given the loss of each row."""
-        return self.totals(losses) + self.linear @ theta + self.constant
 
     def gradients(self, slopes: Array) -> Array:
         """Return the gradient of each risk, given the slope of each row's loss."""

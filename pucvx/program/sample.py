@@ -1,4 +1,8 @@
-"""The weighted feature rows of one sample, and every pass that is made over them."""
+"""The weighted feature rows of one sample, and every pass that is made over them.
+
+The features may be stored, computed block by block in each pass, or held by a Dask cluster. Nothing
+above a `Sample` needs to know which.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -24,13 +28,18 @@ from .losses import Surrogate
 if TYPE_CHECKING:
     import dask.array as da
 
-Outcome = TypeVar("Outcome")
+_Outcome = TypeVar("_Outcome")
 #: So many rows show where the features lie.
 _GLANCE = 64
-#: A column is far from zero if its squared mean is so many times its variance. Past the second
-#: number it is constant, and centring it would leave only rounding noise to be fitted.
+#: A column is far from zero if its squared mean is so many times its variance.
 _FAR = 1e5
+#: At so many times it is constant, and centring it would leave only rounding noise to be fitted.
 _CONSTANT = 1e26
+
+#: The weights of a chunk, for a job that does not read them.
+_UNUSED = np.empty(0)
+#: The mean loss is remembered at so many points, since each new one costs a pass over the rows.
+_REMEMBERED = 4
 
 
 class Sample:
@@ -63,9 +72,7 @@ class Sample:
         if self.basis is None:
             total = self._transposed @ values
         else:
-            total = np.sum(
-                [features.T @ values[block] for block, features in self.blocks()], axis=0
-            )
+            total = np.sum([part.T @ values[block] for block, part in self.blocks()], axis=0)
         return np.concatenate([total, values.sum(axis=0, keepdims=True)])
 
     def gram(self, weights: RowVector) -> Array:
@@ -80,10 +87,8 @@ class Sample:
         """Return the diagonal of `gram`, without the rest."""
         total = np.zeros(self.n_features)
         for block, features in self.blocks(small=True):
-            if issparse(features):
-                total += features.power(2).T @ weights
-            else:
-                total += weights[block] @ np.square(features)
+            squares = features.power(2) if issparse(features) else np.square(features)
+            total += weights[block] @ squares
         return np.append(total, weights.sum())
 
     def sweep(self, weights: RowVector, coef: Array, intercept: float, loss: Surrogate) -> Array:
@@ -106,7 +111,7 @@ class Sample:
         """Return the weighted mean of the rows' losses."""
         return self.mean_of(loss.value(self.times(coef, intercept) + self.offset))
 
-    def each_chunk(self, job: "Callable[[Sample, int], Outcome]") -> list[Outcome]:
+    def each_chunk(self, job: "Callable[[Sample, int], _Outcome]") -> list[_Outcome]:
         """Return what `job` makes of each chunk of the rows, and of its first row's position."""
         return [job(self, 0)]
 
@@ -161,7 +166,7 @@ class Sample:
 
 
 class AffineSample(Sample):
-    """PUData whose scores are any affine function of θ, such as differences within pairs."""
+    """Rows whose scores are any affine function of θ, such as differences within pairs."""
 
     on_intercept: Array
     offset: Array
@@ -200,45 +205,6 @@ class AffineSample(Sample):
     def mean(self) -> Array:
         """The weighted mean row."""
         return self.adjoint(self.weights)
-
-
-def far_origin(X: Matrix, basis: FeatureMap) -> Array | None:
-    """Return what to subtract from features that lie far from zero for their spread, if any do.
-
-    Such a column, a timestamp say, is all but the intercept's: rounding would hide its slope
-    from solvers and certificate alike. A few rows tell, as any nearby origin will do.
-    """
-    step = 1 if is_dask(X) else max(X.shape[0] // _GLANCE, 1)
-    features = basis.transform(take_rows(X, np.arange(0, X.shape[0], step)[:_GLANCE]))
-    mean, variance = column_moments(features, np.ones(features.shape[0]))
-    far = (_FAR * variance < mean**2) & (mean**2 < _CONSTANT * variance)
-    return mean * far if far.any() else None
-
-
-def _add_gram(gram: Array, features: Matrix, weights: Array) -> None:
-    """Add one block's terms to the upper part of a bordered Gram matrix."""
-    if not weights.all():  # near a kinked optimum, most rows drop out here
-        kept = np.flatnonzero(weights)
-        features = features[kept]
-        weights = weights[kept]
-    if weights.size == 0:
-        return
-    gram[:-1, -1] += features.T @ weights
-    gram[-1, -1] += weights.sum()
-    if weights.min() == weights.max():
-        gram[:-1, :-1] += weights[0] * to_dense(features.T @ features)
-    else:
-        scaled = features * np.sqrt(weights)[:, None]
-        gram[:-1, :-1] += to_dense(scaled.T @ scaled)
-
-
-# --------------------------------------------------------------------------------------------------
-# A sample whose rows stay on the workers of a Dask cluster.
-
-#: The weights of a chunk, for a job that does not read them.
-_UNUSED = np.empty(0)
-#: The mean loss is remembered at so many points, since each new one costs a pass over the rows.
-_REMEMBERED = 4
 
 
 class DaskSample(Sample):
@@ -292,7 +258,7 @@ class DaskSample(Sample):
             self._mean_losses = dict([*known.items(), (key, value)][-_REMEMBERED:])
         return self._mean_losses[key]
 
-    def each_chunk(self, job: Callable[[Sample, int], Outcome]) -> list[Outcome]:
+    def each_chunk(self, job: Callable[[Sample, int], _Outcome]) -> list[_Outcome]:
         """Return what `job` makes of each chunk of the rows, and of its first row's position."""
         import dask
 
@@ -319,11 +285,41 @@ class DaskSample(Sample):
         return parts.sum(axis=0).compute().reshape(shape)
 
 
+def far_origin(X: Matrix, basis: FeatureMap) -> Array | None:
+    """Return what to subtract from features that lie far from zero for their spread, if any do.
+
+    Such a column, a timestamp say, is all but the intercept's: rounding would hide its slope
+    from solvers and certificate alike. A few rows tell, as any nearby origin will do.
+    """
+    step = 1 if is_dask(X) else max(X.shape[0] // _GLANCE, 1)
+    features = basis.transform(take_rows(X, np.arange(0, X.shape[0], step)[:_GLANCE]))
+    mean, variance = column_moments(features, np.ones(features.shape[0]))
+    far = (_FAR * variance < mean**2) & (mean**2 < _CONSTANT * variance)
+    return mean * far if far.any() else None
+
+
+def _add_gram(gram: Array, features: Matrix, weights: Array) -> None:
+    """Add one block's terms to the upper part of a bordered Gram matrix."""
+    if not weights.all():  # near a kinked optimum, most rows drop out here
+        kept = np.flatnonzero(weights)
+        features = features[kept]
+        weights = weights[kept]
+    if weights.size == 0:
+        return
+    gram[:-1, -1] += features.T @ weights
+    gram[-1, -1] += weights.sum()
+    if weights.min() == weights.max():
+        gram[:-1, :-1] += weights[0] * to_dense(features.T @ features)
+    else:
+        scaled = features * np.sqrt(weights)[:, None]
+        gram[:-1, :-1] += to_dense(scaled.T @ scaled)
+
+
 def _on_chunk(
-    job: Callable[..., Outcome],
+    job: Callable[..., _Outcome],
     basis: FeatureMap | None,
     rows: Array,
     weights: Array,
     *arguments: object,
-) -> Outcome:
+) -> _Outcome:
     return job(Sample(rows, weights, basis), *arguments)

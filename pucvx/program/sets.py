@@ -1,10 +1,15 @@
-"""The sets that multipliers lie in. Each makes a kind of penalty or constraint."""
+"""The sets that multipliers lie in. Each makes a kind of penalty or constraint.
+
+Boxes make kinks such as l1's, and linear constraints. Balls make the group lasso, and simplices a
+sum of maxima. Only users' terms have curved cones, and only general solvers take those.
+`MultiplierSet` is what the certificate, the native methods and the CVXPY model ask of any of them.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +19,13 @@ from ..data.arrays import Array, Matrix, Numbers, is_small
 if TYPE_CHECKING:
     import cvxpy as cp
 
+#: A penalty and its constraints.
+_InCvxpy: TypeAlias = "tuple[cp.Expression, list[cp.Constraint]]"
 
-# --------------------------------------------------------------------------------------------------
-# What the certificate, the native methods and the CVXPY model ask of a set of multipliers.
+#: So many halvings take a bracket down to rounding error.
+_BISECTIONS = 60
+#: Any move takes a multiplier off a cone's curved edge. Up to this share of its size, it is noise.
+_NEAR = 0.01
 
 
 class MultiplierSet(ABC):
@@ -75,12 +84,8 @@ class MultiplierSet(ABC):
         return sizes
 
     @abstractmethod
-    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+    def expression(self, u: "cp.Expression") -> _InCvxpy:
         """Return the penalty and the constraints in CVXPY. The first one's dual is ``y``."""
-
-
-# --------------------------------------------------------------------------------------------------
-# Boxes of multipliers: kinks such as l1's, linear inequalities and linear equalities.
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +109,7 @@ class Box(MultiplierSet):
     def jacobian(self, y: Array) -> tuple[Array, None]:
         return (self.low <= y) & (y <= self.high), None
 
-    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+    def expression(self, u: "cp.Expression") -> _InCvxpy:
         import cvxpy as cp
 
         return cp.sum(cp.maximum(self.low * u, self.high * u)), []
@@ -127,7 +132,7 @@ class Inequality(Box):
     def free_directions(self, y: Array) -> Array:
         return np.eye(len(y))[y > 0]
 
-    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+    def expression(self, u: "cp.Expression") -> _InCvxpy:
         return 0.0, [u <= 0]
 
 
@@ -145,12 +150,8 @@ class Equality(Box):
     def slackness(self, u: Array, y: Array) -> Numbers:
         return abs(y @ u)
 
-    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+    def expression(self, u: "cp.Expression") -> _InCvxpy:
         return 0.0, [u == 0]
-
-
-# --------------------------------------------------------------------------------------------------
-# Balls of multipliers: the group lasso.
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,14 +162,14 @@ class Balls(MultiplierSet):
     radius: Array
 
     def support(self, u: Array) -> float:
-        return float(self.radius @ self._norms(u))
+        return float(self.radius @ self.norms(u))
 
     def project(self, y: Array) -> Array:
-        return y * (self.radius / np.maximum(self._norms(y), self.radius))[self.group]
+        return y * (self.radius / np.maximum(self.norms(y), self.radius))[self.group]
 
     def jacobian(self, y: Array) -> tuple[Array, Matrix]:
         """Outside its ball, a group moves only across its own direction, and shrunken."""
-        norms = np.maximum(self._norms(y), self.radius)
+        norms = np.maximum(self.norms(y), self.radius)
         shrink = self.radius / norms
         outside = norms > self.radius
         entries = np.flatnonzero(outside[self.group])
@@ -185,7 +186,7 @@ class Balls(MultiplierSet):
         mean = np.bincount(self.group, np.log(scale)) / np.bincount(self.group)
         return np.exp(mean)[self.group]
 
-    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+    def expression(self, u: "cp.Expression") -> _InCvxpy:
         import cvxpy as cp
 
         # All groups of one size make one matrix: CVXPY is slow on thousands of small atoms.
@@ -199,12 +200,9 @@ class Balls(MultiplierSet):
             total += self.radius[sizes == size] @ norms
         return total, []
 
-    def _norms(self, u: Array) -> Array:
+    def norms(self, u: Array) -> Array:
+        """Return the length of each group."""
         return np.sqrt(np.bincount(self.group, u * u))
-
-
-# --------------------------------------------------------------------------------------------------
-# Simplices of multipliers: a sum of maxima.
 
 
 class Simplices(MultiplierSet):
@@ -246,7 +244,7 @@ class Simplices(MultiplierSet):
         directions[:, free] = np.eye(len(free)) - together / together.sum(axis=1)
         return directions[together.sum(axis=1) > 1]
 
-    def expression(self, u: "cp.Expression") -> tuple["cp.Expression", list["cp.Constraint"]]:
+    def expression(self, u: "cp.Expression") -> _InCvxpy:
         import cvxpy as cp
 
         largest = cp.Variable(len(self.runs), name="risk")
@@ -256,15 +254,6 @@ class Simplices(MultiplierSet):
 def _level(entries: list[float]) -> float:
     totals = accumulate(sorted(entries, reverse=True))
     return max((total - 1) / count for count, total in enumerate(totals, 1))
-
-
-# --------------------------------------------------------------------------------------------------
-# Curved cones, which only users' terms have, and only general solvers take.
-
-#: So many halvings take a bracket down to rounding error.
-_BISECTIONS = 60
-#: Any move takes a multiplier off a cone's curved edge. Up to this share of its size, it is noise.
-_NEAR = 0.01
 
 
 @dataclass(frozen=True)
@@ -283,23 +272,18 @@ class Cones(MultiplierSet):
     can_project = False
 
     def violation(self, u: Array, size: Numbers) -> float:
-        return float(
-            (self._shortfall(self._points(-u)) / self._points(np.asarray(size)).max(axis=1)).max()
-        )
+        return float((self._shortfall(self._points(-u)) / self._largest(size)).max())
 
     def admit(self, y: Array, size: Numbers) -> tuple[Array, float]:
-        return y, float(
-            (self._dual_shortfall(y) * self._points(np.asarray(size)).max(axis=1)).max()
-        )
+        return y, float((self._dual_shortfall(y) * self._largest(size)).max())
 
     def is_outside(self, y: Array, room: Array) -> Array:
-        is_outside = self._dual_shortfall(y) > _NEAR * self._points(room).max(axis=1)
-        return np.repeat(is_outside, self.dimension)
+        return np.repeat(self._dual_shortfall(y) > _NEAR * self._largest(room), self.dimension)
 
     def shared(self, sizes: Array) -> Array:
-        return np.repeat(self._points(sizes).max(axis=1), self.dimension)
+        return np.repeat(self._largest(sizes), self.dimension)
 
-    def expression(self, u: "cp.Expression") -> "tuple[cp.Expression, list[cp.Constraint]]":
+    def expression(self, u: "cp.Expression") -> _InCvxpy:
         import cvxpy as cp
 
         slack = cp.Variable(u.size)
@@ -308,25 +292,24 @@ class Cones(MultiplierSet):
     def _points(self, values: Array) -> Array:
         return values.reshape(-1, self.dimension)
 
+    def _largest(self, sizes: Numbers) -> Array:
+        return self._points(np.asarray(sizes)).max(axis=1)
+
     def _membership(self, slack: "cp.Expression") -> "cp.Constraint":
         import cvxpy as cp
 
         points = cp.reshape(slack, (slack.size // self.dimension, self.dimension), order="C")
         match self.kind:
+            case "soc" if self.dimension == 1:
+                return slack >= 0
             case "soc":
-                return (
-                    cp.SOC(points[:, 0], points[:, 1:], axis=1)
-                    if self.dimension > 1
-                    else slack >= 0
-                )
+                return cp.SOC(points[:, 0], points[:, 1:], axis=1)
             case "exp":
                 return cp.ExpCone(points[:, 0], points[:, 1], points[:, 2])
             case "power":
                 # CVXPY 1.7 takes a single power cone only as three scalars.
                 rows = slice(None) if points.shape[0] > 1 else 0
-                return cp.PowCone3D(
-                    points[rows, 0], points[rows, 1], points[rows, 2], self.exponent
-                )
+                return cp.PowCone3D(*(points[rows, axis] for axis in range(3)), self.exponent)
         index, factor = _triangle_to_square(self.dimension)
         return cp.multiply(factor, cp.reshape(slack[index.ravel()], index.shape, order="C")) >> 0
 
@@ -344,7 +327,8 @@ class Cones(MultiplierSet):
             case "soc":
                 shortfall = np.linalg.norm(points[:, 1:], axis=1) - points[:, 0]
             case "psd":
-                shortfall = np.array([-np.linalg.eigvalsh(_unpack(row))[0] for row in points])
+                index, factor = _triangle_to_square(self.dimension)
+                shortfall = -np.linalg.eigvalsh(points[:, index] * factor)[:, 0]
             case "exp":
                 shortfall = _shift_needed(_in_exp_cone, points, np.array([-1.0, 1.0, 1.0]))
             case _:
@@ -361,11 +345,6 @@ def _triangle_to_square(length: int) -> tuple[Array, Array]:
     index = np.zeros((side, side), dtype=int)
     index[np.triu_indices(side)] = np.arange(length)
     return np.maximum(index, index.T), np.where(np.eye(side), 1, np.sqrt(0.5))
-
-
-def _unpack(triangle: Array) -> Array:
-    index, factor = _triangle_to_square(len(triangle))
-    return triangle[index] * factor
 
 
 def _in_exp_cone(x: Array, y: Array, z: Array) -> Array:

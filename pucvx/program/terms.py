@@ -2,9 +2,6 @@
 
 Each takes ``x``, the parameters followed by any auxiliary variables, and their scores ``z``.
 `typical` is the size of a significant change in each entry of ``x``.
-
-CVXPY gives each atom a variable that bounds it, such as t with ``|w| ≤ t``. Its unit is that of
-the other entries of its row or cone, so sizes spread outward from those of the parameters.
 """
 
 from collections.abc import Sequence
@@ -26,9 +23,48 @@ if TYPE_CHECKING:
 #: scores, and otherwise for each parameter.
 _STIFF_ENTRIES = 10
 
-
 #: Stands in for the scores z where no operator reads them, and so spares a pass over the rows.
 NO_SCORES = read_only(0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """The support function of `set` at ``operator·x − offset``. Its multipliers go by `name`."""
+
+    name: str
+    operator: "Operator"
+    set: MultiplierSet
+    offset: Numbers = 0.0
+    #: Whether a user wrote it, so that it may contradict another.
+    is_users: bool = False
+
+    @property
+    def on_scores(self) -> bool:
+        """Whether the term needs every row's score."""
+        return isinstance(self.operator, Scores)
+
+    @property
+    def is_implied(self) -> bool:
+        """Whether the best multipliers follow from the gradient, so that none need be given.
+
+        Those of a user's penalty do not, as it may share a parameter with any other.
+        """
+        return isinstance(self.operator, Entries) and not (self.set.is_constraint or self.is_users)
+
+    def argument(self, x: Array, z: RowVector) -> Array:
+        """Return what the support function is taken of."""
+        return self.operator.apply(x, z) - self.offset
+
+    def size(self, typical: Array) -> Numbers:
+        """Return what a violation of each entry is measured against."""
+        return np.abs(self.offset) + self.operator.size(typical) + np.finfo(float).tiny
+
+    def metric(self, typical: Array, unit: float) -> Numbers:
+        """Return for each entry the curvature that makes the term about as stiff as the risk."""
+        # A long row adds to the curvature of many parameters, and a tall term adds many times.
+        crowd = len(self.operator) / (_STIFF_ENTRIES * (1 if self.on_scores else len(typical)))
+        size = self.operator.size(typical)
+        return self.set.even(unit / max(crowd, 1) / np.where(size > 0, size, 1) ** 2)
 
 
 class Operator(Protocol):
@@ -159,48 +195,12 @@ class Combinations:
         return self.matrix**2
 
 
-@dataclass(frozen=True, eq=False)
-class Term:
-    """The support function of `set` at ``operator·x − offset``. Its multipliers go by `name`."""
-
-    name: str
-    operator: Operator
-    set: MultiplierSet
-    offset: Numbers = 0.0
-    #: Whether a user wrote it, so that it may contradict another.
-    is_users: bool = False
-
-    @property
-    def on_scores(self) -> bool:
-        """Whether the term needs every row's score."""
-        return isinstance(self.operator, Scores)
-
-    @property
-    def is_implied(self) -> bool:
-        """Whether the best multipliers follow from the gradient, so that none need be given.
-
-        Those of a user's penalty do not, as it may share a parameter with any other.
-        """
-        return isinstance(self.operator, Entries) and not (self.set.is_constraint or self.is_users)
-
-    def argument(self, x: Array, z: RowVector) -> Array:
-        """Return what the support function is taken of."""
-        return self.operator.apply(x, z) - self.offset
-
-    def size(self, typical: Array) -> Numbers:
-        """Return what a violation of each entry is measured against."""
-        return np.abs(self.offset) + self.operator.size(typical) + np.finfo(float).tiny
-
-    def metric(self, typical: Array, unit: float) -> Numbers:
-        """Return for each entry the curvature that makes the term about as stiff as the risk."""
-        # A long row adds to the curvature of many parameters, and a tall term adds many times.
-        crowd = len(self.operator) / (_STIFF_ENTRIES * (1 if self.on_scores else len(typical)))
-        size = self.operator.size(typical)
-        return self.set.even(unit / max(crowd, 1) / np.where(size > 0, size, 1) ** 2)
-
-
 def with_auxiliary_sizes(typical: Array, terms: Sequence[Term], count: int) -> Array:
-    """Return the `typical` sizes of the parameters, followed by those of `count` variables."""
+    """Return the `typical` sizes of the parameters, followed by those of `count` variables.
+
+    CVXPY gives each atom a variable that bounds it, such as t with ``|w| ≤ t``. Its unit is that of
+    the other entries of its row or cone, so sizes spread outward from those of the parameters.
+    """
     sizes = np.append(typical, np.zeros(count))
     while not sizes.all():
         # A plain number in a row, as in t ≥ 1e-9, says less than a variable does.

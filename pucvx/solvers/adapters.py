@@ -8,37 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from numbers import Real
-from typing import TypeVar
 
 from cvxpy.reductions.solvers.conic_solvers.scs_conif import SCS, dims_to_solver_dict
 
 from .interface import ITERATION_LIMIT, Stop
-
-Outcome = TypeVar("Outcome")
-
-
-def run_scs(
-    data: dict[str, object], verbose: bool, settings: dict[str, object]
-) -> dict[str, object]:
-    """Return SCS's raw answer to the data that CVXPY compiled for it."""
-    import scs
-
-    matrices = {name: data[name] for name in ("P", "A", "b", "c") if name in data}
-    cones = dims_to_solver_dict(data["dims"])
-    settings = SCS.parse_solver_options(settings)
-    return _keeping_ctrl_c(partial(scs.SCS, matrices, cones, verbose=verbose, **settings)).solve()
-
-
-def _keeping_ctrl_c(job: Callable[[], Outcome]) -> Outcome:
-    """Run a job that takes over the handling of Ctrl-C, and keep taking it back."""
-    handler = signal.getsignal(signal.SIGINT)
-    if handler is None or threading.current_thread() is not threading.main_thread():
-        return job()
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(job)
-        while not wait([future], timeout=0.001).done:
-            signal.signal(signal.SIGINT, handler)
-    return future.result()
 
 
 @dataclass(frozen=True)
@@ -87,6 +60,27 @@ class Adapter:
         return out_of_time if seconds >= float(limits.get(self.time_limit or "") or inf) else None
 
 
+def _run_scs(
+    data: dict[str, object], verbose: bool, settings: dict[str, object]
+) -> dict[str, object]:
+    """Return SCS's raw answer to the data that CVXPY compiled for it."""
+    import scs
+
+    matrices = {name: data[name] for name in ("P", "A", "b", "c") if name in data}
+    cones = dims_to_solver_dict(data["dims"])
+    settings = SCS.parse_solver_options(settings)
+    set_up = partial(scs.SCS, matrices, cones, verbose=verbose, **settings)
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is None or threading.current_thread() is not threading.main_thread():
+        return set_up().solve()
+    # The set-up takes over the handling of Ctrl-C, so this thread keeps taking it back.
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(set_up)
+        while not wait([future], timeout=0.001).done:
+            signal.signal(signal.SIGINT, handler)
+    return future.result().solve()
+
+
 UNKNOWN = Adapter(attempts=(1,), weights=(1,))
 
 ADAPTERS = {
@@ -127,6 +121,6 @@ ADAPTERS = {
         iteration_limits=("max_iters",),
         time_limit="time_limit_secs",
         status=lambda raw: raw["info"]["status"],
-        run=run_scs,
+        run=_run_scs,
     ),
 }

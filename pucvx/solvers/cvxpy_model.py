@@ -1,4 +1,8 @@
-"""A program written in CVXPY, and the way back from CVXPY's answer."""
+"""A program written in CVXPY, and the way back from CVXPY's answer.
+
+A `Scaling` chooses the units in which a solver is handed the model. The functions at the end put
+side questions about users' terms to a general solver. No answer to one is ever a solution.
+"""
 
 import threading
 from collections.abc import Mapping
@@ -9,7 +13,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Array, Numbers, gigabytes, issparse
+from ..data.arrays import Array, Numbers, gigabytes
 from ..data.errors import InputError
 from ..data.samples import dask_refusal
 from ..program.design import Gradient
@@ -18,8 +22,22 @@ from ..program.risks import SumOfMaxima
 from ..program.terms import Term
 from .adapters import ADAPTERS
 
-# --------------------------------------------------------------------------------------------------
-# The units in which a solver is handed a program.
+#: CVXPY numbers its objects from one global counter, so one thread at a time may use it.
+CVXPY_LOCK = threading.RLock()
+
+#: CVXPY needs about 200 bytes for each entry of the data, so this is about 4 GB.
+_MAX_ENTRIES = 20_000_000
+#: A row's own variables cost as much as so many entries.
+_ENTRIES_A_ROW = 10
+#: An entry takes the memory of so many numbers.
+_NUMBERS_AN_ENTRY = 25
+
+#: A minimiser that may run away is held in a box of so many typical changes of each variable.
+_BOX = 1e3
+#: Beyond this share of that box, it has reached the edge.
+_EDGE = 0.9
+#: Moving the point by a typical change costs so many units, so it moves only to become feasible.
+_TETHER = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +69,6 @@ class Scaling:
         return cls(scores * program.typical, weight * factor, True, scores, weight * of_rows)
 
 
-# --------------------------------------------------------------------------------------------------
-# A program written in CVXPY, and the way back from CVXPY's answer.
-
-
-#: CVXPY numbers its objects from one global counter, so one thread at a time may use it.
-CVXPY_LOCK = threading.RLock()
-
-#: CVXPY needs about 200 bytes for each entry of the data, so this is about 4 GB.
-MAX_ENTRIES = 20_000_000
-#: A row's own variables cost as much as so many entries, and an entry as so many numbers in memory.
-_ENTRIES_A_ROW = 10
-_NUMBERS_AN_ENTRY = 25
-
-
 class CvxpyModel:
     """A program's constraints and objective in `x`, the parameters under a `scaling`.
 
@@ -94,7 +98,13 @@ class CvxpyModel:
     def problem(self, *, quad_form: bool = False) -> cp.Problem:
         """Return the problem. With `quad_form`, a quadratic risk's matrix is not factored."""
         program = self.program
-        risk = self._quadratic(quad_form) if program.is_quadratic else self._risk() + self._ridge()
+        if program.is_quadratic:
+            risk = self._quadratic(quad_form)
+        else:
+            risk = self._risk(0, self.scaling.factor)
+            if program.objective.maxima:
+                risk += self._add_outer(program.outer[0])
+            risk += self._ridge()
         if program.extension is not None:
             risk += self._extension(program.extension)
         return cp.Problem(cp.Minimize(sum(self._penalties, risk)), self.constraints)
@@ -167,8 +177,8 @@ class CvxpyModel:
         scale: Numbers = 1.0
         u = term.operator.expression(self._steps, self._all, z) - term.offset
         if term.set.is_constraint and self.scaling.scales_constraints:
-            size = term.operator.size(self.program.typical)
-            scale = 1 / np.where((size := term.set.shared(np.asarray(size))) > 0, size, 1)
+            size = term.set.shared(np.asarray(term.operator.size(self.program.typical)))
+            scale = 1 / np.where(size > 0, size, 1)
             u = cp.multiply(scale, u)
         if term.set.is_constraint or term.is_implied:
             penalty, constraints = term.set.expression(u)
@@ -186,17 +196,12 @@ class CvxpyModel:
             scale = self.scaling.of_rows / outer.size  # a cap's unit is not the objective's
         places = range(len(self.program.risks))[outer.places]
         pairs = zip(places, np.broadcast_to(scale, len(places)), strict=True)
-        risks = cp.hstack([self._one_risk(place, factor) for place, factor in pairs])
+        risks = cp.hstack([self._risk(place, factor) for place, factor in pairs])
         penalty, constraints = outer.set.expression(risks)
         self._require(outer.name, constraints, scale / self.scaling.factor)
         return penalty
 
-    def _risk(self) -> cp.Expression:
-        program = self.program
-        plain = self._one_risk(0, self.scaling.factor)
-        return plain + self._add_outer(program.outer[0]) if program.objective.maxima else plain
-
-    def _one_risk(self, place: int, factor: float) -> cp.Expression:
+    def _risk(self, place: int, factor: float) -> cp.Expression:
         table = self.program.table
         weights = table.design.row_weights(factor * table.shares[place])
         affine = self._affine(factor * table.linear[place], factor * table.constant[place])
@@ -206,13 +211,11 @@ class CvxpyModel:
         return linear * self._own_steps @ self.x + constant
 
     def _ridge(self) -> cp.Expression:
-        program = self.program
-        scaling = self.scaling
-        if program.lam == 0:
+        if self.program.lam == 0:
             return 0.0
-        n = program.design.n_features
-        root = np.sqrt(scaling.factor * program.lam / 2)
-        return cp.sum_squares(cp.multiply(root * scaling.steps[:n], self.x[:n]))
+        n = self.program.design.n_features
+        root = np.sqrt(self.scaling.factor * self.program.lam / 2)
+        return cp.sum_squares(cp.multiply(root * self._steps[:n], self.x[:n]))
 
     def _quadratic(self, quad_form: bool) -> cp.Expression:
         program = self.program
@@ -249,27 +252,15 @@ def check_size(program: Program) -> None:
         )
     entries = design.size**2 if program.is_quadratic else 0
     if not program.is_quadratic or program.bounds_scores:
-        entries += sum(
-            s.rows.nnz if issparse(s.rows) and s.is_sparse else s.n_rows * design.size
-            for s in design.distinct
-        )
+        for sample in design.distinct:
+            entries += sample.rows.size if sample.is_sparse else sample.n_rows * design.size
         entries += _ENTRIES_A_ROW * design.n_rows
-    if entries > MAX_ENTRIES:
+    if entries > _MAX_ENTRIES:
         raise InputError(
             f"This program has {entries:,} entries, for which a general solver would need about "
-            f"{gigabytes(_NUMBERS_AN_ENTRY * entries)}; the limit is {MAX_ENTRIES:,}. Use "
+            f"{gigabytes(_NUMBERS_AN_ENTRY * entries)}; the limit is {_MAX_ENTRIES:,}. Use "
             "solver='native', which takes affine constraints, or fewer rows or features."
         )
-
-
-# --------------------------------------------------------------------------------------------------
-# Side questions about a program with users' terms. No answer to one is ever a solution.
-
-#: The side of the box, in typical changes of each variable, and the share of it that is its edge.
-_BOX = 1e3
-_EDGE = 0.9
-#: Moving the point by a typical change costs so many units, so it moves only to become feasible.
-_TETHER = 1e3
 
 
 def is_feasible(program: Program) -> bool:

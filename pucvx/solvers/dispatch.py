@@ -19,12 +19,13 @@ def choose_method(solver: object, program: Program, polish: bool = True) -> Meth
 
         return Finished(Plugin(solver), polish)
     obstacle = native_obstacle(program)
-    if solver.lower() in ("auto", "native") and obstacle is None:
+    name = solver.lower()
+    if name in ("auto", "native") and obstacle is None:
         return Native()
     from .external import General, alternatives
 
-    if solver.lower() == "native":
+    if name == "native":
         raise InputError(
             f"solver='native' cannot take this problem: {obstacle}. {alternatives(program)}"
         )
-    return Finished(General("clarabel" if solver.lower() == "auto" else solver, program), polish)
+    return Finished(General("clarabel" if name == "auto" else solver, program), polish)

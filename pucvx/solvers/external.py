@@ -24,14 +24,9 @@ from .interface import QP, Candidate, Method, RayFound, Solver, Stop
 from .native.solver import native_obstacle
 
 #: What CVXPY makes of a problem: the solver's data, the reductions, and what undoes each of them.
-Compiled: TypeAlias = tuple[dict[str, object], SolvingChain, list[object]]
+_Compiled: TypeAlias = tuple[dict[str, object], SolvingChain, list[object]]
 #: Scores of this size dwarf the kinks, which lie at ±1.
 _HUGE_SCORES = 1e3
-
-
-@cache
-def _installed() -> tuple[str, ...]:
-    return tuple(cp.installed_solvers())
 
 
 class General(Method):
@@ -71,7 +66,7 @@ class General(Method):
 
     def _hand_over(
         self, program: Program, scaling: Scaling
-    ) -> tuple[CvxpyModel, cp.Problem, Compiled]:
+    ) -> tuple[CvxpyModel, cp.Problem, _Compiled]:
         with CVXPY_LOCK:
             model = CvxpyModel(program, scaling)
             problem = model.problem()
@@ -84,11 +79,11 @@ class General(Method):
         return model, problem, compiled
 
     def _run(
-        self, problem: cp.Problem, compiled: Compiled, tol: float, options: Mapping[str, object]
+        self, problem: cp.Problem, compiled: _Compiled, tol: float, options: Mapping[str, object]
     ) -> tuple[Solution, Stop]:
         """Call the solver directly: `problem.solve` would warn, and store its results."""
         adapter = self._adapter
-        (data, chain, inverse) = compiled
+        data, chain, inverse = compiled
         settings = adapter.settings(tol, options)
         started = time.perf_counter()
         verbose = settings.pop("verbose", False)
@@ -115,50 +110,34 @@ class General(Method):
         return answer, limit
 
 
-def _iterations(answer: Solution) -> int:
-    return int(answer.attr.get(cp.settings.NUM_ITERS) or 0)
+class Plugin(Method):
+    """A user's `Solver`."""
 
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+        self.name = str(getattr(solver, "name", type(solver).__name__))
 
-def _unit_of_scores(program: Program, point: Point, status: str) -> float:
-    """Return the size of an answer's scores if they dwarf the loss's kinks, and otherwise one."""
-    if program.loss.kinks is None or program.bounds_scores:
-        return 1.0
-    size = float(np.abs(program.design.scores(point.theta)).mean())
-    if "unbounded" in status and program.lam > 0:  # only the ridge holds it, and that far out
-        size = program.typical_curvature.max() / program.lam / 10
-    return size if _HUGE_SCORES < size < np.inf else 1.0
+    def candidates(
+        self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
+    ) -> Iterator[Candidate]:
+        """Yield the solver's one answer."""
+        form = QuadraticForm(program)
+        answer = self._solver.solve(form.qp, tol=tol, options=dict(options))
+        x, y = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
+        n_rows, n_columns = form.qp.A.shape
+        x = self._vector("the primal point", x, n_columns)
+        y = None if y is None else self._vector("the duals", y, n_rows)
+        remedy = None if y is None else "check that its duals meet P @ x + q + A.T @ y = 0"
+        yield Candidate(form.point(x, y), 0, Stop("returned a point", remedy=remedy))
 
-
-def _point(model: CvxpyModel, answer: Solution) -> Point:
-    if answer.status in cp.settings.SOLUTION_PRESENT and answer.primal_vars:
-        return model.point(answer.primal_vars, answer.dual_vars or {})
-    return Point(np.full(model.program.design.size, np.nan))
-
-
-def _compile(problem: cp.Problem, key: str) -> Compiled | None:
-    try:
-        return problem.get_problem_data(key, solver_opts={})
-    except cp.SolverError:
-        return None
-
-
-def _absence(key: str) -> str:
-    if key in cp.settings.SOLVERS:
-        return "is not installed" + (f": {install_command('ecos')}." if key == "ECOS" else ".")
-    close = difflib.get_close_matches(key, ["AUTO", "NATIVE", *_installed()], n=1)
-    return "is unknown." + (f" Did you mean {close[0].lower()!r}?" if close else "")
-
-
-def alternatives(program: Program) -> str:
-    """Return a sentence that lists the solvers that take a program."""
-    able = [] if native_obstacle(program) else ["native"]
-    try:
-        with CVXPY_LOCK:
-            problem = CvxpyModel(program, Scaling.balanced(program)).problem()
-            able += [key.lower() for key in _installed() if _compile(problem, key) is not None]
-    except InputError:
-        pass  # too large for any of them
-    return f"These can solve it: {', '.join(able)}."
+    def _vector(self, what: str, values: object, length: int) -> Array:
+        try:
+            return np.array(values, dtype=float).reshape(length)
+        except (TypeError, ValueError) as error:
+            raise SolveError(
+                f"Solver {self.name} must return x or (x, y), with {length} numbers for {what}; "
+                f"got {values!r:.60}."
+            ) from error
 
 
 class QuadraticForm:
@@ -191,31 +170,52 @@ class QuadraticForm:
         return self._model.point(values, {} if y is None else duals)
 
 
-class Plugin(Method):
-    """A user's `Solver`."""
+def alternatives(program: Program) -> str:
+    """Return a sentence that lists the solvers that take a program."""
+    able = [] if native_obstacle(program) else ["native"]
+    try:
+        with CVXPY_LOCK:
+            problem = CvxpyModel(program, Scaling.balanced(program)).problem()
+            able += [key.lower() for key in _installed() if _compile(problem, key) is not None]
+    except InputError:
+        pass  # too large for any of them
+    return f"These can solve it: {', '.join(able)}."
 
-    def __init__(self, solver: Solver) -> None:
-        self._solver = solver
-        self.name = str(getattr(solver, "name", type(solver).__name__))
 
-    def candidates(
-        self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
-    ) -> Iterator[Candidate]:
-        """Yield the solver's one answer."""
-        form = QuadraticForm(program)
-        answer = self._solver.solve(form.qp, tol=tol, options=dict(options))
-        x, y = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
-        n_rows, n_columns = form.qp.A.shape
-        x = self._vector("the primal point", x, n_columns)
-        y = None if y is None else self._vector("the duals", y, n_rows)
-        remedy = None if y is None else "check that its duals meet P @ x + q + A.T @ y = 0"
-        yield Candidate(form.point(x, y), 0, Stop("returned a point", remedy=remedy))
+@cache
+def _installed() -> tuple[str, ...]:
+    return tuple(cp.installed_solvers())
 
-    def _vector(self, what: str, values: object, length: int) -> Array:
-        try:
-            return np.array(values, dtype=float).reshape(length)
-        except (TypeError, ValueError) as error:
-            raise SolveError(
-                f"Solver {self.name} must return x or (x, y), with {length} numbers for {what}; "
-                f"got {values!r:.60}."
-            ) from error
+
+def _iterations(answer: Solution) -> int:
+    return int(answer.attr.get(cp.settings.NUM_ITERS) or 0)
+
+
+def _unit_of_scores(program: Program, point: Point, status: str) -> float:
+    """Return the size of an answer's scores if they dwarf the loss's kinks, and otherwise one."""
+    if program.loss.kinks is None or program.bounds_scores:
+        return 1.0
+    size = float(np.abs(program.design.scores(point.theta)).mean())
+    if "unbounded" in status and program.lam > 0:  # only the ridge holds it, and that far out
+        size = program.typical_curvature.max() / program.lam / 10
+    return size if _HUGE_SCORES < size < np.inf else 1.0
+
+
+def _point(model: CvxpyModel, answer: Solution) -> Point:
+    if answer.status in cp.settings.SOLUTION_PRESENT and answer.primal_vars:
+        return model.point(answer.primal_vars, answer.dual_vars or {})
+    return Point(np.full(model.program.design.size, np.nan))
+
+
+def _compile(problem: cp.Problem, key: str) -> _Compiled | None:
+    try:
+        return problem.get_problem_data(key, solver_opts={})
+    except cp.SolverError:
+        return None
+
+
+def _absence(key: str) -> str:
+    if key in cp.settings.SOLVERS:
+        return "is not installed" + (f": {install_command('ecos')}." if key == "ECOS" else ".")
+    close = difflib.get_close_matches(key, ["AUTO", "NATIVE", *_installed()], n=1)
+    return "is unknown." + (f" Did you mean {close[0].lower()!r}?" if close else "")

@@ -21,6 +21,14 @@ from .solve import solve_convex
 
 #: The most linear solves for missing multipliers, and for the point. Two or three are usual.
 _STEPS = 20
+#: The first ρ of a polish is high, since the multipliers are nearly right.
+_SCHEDULE = Schedule(100.0, 4.0)
+#: How near to a kink a row must be to count as on it, if no multipliers say: closely, then loosely.
+_NEARNESS = (1e-5, 1e-4)
+#: An answer is nearly right if it must move by less than this share of its own size.
+_REACH = 0.02
+#: Missing multipliers are sought with kinks smoothed over so many times that nearness.
+_SMOOTHING = 10
 
 
 class Finished(Method):
@@ -46,7 +54,7 @@ def completed(program: Program, point: Point, tol: float) -> Point:
     """Return `point`, unmoved, with the best multipliers and auxiliary values for what it lacks."""
     if program.is_complete(point):
         return point if "loss" in point.duals else _with_best_slopes(program, point, tol)
-    if (nearby := polish(program, point, tol)) is not None:
+    if (nearby := _polish(program, point, tol)) is not None:
         guess = replace(point, duals=nearby.duals | point.duals)
         if certify(program, guess, tol)[1].ok:
             return guess
@@ -66,7 +74,7 @@ def _forms(program: Program, point: Point, tol: float) -> Iterator[tuple[Point, 
         return
     if is_complete := program.is_complete(point):
         yield point, False
-    if (nearby := polish(program, point, tol)) is not None:
+    if (nearby := _polish(program, point, tol)) is not None:
         if not is_complete:
             yield replace(point, duals=nearby.duals | point.duals), True
         yield nearby, True
@@ -76,18 +84,53 @@ def _forms(program: Program, point: Point, tol: float) -> Iterator[tuple[Point, 
         yield _from_optimum(program, point, tol), False
 
 
-def _with_best_slopes(program: Program, point: Point, tol: float) -> Point:
-    """On a curved constraint, a conic solver's point is only as good as the root of its gap."""
-    if program.has_concave_term or certify(program, point, tol)[1].ok:
-        return point
-    duals = point.duals | {"loss": corrected_slopes(program, point)}
-    return _best(program, [point, replace(point, duals=duals)], tol)
+def _polish(program: Program, point: Point, tol: float) -> Point | None:
+    """Return the optimum near `point`, with all its multipliers; None if it is not found there."""
+    if native_obstacle(program):
+        return None
+    is_complete = program.is_complete(point)
+    with suppress(RayFound):
+        for near in _NEARNESS[: 1 if is_complete else None]:
+            start = replace(point, duals=_guessed_multipliers(program, point, near) | point.duals)
+            if certify(program, start, tol)[1].dual_feasibility > _REACH:
+                return None
+            if not is_complete:
+                run = _newton(program, start, Schedule(1 / (_SMOOTHING * near)))
+                run.settle(_STEPS)
+                start = replace(start, duals=run.point().duals)
+            run = _newton(program, start, _SCHEDULE)
+            run.converge(tol / SAFETY**2, _STEPS)
+            found = run.point()
+            move = _length(program, found.theta - point.theta)
+            is_near = move <= _REACH * _length(program, point.theta) + tol
+            if is_near and certify(program, found, tol)[1].ok:
+                return found
+    return None
 
 
-def _best(program: Program, points: list[Point], tol: float) -> Point:
-    if len(points) == 1:
-        return points[0]
-    return min(points, key=lambda point: worst_residual(certify(program, point, tol)[1]))
+def _newton(program: Program, start: Point, schedule: Schedule) -> Newton:
+    duals = implied_multipliers(program, start) | start.duals
+    return Newton(program, replace(start, duals=duals), schedule)
+
+
+def _guessed_multipliers(program: Program, point: Point, near: float) -> dict[str, Array]:
+    """Return the slopes that the point shows: halfway on a kink, and none for a constraint."""
+    duals = program.zero_duals()
+    if "max_of" in duals:
+        duals["max_of"] = program.simplices.centre()
+    if "loss" in duals:
+        loss = program.loss
+        z = program.design.scores(point.theta)
+        slopes = (loss.value(z + near) - loss.value(z - near)) / (2 * near)
+        duals["loss"] = np.clip(slopes, *loss.slope_range(z))
+    return duals
+
+
+def _length(program: Program, theta: Array) -> float:
+    """Return the size of a model by what the objective sees of it: its scores and its ridge."""
+    weights = program.design.row_weights(program.sample_shares)
+    squares = dot(weights, program.design.times(theta) ** 2) / float(weights.sum())
+    return float(np.sqrt(squares + program.ridge @ theta**2 / program.unit))
 
 
 def _from_optimum(program: Program, point: Point, tol: float) -> Point:
@@ -96,21 +139,14 @@ def _from_optimum(program: Program, point: Point, tol: float) -> Point:
     The optimum's multipliers give the highest dual bound, so they are the best for any point.
     """
     best = _optimum(program, tol / SAFETY**2) or Point(point.theta)
-    duals = {
-        name: best.duals.get(name, np.zeros(shape)) for name, shape in program.dual_shapes.items()
-    }
+    duals = {name: best.duals.get(name, zeros) for name, zeros in program.zero_duals().items()}
+    count = program.n_auxiliary
     guesses = [point.auxiliary]
-    if len(point.auxiliary) != program.n_auxiliary:
+    if len(point.auxiliary) != count:
         from .cvxpy_model import best_auxiliary
 
-        guesses = [
-            best.auxiliary,
-            best_auxiliary(program, point.theta),
-            np.zeros(program.n_auxiliary),
-        ]
-    points = [
-        Point(point.theta, duals | point.duals, g) for g in guesses if len(g) == program.n_auxiliary
-    ]
+        guesses = [best.auxiliary, best_auxiliary(program, point.theta), np.zeros(count)]
+    points = [Point(point.theta, duals | point.duals, g) for g in guesses if len(g) == count]
     if "loss" not in point.duals:
         points = [_with_best_slopes(program, each, tol) for each in points]
     return _best(program, points, tol)
@@ -128,66 +164,15 @@ def _optimum(program: Program, tol: float) -> Point | None:
         return None
 
 
-#: The first ρ is high, since the multipliers are nearly right.
-_SCHEDULE = Schedule(100.0, 4.0)
-#: How near to a kink a row must be to count as on it, if no multipliers say: closely, then loosely.
-_NEARNESS = (1e-5, 1e-4)
-#: An answer is nearly right if it must move by less than this share of its own size.
-_REACH = 0.02
-#: Missing multipliers are sought with kinks smoothed over so many times that nearness.
-_SMOOTHING = 10
+def _with_best_slopes(program: Program, point: Point, tol: float) -> Point:
+    """On a curved constraint, a conic solver's point is only as good as the root of its gap."""
+    if program.has_concave_term or certify(program, point, tol)[1].ok:
+        return point
+    duals = point.duals | {"loss": corrected_slopes(program, point)}
+    return _best(program, [point, replace(point, duals=duals)], tol)
 
 
-def polish(program: Program, point: Point, tol: float) -> Point | None:
-    """Return the optimum near `point`, with all its multipliers; None if it is not found there."""
-    if native_obstacle(program):
-        return None
-    is_complete = program.is_complete(point)
-    with suppress(RayFound):
-        for near in _NEARNESS[: 1 if is_complete else None]:
-            start = replace(point, duals=_guessed_multipliers(program, point, near) | point.duals)
-            if certify(program, start, tol)[1].dual_feasibility > _REACH:
-                return None
-            if not is_complete:
-                run = _newton(program, start, Schedule(1 / (_SMOOTHING * near)))
-                run.settle(_STEPS)
-                start = replace(start, duals=run.point().duals)
-            run = _newton(program, start, _SCHEDULE)
-            run.converge(tol / SAFETY**2, _STEPS)
-            found = run.point()
-            if (
-                _is_near(program, point.theta, found.theta, tol)
-                and certify(program, found, tol)[1].ok
-            ):
-                return found
-    return None
-
-
-def _newton(program: Program, start: Point, schedule: Schedule) -> Newton:
-    duals = implied_multipliers(program, start) | start.duals
-    return Newton(program, replace(start, duals=duals), schedule)
-
-
-def _guessed_multipliers(program: Program, point: Point, near: float) -> dict[str, Array]:
-    """Return the slopes that the point shows: halfway on a kink, and none for a constraint."""
-    duals = {name: np.zeros(shape) for name, shape in program.dual_shapes.items()}
-    if "max_of" in duals:
-        duals["max_of"] = program.simplices.centre()
-    if "loss" in duals:
-        loss = program.loss
-        z = program.design.scores(point.theta)
-        slopes = (loss.value(z + near) - loss.value(z - near)) / (2 * near)
-        duals["loss"] = np.clip(slopes, *loss.slope_range(z))
-    return duals
-
-
-def _is_near(program: Program, theta: Array, other: Array, tol: float) -> bool:
-    return _length(program, other - theta) <= _REACH * _length(program, theta) + tol
-
-
-def _length(program: Program, theta: Array) -> float:
-    """Return the size of a model by what the objective sees of it: its scores and its ridge."""
-    shares = np.abs(program.table.shares).max(axis=0)
-    weights = program.design.row_weights(shares if shares.any() else shares + 1)
-    squares = dot(weights, program.design.times(theta) ** 2) / float(weights.sum())
-    return float(np.sqrt(squares + program.ridge @ theta**2 / program.unit))
+def _best(program: Program, points: list[Point], tol: float) -> Point:
+    if len(points) == 1:
+        return points[0]
+    return min(points, key=lambda point: worst_residual(certify(program, point, tol)[1]))

@@ -1,8 +1,13 @@
-"""Running a method until the certificate accepts a candidate, or there proves to be no optimum."""
+"""Running a method until the certificate accepts a candidate, or there proves to be no optimum.
+
+Each candidate is first given the exact zeros and bounds that the tolerance allows. One that fails
+may show that the constraints contradict each other, or point along a ray on which the objective
+falls without end. A program that is not convex is solved as a series of convex ones.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,7 +15,7 @@ from ..data.arrays import TINY, Array, RowVector
 from ..program.certificate import certify, worst_residual
 from ..program.design import dot
 from ..program.program import Point, Program
-from ..program.risks import Block, Risk, SumOfMaxima
+from ..program.risks import Risk, SumOfMaxima
 from ..program.terms import NO_SCORES, Entries, Term
 from .interface import Candidate, Method, NoFeasiblePoint, RayFound, Result
 
@@ -28,21 +33,25 @@ def solve_convex(
     start: Point | None = None,
 ) -> Result:
     """Return the method's first certified candidate, or else its best."""
-    check_feasible = _once_if_needed(method, program, tol)
+
+    @cache
+    def check_feasible() -> None:
+        if program.is_constrained and not _is_feasible(method, program, tol):
+            raise NoFeasiblePoint
+
     try:
-        if intercept_falls(program):
+        if _intercept_falls(program):
             raise RayFound(by_intercept=True)
-        result = _best(
-            method.candidates(program, tol, options, start), program, tol, check_feasible
-        )
+        candidates = method.candidates(program, tol, options, start)
+        result = _best(candidates, program, tol, check_feasible)
     except RayFound:
         check_feasible()  # a ray means nothing without a point to start from
         raise
     if result.kkt.primal_feasibility > tol:
         check_feasible()
-    better = program.in_unit_of(result.objective)
     if result.kkt.ok or result.candidate.stop.option in options:
         return result
+    better = program.in_unit_of(result.objective)
     if _WRONG_UNIT * better.unit < program.unit:
         again = solve_convex(method, better, tol, options)
         spent = result.candidate.iterations + again.candidate.iterations
@@ -59,7 +68,7 @@ def _best(
     seen: list[Candidate] = []
     results = []
     for candidate in candidates:
-        for point in snapped_forms(program, candidate.point, tol):
+        for point in _snapped_forms(program, candidate.point, tol):
             if (result := _judged(program, candidate, point, tol)).kkt.ok:
                 return result
         seen.append(candidate)
@@ -71,7 +80,7 @@ def _best(
     if any(isinstance(term.operator, Entries) for term in program.terms):
         # Exact zeros are worth more iterations, but not the loss of a certificate.
         own = [term for term in program.terms if not term.is_users]
-        results += [_judged(program, each, clipped(own, each.point), tol) for each in seen]
+        results += [_judged(program, each, _clipped(own, each.point), tol) for each in seen]
     best = min(reversed(results), key=lambda result: worst_residual(result.kkt))
     # Whichever point is best, it is the last candidate that tells why the method stopped.
     ending = replace(best.candidate, iterations=seen[-1].iterations, stop=seen[-1].stop)
@@ -80,20 +89,6 @@ def _best(
 
 def _judged(program: Program, candidate: Candidate, point: Point, tol: float) -> Result:
     return Result(replace(candidate, point=point), *certify(program, point, tol))
-
-
-def _once_if_needed(method: Method, program: Program, tol: float) -> Callable[[], None]:
-    """Return a function that raises if the constraints cannot be met, and works that out once."""
-    # The builders' own constraints, on signs or on scores, can always be met.
-    unknown = bool(program.caps) or any(term.is_users for term in program.terms)
-
-    def check() -> None:
-        nonlocal unknown
-        if unknown and not _is_feasible(method, program, tol):
-            raise NoFeasiblePoint
-        unknown = False
-
-    return check
 
 
 def _is_feasible(method: Method, program: Program, tol: float) -> bool:
@@ -121,7 +116,7 @@ def _is_feasible(method: Method, program: Program, tol: float) -> bool:
 # Exact zeros and exact bounds, for terms on single parameters.
 
 
-def snapped_forms(program: Program, point: Point, tol: float) -> list[Point]:
+def _snapped_forms(program: Program, point: Point, tol: float) -> list[Point]:
     """Return the point with as many exact zeros as `tol` may allow, and then with fewer."""
     if not any(isinstance(term.operator, Entries) for term in program.terms):
         return [point]
@@ -139,10 +134,10 @@ def _snapped(program: Program, point: Point, near: float) -> Point:
             held = term.set.jacobian(point.duals[term.name] + metric * u)[0] == 1
             held |= np.abs(u) <= near * term.operator.size(program.typical)
             theta[term.operator.index[held]] = term.operator.undo(term.offset)[held]
-    return clipped(program.terms, replace(point, theta=theta))
+    return _clipped(program.terms, replace(point, theta=theta))
 
 
-def clipped(terms: Sequence[Term], point: Point) -> Point:
+def _clipped(terms: Sequence[Term], point: Point) -> Point:
     """Make the bounds on single parameters hold exactly, not only within the tolerance."""
     theta = point.theta.copy()
     for term in terms:
@@ -159,28 +154,12 @@ def clipped(terms: Sequence[Term], point: Point) -> Point:
 _VIOLATION = 1e-8
 #: The most that such a violation could buy, in units of the objective.
 _PRICE = 100
-#: The rounding errors of a sum of products, of a slope, and of a sum of squares.
+#: The relative rounding error of a sum of products.
 _PRODUCT_NOISE = 1e-11
+#: The relative rounding error of a slope.
 _SLOPE_NOISE = 1e-9
+#: The relative rounding error of a sum of squares.
 _SQUARE_NOISE = 1e-15
-
-
-def intercept_falls(program: Program) -> bool:
-    """Tell whether moving the intercept alone, which no ridge holds, is such a ray."""
-    design = program.design
-    table = program.table
-    if not design.has_intercept or np.isinf(program.loss.growth):
-        return False
-
-    def slope(sign: int) -> float:
-        pairs = zip(design.samples, program.losses, strict=True)
-        means = [s.mean_of(loss.far_slope(np.multiply(sign, s.on_intercept))) for s, loss in pairs]
-        return program.of_objective(table.shares @ means + sign * table.linear[:, -1])
-
-    # That slope needs no pass over the features, and is seldom negative.
-    return any(
-        slope(sign) < 0 and _is_ray(program, sign * (1 - design.penalised)) for sign in (1, -1)
-    )
 
 
 def falls_forever(program: Program, theta: Array) -> bool:
@@ -197,14 +176,21 @@ def falls_forever(program: Program, theta: Array) -> bool:
     return _is_ray(program, direction)
 
 
-def _is_one_sided(program: Program) -> bool:
-    """Tell whether the loss is the exponential, which outruns any line only as scores rise."""
-    return bool(np.isinf(program.loss.growth) and np.isfinite(program.loss.least_slope))
+def _intercept_falls(program: Program) -> bool:
+    """Tell whether moving the intercept alone, which no ridge holds, is such a ray."""
+    design = program.design
+    table = program.table
+    if not design.has_intercept or np.isinf(program.loss.growth):
+        return False
 
+    def slope(sign: int) -> float:
+        pairs = zip(design.samples, program.losses, strict=True)
+        means = [s.mean_of(loss.far_slope(np.multiply(sign, s.on_intercept))) for s, loss in pairs]
+        return program.of_objective(table.shares @ means + sign * table.linear[:, -1])
 
-def _highest(program: Program, z: RowVector) -> float:
-    """Return the highest score of the rows whose loss counts."""
-    return float(np.where(program.plain.weights > 0, z, -np.inf).max())
+    intercept = 1 - design.penalised
+    # That slope needs no pass over the features, and is seldom negative.
+    return any(slope(sign) < 0 and _is_ray(program, sign * intercept) for sign in (1, -1))
 
 
 def _is_ray(program: Program, direction: Array) -> bool:
@@ -246,39 +232,29 @@ def _risk_slopes(program: Program, direction: Array, z: RowVector, length: float
     return np.where(is_curved, np.inf, slopes - table.totals(z) / 2 + noise)
 
 
+def _is_one_sided(program: Program) -> bool:
+    """Tell whether the loss is the exponential, which outruns any line only as scores rise."""
+    return bool(np.isinf(program.loss.growth) and np.isfinite(program.loss.least_slope))
+
+
+def _highest(program: Program, z: RowVector) -> float:
+    """Return the highest score of the rows whose loss counts."""
+    return float(np.where(program.plain.weights > 0, z, -np.inf).max())
+
+
 # --------------------------------------------------------------------------------------------------
 # The convex-concave procedure, for a risk in which one sample's loss has a negative weight.
-#
-# Each round replaces the concave term by its tangent, which lies above it, and minimises the convex
-# program that results (Yuille and Rangarajan, 2003). So the objective never rises.
 
 _MAX_ROUNDS = 2000
-
-
-def majorant(program: Program, theta: Array) -> Program:
-    """Return the convex program in which each concave term is its tangent at `theta`."""
-    above = partial(_above, program, theta)
-    return replace(
-        program, objective=program.objective.map(above), caps=tuple(map(above, program.caps))
-    )
-
-
-def _above(program: Program, theta: Array, risk: Risk) -> Risk:
-    if not (concave := [block for block in risk.blocks if block.share < 0]):
-        return risk
-    design = replace(program.base, samples=tuple(block.sample for block in concave))
-    weights = design.row_weights(block.share for block in concave)
-    z = design.scores(theta)
-    gradient = design.adjoint(weights * program.level_loss.derivative(z))
-    constant = dot(weights, program.level_loss.value(z)) - gradient @ theta
-    blocks = tuple(Block(b.sample, max(b.share, 0.0), b.slope, b.tilt) for b in risk.blocks)
-    return Risk(blocks, risk.linear + gradient, risk.constant + constant)
 
 
 def convex_concave(
     method: Method, program: Program, first: Result, tol: float, options: Mapping[str, object]
 ) -> Result:
     """Descend from the point of `first` to one that minimises its own majorant.
+
+    Each round replaces the concave term by its tangent, which lies above it, and minimises the
+    convex program that results (Yuille and Rangarajan, 2003). So the objective never rises.
 
     Any tangent gives a majorant, so it is taken ahead of the point while that keeps lowering
     the objective. This cuts the hundreds of rounds that a smooth loss needs to dozens.
@@ -294,13 +270,13 @@ def convex_concave(
         ahead = point.theta + streak / (streak + 3) * (point.theta - previous)
         result = solve_convex(method, majorant(program, ahead), tol, options, start)
         start = result.candidate.point
-        iterations = iterations + result.candidate.iterations
+        iterations += result.candidate.iterations
         if not result.kkt.ok:
             return replace(result, objective=program.value(start), history=tuple(history))
         if (value := program.value(start)) < history[-1]:
             previous = point.theta
             point = start
-            streak = streak + 1
+            streak += 1
             history.append(value)
         elif streak:
             streak = 0
@@ -316,3 +292,22 @@ def convex_concave(
             break
     candidate = replace(result.candidate, point=point, iterations=iterations)
     return Result(candidate, program.value(point), kkt, tuple(history))
+
+
+def majorant(program: Program, theta: Array) -> Program:
+    """Return the convex program in which each concave term is its tangent at `theta`."""
+    above = partial(_above, program, theta)
+    caps = tuple(map(above, program.caps))
+    return replace(program, objective=program.objective.map(above), caps=caps)
+
+
+def _above(program: Program, theta: Array, risk: Risk) -> Risk:
+    if not (concave := [block for block in risk.blocks if block.share < 0]):
+        return risk
+    design = replace(program.base, samples=tuple(block.sample for block in concave))
+    weights = design.row_weights(block.share for block in concave)
+    z = design.scores(theta)
+    gradient = design.adjoint(weights * program.level_loss.derivative(z))
+    constant = dot(weights, program.level_loss.value(z)) - gradient @ theta
+    blocks = tuple(block._replace(share=max(block.share, 0.0)) for block in risk.blocks)
+    return Risk(blocks, risk.linear + gradient, risk.constant + constant)

@@ -24,7 +24,7 @@ from .steps import Job
 _PATH_ENTRIES = 2**21
 #: An eigendecomposition costs about as much as so many Cholesky factorisations.
 _LEAST_PATH = 5
-#: PUData that still change sides after so many steps may do so in a circle, and need a line search.
+#: Rows that still change sides after so many steps may do so in a circle, and need a line search.
 SIDE_STEPS = 20
 
 
@@ -75,10 +75,8 @@ class _PiecewiseQuadratic:
     def settle(self, program: Program, tol: float, max_iter: int) -> tuple[int, bool]:
         """Minimise under the ridge of `program`; return the steps, and whether they sufficed."""
         for step in range(1, max_iter + 1):
-            gradient = self._gradient(program)
-            self.theta = self.theta - cholesky(
-                self._hessian, program.ridge, program.typical_curvature
-            )(gradient)
+            solve = cholesky(self._hessian, program.ridge, program.typical_curvature)
+            self.theta = self.theta - solve(self._gradient(program))
             self._move_rows(program.design)
             if program.steepness(self._gradient(program)) <= tol / SAFETY:
                 return step, True
@@ -125,7 +123,8 @@ def _ridge_path(program: Program, grid: Array, tol: float) -> dict[float, Point]
     projected = vectors.T @ (mean.T @ linear[n:] - linear[:n])
     coefs = vectors @ (projected[:, None] / (np.maximum(values, 0)[:, None] + grid))
     thetas = np.vstack([coefs, -(linear[n:] / hessian.diagonal()[n:])[:, None] - mean @ coefs])
-    residuals = hessian @ thetas + np.outer(design.penalised, grid) * thetas + linear[:, None]
-    scales = np.sqrt(hessian.diagonal()[:, None] + np.outer(design.penalised, grid))
+    ridges = np.outer(design.penalised, grid)
+    residuals = hessian @ thetas + ridges * thetas + linear[:, None]
+    scales = np.sqrt(hessian.diagonal()[:, None] + ridges)
     is_sound = (np.abs(residuals) <= tol / SAFETY**2 * np.sqrt(program.unit) * scales).all(axis=0)
     return dict(zip(grid[is_sound].tolist(), map(Point, thetas.T[is_sound]), strict=True))

@@ -6,14 +6,18 @@ steps shrink by a steady factor. As soon as one is so short that only rows which
 gathered cross a kink, the small program agrees with the whole, and so has found its optimum.
 This is the preprocessing of Portnoy and Koenker (1997), with a bounded number of rows.
 
+A kinked loss is its tangent at the point plus a gap, and a row's gap is zero until its score
+crosses a kink. The tangents are summed exactly. The gaps are estimated from a few rows, drawn by
+priority sampling (Duffield, Lund and Thorup, 2007), so that rows near a kink are sure to be drawn.
+
 If more rows are tied on a kink than can be gathered, or if the steps stop shrinking, Newton's
 method finishes from the best point.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial, reduce
-from itertools import accumulate, compress, pairwise
+from functools import reduce
+from itertools import compress, pairwise
 from operator import add
 from typing import NamedTuple
 
@@ -28,18 +32,27 @@ from ..interface import ITERATION_LIMIT, SAFETY, Candidate, NoFeasiblePoint, Ray
 from .newton import Newton, Schedule
 from .steps import Job
 
-# --------------------------------------------------------------------------------------------------
-# One pass over many rows, which leaves a small model of their mean loss around a point.
-#
-# A kinked loss is its tangent at the point plus a gap, and a row's gap is zero until its score
-# crosses a kink. The tangents are summed exactly. The gaps are estimated from a few rows, drawn by
-# priority sampling (Duffield, Lund and Thorup, 2007), so that rows near a kink are sure to be
-# drawn.
-
 #: A score this close to a kink is on it.
-ON_KINK = 1e-5
+_ON_KINK = 1e-5
 #: About this share of the draws ignores the kinks, so that the model also foresees long steps.
 _EVENLY = 0.1
+
+#: With so many gathered rows for each parameter, each step is several times shorter than the last.
+_ROWS_PER_PARAMETER = 200
+#: However few the parameters are, so many rows are gathered.
+_LEAST_ROWS = 10_000
+#: The gathered features take at most so many entries (256 MB).
+_MOST_ENTRIES = 2**25
+#: In memory, gathering pays only on features of more entries than this (64 MB).
+_LEAST_ENTRIES = 2**23
+#: There it must also leave so many times fewer rows.
+_LEAST_REDUCTION = 4
+#: Gathering ends once more steps than this have been no shorter than the one before.
+_SETBACKS = 1
+#: The narrowest smoothing of a kink, in a finish by Newton's method.
+_LEAST_SMOOTHING = 2e-5
+#: The growth of ρ in that finish.
+_GROWTH = 5.0
 
 
 class Request(NamedTuple):
@@ -76,119 +89,6 @@ class LocalModel(NamedTuple):
     constant: float
 
 
-def draw(sample: Sample, requests: Sequence[Request]) -> list[LocalModel]:
-    """Return a model of the sample's mean loss for each request, all from one pass.
-
-    Each is exact at the point, and so is its slope.
-    """
-    by_chunk = sample.each_chunk(partial(_draw_each, requests))
-    return [_of_all_chunks(parts) for parts in zip(*by_chunk, strict=True)]
-
-
-def _of_all_chunks(parts: Sequence[LocalModel]) -> LocalModel:
-    rows, *vectors, linear, constant = zip(*parts, strict=True)
-    weights, index, slopes, is_sure, is_on_kink = map(np.concatenate, vectors)
-    return LocalModel(
-        stack_rows(rows),
-        weights,
-        index,
-        slopes,
-        is_sure,
-        is_on_kink,
-        np.sum(linear, 0),
-        sum(constant),
-    )
-
-
-def tangent_slopes(kinks: Kinks, z: RowVector) -> RowVector:
-    """Return the slope at each score. On a kink it is the middle one, which can move either way."""
-    sides = (1.0 * (z > at + ON_KINK) - (z < at - ON_KINK) for at in kinks.at)
-    pairs = zip(kinks.low, sides, strict=True)
-    return reduce(add, ((kinks.high + low + (kinks.high - low) * side) / 2 for low, side in pairs))
-
-
-def _draw_each(requests: Sequence[Request], chunk: Sample, start: int) -> list[LocalModel]:
-    return [_draw_in_chunk(request, chunk, start) for request in requests]
-
-
-def _draw_in_chunk(request: Request, chunk: Sample, start: int) -> LocalModel:
-    z, slopes, lengths, linear = _sweep(request, chunk)
-    at, low, high = request.kinks
-    distances = np.min([np.abs(z - place) for place in compress(at, low < high)], axis=0)
-    # A step moves a score by about the row's length, and the gap then counts by its square.
-    nearness = 1 / np.maximum(distances, ON_KINK)
-    importance = chunk.weights * lengths * (nearness + _EVENLY * nearness.mean())
-    rng = np.random.default_rng([request.seed, start])
-    index, chances = _priority_sample(importance, int(np.ceil(request.share * len(z))), rng)
-
-    at_zero = request.loss.value(z) - slopes * z
-    rows = chunk.take(index).features()
-    weights = _weights(chunk.weights, slopes, index, chances)
-    linear -= Sample(rows, weights).adjoint(weights * slopes[index])
-    constant = chunk.weights @ at_zero - weights @ at_zero[index]
-    is_on_kink = distances[index] <= ON_KINK
-    return LocalModel(
-        rows, weights, start + index, slopes[index], chances == 1, is_on_kink, linear, constant
-    )
-
-
-def _weights(own: Array, slopes: Array, index: Array, chances: Array) -> Array:
-    """Return the weights of the drawn rows, which on each linear piece add up to those of all.
-
-    The model then has the true slope far out along the intercept, and no ray that is only noise.
-    """
-    weights = own[index] / chances
-    for slope in np.unique(slopes[index[chances < 1]]):
-        on_piece = slopes[index] == slope
-        guessed = on_piece & (chances < 1)
-        left = own @ (slopes == slope) - weights @ (on_piece & ~guessed)
-        weights[guessed] *= max(left, own[index] @ guessed) / (weights @ guessed)
-    return weights
-
-
-def _sweep(request: Request, chunk: Sample) -> tuple[Array, Array, Array, Array]:
-    """Return the rows' scores, slopes and squared lengths, and the gradient, from one reading."""
-    z, slopes, lengths = np.empty((3, chunk.n_rows))
-    gradient = np.zeros(chunk.n_features + 1)
-    for block, features in chunk.blocks(small=True):
-        z[block] = features @ request.coef + request.intercept
-        lengths[block] = features**2 @ request.column_scale**-2 + 1
-        slopes[block] = tangent_slopes(request.kinks, z[block])
-        gradient += Sample(features, chunk.weights[block]).adjoint(
-            chunk.weights[block] * slopes[block]
-        )
-    return z, slopes, lengths, gradient
-
-
-def _priority_sample(importance: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Return `size` positions, and the chance that each had. None of no importance is drawn."""
-    if size >= np.count_nonzero(importance):
-        return (index := np.flatnonzero(importance)), np.ones(len(index))
-    priority = importance / (1 - rng.random(len(importance)))
-    order = np.argpartition(-priority, size)
-    index = np.sort(order[:size])
-    threshold = priority[order[size]]
-    return index, np.minimum(importance[index] / threshold, 1)
-
-
-# --------------------------------------------------------------------------------------------------
-# A kinked loss on very many rows, by solving a small program after each pass over them.
-
-#: With so many gathered rows for each parameter, each step is several times shorter than the last.
-_ROWS_PER_PARAMETER = 200
-_LEAST_ROWS = 10_000
-#: The gathered features take at most so many entries (256 MB).
-_MOST_ENTRIES = 2**25
-#: In memory, gathering pays only on features of over 64 MB, and if it leaves out most of the rows.
-_LEAST_ENTRIES = 2**23
-_LEAST_REDUCTION = 4
-#: Gathering ends once more steps than this have been no shorter than the one before.
-_SETBACKS = 1
-#: The narrowest smoothing of a kink in a finish by Newton's method, and the growth of its ρ.
-_LEAST_SMOOTHING = 2e-5
-_GROWTH = 5.0
-
-
 def suits_gathering(program: Program) -> bool:
     """Tell whether a program has a kinked loss, and rows that are many or are on a cluster."""
     design = program.design
@@ -202,8 +102,8 @@ def gathering(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Yield the optimum of each small program that seems to agree with the whole."""
     program = job.program
     steps = list[float]()
-    shapes = {name: shape for name, shape in program.dual_shapes.items() if name != "loss"}
-    point = Point(job.origin.theta, {name: np.zeros(shape) for name, shape in shapes.items()})
+    zeros = {name: np.zeros(shape) for name, shape in program.dual_shapes.items() if name != "loss"}
+    point = Point(job.origin.theta, zeros)
     best = None
     while len(steps) < max_iter and _is_closing_in(steps):
         before = point.theta
@@ -269,14 +169,10 @@ def _small_program(program: Program, drawn: Sequence[LocalModel]) -> Program:
     samples = tuple(Sample(each.rows, each.weights / each.weights.sum()) for each in drawn)
     linear = table.linear + table.shares @ [each.linear[:size] for each in drawn]
     constant = table.constant + table.shares @ [each.constant for each in drawn]
-    modelled = {
-        risk: Risk(
-            tuple(map(Block, samples, shares * totals, 0 * totals, program.tilts)), slope, level
-        )
-        for risk, shares, slope, level in zip(
-            program.risks, table.shares, linear, constant, strict=True
-        )
-    }
+    modelled = {}
+    for k, risk in enumerate(program.risks):
+        blocks = map(Block, samples, table.shares[k] * totals, 0 * totals, program.tilts)
+        modelled[risk] = Risk(tuple(blocks), linear[k], constant[k])
     return replace(
         program,
         base=replace(program.design, samples=samples),
@@ -294,12 +190,9 @@ def _guesses_matter(small: Program, drawn: Sequence[LocalModel], point: Point) -
 
 def _with_all_slopes(program: Program, drawn: Sequence[LocalModel], point: Point) -> Point:
     """Return a small program's optimum with a multiplier for every row of the whole."""
-    design = program.design
     is_sure = _joined(drawn, "is_sure")
-    starts = accumulate((sample.n_rows for sample in design.samples), initial=0)
-    index = np.concatenate(
-        [start + each.positions for start, each in zip(starts, drawn, strict=False)]
-    )
+    pairs = zip(program.design.slices, drawn, strict=True)
+    index = np.concatenate([rows.start + each.positions for rows, each in pairs])
     slopes = _slopes_at(program, point)
     slopes[index[is_sure]] = point.duals["loss"][is_sure]
     return _with_slopes(program, point, slopes)
@@ -308,7 +201,7 @@ def _with_all_slopes(program: Program, drawn: Sequence[LocalModel], point: Point
 def _slopes_at(program: Program, point: Point) -> RowVector:
     """Return the slopes that a point's scores alone give."""
     assert program.loss.kinks is not None
-    return tangent_slopes(program.loss.kinks, program.design.scores(point.theta))
+    return _tangent_slopes(program.loss.kinks, program.design.scores(point.theta))
 
 
 def _with_slopes(program: Program, point: Point, slopes: RowVector) -> Point:
@@ -317,3 +210,84 @@ def _with_slopes(program: Program, point: Point, slopes: RowVector) -> Point:
 
 def _joined(drawn: Sequence[LocalModel], field: str) -> Array:
     return np.concatenate([getattr(each, field) for each in drawn])
+
+
+def draw(sample: Sample, requests: Sequence[Request]) -> list[LocalModel]:
+    """Return a model of the sample's mean loss for each request, all from one pass.
+
+    Each is exact at the point, and so is its slope.
+    """
+    by_chunk = sample.each_chunk(lambda chunk, at: [_draw_in(chunk, at, r) for r in requests])
+    return [_of_all_chunks(parts) for parts in zip(*by_chunk, strict=True)]
+
+
+def _of_all_chunks(parts: Sequence[LocalModel]) -> LocalModel:
+    rows, *vectors, linear, constant = zip(*parts, strict=True)
+    joined = map(np.concatenate, vectors)
+    return LocalModel._make([stack_rows(rows), *joined, np.sum(linear, 0), sum(constant)])
+
+
+def _draw_in(chunk: Sample, start: int, request: Request) -> LocalModel:
+    z, slopes, lengths, linear = _sweep(request, chunk)
+    at, low, high = request.kinks
+    distances = np.min([np.abs(z - place) for place in compress(at, low < high)], axis=0)
+    # A step moves a score by about the row's length, and the gap then counts by its square.
+    nearness = 1 / np.maximum(distances, _ON_KINK)
+    importance = chunk.weights * lengths * (nearness + _EVENLY * nearness.mean())
+    rng = np.random.default_rng([request.seed, start])
+    index, chances = _priority_sample(importance, int(np.ceil(request.share * len(z))), rng)
+
+    at_zero = request.loss.value(z) - slopes * z
+    rows = chunk.take(index).features()
+    weights = _weights(chunk.weights, slopes, index, chances)
+    linear -= Sample(rows, weights).adjoint(weights * slopes[index])
+    constant = chunk.weights @ at_zero - weights @ at_zero[index]
+    is_on_kink = distances[index] <= _ON_KINK
+    return LocalModel(
+        rows, weights, start + index, slopes[index], chances == 1, is_on_kink, linear, constant
+    )
+
+
+def _sweep(request: Request, chunk: Sample) -> tuple[Array, Array, Array, Array]:
+    """Return the rows' scores, slopes and squared lengths, and the gradient, from one reading."""
+    z, slopes, lengths = np.empty((3, chunk.n_rows))
+    gradient = np.zeros(chunk.n_features + 1)
+    for block, features in chunk.blocks(small=True):
+        z[block] = features @ request.coef + request.intercept
+        lengths[block] = features**2 @ request.column_scale**-2 + 1
+        slopes[block] = _tangent_slopes(request.kinks, z[block])
+        weights = chunk.weights[block]
+        gradient += Sample(features, weights).adjoint(weights * slopes[block])
+    return z, slopes, lengths, gradient
+
+
+def _tangent_slopes(kinks: Kinks, z: RowVector) -> RowVector:
+    """Return the slope at each score. On a kink it is the middle one, which can move either way."""
+    sides = (1.0 * (z > at + _ON_KINK) - (z < at - _ON_KINK) for at in kinks.at)
+    pairs = zip(kinks.low, sides, strict=True)
+    return reduce(add, ((kinks.high + low + (kinks.high - low) * side) / 2 for low, side in pairs))
+
+
+def _priority_sample(importance: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return `size` positions, and the chance that each had. None of no importance is drawn."""
+    if size >= np.count_nonzero(importance):
+        return (index := np.flatnonzero(importance)), np.ones(len(index))
+    priority = importance / (1 - rng.random(len(importance)))
+    order = np.argpartition(-priority, size)
+    index = np.sort(order[:size])
+    threshold = priority[order[size]]
+    return index, np.minimum(importance[index] / threshold, 1)
+
+
+def _weights(own: Array, slopes: Array, index: Array, chances: Array) -> Array:
+    """Return the weights of the drawn rows, which on each linear piece add up to those of all.
+
+    The model then has the true slope far out along the intercept, and no ray that is only noise.
+    """
+    weights = own[index] / chances
+    for slope in np.unique(slopes[index[chances < 1]]):
+        on_piece = slopes[index] == slope
+        guessed = on_piece & (chances < 1)
+        left = own @ (slopes == slope) - weights @ (on_piece & ~guessed)
+        weights[guessed] *= max(left, own[index] @ guessed) / (weights @ guessed)
+    return weights

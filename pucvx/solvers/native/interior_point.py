@@ -13,7 +13,7 @@ step, but their number hardly grows as the ridge fades and the problem turns int
 A smooth risk enters each iteration as its quadratic model.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +34,10 @@ _EQUALITY_RHO = 1e9
 _WIDEST = 3000
 #: The most entries of the table of what each row adds to each risk (256 MB).
 _MOST_ENTRIES = 2**23
-#: A smooth risk's Hessian is taken over so many rows a parameter, and is kept until the scores
-#: have moved so far on average. Its error is then about a tenth, which costs no iterations.
+#: A smooth risk's Hessian is taken over so many rows a parameter. Its error is then about a tenth,
+#: which costs no iterations.
 _ROWS_A_PARAMETER = 300
+#: That Hessian is kept until the scores have moved so far on average.
 _DRIFT = 0.1
 #: A low cap takes scores far beyond their typical size, and a path that starts too near the kinks
 #: reaches those only in short steps.
@@ -63,15 +64,13 @@ def suits_interior_point(program: Program) -> bool:
 
 def _can_factor(program: Program) -> bool:
     """Wide data gets a Gram matrix only under users' constraints, which can stall Newton."""
-    is_constrained = bool(program.caps) or any(term.is_users for term in program.terms)
-    return not program.design.wide or (is_constrained and program.design.size <= _WIDEST)
+    return not program.design.wide or (program.is_constrained and program.design.size <= _WIDEST)
 
 
 def interior_point(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Yield each iterate that is complementary enough to have a chance."""
     program = job.program
-    tol = job.tol
-    path = _CentralPath(job.program)
+    path = _CentralPath(program)
     if max_iter == 0:
         yield Candidate(path.point(), 0, ITERATION_LIMIT)
     for iteration in range(1, max_iter + 1):
@@ -81,21 +80,10 @@ def interior_point(job: Job, max_iter: int) -> Iterator[Candidate]:
             raise RayFound
         gap = path.gap() / path.objective_size()
         stalled = not (gap > _LEAST_GAP or path.residual() > _LEAST_RESIDUAL)
-        if max(gap, path.residual()) < tol / SAFETY or stalled or iteration == max_iter:
+        if max(gap, path.residual()) < job.tol / SAFETY or stalled or iteration == max_iter:
             yield Candidate(path.point(), iteration, Stop() if stalled else ITERATION_LIMIT)
         if stalled:
             return
-
-
-def _loss_terms(program: Program, weights: Array) -> list[Term]:
-    """Return the kinks of the loss as terms, each with the rows' weights in its box."""
-    if (kinks := program.loss.kinks) is None:
-        return []
-    scores = Scores(1.0, program.design.n_rows)
-    return [
-        Term("loss", scores, Box(low * weights, kinks.high * weights), at - program.design.offsets)
-        for at, low in zip(kinks.at, kinks.low, strict=True)
-    ]
 
 
 class _System(NamedTuple):
@@ -111,7 +99,7 @@ class _System(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """A change of each part of an iterate. The last three are those of a `Coupling`."""
+    """A change of each part of an iterate. The last three are those of a `_Coupling`."""
 
     theta: Array
     y: Array
@@ -128,7 +116,7 @@ class _CentralPath:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.theta = np.zeros(program.design.size)
-        weights = program.weighted(first_mix(program)).weights
+        weights = program.weighted(_first_mix(program)).weights
         self.terms = [*_loss_terms(program, weights), *program.terms]
         self.hessian = np.diag(program.ridge)
         self.linear = program.plain.linear
@@ -145,13 +133,12 @@ class _CentralPath:
         width = np.where(self.has_side.all(axis=0), (high - low) / 2, metric * size)
         self.y = np.select(list(self.has_side), [low + width, high - width], 0.0)
         self.dual_slack = np.array([width, width])
-        self.primal_slack = (
-            self.has_side * (size + np.abs(self.at)) * (_ROOM_FOR_CAPS if program.caps else 1)
-        )
-        self.coupling: Coupling | None = None
+        room = _ROOM_FOR_CAPS if program.caps else 1
+        self.primal_slack = self.has_side * (size + np.abs(self.at)) * room
+        self.coupling: _Coupling | None = None
         if program.has_outer:
             product = self.gap() / self.has_side.sum() if self.has_side.any() else program.unit
-            self.coupling = Coupling(program, *self._sides(), product)
+            self.coupling = _Coupling(program, self.live, product)
         self.dual = self._gradient()
 
     def gap(self) -> float:
@@ -170,7 +157,7 @@ class _CentralPath:
     def step(self) -> None:
         """Take one predictor-corrector step."""
         system = self._system()
-        (mix, slack) = self._of_risks
+        mix, slack = self._of_risks
         # The predictor aims at no complementarity at all, and shows how much of that can be had.
         d, length = self._direction(system, np.zeros_like(self.dual_slack), 0 * mix)
         reached = np.vdot(
@@ -196,14 +183,14 @@ class _CentralPath:
         curvature = 1 / (ratio.sum(axis=0) + self.regularisation)
         solve = self._factor(curvature)
         if self.coupling:
-            self.coupling.border(ratio, curvature, self._adjoints_of_losses, solve)
+            self.coupling.border(ratio, curvature, solve)
         below, above = self.primal_slack
         return _System(ratio, curvature, solve, self._apply(self.theta) - self.at + below - above)
 
     def _direction(self, system: _System, of_kinks: Array, of_risks: Array) -> tuple[_Step, float]:
         """Return the Newton step toward these products of slacks, and how far it may be taken."""
-        (ratio, curvature, solve, residual) = system
-        (mix, slack) = self._of_risks
+        ratio, curvature, solve, residual = system
+        mix, slack = self._of_risks
         change = self.has_side * (of_kinks / self.dual_slack - self.primal_slack)
         shift = residual + change[0] - change[1]
         d_theta = -solve(self.dual + self._adjoint(curvature * shift))
@@ -233,7 +220,7 @@ class _CentralPath:
         self.dual_slack += length * d.dual_slack
         self.primal_slack += length * d.primal_slack
         if self.coupling:
-            self.coupling.move(length, d.mix, d.slack, d.levels)
+            self.coupling.move(d, length)
         self.dual = self._gradient()
 
     def point(self) -> Point:
@@ -254,27 +241,10 @@ class _CentralPath:
             duals["loss"] = slopes.clip(kinks.low, kinks.high).sum(axis=0)
         return Point(self.theta, duals)
 
-    def _sides(self) -> tuple[Array, Array]:
-        """Return the risks' shares in sums of losses, and what each kink's slacks add to those.
-
-        The sums are those of the samples or of the risks themselves, whichever are fewer.
-        """
-        design = self.program.design
-        kinks = self.program.loss.kinks
-        assert kinks is not None
-        table = self.program.table.shares[1:]
-        identity = np.eye(min(table.shape))
-        shares, sums = (identity, table) if len(table) == len(identity) else (table, identity)
-        by_row = np.array([design.row_weights(each) for each in sums])
-        sides = np.zeros((2, len(by_row), len(self.live)))
-        for side, slopes in zip(sides, (-kinks.low, kinks.high + 0 * kinks.low), strict=True):
-            side[:, : len(kinks.at) * design.n_rows] = np.hstack([by_row * s for s in slopes])
-        return shares, sides[:, :, self.live]
-
     def _gradient(self) -> Array:
         """Return the Lagrangian's gradient, and renew a curved risk's Hessian if it is stale."""
         program = self.program
-        design = self.program.design
+        design = program.design
         if self.coupling:
             self.linear = self.coupling.linear
         own = self.linear + self._adjoint(self.y)
@@ -291,12 +261,12 @@ class _CentralPath:
         return design.adjoint(weights * slopes) + program.ridge * self.theta + own
 
     def _columns(self, term: Term) -> Array:
+        """Return a column for each entry: the ends of its box, its kink, its size and metric."""
         assert isinstance(term.set, Box)
         typical = self.program.typical
-        unit = self.program.unit
         size = term.operator.size(typical) * np.ones(len(term.operator))
-        parts = term.set.low, term.set.high, term.offset, size, term.metric(typical, unit)
-        return np.array(np.broadcast_arrays(*parts))
+        metric = term.metric(typical, self.program.unit)
+        return np.array(np.broadcast_arrays(term.set.low, term.set.high, term.offset, size, metric))
 
     def _by_term(self, values: Array) -> Iterator[tuple[Term, Array]]:
         everywhere = np.zeros(len(self.live))
@@ -314,15 +284,6 @@ class _CentralPath:
             term.operator.pull(y, total)
         return total.own + (0 if total.rows is None else self.program.design.adjoint(total.rows))
 
-    def _adjoints_of_losses(self, table: Array) -> Array:
-        """Return `_adjoint` of each row of a table that is zero outside the kinks of the loss."""
-        design = self.program.design
-        count = len(self.terms) - len(self.program.terms)
-        everywhere = np.zeros((len(table), len(self.live)))
-        everywhere[:, self.live] = table
-        by_kink = everywhere[:, : count * design.n_rows].reshape(len(table), count, -1)
-        return design.adjoint(by_kink.sum(axis=1).T).T
-
     def _factor(self, curvature: Array) -> Solve:
         program = self.program
         total = Hessian(np.zeros_like(self.theta))
@@ -333,39 +294,38 @@ class _CentralPath:
         return cholesky(matrix, total.diagonal, program.typical_curvature)
 
 
-# --------------------------------------------------------------------------------------------------
-# How maxima of risks, and caps on risks, enter the interior-point method.
-#
-# Each such risk is a linear constraint ``value − level + slack = 0`` on θ and on the kinks' primal
-# slacks. Each maximum has a level of its own, which the objective adds up, and that of a cap is
-# zero. Their multipliers, the `mix`, set the rows' weights and so the width of every kink's box.
-# They are few, so they border the Newton system with a few more solves by the same factorisation.
+class _Coupling:
+    """The part of an iterate that belongs to the maxima of risks, and to the caps on risks.
 
-
-def first_mix(program: Program) -> dict[str, Array]:
-    """Return multipliers that give each cap about the weight of the objective."""
-    sizes = program.table.sizes
-    of_objective = max(program.of_objective(sizes), program.unit)
-    of_caps = of_objective / np.where(sizes > 0, sizes, 1)[len(program.objective.risks) :]
-    return {"max_of": program.simplices.centre(), "caps": of_caps}
-
-
-class Coupling:
-    """The risks' part of an iterate.
-
-    Each risk is a combination, by `shares`, of a few weighted sums of losses. `sides` holds what
-    each primal slack adds to each of those.
+    Each such risk is a linear constraint ``value − level + slack = 0`` on θ and on the kinks'
+    primal slacks. Each maximum has a level of its own, which the objective adds up, and that of a
+    cap is zero. Their multipliers, the `mix`, set the rows' weights and so the width of every
+    kink's box. They are few, so they border the Newton system with a few more solves by the same
+    factorisation.
     """
 
-    def __init__(self, program: Program, shares: Array, sides: Array, product: float) -> None:
-        self.mix = np.concatenate([*first_mix(program).values()])
-        self._shares = shares
-        self._sides = sides
-        table = program.table
+    def __init__(self, program: Program, live: Array, product: float) -> None:
+        kinks = program.loss.kinks
+        assert kinks is not None
+        self._design = design = program.design
+        self._table = table = program.table
+        self._live = live
+        #: The kinks of the loss are the first so many of the path's.
+        self._n_kinks = len(kinks.at) * design.n_rows
+        # Each risk is a combination, by `_shares`, of a few weighted sums of losses. The sums are
+        # those of the samples or of the risks themselves, whichever are fewer.
+        shares = table.shares[1:]
+        identity = np.eye(min(shares.shape))
+        is_by_risk = len(shares) == len(identity)
+        self._shares = identity if is_by_risk else shares
+        sums = np.array([design.row_weights(each) for each in (shares if is_by_risk else identity)])
+        sides = np.zeros((2, len(sums), len(live)))
+        for side, slopes in zip(sides, (-kinks.low, kinks.high + 0 * kinks.low), strict=True):
+            side[:, : self._n_kinks] = np.hstack([sums * slope for slope in slopes])
+        #: What each primal slack adds to each of those sums.
+        self._sides = sides[:, :, live]
+        self.mix = np.concatenate([*_first_mix(program).values()])
         owner = program.simplices.owner
-        self._plain = table.linear[0]
-        self._linear = table.linear[1:]
-        self._constant = table.constant[1:]
         #: For each risk, a one under the maximum that it belongs to.
         self._under = np.zeros((len(self.mix), len(program.objective.maxima)))
         self._under[np.arange(len(owner)), owner] = 1
@@ -375,14 +335,16 @@ class Coupling:
     @property
     def linear(self) -> Array:
         """The linear term of the Lagrangian."""
-        return self._plain + self.mix @ self._linear
+        return self._table.linear[0] + self.mix @ self._table.linear[1:]
 
-    def border(
-        self, ratio: Array, curvature: Array, adjoints: Callable[[Array], Array], solve: Solve
-    ) -> None:
+    def border(self, ratio: Array, curvature: Array, solve: Solve) -> None:
         """Eliminate the slacks and θ, given each primal slack's `ratio` to its dual one."""
         self._tilt = curvature * (ratio[0] * self._sides[0] - ratio[1] * self._sides[1])
-        rows = self._linear - self._shares @ adjoints(self._tilt)
+        everywhere = np.zeros((len(self._tilt), len(self._live)))
+        everywhere[:, self._live] = self._tilt
+        by_kink = everywhere[:, : self._n_kinks].reshape(len(everywhere), -1, self._design.n_rows)
+        adjoints = self._design.adjoint(by_kink.sum(axis=1).T).T
+        rows = self._table.linear[1:] - self._shares @ adjoints
         self._solved = np.array([solve(row) for row in rows])
         width = self._sides.sum(axis=0)
         under = self._under
@@ -400,14 +362,13 @@ class Coupling:
         slacks would be if the dual ones did. The slopes would then move by ``curvature·shift``.
         """
         losses = self._sides[0] @ primal[0] + self._sides[1] @ primal[1] - self._tilt @ shift
-        values = self._linear @ theta + self._constant + self._shares @ losses
+        values = self._table.linear[1:] @ theta + self._table.constant[1:] + self._shares @ losses
         excess = values - self._under @ self._levels + product / self.mix
         try:
             step = np.linalg.solve(self._matrix, np.append(excess, 0 * self._levels))
         except np.linalg.LinAlgError:  # the path has come to its end
             step = np.full(len(self._matrix), np.nan)
-        d_mix = step[: len(self.mix)]
-        d_levels = step[len(self.mix) :]
+        d_mix, d_levels = np.split(step, [len(self.mix)])
         return d_mix, (product - self.slack * d_mix) / self.mix - self.slack, d_levels
 
     def effects(self, d_mix: Array) -> tuple[Array, Array, Array]:
@@ -415,8 +376,27 @@ class Coupling:
         d_sums = d_mix @ self._shares
         return -d_mix @ self._solved, -d_sums @ self._tilt, d_sums @ self._sides
 
-    def move(self, length: float, d_mix: Array, d_slack: Array, d_levels: Array) -> None:
+    def move(self, d: _Step, length: float) -> None:
         """Take a step."""
-        self.mix = self.mix + length * d_mix
-        self.slack = self.slack + length * d_slack
-        self._levels += length * d_levels
+        self.mix = self.mix + length * d.mix
+        self.slack = self.slack + length * d.slack
+        self._levels += length * d.levels
+
+
+def _loss_terms(program: Program, weights: Array) -> list[Term]:
+    """Return the kinks of the loss as terms, each with the rows' weights in its box."""
+    if (kinks := program.loss.kinks) is None:
+        return []
+    scores = Scores(1.0, program.design.n_rows)
+    return [
+        Term("loss", scores, Box(low * weights, kinks.high * weights), at - program.design.offsets)
+        for at, low in zip(kinks.at, kinks.low, strict=True)
+    ]
+
+
+def _first_mix(program: Program) -> dict[str, Array]:
+    """Return multipliers that give each cap about the weight of the objective."""
+    sizes = program.table.sizes
+    of_objective = max(program.of_objective(sizes), program.unit)
+    of_caps = of_objective / np.where(sizes > 0, sizes, 1)[len(program.objective.risks) :]
+    return {"max_of": program.simplices.centre(), "caps": of_caps}

@@ -16,17 +16,19 @@ from ...program.program import Point, Program
 from ...program.sets import Box, MultiplierSet
 from ...program.terms import NO_SCORES, Combinations
 
-#: A violation is slow to fall if this share of it is left, unless it is as small as the second.
+#: A violation is slow to fall if an update leaves this share of it.
 _SLOW = 0.5
+#: A violation this small need not fall any more.
 _NEGLIGIBLE = 1e-9
-#: The metric of such a term is raised by this factor, up to so many times.
+#: The metric of a term whose violation is slow to fall is raised by this factor.
 _BOOST = 10
+#: It is raised at most so many times.
 _BOOSTS = 4
 #: If fewer than this share of the rows changed their slope, only those are read again.
 _FEW_CHANGED = 0.15
 
 
-class Update(NamedTuple):
+class _Update(NamedTuple):
     """A support function's argument, and the multipliers it calls for, before and in their set."""
 
     u: Array
@@ -35,7 +37,7 @@ class Update(NamedTuple):
 
 
 @dataclass
-class Multipliers:
+class _Multipliers:
     """Present `values`, and the `metric` that turns a change of the argument into one of theirs.
 
     Violations are measured against `size`, and each entry counts in the objective by `weight`.
@@ -49,22 +51,22 @@ class Multipliers:
     _last_violation: float = np.inf
     _boosts: int = 0
 
-    def update(self, u: Array, rho: float) -> Update:
+    def update(self, u: Array, rho: float) -> _Update:
         """Return the projected step at `u`. Its `y` is the slope of the smoothed function."""
         trial = self.values + rho * self.metric * u
-        return Update(u, trial, self.set.project(trial))
+        return _Update(u, trial, self.set.project(trial))
 
-    def error(self, update: Update, objective: float) -> float:
+    def error(self, update: _Update, objective: float) -> float:
         """Return the relative complementarity after an update, or the violation if it is worse."""
         slackness = float(np.sum(self.weight * self.set.slackness(update.u, update.y)))
         return max(slackness / objective, self.set.violation(update.u, self.size))
 
-    def movement(self, update: Update) -> float:
+    def movement(self, update: _Update) -> float:
         """Return the squared length of an update."""
         change = update.y - self.values
         return float(np.sum(self.weight / self.metric * change * change))
 
-    def boost_if_slow(self, update: Update) -> None:
+    def boost_if_slow(self, update: _Update) -> None:
         """Raise the metric while a violation hardly falls.
 
         A row's length can much overstate its curvature, as in a long chain of differences.
@@ -72,7 +74,7 @@ class Multipliers:
         violation = self.set.violation(update.u, self.size)
         if violation > max(_SLOW * self._last_violation, _NEGLIGIBLE) and self._boosts < _BOOSTS:
             self.metric = _BOOST * self.metric
-            self._boosts = self._boosts + 1
+            self._boosts += 1
         self._last_violation = violation
 
 
@@ -85,7 +87,7 @@ class Evaluation:
     #: The gradient, but for what the terms add to the parameters' own part of it.
     gradient: Gradient
     of_terms: Array | float = 0.0
-    updates: dict[str, Update] = field(default_factory=dict)
+    updates: dict[str, _Update] = field(default_factory=dict)
     #: The loss's slope and, if it is smooth, its curvature; and the weight of each row.
     loss_slope: RowVector = field(default_factory=lambda: NO_SCORES)
     loss_curvature: RowVector = field(default_factory=lambda: NO_SCORES)
@@ -239,24 +241,24 @@ class Lagrangian:
             hessian.add_factor(mixes @ gradients[outer.places], np.ones(len(mixes)))
 
 
-def _first_multipliers(program: Program, start: Point) -> dict[str, Multipliers]:
+def _first_multipliers(program: Program, start: Point) -> dict[str, _Multipliers]:
     """Return the multipliers of all that is to be smoothed: those of `start`, or a guess."""
     found = {}
     unit = program.unit
     for term in program.terms:
         metric = term.metric(program.typical, unit)
         size = term.size(program.typical)
-        found[term.name] = Multipliers(term.set, np.zeros(len(term.operator)), metric, size)
+        found[term.name] = _Multipliers(term.set, np.zeros(len(term.operator)), metric, size)
     for name, allowed, _, size in program.outer:
         if allowed.is_constraint:
-            found[name] = Multipliers(allowed, np.zeros(len(size)), unit / size**2, size)
+            found[name] = _Multipliers(allowed, np.zeros(len(size)), unit / size**2, size)
         else:
-            found[name] = Multipliers(allowed, program.simplices.vertex(), 2 / size, size)
+            found[name] = _Multipliers(allowed, program.simplices.vertex(), 2 / size, size)
     for name in found.keys() & start.duals.keys():
         found[name].values = found[name].set.project(start.duals[name])
     if (kinks := program.loss.kinks) is not None:
         total = start.duals["loss"] if "loss" in start.duals else program.design.filled(-0.5)
         weight = program.design.row_weights(program.table.shares.max(axis=0))
         box = Box(kinks.low, kinks.high)
-        found["loss"] = Multipliers(box, kinks.shared_out(total), weight=weight)
+        found["loss"] = _Multipliers(box, kinks.shared_out(total), weight=weight)
     return found

@@ -9,6 +9,10 @@ iteration sets each y to the projection of ``y + ρ·(K_j·θ − o_j)`` onto C_
 one minimises the augmented Lagrangian by semismooth Newton steps (Li, Sun and Toh, 2018). Near the
 optimum only the few rows on a kink have curvature, so a step costs little more than two products
 with the data. A previous solution, with its multipliers, is a good start.
+
+On features that are read or computed afresh each time, a line search and separate products would
+each need a pass of their own. For a smooth loss and a ridge, `sweeps` therefore has the objective,
+its gradient and its Hessian come together. It takes a step on trust, and shortens it if it fails.
 """
 
 from collections.abc import Iterator
@@ -38,17 +42,38 @@ _SLOW_GROWTH = 1.3
 _LEAP = 100
 #: A step that gains less than this many units has found the multipliers of a nearly right point.
 _SETTLED = 1e-9
-#: The first ρ. Multipliers from a nearby problem deserve a sharper start than guessed ones.
+#: The first ρ, with guessed multipliers.
 _COLD = 0.5
+#: Multipliers from a nearby problem deserve a sharper start.
 _WARM = 10.0
 #: Under equalities alone there is no active set to be found, so ρ starts high and grows fast.
 _EQUALITY_RHO = 1e3
 _EQUALITY_GROWTH = 30.0
 #: An update of the multipliers is in vain if it leaves this share of the least error so far.
 _NO_PROGRESS = 0.99
-#: Conjugate gradients stop at these relative residuals: with multipliers, and at most without.
+#: Conjugate gradients stop at this relative residual if there are multipliers.
 _ROUGH_STEP = 0.2
+#: In a smooth program they stop at this one, or at less near the optimum.
 _SMOOTH_STEP = 0.1
+
+#: Armijo's rule: a step taken on trust must gain this share of what its slope promises.
+_ARMIJO = 1e-4
+#: It may fall short by this many units, which is rounding error.
+_ROUNDING = 1e-12
+#: A step that fails is cut to no less than this share of its length.
+_SHORTEST = 0.1
+
+
+def newton(job: Job, max_iter: int) -> Iterator[Candidate]:
+    """Yield ever more accurate minimisers."""
+    run = Newton(job.program, job.origin, Schedule.of(job.program, job.origin), job.memory)
+    for target in job.tol / SAFETY ** np.arange(1, _CANDIDATES + 1):
+        converged = run.converge(target, max_iter)
+        is_cut_short = not converged and run.steps >= max_iter
+        yield Candidate(run.point(), run.steps, ITERATION_LIMIT if is_cut_short else Stop())
+        if not converged:
+            return
+        run.here = run.lagrangian.restart(run.here.theta)
 
 
 @dataclass(frozen=True)
@@ -81,18 +106,6 @@ class Schedule:
         return min(rho * (_SLOW_GROWTH if lingers else self.growth), LAST_RHO)
 
 
-def newton(job: Job, max_iter: int) -> Iterator[Candidate]:
-    """Yield ever more accurate minimisers."""
-    run = Newton(job.program, job.origin, Schedule.of(job.program, job.origin), job.memory)
-    for target in job.tol / SAFETY ** np.arange(1, _CANDIDATES + 1):
-        converged = run.converge(target, max_iter)
-        is_cut_short = not converged and run.steps >= max_iter
-        yield Candidate(run.point(), run.steps, ITERATION_LIMIT if is_cut_short else Stop())
-        if not converged:
-            return
-        run.here = run.lagrangian.restart(run.here.theta)
-
-
 class Newton:
     """The state of the iteration. With a `memory`, steps are approximate where that pays."""
 
@@ -103,7 +116,8 @@ class Newton:
         self.schedule = schedule
         self.lagrangian = Lagrangian(program, start, schedule.first)
         self.here = self.lagrangian.restart(start.theta)
-        self.steps = self._advances = 0
+        self.steps = 0
+        self._may_soften = schedule.may_soften
         self._memory = memory if suits_quasi_newton(program) else None
         if self._memory:
             self._memory.begin(program)
@@ -151,7 +165,7 @@ class Newton:
         lagrangian = self.lagrangian
         before = self.here
         self.here = lagrangian.advance(before, self.schedule.after(lagrangian.rho))
-        self._advances += 1
+        self._may_soften = False
         if self._memory:  # only the terms have changed, so no pass over the rows is needed
             return gradient + (self.here.of_terms - before.of_terms)
         return lagrangian.gradient(self.here)
@@ -165,8 +179,7 @@ class Newton:
         if not slope < 0:
             return 0.0, 0.0
         self.here, length = _line_search(lagrangian, self.here, direction, slope)
-        may_soften = self.schedule.may_soften and not self._advances
-        if may_soften and (rho := softened(lagrangian.rho, self.here.z)) < lagrangian.rho:
+        if self._may_soften and (rho := softened(lagrangian.rho, self.here.z)) < lagrangian.rho:
             lagrangian.rho = rho
             self.here = lagrangian.at(self.here.theta, self.here.z)
         if falls_forever(self.program, self.here.theta):
@@ -203,21 +216,6 @@ def _line_search(
     return at(length) if length else start, length
 
 
-# --------------------------------------------------------------------------------------------------
-# Newton's method with one pass a step, for features that are read or computed afresh each time.
-#
-# It minimises ``Σ_i weight_i·ℓ(z_i) + linear·θ + (lam/2)·‖w‖²`` for a smooth loss ℓ.
-#
-# A line search and separate products would each need a pass of their own. Here the objective, its
-# gradient and its Hessian come together, and a step is taken on trust, and shortened if it fails.
-
-#: Armijo's rule: a step must gain this share of what its slope promises, up to rounding error.
-_ARMIJO = 1e-4
-_ROUNDING = 1e-12
-#: A step that fails is cut to no less than this share of its length.
-_SHORTEST = 0.1
-
-
 def suits_sweeps(program: Program) -> bool:
     """Tell whether a program is a curved loss and a ridge, on features that are not stored."""
     is_plain = program.is_curved and program.lam > 0 and program.is_plain
@@ -238,8 +236,8 @@ def sweeps(job: Job, max_iter: int) -> Iterator[Candidate]:
         if not value <= level + _ARMIJO * slope + _ROUNDING * program.unit:
             # This is the lowest point of the parabola through what is known of the step.
             share = max(_SHORTEST, slope / (slope - (value - level)) / 2)
-            step = share * step
-            slope = share * slope
+            step *= share
+            slope *= share
             continue
         theta = theta + step
         level = value

@@ -22,8 +22,9 @@ _FEATURES_A_GRADIENT = 12
 _RENEWALS = 3
 #: With fewer parameters than this, exact Newton steps are as cheap.
 _LEAST_SIZE = 30
-#: The first Gram product costs about so many gradients, but has from 3 to 300 rows a parameter.
+#: The first Gram product costs about so many gradients.
 _FIRST_COST = 4
+#: The fewest and the most rows that it has for each parameter.
 _LEAST_ROWS = 3
 _MOST_ROWS = 300
 #: A step was foreseen badly if the gradient's squared error is this share of its squared size.
@@ -106,11 +107,10 @@ class QuasiNewton:
 
     def _renew(self, here: Evaluation, *, finer: bool) -> None:
         if finer:
-            self._renewals = self._renewals + 1
+            self._renewals += 1
             self._stride = max(self._stride // 2, 1)
-        self._gram = self._program.design.thinned_gram(
-            here.weights * here.loss_curvature, self._stride
-        )
+        weights = here.weights * here.loss_curvature
+        self._gram = self._program.design.thinned_gram(weights, self._stride)
         self._solve = None
         self._steps = []
 

@@ -1,7 +1,7 @@
 """The native solver: the table of our own methods, and the one place that chooses among them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ from .quasi_newton import QuasiNewton
 from .steps import Job
 from .working_set import suits_working_set, working_set
 
-OPTIONS = {"max_iter"}
+#: The default of the one option, "max_iter", which all the methods share.
 _MAX_ITER = 1000
 #: By this many Newton steps, the interior-point method would have been the cheaper way.
 _NEWTON_STEPS = 100
@@ -44,49 +44,51 @@ _GATHERINGS = 100
 #: A part of a program is solved to this share of the tolerance of the whole.
 _PART_ACCURACY = 0.01
 
+#: How many of the remaining iterations a method is worth on a program: none if it is unsuited.
+_Budget = Callable[[Program, int], int]
 
-class NativeMethod(NamedTuple):
-    """A method, and how many of the remaining iterations it is worth: none if it is unsuited."""
+
+class _NativeMethod(NamedTuple):
+    """A method, by the `name` that a solution reports."""
 
     name: str
     run: Callable[[Job, int], Iterator[Candidate]]
-    budget: Callable[[Job, int], int]
+    budget: _Budget
 
 
-def _if(suits: Callable[[Program], bool], iterations: int) -> Callable[[Job, int], int]:
-    return lambda job, left: iterations if suits(job.program) else 0
+def _if(suits: Callable[[Program], bool], iterations: int) -> _Budget:
+    return lambda program, left: iterations if suits(program) else 0
 
 
-def _interior_point_first(job: Job, left: int) -> int:
+def _interior_point_first(program: Program, left: int) -> int:
     """Put the interior-point method first under caps, where Newton's steps can zigzag for long."""
-    program = job.program
     is_first = program.caps and suits_interior_point(program) and not program.design.wide
     return _INTERIOR_STEPS if is_first else 0
 
 
-def _interior_point_last(job: Job, left: int) -> int:
-    is_untried = suits_interior_point(job.program) and not _interior_point_first(job, left)
+def _interior_point_last(program: Program, left: int) -> int:
+    is_untried = suits_interior_point(program) and not _interior_point_first(program, left)
     return _INTERIOR_STEPS if is_untried else 0
 
 
-def _newton_budget(job: Job, left: int) -> int:
+def _newton_budget(program: Program, left: int) -> int:
     """Leave room for the interior-point method, and more the cheaper its iterations are."""
-    if not _interior_point_last(job, left):
+    if not _interior_point_last(program, left):
         return left
-    is_dear = job.program.is_curved or job.program.design.wide
+    is_dear = program.is_curved or program.design.wide
     return max(left - _INTERIOR_STEPS, _NEWTON_STEPS) if is_dear else _NEWTON_STEPS
 
 
 #: Those that suit a program run in this order, until the certificate accepts an answer.
 METHODS = (
-    NativeMethod("factorisation", factorization, _if(suits_factorization, 1)),
-    NativeMethod("factorisation", by_sides, _if(suits_sides, SIDE_STEPS)),
-    NativeMethod("gathering", gathering, _if(suits_gathering, _GATHERINGS)),
-    NativeMethod("working set", working_set, _if(suits_working_set, _NEWTON_STEPS)),
-    NativeMethod("one pass a step", sweeps, _if(suits_sweeps, _SWEEPS)),
-    NativeMethod("interior point", interior_point, _interior_point_first),
-    NativeMethod("Newton", newton, _newton_budget),
-    NativeMethod("interior point", interior_point, _interior_point_last),
+    _NativeMethod("factorisation", factorization, _if(suits_factorization, 1)),
+    _NativeMethod("factorisation", by_sides, _if(suits_sides, SIDE_STEPS)),
+    _NativeMethod("gathering", gathering, _if(suits_gathering, _GATHERINGS)),
+    _NativeMethod("working set", working_set, _if(suits_working_set, _NEWTON_STEPS)),
+    _NativeMethod("one pass a step", sweeps, _if(suits_sweeps, _SWEEPS)),
+    _NativeMethod("interior point", interior_point, _interior_point_first),
+    _NativeMethod("Newton", newton, _newton_budget),
+    _NativeMethod("interior point", interior_point, _interior_point_last),
 )
 
 
@@ -118,17 +120,15 @@ class Native(Method):
         self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
     ) -> Iterator[Candidate]:
         """Yield the candidates of each method that suits the program."""
-        if unknown := sorted(set(options) - OPTIONS):
+        if unknown := sorted(set(options) - {"max_iter"}):
             raise InputError(
                 f"options has {unknown}; the native solver takes only 'max_iter'. "
                 "Name the solver that they are for, as in solver='clarabel'."
             )
         max_iter = check_count("options['max_iter']", options.get("max_iter", _MAX_ITER), least=0)
         job = Job(program, tol, start, self._memory, partial(_solve_part, tol))
-        if (narrow := Narrowed.of(program)) is None:
-            return _in_turn(job, max_iter)
-        job = replace(job, program=narrow.program, start=start and narrow.cut(start))
-        return (replace(each, point=narrow.filled(each.point)) for each in _in_turn(job, max_iter))
+        used = _few_used_columns(program)
+        return _in_turn(job, max_iter) if used is None else _on_columns(job, used, max_iter)
 
 
 def _solve_part(tol: float, program: Program, start: Point | None) -> Point:
@@ -138,7 +138,7 @@ def _solve_part(tol: float, program: Program, start: Point | None) -> Point:
 def _in_turn(job: Job, max_iter: int) -> Iterator[Candidate]:
     spent = 0
     for name, run, budget in METHODS:
-        if not (iterations := budget(job, max(max_iter - spent, 1))):
+        if not (iterations := budget(job.program, max(max_iter - spent, 1))):
             continue
         for last in run(job, min(max_iter - spent, iterations)):
             # A method that has used up only its budget would gain nothing from a higher limit.
@@ -150,42 +150,30 @@ def _in_turn(job: Job, max_iter: int) -> Iterator[Candidate]:
             job = replace(job, start=last.point)  # Newton's method refines what rounding spoilt
 
 
-@dataclass(frozen=True, eq=False)
-class Narrowed:
-    """The `program` on the parameters `kept` of the `whole` one.
+def _few_used_columns(program: Program) -> Array | None:
+    """Return the columns in use, if nothing ties the columns and most of them are empty."""
+    design = program.design
+    is_plain = program.lam > 0 and program.is_plain and not design.is_affine
+    if not (is_plain and design.wide and all(sample.is_sparse for sample in design.samples)):
+        return None
+    return few_used_columns([sample.rows for sample in design.samples])
+
+
+def _on_columns(job: Job, used: Array, max_iter: int) -> Iterator[Candidate]:
+    """Solve for the intercept and the `used` columns alone.
 
     The others meet only the linear term and the ridge, which settle each of them at once.
     """
-
-    whole: Program
-    program: Program
-    kept: Array
-
-    @classmethod
-    def of(cls, whole: Program) -> "Narrowed | None":
-        """Return the narrowed program, if nothing ties the columns and most of them are empty."""
-        design = whole.design
-        is_plain = whole.lam > 0 and whole.is_plain and not design.is_affine
-        if not (is_plain and design.wide and all(sample.is_sparse for sample in design.samples)):
-            return None
-        if (used := few_used_columns([sample.rows for sample in design.samples])) is None:
-            return None
-        samples = [Sample(sample.rows[:, used], sample.weights) for sample in design.samples]
-        kept = np.append(used, np.arange(design.n_features, design.size))
-        plain = whole.plain
-        blocks = tuple(map(Block, samples, plain.shares, 0 * plain.shares, whole.tilts))
-        narrow = Design.of(samples, design.has_intercept, None)
-        program = replace(
-            whole, base=narrow, objective=SumOfMaxima(Risk(blocks, plain.linear[kept]))
-        )
-        return cls(whole, program, kept)
-
-    def cut(self, point: Point) -> Point:
-        """Return a point of the whole program as one of the narrowed one."""
-        return replace(point, theta=point.theta[self.kept])
-
-    def filled(self, point: Point) -> Point:
-        """Undo `cut`, with the other parameters at their optimum."""
-        theta = 0.0 - self.whole.plain.linear / self.whole.lam
-        theta[self.kept] = point.theta
-        return replace(point, theta=theta)
+    whole = job.program
+    design = whole.design
+    plain = whole.plain
+    kept = np.append(used, np.arange(design.n_features, design.size))
+    samples = [Sample(sample.rows[:, used], sample.weights) for sample in design.samples]
+    blocks = tuple(map(Block, samples, plain.shares, 0 * plain.shares, whole.tilts))
+    narrow = Design.of(samples, design.has_intercept, None)
+    program = replace(whole, base=narrow, objective=SumOfMaxima(Risk(blocks, plain.linear[kept])))
+    start = job.start and replace(job.start, theta=job.start.theta[kept])
+    for each in _in_turn(replace(job, program=program, start=start), max_iter):
+        theta = 0.0 - plain.linear / whole.lam
+        theta[kept] = each.point.theta
+        yield replace(each, point=replace(each.point, theta=theta))

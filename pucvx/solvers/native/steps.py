@@ -13,14 +13,15 @@ from ...data.arrays import Array
 from ...program.program import Point, Program
 from .quasi_newton import QuasiNewton
 
-#: A length is accepted if the slope there is between these multiples of the first one. The second
-#: is negative: a step may go a little past the minimum.
+#: A step is too short if the slope at its end is still more than this share of the first one.
 _SHORT = 0.2
+#: A step may go a little past the minimum, until the slope is this multiple of the first one.
 _PAST = -0.02
 #: A new trial keeps this share of the bracket from either of its ends.
 _SAFEGUARD = 0.1
-#: Without a bracket, the length grows or shrinks by at most this factor, and up to the second.
+#: Without a bracket, the length grows or shrinks by at most this factor.
 _FACTOR = 10
+#: The length grows no further once it is so many times that of Newton's step.
 _LONGEST = 1e8
 _MAX_TRIALS = 60
 #: Beyond this ρ, the Newton systems lose more digits than the multipliers gain.

@@ -27,11 +27,13 @@ _MOST_ENTRIES = 2**23
 _FEW_ENTRIES = 2**13
 #: A Gram matrix of so many multiplications costs about as much as the rest of a step.
 _CHEAP_SKETCH = 2**23
-#: The band is so many times as wide as the last step was long; on a warm start, this wide.
+#: The band is so many times as wide as the last step was long.
 _MARGIN = 3.0
+#: The width of the first band, on a warm start.
 _WARM_ROOM = 0.5
-#: The first ρ. Cold, every row is on a smoothed kink, and the first step is a least-squares fit.
+#: The first ρ of a cold start puts every row on a smoothed kink, so it begins by least squares.
 _COLD = 0.25
+#: The first ρ with the multipliers of a nearby problem.
 _WARM = 10.0
 #: The growth of ρ at each update of the multipliers.
 _GROWTH = 1.8
@@ -39,9 +41,9 @@ _GROWTH = 1.8
 _SHORT_STEP = 0.6
 #: The multipliers are updated once a step gains less than so many times what their own would.
 _EAGERNESS = 2.5
-#: A band is narrowed only if that makes it so many times as narrow. All rows count as a band of the
-#: second number times their mean distance from the kinks.
+#: A band is narrowed only if that makes it so many times as narrow.
 _NARROWING = 3
+#: All rows count as a band of so many times their mean distance from the kinks.
 _WHOLE_WIDTH = 1.5
 #: An entry of the gradient that is below this share of a significant one is rounding error.
 _ROUNDING = 1e-14
@@ -149,7 +151,7 @@ class _Run:
         self.steps += 1
         while True:
             band = self.band
-            dz = self.band.rows @ direction
+            dz = band.rows @ direction
             slope, length = self._search(direction, dz)
             if not (reach := length * np.abs(dz).max(initial=0)) > band.room:
                 break
@@ -240,17 +242,20 @@ class Band:
         near = reduce(np.logical_or, (np.abs(self.u) < room) | (self.y != self.centres))
         if not _LEAST_ROWS <= len(kept := near.nonzero()[0]) <= _MOST_KEPT * len(near):
             return
-        self.linear, self.all_centres = self.pull(self.y * ~near), self.everywhere(self.centres)
+        self.linear = self.pull(self.y * ~near)
+        self.everywhere(self.centres)
         self.index = self.index[kept]
         self.rows = self.rows[kept]
         self.weights = self.weights[kept]
-        self.columns, self.centres, self.room = self.rows.T, self.centres.take(kept, axis=1), room
+        self.columns = self.rows.T
+        self.centres = self.centres.take(kept, axis=1)
+        self.room = room
         if self.low.shape[1] > 1:
             self.low = self.low.take(kept, axis=1)
         self.move_to(self.u.take(kept, axis=1))
 
     def everywhere(self, y: Array) -> Array:
-        """Return the multipliers of all rows, given those of the band."""
+        """Write the band's multipliers among those of all rows, and return these."""
         self.all_centres[:, self.index] = y
         return self.all_centres
 
