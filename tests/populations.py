@@ -56,10 +56,6 @@ def true_rates(model, prior):
     }
 
 
-def covers(estimate, truth):
-    return estimate.interval[0] <= truth <= estimate.interval[1]
-
-
 def biased(n, seed, prior=0.3):
     """Return rows, marks and true labels. Half the positives are of a kind that is never marked.
 

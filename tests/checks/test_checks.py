@@ -18,7 +18,8 @@ from pucvx import Checks, InputError, metrics
 from pucvx.checks.rounds import Round, ledger_of
 from pucvx.data.sampling import UNCHECKED
 
-from ..populations import biased, covers
+from ..intervals import binomial_width, covers
+from ..populations import biased
 
 ARRAY, Y, TRUTH = biased(900, 0)
 X = pd.DataFrame(ARRAY, [f"case {i}" for i in range(900)][::-1], list("abc"))
@@ -283,7 +284,11 @@ def test_the_frame_and_the_summary():
 def test_scikit_learn_cuts_checks():
     train, _, marks, _, checks, _ = train_test_split(X, Y, CHECKS, random_state=0)
     assert set(checks.to_frame().index) == set(train.index) & set(KEYED.index)
-    assert covers(outcome(checks, train, marks)[1], 0.3)
+    assert covers(
+        outcome(checks, train, marks)[1],
+        0.3,
+        within=1.5 * binomial_width(0.3, len(checks.to_frame())),
+    )
     folds = KFold(3)
     with sklearn.config_context(enable_metadata_routing=True):
         asking = model().set_fit_request(checks=True).set_score_request(checks=True)

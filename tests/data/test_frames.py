@@ -8,7 +8,7 @@ from scipy import sparse
 import pucvx
 from pucvx import InputError, PucvxWarning, RiskClassifier
 
-from ..populations import covers
+from ..intervals import Tally
 
 #: Each region's share of positives, and how far they lie from its negatives.
 REGIONS = {"north": (0.4, 2.0), "south": (0.1, 1.0)}
@@ -55,7 +55,7 @@ def test_frames_have_the_users_index_and_names():
 @pytest.mark.parametrize("has_checks", [False, True])
 def test_reports_by_group_cover_each_groups_own_figures(has_checks):
     new, _, new_truth, new_region = regions(40_000, 999)
-    results = []
+    tally = Tally()
     for seed in range(12):
         rows, y, truth, region = regions(1500, seed)
         drawn = np.random.default_rng(seed + 50).random(1500) < 0.3
@@ -64,14 +64,17 @@ def test_reports_by_group_cover_each_groups_own_figures(has_checks):
         flagged = model.predict(new)
         for name, report in model.report(by=region).items():
             inside = new_region == name
-            results += [
-                covers(report.train_prior, REGIONS[name][0]),
-                covers(report.recall, flagged[inside & new_truth].mean()),
-                covers(report.precision, new_truth[inside & flagged].mean()),
-                covers(report.false_positive_rate, flagged[inside & ~new_truth].mean()),
-            ]
+            truths = {
+                "train_prior": REGIONS[name][0],
+                "recall": flagged[inside & new_truth].mean(),
+                "precision": new_truth[inside & flagged].mean(),
+                "false_positive_rate": flagged[inside & ~new_truth].mean(),
+            }
+            for figure, rate in truths.items():
+                tally.add(f"{figure} in the {name}", getattr(report, figure), rate)
             assert np.ptp(report.train_prior.interval) < 0.2
-    assert np.mean(results) > 0.92
+    assert tally.coverage.mean() > 0.92
+    tally.assert_narrow(2 if has_checks else 2.6)  # the spread of twelve runs is itself rough
 
 
 def test_groups_follow_their_rows_through_weights_and_a_file(tmp_path):

@@ -15,6 +15,8 @@ import pucvx
 from pucvx.checks import checks as checks_module
 from pucvx.checks import drawing
 
+from ..intervals import binomial_width
+
 ONE_TABLE = {"sampling": "single_sample"}
 WORDS = "the of pump valve was checked and found in order on site".split()  # noqa: SIM905
 
@@ -160,7 +162,7 @@ def test_checks_of_a_frame_know_parts_of_it_again():
     )
     model = linear().fit(X.iloc[part], marked[part], checks=checks[part])
     low, high = model.train_prior_estimate_.interval
-    assert low < truth.mean() < high
+    assert low < truth.mean() < high < low + 1.5 * binomial_width(truth.mean(), 200 * 2 / 3)
     with pytest.raises(pucvx.InputError, match="other values"):
         linear().fit(X.iloc[part[::-1]], marked[part], checks=checks[part])
 

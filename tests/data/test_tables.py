@@ -19,6 +19,7 @@ import pucvx
 from pucvx import InputError, PucvxWarning, PUData, RiskClassifier, Scenario
 
 from ..claims import claims
+from ..intervals import binomial_width
 
 pytestmark = pytest.mark.filterwarnings("error::pucvx.PucvxWarning")
 
@@ -113,12 +114,18 @@ def test_a_table_is_learned_saved_and_left_as_it_was(estimator, tmp_path):
 def test_the_prior_functions_take_tables():
     audit = pucvx.plan_audit(pl.from_pandas(X), Y, 150, **ONE)
     data = PUData.from_labels(X, Y, **ONE)
-    for estimate, truth in [
-        (audit.estimate(TRUTH[audit.rows]), PRIOR),
-        (pucvx.estimate_train_prior(data, cv=2), PRIOR),
-        (pucvx.estimate_test_prior(data, NEW[NEW.columns[::-1]], PRIOR, cv=2), NEW_TRUTH.mean()),
+    # The marks alone give only an upper bound, so that interval starts at their share.
+    for estimate, truth, widest in [
+        (audit.estimate(TRUTH[audit.rows]), PRIOR, 1.5 * binomial_width(PRIOR, 150)),
+        (pucvx.estimate_train_prior(data, cv=2), PRIOR, 2 * PRIOR - Y.mean()),
+        (
+            pucvx.estimate_test_prior(data, NEW[NEW.columns[::-1]], PRIOR, cv=2),
+            NEW_TRUTH.mean(),
+            2 * binomial_width(0.5, Y.sum()),
+        ),
     ]:
-        assert estimate.interval[0] < truth < estimate.interval[1]
+        low, high = estimate.interval
+        assert low < truth < high < low + widest
 
 
 def test_the_builders_encode_levels_as_one_hot_columns_do():

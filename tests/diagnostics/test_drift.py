@@ -8,7 +8,8 @@ from scipy import optimize, sparse, stats
 import pucvx
 from pucvx.diagnostics.drift import _surprise
 
-from ..populations import POPULATION, SETTINGS, covers, draw, fitted
+from ..intervals import Tally
+from ..populations import POPULATION, SETTINGS, draw, fitted
 
 X, Y, _, HOW = draw("single_sample", 2000, 0.3, 0)
 
@@ -20,28 +21,31 @@ def linear(prior=0.3):
 @pytest.mark.filterwarnings("ignore::pucvx.PucvxWarning")
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_a_shift_is_no_drift_but_a_moved_column_is(setting):
-    alarms, caught, covered = [], [], []
+    alarms, caught, tally = [], [], Tally()
     for seed in range(60):
         X, y, _, how = draw(setting, 1500, 0.3, seed)
         model, prior = fitted(linear(), X, y, how), (0.01, 0.3, 0.9)[seed % 3]
         batch, _ = POPULATION.sample_labeled(1000, prior, random_state=seed)
         alarms.append(model.check_drift(batch).drifted)
-        covered.append(covers(model.estimate_test_prior(batch[: 2 + seed % 10]), prior))
+        tally.add("few rows", model.estimate_test_prior(batch[: 2 + seed % 10]), prior)
+        tally.add("all rows", model.estimate_test_prior(batch), prior)
         caught.append(model.check_drift(batch + np.eye(3)[2]).columns[:1] == [2])
     assert np.mean(alarms) <= 0.08
-    assert np.mean(covered) >= 0.92
+    assert tally.coverage.min() >= 0.92
+    tally.assert_narrow(1.6)
     assert np.mean(caught) >= 0.95
 
 
 @pytest.mark.filterwarnings("ignore::pucvx.PucvxWarning")
 def test_the_test_prior_covers_with_five_marks():
-    covered = []
+    tally = Tally()
     for seed in range(100):
         X, truth = POPULATION.sample_labeled(1000, 0.3, random_state=seed)
         model = fitted(linear(), X, (truth == 1) & (np.cumsum(truth == 1) <= 5), HOW)
         batch, _ = POPULATION.sample_labeled(1000, 0.6, random_state=1000 + seed)
-        covered.append(covers(model.estimate_test_prior(batch), 0.6))
-    assert np.mean(covered) >= 0.92
+        tally.add("test prior", model.estimate_test_prior(batch), 0.6)
+    assert tally.coverage["test prior"] >= 0.92
+    tally.assert_narrow(1.1)  # five marks say little: the whole range is 1.2
 
 
 def test_the_statistic_is_a_likelihood_ratio():

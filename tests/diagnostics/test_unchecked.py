@@ -10,7 +10,8 @@ from pucvx import Scenario, metrics
 from pucvx.data.samples import PUData
 from pucvx.tuning.folds import copies_as_groups
 
-from ..populations import POPULATION, covers, draw
+from ..intervals import binomial_width, width
+from ..populations import POPULATION, draw
 
 X, Y, TRUTH, HOW = draw("single_sample", 2000, 0.3, 0)
 
@@ -85,7 +86,7 @@ def test_copies_of_a_mark_share_a_fold_and_count_once():
     copied = linear(sampling="two_sample").fit(X[index], Y[index])
     folds = copied._fit.held_out.fold[: 4 * Y.sum()].reshape(-1, 4)
     assert (folds == folds[:, :1]).all()
-    assert np.ptp(copied.report().recall.interval) > 0.85 * np.ptp(once.interval)
+    assert 0.85 * width(once) < width(copied.report().recall) < 1.5 * binomial_width(0.5, Y.sum())
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -110,8 +111,9 @@ def test_a_short_list_of_sure_hits_has_a_useful_interval_that_holds():
         rows, y, truth, _ = draw("single_sample", 4000, 0.3, seed)
         rows[:, 0] += 1.5 * truth * (seed % 2)
         review = linear().fit(rows, y).review(rows, y, 10)
-        lows.append(review.expected_hits.interval[0])
-        covered.append(covers(review.expected_hits, truth[review.rows].sum()))
+        low, high = review.expected_hits.interval
+        lows.append(low)
+        covered.append(low <= truth[review.rows].sum() <= high)
     assert all(covered)
     assert min(lows[1::2]) >= 5
 

@@ -12,7 +12,8 @@ from scipy import stats
 import pucvx
 from pucvx import Estimate, InputError, PUData, RiskClassifier, Scenario
 
-from ..populations import POPULATION, SETTINGS, covers, draw, fitted, true_rates
+from ..intervals import Tally, binomial_width, covers
+from ..populations import POPULATION, SETTINGS, draw, fitted, true_rates
 
 X, Y, TRUTH, HOW = draw("single_sample", 1500, 0.3, 0)
 NEW = POPULATION.sample_labeled(20_000, 0.3, random_state=1)
@@ -38,13 +39,15 @@ def runs(request):
     "priors", [{}, {"train_prior": Estimate.between(0.29, 0.4), "test_prior": 0.1}]
 )
 def test_reports_cover(runs, priors):
-    covered = []
+    tally = Tally()
     for model, *_ in runs:
         moved = model.retarget(**priors, recall=0.7 if priors else None)
         report, truths = moved.report(), true_rates(moved, priors.get("test_prior", 0.3))
-        covered.append([covers(getattr(report, name), truth) for name, truth in truths.items()])
-    assert np.mean(covered, axis=0).min() >= 0.88
-    assert np.mean(covered) >= 0.93
+        for name, truth in truths.items():
+            tally.add(name, getattr(report, name), truth)
+    assert tally.coverage.min() >= 0.88
+    assert tally.coverage.mean() >= 0.93
+    tally.assert_narrow(2.5 if priors else 1.5)  # a doubtful prior adds its own range
 
 
 @pytest.mark.parametrize("name", POINTS)
@@ -62,15 +65,16 @@ def test_operating_points_are_aimed_at_or_met(runs, name):
 
 
 def test_review_lists_hold_what_they_promise(runs):
-    expected, hits = [], []
+    tally, hits = Tally(), []
     for seed, (model, *_) in enumerate(runs):
         X, y, truth, _ = draw(model.sampling, 1200, 0.3, seed)
         review = model.review(X, y, 150)
         assert not y[review.rows].any()
-        expected.append(review.expected_hits)
         hits.append(truth[review.rows].sum())
-    assert np.mean(list(map(covers, expected, hits))) >= 0.93
-    assert np.mean([each.value for each in expected]) == pytest.approx(np.mean(hits), rel=0.1)
+        tally.add("hits", review.expected_hits, hits[-1])
+    assert tally.coverage["hits"] >= 0.93
+    assert abs(tally.bias["hits"]) <= 0.1 * np.mean(hits)
+    tally.assert_narrow(2)
 
 
 def test_a_review_allows_for_its_rows_being_unmarked():
@@ -94,7 +98,7 @@ def test_a_review_lists_the_highest_unmarked_scores(model):
 
     batch, truth = POPULATION.sample_labeled(3000, 0.1, random_state=2)
     review = model.retarget(test_prior=0.1).review(batch, np.zeros(3000, dtype=bool), 300)
-    assert covers(review.expected_hits, (truth[review.rows] == 1).sum())
+    assert covers(review.expected_hits, (truth[review.rows] == 1).sum(), within=300 / 2)
     for y, k, message in [(Y, 1500, "Lower k"), (Y, 0, "k must"), (Y + 1, 5, "as in fit")]:
         with pytest.raises(InputError, match=message):
             model.review(X, y, k)
@@ -123,12 +127,12 @@ def test_every_estimator_decides_with_any_labels_and_after_loading(estimator, tm
     loaded = pucvx.load(tmp_path / "model")
     recall = np.mean(loaded.predict(NEW[0][NEW[1] == 1]) == "fraud")
     assert 0.8 <= recall < 0.92
-    assert covers(loaded.report().recall, recall)
+    assert covers(loaded.report().recall, recall, within=1.5 * binomial_width(recall, Y.sum()))
     assert "recall=0.8" in str(loaded.report())
     budget = loaded.retarget(alert_rate=0.1, train_prior=0.25)
     assert np.mean(budget.predict(NEW[0]) == "fraud") == pytest.approx(0.1, abs=0.02)
     review = loaded.review(X, y, 200)
-    assert covers(review.expected_hits, TRUTH[review.rows].sum())
+    assert covers(review.expected_hits, TRUTH[review.rows].sum(), within=200 / 2)
     assert (np.diff(review.probabilities) <= 1e-12).all()
 
 

@@ -14,6 +14,7 @@ import pucvx
 from pucvx import Scenario, metrics
 from pucvx.theory import GaussianPopulation
 
+from ..intervals import Tally
 from ..reference import labeled
 
 POPULATION, SCENARIO = GaussianPopulation(1, -1), Scenario(0.4, 0.2, cost_fn=3)
@@ -55,19 +56,30 @@ def test_values_and_standard_errors(true_values, name, sampling):
     assert np.mean([e.standard_error for e in estimates]) == pytest.approx(np.std(values), rel=0.12)
 
 
+def moved_by(prior, name):
+    """Return how far apart a metric's values are at the two ends of the prior's interval."""
+    X, y = draw("two_sample", 40_000, 0)
+    output = X[:, 0].round() if name == "auc" else X[:, 0] > 0
+    ends = (Scenario(end, 0.2, cost_fn=3) for end in prior.interval)
+    return np.ptp([getattr(metrics, name)(y, output, at, sampling="two_sample") for at in ends])
+
+
 @pytest.mark.parametrize("sampling", ["two_sample", "single_sample"])
 @pytest.mark.parametrize(("size", "prior"), [(32, 0.4), (1000, pucvx.Estimate.between(0.2, 0.42))])
 def test_intervals_cover_on_few_rows_or_an_uncertain_prior(true_values, sampling, size, prior):
-    covered, scenario = {name: [] for name in true_values}, Scenario(prior, 0.2, cost_fn=3)
+    tally, scenario = Tally(), Scenario(prior, 0.2, cost_fn=3)
     for seed in range(150):
         X, y = draw(sampling, size, seed)
         if sampling == "single_sample" and not 0 < y.mean() <= 0.4:
             continue
         for name, truth in true_values.items():
             output = X[:, 0].round() if name == "auc" else X[:, 0] > 0
-            low, high = getattr(metrics, name)(y, output, scenario, sampling=sampling).interval
-            covered[name].append(low <= truth <= high)
-    assert min(map(np.mean, covered.values())) >= 0.9
+            tally.add(name, getattr(metrics, name)(y, output, scenario, sampling=sampling), truth)
+    assert tally.coverage.min() >= 0.9
+    if size == 32:  # the limits of the range cut these intervals short
+        tally.assert_narrow(1)
+    else:
+        tally.assert_narrow(1.3, plus=[moved_by(prior, name) for name in true_values])
 
 
 @pytest.mark.parametrize(("hits", "count"), [(2, 2), (0, 5), (7, 10), (80, 100)])
@@ -164,15 +176,15 @@ def test_an_upper_bound_is_a_prior_only_on_purpose():
 
 
 def test_test_prior_intervals_cover():
-    covered = []
+    tally = Tally()
     for seed in range(100):
         model = pucvx.RiskClassifier(0.4, loss="squared", lam=0.01, sampling="two_sample").fit(
             *draw("two_sample", 600, seed)
         )
         batch, _ = POPULATION.sample_labeled(300, 0.2, random_state=1000 + seed)
-        low, high = model.estimate_test_prior(batch).interval
-        covered.append(low <= 0.2 <= high)
-    assert 0.87 <= np.mean(covered) < 1
+        tally.add("test prior", model.estimate_test_prior(batch), 0.2)
+    assert 0.87 <= tally.coverage["test prior"] < 1
+    tally.assert_narrow(1.5)
 
 
 @pytest.mark.filterwarnings("ignore:The model flags")

@@ -10,7 +10,8 @@ from pucvx.checks.audit import Origin, drawn_audit
 from pucvx.data.samples import PUData
 from pucvx.evaluation.priors import prior_bound
 
-from ..populations import SETTINGS, covers, draw, scored
+from ..intervals import Tally, binomial_width, covers
+from ..populations import SETTINGS, draw, scored
 
 X, Y, TRUTH, HOW = draw("single_sample", 600, 0.3, 0)
 
@@ -51,7 +52,7 @@ def test_an_audit_covers_and_beats_a_plain_sample(setting):
     plain_width = 2 * 1.96 * np.sqrt(hidden * (1 - hidden) / 200)
     widths = [np.median([np.ptp(each.interval) for each in one]) for one in zip(*both, strict=True)]
     for estimates in zip(*both, strict=True):
-        assert np.mean([covers(each, 0.1) for each in estimates]) >= 0.93
+        assert np.mean([each.interval[0] <= 0.1 <= each.interval[1] for each in estimates]) >= 0.93
         assert np.mean([each.value for each in estimates]) == pytest.approx(0.1, rel=0.03)
         assert np.mean([each.kind == "biased_marks" for each in estimates]) <= 0.05
     assert widths[1] < 0.75 * plain_width
@@ -60,27 +61,29 @@ def test_an_audit_covers_and_beats_a_plain_sample(setting):
 
 @pytest.mark.parametrize(("size", "n"), [(150, 90), (3000, 10)])
 def test_an_audit_of_most_rows_or_of_few_covers(size, n):
-    covered = []
+    tally = Tally()
     for seed in range(400):
         rows, scores, truth = scored("single_sample", size, 0.3, seed)
         audit = drawn_audit(Origin(rows), rows, scores, n, np.random.default_rng(seed))
         assert len(set(audit.rows)) == n
-        covered.append(covers(audit.estimate(truth[audit.rows]), 0.3))
-    assert np.mean(covered) >= 0.92
+        tally.add("prior", audit.estimate(truth[audit.rows]), 0.3)
+    assert tally.coverage["prior"] >= 0.92
+    tally.assert_narrow(1.4)
 
 
 def test_biased_marking_is_noticed_and_allowed_for():
-    covered = []
+    tally = Tally()
     for seed in range(30):
         _, scores, truth = scored("single_sample", 4000, 0.3, seed)
         rng = np.random.default_rng(seed)
         rows = PUData.of_marks(truth & (scores + rng.normal(0, 0.5, 4000) > 2), np.ones(4000), True)
         rows = rows.with_features(scores[:, None])
         audit = drawn_audit(Origin(rows), rows, scores, 200, rng)
-        covered.append(covers(prior := audit.estimate(truth[audit.rows]), 0.3))
+        tally.add("prior", prior := audit.estimate(truth[audit.rows]), 0.3)
         assert prior.kind == "biased_marks"
         assert "score lower" in prior.assumption
-    assert np.mean(covered) >= 0.85
+    assert tally.coverage["prior"] >= 0.85
+    tally.assert_narrow(1.5)
     assert "NOT" in str(
         pucvx.RiskClassifier(prior, loss="squared", assume_random=True, **HOW).fit(X, Y).report()
     )
@@ -97,7 +100,7 @@ def test_an_audit_is_planned_saved_and_used(tmp_path):
         pd.Series(1 * TRUTH, frame.index).iloc[audit.rows]
     )
     assert prior == audit.estimate(TRUTH[audit.rows])
-    assert covers(prior, 0.3)
+    assert covers(prior, 0.3, within=1.5 * binomial_width(0.3, 80))
     model = pucvx.RiskClassifier(prior, loss="squared", assume_random=True, **HOW).fit(X, Y)
     pucvx.save(model, tmp_path / "model")
     assert pucvx.load(tmp_path / "model").report().train_prior == prior
@@ -121,12 +124,13 @@ def test_an_audit_is_planned_saved_and_used(tmp_path):
 
 @pytest.mark.parametrize("setting", SETTINGS[:2])
 def test_verified_rows_cover(setting):
-    covered = []
+    tally = Tally()
     for seed in range(200):
         X, y, truth, how = draw(setting, 1000, 0.05, seed)
         data = pucvx.PUData.from_labels(X, y, **how)
-        covered.append(covers(pucvx.estimate_train_prior(data, verified=truth[~y][:50]), 0.05))
-    assert 0.93 <= np.mean(covered) < 1
+        tally.add("prior", pucvx.estimate_train_prior(data, verified=truth[~y][:50]), 0.05)
+    assert 0.93 <= tally.coverage["prior"] < 1
+    tally.assert_narrow(1.4)
 
 
 def test_verified_rows_must_suit_the_weights():

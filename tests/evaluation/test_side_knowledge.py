@@ -11,7 +11,8 @@ import pucvx
 from pucvx import InputError, PUData, RiskClassifier, Scenario, metrics, risk_problem
 from pucvx.evaluation.priors import prior_from_negatives, prior_from_propensities
 
-from ..populations import POPULATION, covers, draw, true_rates
+from ..intervals import Tally
+from ..populations import POPULATION, draw, true_rates
 from ..reference import (
     DOWN,
     LOSS_EXPRESSIONS,
@@ -129,7 +130,7 @@ def test_the_true_coefficients_are_recovered():
 @pytest.mark.parametrize("prior", [0.3, 0.02])
 @pytest.mark.parametrize("knowledge", ["propensity", "single_sample", "two_sample"])
 def test_metrics_and_priors_cover(knowledge, prior):
-    covered = []
+    tally = Tally()
     hit, alarm = stats.norm.cdf([0.5, -1])
     truths = {"recall": hit, "false_positive_rate": alarm, "precision": hit / (hit + alarm)}
     for seed in range(400):
@@ -146,32 +147,27 @@ def test_metrics_and_priors_cover(knowledge, prior):
             else prior_from_negatives(rows, X[:, 0])
         )
         at = Scenario(max(prior, rows.marked_share), 0.5)
-        estimates = {
-            name: getattr(metrics, name)(y, X[:, 0] > 1, at, **how, **known) for name in truths
-        }
-        auc = metrics.auc(y, X[:, 0], at, **how, **known)
-        covered.append(
-            [covers(found, prior), covers(auc, stats.norm.cdf(1.5 / np.sqrt(2)))]
-            + [covers(estimates[name], truth) for name, truth in truths.items()]
-        )
-    assert np.mean(covered, axis=0).min() > 0.9
+        tally.add("prior", found, prior)
+        tally.add("auc", metrics.auc(y, X[:, 0], at, **how, **known), stats.norm.cdf(1.5 / 2**0.5))
+        for name, truth in truths.items():
+            tally.add(name, getattr(metrics, name)(y, X[:, 0] > 1, at, **how, **known), truth)
+    assert tally.coverage.min() > 0.9
+    tally.assert_narrow(2.4 if (knowledge, prior) == ("propensity", 0.02) else 1.5)
 
 
 @pytest.mark.filterwarnings("ignore::pucvx.PucvxWarning")
 def test_reports_and_reviews_cover_under_biased_marking():
-    covered = []
+    tally = Tally()
     for seed in range(30):
         X, y, truth, chance = biased(2000, seed)
         model = clone(LINEAR).set_params(train_prior="auto").fit(X, y, propensity=chance)
         report, review = model.report(), model.review(X, y, 200)
-        figures = [covers(getattr(report, k), v) for k, v in true_rates(model, 0.3).items()]
-        hits = truth[review.rows].sum()
-        covered.append(
-            [*figures, covers(review.expected_hits, hits), review.expected_hits.value - hits]
-        )
-    *rates, error = np.mean(covered, axis=0)
-    assert min(rates) >= 0.9
-    assert abs(error) < 8
+        for name, rate in true_rates(model, 0.3).items():
+            tally.add(name, getattr(report, name), rate)
+        tally.add("hits", review.expected_hits, truth[review.rows].sum())
+    assert tally.coverage.min() >= 0.9
+    assert abs(tally.bias["hits"]) < 8
+    tally.assert_narrow(4)  # the prior's whole interval is spanned, though it errs with the rates
 
 
 def test_negatives_identify_the_prior():

@@ -14,7 +14,8 @@ from pucvx.evaluation.shares import NONE, Share
 from pucvx.evaluation.verdicts import VerifiedRates
 from pucvx.tuning import split
 
-from ..populations import biased, covers
+from ..intervals import Tally, binomial_width, covers
+from ..populations import biased
 
 pytestmark = pytest.mark.filterwarnings("ignore:The audit suggests")
 X_TEST, _, TRUTH_TEST = biased(20_000, 10**6)
@@ -63,39 +64,39 @@ def exact(model):
 
 @pytest.mark.parametrize("setting", ["single_sample", "two_sample", "weighted", "groups"])
 def test_every_figure_holds_under_biased_marks(setting):
-    runs = []
+    tally, promised = Tally(), []
     for seed in range(60):
         X, y, truth, how = sampled(setting, 2000, seed)
         checks = drawn(X, y, truth, seed)
         model = linear(setting).fit(X, y, checks=checks, **how)
         report, review = model.report(), model.review(X, y, 40, checks=checks)
-        run = {name: covers(getattr(report, name), rate) for name, rate in exact(model).items()}
+        for name, rate in exact(model).items():
+            tally.add(name, getattr(report, name), rate)
         left = (truth & ~y & (how.get("sample_weight", 1) > 0)).copy()
         left[checks.to_frame()["row"]] = False
         batch = biased(500, seed + 1000, prior=0.1)[0]
-        run |= {
-            "prior": covers(report.train_prior, 0.3),
-            "remaining": covers(report.remaining, left.sum()),
-            "hits": covers(review.expected_hits, truth[review.rows].sum()),
-            "test prior": covers(model.estimate_test_prior(batch), 0.1),
-        }
-        recall = exact(model.retarget(recall=0.8, confidence=0.95))["recall"]
+        tally.add("prior", report.train_prior, 0.3)
+        tally.add("remaining", report.remaining, left.sum())
+        tally.add("hits", review.expected_hits, truth[review.rows].sum())
+        tally.add("test prior", model.estimate_test_prior(batch), 0.1)
+        floored = exact(model.retarget(recall=0.8, confidence=0.95))
         capped = exact(model.retarget(false_positive_rate=0.1, confidence=0.95))
-        run |= {"floor": recall >= 0.8, "cap": capped["false_positive_rate"] <= 0.1}
-        sizes = recall, report.train_prior.value, np.ptp(report.recall.interval)
-        runs.append((run, sizes))
-    covered = pd.DataFrame([run for run, _ in runs]).mean()
-    recall, prior, width = np.mean([sizes for _, sizes in runs], axis=0)
+        promised.append((floored["recall"], capped["false_positive_rate"]))
+    recall, alarms = np.transpose(promised)
+    covered = tally.coverage
+    covered["floor"], covered["cap"] = np.mean(recall >= 0.8), np.mean(alarms <= 0.1)
     assert covered.min() >= 0.88, covered
     assert covered.mean() >= 0.94
-    assert recall < 0.94
-    assert prior == pytest.approx(0.3, abs=0.012)
-    assert width < 0.3
+    assert recall.mean() < 0.94
+    assert alarms.mean() > 0.1 - 4 * alarms.std()  # flagging nothing would keep the cap too
+    assert abs(tally.bias["prior"]) <= 0.012
+    assert tally.width["recall"] < 0.3
+    tally.assert_narrow(1.6)
 
 
 def test_hits_hold_if_the_audit_has_taken_another_kind_of_row_than_is_listed():
     """Two kinds of row share the top scores. The audit takes most of the worse kind."""
-    covered = []
+    by_the_guess, without = Tally(), Tally()
     for seed in range(100):
         rng = np.random.default_rng(seed)
         kind = np.repeat([0, 1, 2], [1800, 50, 70])
@@ -105,10 +106,10 @@ def test_hits_hold_if_the_audit_has_taken_another_kind_of_row_than_is_listed():
         checked = rng.random(len(kind)) < np.array([0.08, 0.8, 0.08])[kind]
         verdicts = Scored(np.flatnonzero(checked), scores[checked], truth[checked].astype(int))
         rows, everyone = np.argsort(np.where(checked, np.inf, -scores))[:60], kind >= 0
-        estimates = (verdicts.hits(rows, scores, everyone, each)[1] for each in (guess, None))
-        covered.append([covers(each, truth[rows].sum()) for each in estimates])
-    by_the_guess, without = np.mean(covered, axis=0)
-    assert without < 0.7 < 0.92 < by_the_guess
+        for tally, each in (by_the_guess, guess), (without, None):
+            tally.add("hits", verdicts.hits(rows, scores, everyone, each)[1], truth[rows].sum())
+    assert without.coverage["hits"] < 0.7 < 0.92 < by_the_guess.coverage["hits"]
+    by_the_guess.assert_narrow(3.4)  # wide, but the whole range of 60 rows is 3.7
 
 
 def test_without_checks_the_true_prior_is_refuted_and_the_same_floor_fails():
@@ -124,7 +125,7 @@ def test_without_checks_the_true_prior_is_refuted_and_the_same_floor_fails():
 def test_the_metrics_cover_and_are_unbiased(n_unsettled):
     """The rows that stay unsettled are all positives that the rule misses."""
     truths = exact(type("Rule", (), {"coef_": np.array([[1, 0.3, 0]]), "intercept_": [-1.0]}))
-    found = []
+    tally = Tally()
     for seed in range(400):
         X, y, truth = biased(3000, seed)
         scores, is_drawn = (
@@ -134,18 +135,12 @@ def test_the_metrics_cover_and_are_unbiased(n_unsettled):
         verdicts = np.where(is_drawn, truth.astype(str), "")
         verdicts[np.flatnonzero(is_drawn & truth & (scores < 0))[:n_unsettled]] = "?"
         known = {"sampling": "single_sample", "checks": Checks.of(verdicts, 0.1)}
-        estimates = [
-            getattr(metrics, name)(
-                y, scores if name == "auc" else scores > 0, Scenario(0.5), **known
-            )
-            for name in truths
-        ]
-        found.append(
-            [(covers(e, t), e - t) for e, t in zip(estimates, truths.values(), strict=True)]
-        )
-    coverage, bias = np.mean(found, axis=0).T
-    assert coverage.min() >= 0.92
-    assert n_unsettled or np.abs(bias).max() < 0.01
+        for name, rate in truths.items():
+            output = scores if name == "auc" else scores > 0
+            tally.add(name, getattr(metrics, name)(y, output, Scenario(0.5), **known), rate)
+    assert tally.coverage.min() >= 0.92
+    assert n_unsettled or tally.bias.abs().max() < 0.01
+    tally.assert_narrow(1.6 if n_unsettled else 1.3)
 
 
 @pytest.mark.parametrize("sampling", ["single_sample", "two_sample"])
@@ -191,7 +186,7 @@ def test_finds_without_chances_join_the_risk_but_no_measurement():
 
 
 def test_rounds_that_explore_keep_the_count_of_those_that_remain_true():
-    errors, covered = [], []
+    errors, tally = [], Tally()
     for seed in range(30):
         X, y, truth = biased(1500, seed)
         checks, model = drawn(X, y, truth, seed, 0.06), linear(random_state=seed)
@@ -202,8 +197,9 @@ def test_rounds_that_explore_keep_the_count_of_those_that_remain_true():
         remaining = model.fit(X, y, checks=checks).report().remaining
         left = (truth & ~y).sum() - checks.to_frame()["verdict"].sum()
         errors.append((remaining - left) / remaining.standard_error)
-        covered.append(covers(remaining, left))
-    assert np.mean(covered) >= 0.9
+        tally.add("remaining", remaining, left)
+    assert tally.coverage["remaining"] >= 0.9
+    tally.assert_narrow(1.6)
     assert abs(np.mean(errors)) < 0.4
     assert 0.6 < np.std(errors) < 1.3
 
@@ -250,7 +246,11 @@ def test_a_given_prior_is_held_against_the_checks():
     with pytest.raises(pucvx.InputError, match=r"train_prior is 0\.15, but the checks put it"):
         model.set_params(train_prior=0.15).fit(X, y, checks=checks)
     model.set_params(train_prior=0.23).fit(X, y, checks=checks)
-    assert covers(model.report().precision, exact(model)["precision"])
+    precision, n_checked = (
+        exact(model)["precision"],
+        model.predict(X)[checks.to_frame()["row"]].sum(),
+    )
+    assert covers(model.report().precision, precision, within=2 * binomial_width(0.5, n_checked))
 
 
 @pytest.mark.parametrize(

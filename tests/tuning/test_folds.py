@@ -9,6 +9,8 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 import pucvx
 from pucvx import InputError, PUClassifier, RiskClassifier
 
+from ..intervals import Tally, binomial_width
+
 LINEAR = RiskClassifier(
     0.3, loss="logistic", lam=0.01, sampling="single_sample", assume_random=True
 )
@@ -46,14 +48,15 @@ def test_groups_stop_copies_from_vouching_for_each_other():
 
 @pytest.mark.filterwarnings("ignore::pucvx.PucvxWarning")
 def test_intervals_allow_for_groups():
-    covered = []
+    tally = Tally()
     for seed in range(40):
         X, y, _, who = customers(200, seed)
         model = clone(LINEAR).fit(X, y, groups=who).retarget(alert_rate=0.3)
         report, recall = model.report(), model.predict(NEW[TRUTH]).mean()
-        pairs = (report.auc, true_auc(model)), (report.recall, recall)
-        covered.append([each.interval[0] < truth < each.interval[1] for each, truth in pairs])
-    assert np.mean(covered, axis=0).min() >= 0.9
+        tally.add("auc", report.auc, true_auc(model))
+        tally.add("recall", report.recall, recall)
+    assert tally.coverage.min() >= 0.9
+    tally.assert_narrow(1.4)
 
 
 def buffered(n):
@@ -74,7 +77,8 @@ def test_any_splitter_will_do(estimator, cv, tmp_path):
     model = clone(estimator).set_params(cv=cv).fit(X, y)
     low, high = model.report().auc.interval
     assert true_auc(model) > 0.7
-    assert low < true_auc(model) < high
+    # Each of the splitters holds out over a quarter of the marks.
+    assert low < true_auc(model) < high < low + 1.5 * binomial_width(0.5, y.sum() / 4)
     assert not model.check_drift(NEW[:500]).drifted
     pucvx.save(model, tmp_path / "model")
     loaded = pucvx.load(tmp_path / "model")

@@ -15,6 +15,8 @@ from sklearn.preprocessing import FunctionTransformer
 import pucvx
 from pucvx import InputError, PUClassifier, RatioClassifier, RiskClassifier
 
+from ..intervals import binomial_width
+
 PRIOR, GAP = 0.2, 2.0
 GRID = np.linspace(-1, 2.5, 15)[:, None]
 
@@ -128,7 +130,9 @@ def test_a_learner_that_knows_more_is_followed_and_one_that_memorises_is_not(tmp
     with pytest.raises(InputError, match=r"learners holds a KNeighborsClassifier.*pickle"):
         pucvx.save(model, tmp_path / "model")
     alone = model.set_params(learners=learners[:1], assume_random=True).fit(X, y)
-    assert alone.report().auc.interval[0] < 0.55
+    low, high = alone.report().auc.interval
+    assert low < 0.55
+    assert high - low < 2 * binomial_width(0.5, y.sum())
 
 
 @pytest.mark.parametrize(
