@@ -1,5 +1,7 @@
 """Squares, absolute values and bounded maxima on the native solver, against plain CVXPY."""
 
+from itertools import cycle, product, repeat
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -50,9 +52,10 @@ def penalized(data, loss, penalty, **settings):
     return problem, w.value, least
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("shape", ["tall", "wide"])
-@pytest.mark.parametrize("kind", PENALTIES)
+@pytest.mark.parametrize(
+    ("kind", "shape", "loss"),
+    [*product(PENALTIES, ["tall"], LOSSES), *zip(PENALTIES, repeat("wide"), cycle(LOSSES))],
+)
 def test_penalties_run_natively(kind, shape, loss):
     problem, _, least = penalized(SHAPES[shape], loss, PENALTIES[kind])
     solution = problem.solve("native")

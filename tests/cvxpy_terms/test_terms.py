@@ -1,5 +1,7 @@
 """Users' own constraints, penalties and losses."""
 
+from itertools import cycle, product
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -30,8 +32,14 @@ TERMS = {
 }
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("kind", TERMS)
+#: A cone is compiled apart from the loss, so one kind of cone meets every loss and the rest one.
+PAIRS = [
+    *product(["linear", "quadratic", "soc"], LOSSES),
+    *zip([kind for kind in TERMS if kind not in ("linear", "quadratic", "soc")], cycle(LOSSES)),
+]
+
+
+@pytest.mark.parametrize(("kind", "loss"), PAIRS)
 def test_any_dcp_term_is_solved_and_certified(data, loss, kind):
     base = risk_problem(data, DOWN, loss=loss)
     constraints, penalty = TERMS[kind](base.coef, base.intercept)

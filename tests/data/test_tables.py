@@ -253,7 +253,7 @@ def test_many_levels_are_learned_out_of_fold():
     table = pd.DataFrame({"shop": shop, "card": rng.integers(2000, size=9000)}).astype("category")
     truth = rng.logistic(risk[shop]) > 0
     marked = truth & (rng.random(9000) < 0.5)
-    model = pucvx.PUClassifier(truth.mean(), assume_random=True, **ONE)
+    model = pucvx.PUClassifier(truth.mean(), cv=3, assume_random=True, **ONE)
     model.fit(table[:6000], marked[:6000])
     auc = roc_auc_score(truth[6000:], model.decision_function(table[6000:]))
     assert auc > roc_auc_score(truth, risk[shop]) - 0.06

@@ -43,12 +43,15 @@ def true_values():
     }
 
 
-@pytest.mark.parametrize("sampling", ["two_sample", "single_sample"])
+@pytest.fixture(scope="module", params=["two_sample", "single_sample"])
+def draws(request):
+    return request.param, [draw(request.param, 2000, seed) for seed in range(300)]
+
+
 @pytest.mark.parametrize("name", sorted(set(metrics.__all__) - {"make_scorer"}))
-def test_values_and_standard_errors(true_values, name, sampling):
-    estimates = []
-    for seed in range(300):
-        X, y = draw(sampling, 2000, seed)
+def test_values_and_standard_errors(true_values, name, draws):
+    (sampling, samples), estimates = draws, []
+    for X, y in samples:
         output = X[:, 0].round() if name == "auc" else X[:, 0] > 0
         estimates.append(getattr(metrics, name)(y, output, SCENARIO, sampling=sampling))
     values = [estimate.value for estimate in estimates]

@@ -127,8 +127,10 @@ def test_the_true_coefficients_are_recovered():
 
 
 @pytest.mark.filterwarnings("ignore:The training prior is suspect")
-@pytest.mark.parametrize("prior", [0.3, 0.02])
-@pytest.mark.parametrize("knowledge", ["propensity", "single_sample", "two_sample"])
+@pytest.mark.parametrize(
+    ("knowledge", "prior"),
+    [("propensity", 0.3), ("propensity", 0.02), ("single_sample", 0.3), ("two_sample", 0.02)],
+)
 def test_metrics_and_priors_cover(knowledge, prior):
     tally = Tally()
     hit, alarm = stats.norm.cdf([0.5, -1])

@@ -79,14 +79,13 @@ def test_constant_rows_are_called_so():
     assert "no varying column" in str(caught[0].message)
 
 
-@pytest.mark.parametrize("size", [1e-200, 1e200])
 @pytest.mark.parametrize("estimator", [LINEAR, PUClassifier(0.5, cv=2, sampling="two_sample")])
-def test_a_column_of_any_size_fits(estimator, size):
-    units = np.array([size, 1, 1])
-    found, expected = (
-        clone(estimator).fit(X * each, Y).decision_function(NEW * each) for each in (units, 1)
-    )
-    assert np.corrcoef(found, expected)[0, 1] > 0.999
+def test_a_column_of_any_size_fits(estimator):
+    expected = clone(estimator).fit(X, Y).decision_function(NEW)
+    for size in 1e-200, 1e200:
+        units = np.array([size, 1, 1])
+        found = clone(estimator).fit(X * units, Y).decision_function(NEW * units)
+        assert np.corrcoef(found, expected)[0, 1] > 0.999
 
 
 def test_a_few_real_values_that_lie_apart_are_no_placeholders():

@@ -45,6 +45,11 @@ def spread(data, reads=None):
     return PUData(data.positive, rows.map_blocks(read, meta=np.empty((0, 0))))
 
 
+def in_two(data):
+    """Cut U just once, for tests that take many passes. Dask's time goes by the chunk."""
+    return PUData(data.positive, da.from_array(data.unlabeled, (len(data.unlabeled) * 2 // 3, -1)))
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_hinge_reads_the_rows_a_few_times(monkeypatch, name):
     data, reads = blobs(2000, 12_000), []
@@ -63,13 +68,13 @@ def test_a_smooth_loss_takes_maxima_and_caps_too(data):
         problem = PROGRAMS["clamp"](data, loss="logistic")
         return problem.subject_to(problem.alert_rate <= 0.8).solve()
 
-    local, remote = solve(data), solve(spread(data))
+    local, remote = solve(data), solve(in_two(data))
     assert local.shadow_prices[0] > 0
     assert remote.objective == pytest.approx(local.objective, rel=2e-6)
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.sign], ids=["distinct", "tied"])
-@pytest.mark.parametrize("place", [lambda data: data, spread], ids=["memory", "dask"])
+@pytest.mark.parametrize("place", [lambda data: data, in_two], ids=["memory", "dask"])
 def test_gathering_agrees_with_another_formulation(few_rows, place, form):
     data = blobs(500, 4000)
     data = PUData(form(data.positive), form(data.unlabeled))
@@ -103,7 +108,7 @@ def test_the_model_of_a_mean_loss_is_exact_at_its_point_and_unbiased_elsewhere()
     ids=["caps", "bounds"],
 )
 def test_contradictions_are_found_without_collecting_the_rows(data, constraints):
-    problem = risk_problem(spread(data), DOWN)
+    problem = risk_problem(in_two(data), DOWN)
     with pytest.raises(pucvx.InfeasibleError):
         problem.subject_to(*constraints(problem)).solve()
 

@@ -54,6 +54,10 @@ def test_awkward_rows_are_certified(loss, scenario, distortion, n_positive):
 def test_a_vanishing_ridge(loss, lam):
     for scenario in Scenario(0.3, 0.5), Scenario(0.3, 0.1):
         assert outcome(make_case(loss, scenario, "collinear columns", lam=lam)) == "certified"
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_wide_rows_with_no_ridge_are_unbounded(loss):
     assert outcome(make_case(loss, DOWN, "wide", lam=0)) == "unbounded"
 
 

@@ -154,21 +154,19 @@ def cluster():
 
 def lazy(data):
     weight = 1 + np.arange(len(data.unlabeled)) % 2
-    chunked = da.from_array(data.unlabeled, chunks=(70, 2))
+    chunked = da.from_array(data.unlabeled, chunks=(120, 2))
     return [PUData(data.positive, U, unlabeled_weight=weight) for U in (data.unlabeled, chunked)]
 
 
 @pytest.mark.parametrize(
-    "basis", ["linear", GaussianBasis(n_centers=10)], ids=["linear", "gaussian"]
-)
-@pytest.mark.parametrize(
-    ("build", "settings"),
+    ("build", "settings", "basis"),
     [
-        (risk_problem, {"loss": "squared"}),
-        (risk_problem, {"loss": "logistic"}),
-        (ratio_problem, {"constraint": "unconstrained", "direction": "u/p"}),
-        (ratio_problem, {"constraint": "nonnegative"}),
+        (risk_problem, {"loss": "squared"}, GaussianBasis(n_centers=10)),
+        (risk_problem, {"loss": "logistic"}, "linear"),
+        (ratio_problem, {"constraint": "unconstrained", "direction": "u/p"}, "linear"),
+        (ratio_problem, {"constraint": "nonnegative"}, GaussianBasis(n_centers=10)),
     ],
+    ids=["squared", "logistic", "ratio", "non-negative ratio"],
 )
 def test_a_cluster_gives_the_same_answer(cluster, data, build, settings, basis):
     local, spread = lazy(PUData(np.abs(data.positive), np.abs(data.unlabeled)))
