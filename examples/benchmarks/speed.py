@@ -1,4 +1,4 @@
-"""Measure every speed and memory figure in the docs. It takes about ten minutes.
+"""Measure every speed and memory figure in the docs. It takes about a quarter of an hour.
 
 Each of our times runs from the raw arrays to the certified solution.
 """

@@ -27,6 +27,7 @@ from ..features.encoding import (
 from ..features.forest import ForestMap, grow_balanced_forest, grow_forest
 from ..features.maps import ChainMap, FeatureMap
 from .blend import Member
+from .folds import Folds
 from .search import Search
 from .split import Split, evenly
 
@@ -83,20 +84,28 @@ def forest_member(search: Search, split: Split, prior: float) -> Member:
     if folds.trains is not None:  # some rows, such as the latest, are in no fold's forest
         counts[None] = trees // 2
 
-    def grow(own: PUData, count: int, rng: np.random.Generator) -> _Grown:
-        rates = [_marked_rates(own, folds.holding(own), *each) for each in _many_levels(own)]
-        features = [known_dense(encoding.transform(own.X)), *(held_out for _, held_out in rates)]
-        forest = grow_forest(np.column_stack(features), _marks(own), own.weight, count, link, rng)
-        return forest, tuple(rate for rate, _ in rates)
-
     jobs = (
-        delayed(grow)(split.drawn(fold, rng), count, rng)
+        delayed(_grown)(split.drawn(fold, rng), split.folds, encoding, link, count, rng)
         for (fold, count), rng in zip(counts.items(), search.rng.spawn(len(counts)), strict=True)
     )
     forests = _on_one_encoding(encoding, Parallel(search.n_jobs, prefer="threads")(jobs))
     # Where nearly all rows are positive, as under a high prior, a leaf's share is mere noise.
     trust = _TRUST * (1 - prior) ** 2
     return Member.of_ensemble(split, forests[: len(numbers)], forests[len(numbers) :], trust)
+
+
+def _grown(
+    rows: PUData,
+    folds: Folds,
+    encoding: TableMap,
+    link: Curves,
+    count: int,
+    rng: np.random.Generator,
+) -> _Grown:
+    rates = [_marked_rates(rows, folds.holding(rows), *each) for each in _many_levels(rows)]
+    features = [known_dense(encoding.transform(rows.X)), *(held_out for _, held_out in rates)]
+    forest = grow_forest(np.column_stack(features), _marks(rows), rows.weight, count, link, rng)
+    return forest, tuple(rate for rate, _ in rates)
 
 
 def balanced_forests(split: Split, trust: float, rng: np.random.Generator) -> Member:

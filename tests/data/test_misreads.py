@@ -286,5 +286,5 @@ def test_every_level_with_enough_rows_is_learned_from():
     truth = shop % 10 < 3
     table = pd.DataFrame({"shop": [f"shop {each}" for each in shop]})
     marked = truth & (RNG.random(9000) < 0.7)
-    for fitted in model(lam=1e-4), pucvx.PUClassifier(0.3, cv=2, sampling="single_sample"):
+    for fitted in model(lam=1e-4), pucvx.PUClassifier(0.3, sampling="single_sample"):
         assert np.mean(fitted.fit(table, marked).predict(table) == truth) > 0.98

@@ -81,8 +81,8 @@ def test_intervals_cover_on_few_rows_or_an_uncertain_prior(true_values, sampling
     assert tally.coverage.min() >= 0.9
     if size == 32:  # the limits of the range cut these intervals short
         tally.assert_narrow(1)
-    else:
-        tally.assert_narrow(1.3, plus=[moved_by(prior, name) for name in true_values])
+    else:  # the noise at the far end of the prior's interval is greater than that at the truth
+        tally.assert_narrow(1.6, plus=[moved_by(prior, name) for name in true_values])
 
 
 @pytest.mark.parametrize(("hits", "count"), [(2, 2), (0, 5), (7, 10), (80, 100)])

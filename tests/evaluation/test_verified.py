@@ -121,15 +121,12 @@ def test_without_checks_the_true_prior_is_refuted_and_the_same_floor_fails():
     assert exact(model)["recall"] < 0.6
 
 
-@pytest.mark.parametrize(("n_unsettled", "n_runs"), [(0, 400), (15, 100)])
-def test_the_metrics_cover_and_are_unbiased(n_unsettled, n_runs):
-    """The rows that stay unsettled are all positives that the rule misses.
-
-    They are most of those, so an interval that ignored them would fail in most runs.
-    """
+@pytest.mark.parametrize("n_unsettled", [0, 15])
+def test_the_metrics_cover_and_are_unbiased(n_unsettled):
+    """The rows that stay unsettled are all positives that the rule misses."""
     truths = exact(type("Rule", (), {"coef_": np.array([[1, 0.3, 0]]), "intercept_": [-1.0]}))
     tally = Tally()
-    for seed in range(n_runs):
+    for seed in range(400):
         X, y, truth = biased(3000, seed)
         scores, is_drawn = (
             X @ [1, 0.3, 0] - 1,
