@@ -1,6 +1,7 @@
 """Summaries of a column that hold no value which only a few rows have.
 
-Whatever a model keeps of its training rows passes through here, so its file can be handed on.
+What an estimator keeps of its training rows passes through here, so its file can be handed on. Its
+kernel centres are `pooled` in `features/kernels.py`. Those of a builder are rows, as the docs say.
 """
 
 import numpy as np

@@ -394,7 +394,10 @@ def fences(values: Array) -> tuple[float, float]:
     last = _inliers(distinct) - 1
     if (kept := counts[first : last + 1]).sum() - kept.max() < _VARIED:
         return -np.inf, np.inf
-    margin = (distinct[last] - distinct[first]) / 4
+    # The margin goes by means, so that the two fences do not give the two extreme values away.
+    inliers = distinct[first : last + 1]
+    few = min(LEAST_ROWS, len(inliers) // 2)
+    margin = (inliers[-few:].mean() - inliers[:few].mean()) / 4
     low = distinct[first] - margin if first else -np.inf
     return low, distinct[last] + margin if last < len(distinct) - 1 else np.inf
 

@@ -19,8 +19,8 @@ from ..data.validation import check_choice, check_flag, check_positive, check_ty
 from ..features.bases import Applied, Basis, encoded_columns, fit_basis
 from ..features.maps import FeatureMap, GaussianMap, LinearMap
 from ..program.design import Design
-from ..program.losses import Exponential
-from ..program.own_loss import LOSSES, Loss, resolve_loss
+from ..program.losses import LOSSES, Exponential
+from ..program.own_loss import Loss, resolve_loss
 from ..program.program import Program
 from ..program.pu_risks import EmpiricalRisks, Samples, check_pn_weight, form_of
 from ..program.risks import Block, Risk, SumOfMaxima

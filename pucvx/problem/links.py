@@ -11,8 +11,7 @@ import numpy as np
 from ..data.arrays import Number, RowVector
 from ..data.scenario import RiskWeights, Scenario
 from ..data.validation import check_choice, check_share
-from ..program.losses import LEVEL, LinkTable, Surrogate
-from ..program.own_loss import LOSSES
+from ..program.losses import LEVEL, LOSSES, LinkTable, Surrogate
 
 _LINKED_LOSSES = tuple(name for name, loss in LOSSES.items() if loss.link)
 #: Log-odds beyond this are as good as infinite.

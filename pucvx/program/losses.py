@@ -427,3 +427,7 @@ def _tilted_share(share: Number, tilt: float) -> Number:
 def _level_share(share: float, tilt: float) -> float:
     """Undo `_tilted_share`."""
     return LEVEL + (share - tilt) / _side_weight(share - tilt, tilt)
+
+
+#: The losses that can be asked for by name.
+LOSSES: dict[str, Surrogate] = {loss.name: loss for loss in (DoubleHinge(), Squared(), Logistic())}

@@ -8,12 +8,10 @@ import numpy as np
 from ..data.arrays import Array
 from ..data.errors import InputError
 from ..data.validation import check_choice
-from .losses import DoubleHinge, LinkTable, Logistic, Squared, Surrogate
+from .losses import LOSSES, DoubleHinge, LinkTable, Surrogate
 
 if TYPE_CHECKING:
     import cvxpy as cp
-
-LOSSES: dict[str, Surrogate] = {loss.name: loss for loss in (DoubleHinge(), Squared(), Logistic())}
 
 #: The relative step of the central difference that stands in for a slope.
 _STEP = 1e-6

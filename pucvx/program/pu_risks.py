@@ -73,7 +73,7 @@ class EmpiricalRisks:
     pn_weight: float = 0.0
     clamped: bool = False
 
-    def literal(self, weights: RiskWeights, tilt: float = LEVEL) -> Risk:
+    def at_tilt(self, weights: RiskWeights, tilt: float = LEVEL) -> Risk:
         """Return the paper's risk, with the loss at a `tilt`."""
         a, c, d = weights
         rest = 1 - self.pn_weight
@@ -86,7 +86,7 @@ class EmpiricalRisks:
         if len(set(scenarios)) > 1 and not self.loss.counts_errors:
             raise no_error_rate("The worst risk of several scenarios is asked for", self.loss)
         forms = [form_of(scenario, is_literal) for scenario in scenarios]
-        kinds = [self.literal, self._clamp] if self.clamped else [self.literal]
+        kinds = [self.at_tilt, self._clamp] if self.clamped else [self.at_tilt]
         return SumOfMaxima.largest_of(kind(*form) for kind in kinds for form in forms)
 
     def miss_rate(self) -> SumOfMaxima:
@@ -102,7 +102,7 @@ class EmpiricalRisks:
         if not self.loss.counts_errors:
             raise no_error_rate("false_alarm_rate is asked for", self.loss)
         each = self.false_alarm_weights
-        return SumOfMaxima.largest_of(self.literal(w.tilted, w.tilt) for w in each)
+        return SumOfMaxima.largest_of(self.at_tilt(w.tilted, w.tilt) for w in each)
 
     @property
     def false_alarm_weights(self) -> list[RiskWeights]:
@@ -122,7 +122,7 @@ class EmpiricalRisks:
 
     def is_literal_convex(self, weights: RiskWeights) -> bool:
         """Tell whether the paper's risk has no concave term."""
-        return all(block.share >= 0 for block in self.literal(weights).blocks)
+        return all(block.share >= 0 for block in self.at_tilt(weights).blocks)
 
     def scenario_at(self, mix: Array) -> Scenario:
         """Return the scenario whose 0-1 risk is that of the builder's, summed by `mix`."""

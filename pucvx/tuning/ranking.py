@@ -29,7 +29,7 @@ from .split import Split, balanced
 from .text import has_text, text_member
 
 #: Beside a few marks, so many other rows are enough to tune on.
-_TUNING_ROWS = 1000
+_LEAST_UNMARKED = 1000
 #: Beside many marks, so many other rows for each are enough.
 _ROWS_A_MARK = 10
 #: The blend's trust in the forests, beside 2 in the kernel model and 1 in the additive one.
@@ -52,7 +52,7 @@ class Contrast:
     @classmethod
     def of(cls, recipe: Recipe) -> "Contrast":
         """Return the procedure, from a recipe at a prior of one half."""
-        fewer = recipe.split.tuned_on(_TUNING_ROWS, _ROWS_A_MARK, recipe.search.rng)
+        fewer = recipe.split.tuned_on(_LEAST_UNMARKED, _ROWS_A_MARK, recipe.search.rng)
         return cls(recipe.split, replace(recipe, split=fewer.mapped(balanced)))
 
     def tune(self) -> list[list[Trial]]:

@@ -41,7 +41,7 @@ from .split import Split, balanced, evenly
 from .text import has_text, text_member
 
 #: Beside a few marks, so many other rows are enough to tune on.
-_TUNING_ROWS = 2000
+_LEAST_UNMARKED = 2000
 #: Beside many marks, so many other rows for each are enough.
 _ROWS_A_MARK = 4
 #: A smooth risk that is solved to this tolerance has held-out scores that no longer move.
@@ -102,7 +102,7 @@ class Recipe:
             return self
         split = self.split.within(ENOUGH_ROWS, self.search.rng)
         if not has_text(split):
-            split = split.tuned_on(_TUNING_ROWS, _ROWS_A_MARK, self.search.rng)
+            split = split.tuned_on(_LEAST_UNMARKED, _ROWS_A_MARK, self.search.rng)
         return replace(self, split=split)
 
     def tune(self) -> list[list[Trial]]:
@@ -164,8 +164,10 @@ class Recipe:
         `weighted` is the same rows with other weights, to fit on.
         """
         count = effective_rows(rows.on("P"))
-        rows, build, _ = weighted or self._unguided(rows)
-        final, held_out = blend(self.search, self.split, members, rows, build, self._judge, count)
+        training, build, _ = weighted or self._unguided(rows)
+        final, held_out = blend(
+            self.search, self.split, members, training, build, self._judge, count
+        )
         # Whatever the weights, the output is the log-odds at the training prior.
         plain = Scenario(self._prior)
         link = RiskLink("logistic", plain, self._prior)

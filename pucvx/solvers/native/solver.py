@@ -49,7 +49,11 @@ _Budget = Callable[[Program, int], int]
 
 
 class _NativeMethod(NamedTuple):
-    """A method, by the `name` that a solution reports."""
+    """A method, by the `name` that a solution reports.
+
+    ``run(job, max_iter)`` yields at least one candidate, whose multipliers have the program's
+    `dual_shapes`. It is resumed only if the certificate refuses the last.
+    """
 
     name: str
     run: Callable[[Job, int], Iterator[Candidate]]
@@ -79,7 +83,8 @@ def _newton_budget(program: Program, left: int) -> int:
     return max(left - _INTERIOR_STEPS, _NEWTON_STEPS) if is_dear else _NEWTON_STEPS
 
 
-#: Those that suit a program run in this order, until the certificate accepts an answer.
+#: Those that suit a program run in this order, until the certificate accepts an answer. Newton's
+#: method may take all the iterations that are left, so a new one belongs before it.
 METHODS = (
     _NativeMethod("factorisation", factorization, _if(suits_factorization, 1)),
     _NativeMethod("factorisation", by_sides, _if(suits_sides, SIDE_STEPS)),
@@ -114,7 +119,7 @@ class Native(Method):
     ) -> dict[float, Candidate]:
         """Return the points of a squared risk's path, which share one Gram matrix."""
         points = whole_path(program, lams, tol)
-        return {lam: Candidate(point, 1, method=METHODS[0].name) for lam, point in points.items()}
+        return {lam: Candidate(point, 1, method="factorisation") for lam, point in points.items()}
 
     def candidates(
         self, program: Program, tol: float, options: Mapping[str, object], start: Point | None
