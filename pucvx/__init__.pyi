@@ -7,6 +7,7 @@ from . import theory as theory
 from .checks.audit import Audit as Audit
 from .checks.audit import plan_audit as plan_audit
 from .checks.checks import Checks as Checks
+from .checks.checks import Recheck as Recheck
 from .checks.review import Review as Review
 from .data.errors import InfeasibleError as InfeasibleError
 from .data.errors import InputError as InputError

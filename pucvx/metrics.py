@@ -29,10 +29,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks.checks import Checks, read_checks
+from .checks.checks import Checks
+from .checks.matching import read_checks
 from .data.errors import InputError
 from .data.estimate import Estimate
 from .data.labels import check_paired, label_pair, read_flags, read_scores
+from .data.names import Names
 from .data.samples import PUData, check_prior, sampling_of
 from .data.sampling import stated_sampling
 from .data.scenario import Scenario
@@ -73,7 +75,7 @@ class _Known(NamedTuple):
         rows = PUData.read(y, sampling, self.pos_label, self.sample_weight)
         rows = rows.knowing(self.propensity, self.known_negative)
         if self.checks is not None:
-            rows = read_checks(self.checks, rows, label_pair(y, self.pos_label), y)
+            rows = read_checks(self.checks, rows, label_pair(y, self.pos_label), Names.of(y))
         check_prior(scenario.train_prior, rows.marked_share)
         return rows
 

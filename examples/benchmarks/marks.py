@@ -51,6 +51,10 @@ def marks(X, truth, way, rng):
         tree = DecisionTreeClassifier(max_depth=3, min_samples_leaf=20, random_state=0)
         score = tree.fit(columns, truth).predict_proba(columns)[truth, 1]
         chance = standing(score, rng) > 1 - MARKED
+    elif way == "a sharp rule":  # it catches every positive beyond a value of one column
+        pointing = (np.sign(telling[name]) * X[name][truth] for name in telling.index)
+        caught = (column >= column.quantile(1 - MARKED) for column in pointing)
+        chance = next(each for each in caught if each.mean() < 2 * MARKED).to_numpy()
     marked = truth.copy()
     marked[truth] = rng.random(len(chance)) < chance
     return marked

@@ -6,16 +6,17 @@ marks look like a random sample of the positives, and if they do it can give a n
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from ..data.arrays import Array, ReadOnlyArrays, is_dask
-from ..data.errors import InputError, UnavailableError
+from ..data.errors import InputError, UnavailableError, import_extra
 from ..data.estimate import Estimate
-from ..data.labels import check_paired, keys_of, label_pair
+from ..data.labels import check_paired, label_pair
+from ..data.names import Names
 from ..data.samples import PUData, sampling_of
 from ..data.sampling import POSITIVE, UNSETTLED, stated_sampling
 from ..data.tables.containers import TableLike
@@ -27,10 +28,14 @@ from ..evaluation.shares import CLOPPER_PEARSON, Share, Values, effective_rows, 
 from ..evaluation.verdicts import Assisted, calibrated
 from ..tuning.ranking import Ranking, prepared
 from ..tuning.search import Search
-from .checks import Checks, Draft, in_memory, match_checks, thinned
-from .drawing import draw, generator_after, priorities
-from .identity import Identity
+from .checks import Checks
+from .drawing import generator_after, priorities
+from .matching import Listing, in_memory, match_checks, thinned
+from .planning import Planner
 from .words import verdicts_for
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: A row's priority is its score's rank to this power.
 _POWER = 4.0
@@ -69,6 +74,7 @@ def plan_audit(
     random_state: Seed = 0,
     sample_weight: ArrayLike | None = None,
     checks: Checks | None = None,
+    ids: ArrayLike | None = None,
 ) -> "Audit":
     r"""Choose `n` unmarked rows to check, whose verdicts make every figure hold under any marks.
 
@@ -88,7 +94,11 @@ def plan_audit(
     random_state : int or None
         Seeds the scores and the draw.
     checks : Checks, optional
-        Earlier rounds. Their rows are not drawn again, and their verdicts improve the guess.
+        Earlier rounds. Their rows are not drawn again, and their verdicts improve the guess. Rows
+        that have come since get most of the draws.
+    ids : array-like, optional
+        One unique name a row, by which the verdicts find it in a later export. The default is the
+        index of a frame.
 
     Examples
     --------
@@ -103,14 +113,18 @@ def plan_audit(
     200
     """
     sampling = stated_sampling(sampling, sampling_of(checks))
-    check_paired(X=X, y=y, sample_weight=sample_weight)
+    check_paired(X=X, y=y, sample_weight=sample_weight, ids=ids)
     y = np.asarray(y) if is_dask(y) else y
     rows = PUData.read(y, sampling, pos_label, sample_weight, X)
     labels = label_pair(y, pos_label)
     used = rows.weight > 0
-    keys = keys_of(X, y)
-    rows, matched = match_checks(checks, rows, labels, keys)
-    is_open = used & ~rows.is_marked & (True if matched is None else ~matched.checked)
+    names = Names.of(X, y, ids=ids, n_rows=len(rows))
+    if names is not None and names.are_declared:
+        names.check_unique()
+    table = Listing(rows.anywhere, rows.schema, names, rows.is_marked)
+    rows, matched = match_checks(checks, rows, labels, names)
+    planner = Planner(table, labels, sampling, rows.weights["U"], matched)
+    is_open = planner.is_open
     n_marked = rows.is_marked[used].sum()
     if check_count("n", n) > is_open.sum():
         state = "unmarked" if matched is None else "neither marked nor checked"
@@ -125,43 +139,28 @@ def plan_audit(
     local, _ = in_memory(rows, matched, search.rng)
     search, split, scaling = prepared(local, min(_FOLDS, n_marked), "auto", search)
     scores = Ranking.of(search, split, scaling).of_table(rows)
-    origin = Origin(rows, labels, keys, checks, is_open)
-    rng = search.rng if matched is None else generator_after(matched, random_state)
-    return drawn_audit(origin, split.folds.scored(split.rows), scores, n, rng)
-
-
-class Origin(NamedTuple):
-    """A whole `table`, the `labels` of its y, its index as `keys`, and its `earlier` checks.
-
-    `is_open` tells which rows those checks have left to be drawn.
-    """
-
-    table: PUData
-    labels: tuple[Hashable, Hashable] = (False, True)
-    keys: Array | None = None
-    earlier: Checks | None = None
-    is_open: Array | bool = True
+    rng = search.rng if matched is None else generator_after(planner.n_rounds, random_state)
+    return drawn_audit(planner, rows, split.folds.scored(split.rows), scores, n, rng)
 
 
 def drawn_audit(
-    origin: Origin, scored: PUData, scores: Array, n: int, rng: np.random.Generator
+    planner: Planner, table: PUData, scored: PUData, scores: Array, n: int, rng: np.random.Generator
 ) -> "Audit":
-    """Draw `n` open rows of a table by their held-out `scores`, the log-odds of pos/unl.
+    """Draw `n` open rows of a `table` by their held-out `scores`, the log-odds of pos/unl.
 
     The `scored` rows stand for the table, and have the ledger of any earlier checks.
     """
-    table, labels, keys, earlier, is_open = origin
     # A plain float keeps the scores of a table on a cluster in single precision.
     guess = special.expit(scores + float(special.logit(_FIRST_GUESS)))
-    unlabeled = table.weights["U"]
-    rows, chances = draw(_improved(guess, scored), unlabeled * (is_open & ~table.is_marked), n, rng)
-    n_drawn = max(int((chances[rows] < 1).sum()), 1)
-    identity = Identity.of(table.anywhere, table.schema, keys, rows, table.sampling.name)
-    draft = Draft(chances, n_drawn, table.is_marked, labels, replace(identity, guess=guess))
-    stands_for = unlabeled[rows] / unlabeled.sum() / chances[rows]
-    plan = AuditPlan.of(scored, scores[scored.index], scores[rows], stands_for)
+    draft = planner.draft(np.arange(0), n, _improved(guess, scored), guess, rng)
+    (own,) = draft._rounds
+    stands_for = planner.weight[own.rows] / planner.weight.sum() / own.chances
+    plan = AuditPlan.of(scored, scores[scored.index], scores[own.rows], stands_for)
+    earlier = planner.earlier.checks if planner.earlier else None
+    if earlier is not None:  # they are matched again when the verdicts are in
+        table = PUData.of_marks(planner.marked, table.weight, table.sampling.single_sample)
     table = table.without_columns().sampled(inflation=scored.sampling.inflation)
-    return Audit(rows, plan, Setup(draft, table, earlier))
+    return Audit(own.rows, plan, Setup(draft, table, earlier))
 
 
 def _improved(guess: Array, scored: PUData) -> Array:
@@ -199,6 +198,12 @@ class Audit(ReadOnlyArrays):
     def __repr__(self) -> str:
         return f"Audit({len(self.rows)} rows to check)"
 
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a pandas frame of each `row`, under its name in X."""
+        if self._setup is None:
+            return import_extra("pandas", "tables").DataFrame({"row": self.rows}, self.rows)
+        return self._setup.draft._sheet(self.rows)
+
     def record(self, labels: ArrayLike) -> Checks:
         """Return the verdicts as `Checks`, for `fit` and everything else that takes `checks=`.
 
@@ -206,8 +211,9 @@ class Audit(ReadOnlyArrays):
         ----------
         labels : array-like
             Whether each of `rows` is truly positive, in that order: booleans, 1 and 0, yes and no,
-            or the labels of y. A gap or "?" is a row that could not be settled, which widens the
-            intervals. A Series is matched by its index.
+            or the labels of y. A gap or "?" is a row that is not settled, which widens the
+            intervals. A Series is matched by its index, and may lack such rows. To settle them
+            later, record the sheet again and add that too.
         """
         if self._setup is None:
             raise UnavailableError(
@@ -216,7 +222,7 @@ class Audit(ReadOnlyArrays):
                 "model. To measure the model too, plan a new audit."
             )
         draft = self._setup.draft
-        return draft.checks(self.rows, draft.verdicts(self.rows, labels, "audit"))
+        return draft._recorded(self.rows, draft._verdicts(self.rows, labels, "audit"))
 
     def estimate(self, labels: ArrayLike, *, assume_random: bool = False) -> Estimate:
         """Return the training prior, in an interval that holds however the marks came about.
@@ -236,7 +242,7 @@ class Audit(ReadOnlyArrays):
         if setup is None:
             verdicts = verdicts_for(self.rows, labels, "audit", (), None)
         else:
-            verdicts = setup.draft.verdicts(self.rows, labels, "audit")
+            verdicts = setup.draft._verdicts(self.rows, labels, "audit")
         is_first = setup is None or setup.earlier is None
         found = verdicts == POSITIVE
         if check_flag("assume_random", assume_random) and (UNSETTLED in verdicts or not is_first):
@@ -249,7 +255,7 @@ class Audit(ReadOnlyArrays):
             prior = plan.plain(verdicts)
             narrower = plan.if_random(found) if assume_random else prior
         else:
-            rows = setup.with_verdicts(setup.draft.checks(self.rows, verdicts))
+            rows = setup.with_verdicts(setup.draft._recorded(self.rows, verdicts))
             fitted = knowledge_of(rows).calibrated().rows
             prior = prior_from_checks(fitted)
             narrower = _prior_if_random(fitted, rows.ledger.guess) if assume_random else prior
@@ -264,14 +270,14 @@ class Audit(ReadOnlyArrays):
 class Setup:
     """An audit's `draft`, the `rows` of its table with no columns, and any `earlier` checks."""
 
-    draft: Draft
+    draft: Checks
     rows: PUData
     earlier: Checks | None
 
     def with_verdicts(self, checks: Checks) -> PUData:
         """Return rows that stand for the table, with the ledger of the earlier checks and these."""
         checks = checks if self.earlier is None else self.earlier + checks
-        table, matched = match_checks(checks, self.rows, self.draft.labels, None)
+        table, matched = match_checks(checks, self.rows, self.draft._labels, None)
         return thinned(table, matched, np.random.default_rng(0))[0]
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from ..data.arrays import Array
 from ..data.partitions import ENOUGH_ROWS
 from ..data.validation import Seed, check_random_state
-from .checks import Matched
 
 #: This share of the draws is spread evenly, so that they also look where no marks are.
 _EVENLY = 0.4
@@ -17,9 +16,9 @@ _SURE = 1 - 1e-9
 _ROUNDING = 1e-12
 
 
-def generator_after(checks: Matched | None, random_state: Seed) -> np.random.Generator:
-    """Return random numbers for the round after some `checks`, which no earlier one has used."""
-    return check_random_state(random_state).spawn(1 + (len(checks.rounds) if checks else 0))[-1]
+def generator_after(n_rounds: int, random_state: Seed) -> np.random.Generator:
+    """Return random numbers for the round after so many, which no earlier one has used."""
+    return check_random_state(random_state).spawn(1 + n_rounds)[-1]
 
 
 def draw(guess: Array, weight: Array, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -46,7 +45,7 @@ def _along(guess: Array, sizes: Array, n: int, rng: np.random.Generator) -> tupl
     order = np.lexsort((rng.random(len(guess)), guess))  # ties are shuffled
     order = order[sizes[order] > 0]
     chances = _chances(sizes.astype(float), n)
-    return np.sort(order[_systematic(chances[order], n, rng)]), chances
+    return np.sort(order[systematic(chances[order], n, rng)]), chances
 
 
 def _through_a_pool(
@@ -82,7 +81,7 @@ def _factor(sizes: Array, n: int) -> float:
     return float(factors[np.flatnonzero(factors * largest <= 1 + _ROUNDING)[-1]])
 
 
-def _systematic(chances: Array, n: int, rng: np.random.Generator) -> Array:
+def systematic(chances: Array, n: int, rng: np.random.Generator) -> Array:
     """Return `n` distinct positions, each drawn with its chance."""
     sure = np.flatnonzero(chances == 1)
     others = np.flatnonzero(chances < 1)

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.arrays import Array, fullest_columns, issparse, to_dense
+from ..data.arrays import TINY, Array, fullest_columns, issparse, to_dense
 from ..data.estimate import Estimate, as_estimate
 from ..data.privacy import blurred
 from ..data.samples import PUData
-from ..data.sampling import POSITIVE, UNCHECKED
+from ..data.sampling import POSITIVE
 from ..data.tables.column import Column
 from ..evaluation.intervals import BY_CHECKS
 from ..evaluation.priors import prior_from_checks
@@ -24,9 +24,9 @@ from ..evaluation.shares import Share, effective_rows
 from ..evaluation.verdicts import Assisted, calibrated
 from ..problem.predictor import Predictor
 from ..tuning.held_out import HeldOut
-from .checks import Matched
+from .history import History
 from .hits import Scored, hidden_scores
-from .rounds import draws_of, verdicts_of
+from .matching import Matched
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 _TOP_BIN = 20
 #: Each bin reaches so many times as far down as the one before.
 _GROWTH = 1.5
+#: The positives that remain are estimated after so many of the rounds at most.
+_STEPS = 10
 #: A limit that is so near a whole number is that number.
 _ROUNDING = 1e-3
 #: How often marks that are a random sample are called biased.
@@ -55,7 +57,9 @@ _QUANTILES = 0.2, 0.4, 0.6, 0.8
 class Findings:
     """The length of the training table, its `scored` verdicts, and the `progress` of the rounds.
 
-    Checks that measure also give a `prior`, whichever the model uses, and the marks' `bias`.
+    Checks that measure also give a `prior`, whichever the model uses, and the marks' `bias`, unless
+    some rows are still `unmeasured`. Second opinions give the `errors` of "no" and of "yes". The
+    checks are known again by their `origin`.
     """
 
     n_rows: int
@@ -63,6 +67,9 @@ class Findings:
     progress: "Progress"
     prior: Estimate | None
     bias: "Bias | None"
+    unmeasured: int
+    errors: tuple[Estimate | None, Estimate | None]
+    origin: str | None
 
     @classmethod
     def of(
@@ -72,14 +79,22 @@ class Findings:
 
         Both those and the held-out rows must have their columns.
         """
-        scored = Scored.of(model, held_out)
+        held = np.searchsorted(rows.index, held_out.rows.index)
+        scored = Scored.of(model, held_out, rows.ledger.guess[held])
         scores = hidden_scores(model, rows.X)
-        scores[np.searchsorted(rows.index, scored.rows)] = scored.scores
+        scores[held[(rows.ledger.checked & ~rows.ledger.late)[held]]] = scored.scores
         progress = Progress.of(rows, checks, scores)
-        if not held_out.rows.ledger.measures:
-            return cls(n_rows, scored, progress, None, None)
-        bias = Bias.of(held_out.rows, model._link.score(held_out.outputs))
-        return cls(n_rows, scored, progress, prior_from_checks(calibrated(rows)), bias)
+        unmeasured = int(np.sum(checks.stands_for * checks.is_unmeasured * (rows.weight > 0)))
+        prior = bias = None
+        if held_out.rows.ledger.measures and not unmeasured:
+            prior = prior_from_checks(calibrated(rows))
+            bias = Bias.of(held_out.rows, model._link.score(held_out.outputs))
+        errors = checks.history.opinions.error_rates()
+        return cls(n_rows, scored, progress, prior, bias, unmeasured, errors, checks.origin)
+
+    def are_of(self, checks: Matched) -> bool:
+        """Tell whether some checks began as these did. Else their table's length must tell."""
+        return self.origin == checks.origin if self.origin else self.n_rows == len(checks.marked)
 
     def against(self, train_prior: float, widening: float = 1.0) -> str:
         """Return what the checks say against a prior that was given, or else "".
@@ -104,7 +119,7 @@ class Findings:
 class Progress:
     """After each round: the rows `checked` and positives `found` so far, and those `remaining`.
 
-    The last is None until a round has measured.
+    The last is None until a round has measured, and for most of very many rounds.
     """
 
     checked: Array
@@ -114,12 +129,17 @@ class Progress:
     @classmethod
     def of(cls, table: PUData, checks: Matched, scores: Array) -> "Progress":
         """Go through the rounds on a table, whose `scores` are as for `_remaining`."""
-        steps = [replace(checks, rounds=checks.rounds[: n + 1]) for n in range(len(checks.rounds))]
-        verdicts = np.array([verdicts_of(step.rounds) for step in steps])
-        counts = checks.stands_for * ((table.weight > 0) & ~table.is_marked)
-        checked = np.rint((verdicts != UNCHECKED) @ counts).astype(int)
-        found = np.rint((verdicts == POSITIVE) @ counts).astype(int)
-        return cls(checked, found, tuple(_remaining(table, step, scores) for step in steps))
+        history = checks.history
+        n_rounds = len(checks.checks._rounds)
+        counts = (checks.stands_for * (table.weight > 0))[history.rows] * ~history.late
+        checked, found = (
+            np.rint(np.bincount(history.round, each, n_rounds)[:n_rounds].cumsum()).astype(int)
+            for each in (counts, counts * (history.standing == POSITIVE))
+        )
+        steps = np.linspace(n_rounds, 1, _STEPS).round()
+        each = range(1, n_rounds + 1)
+        rest = (_remaining(table, checks, scores, n) if n in steps else None for n in each)
+        return cls(checked, found, tuple(rest))
 
     def draw(self, ax: "Axes") -> "Axes":
         """Draw the finds, and above them the band of the positives that remain."""
@@ -141,39 +161,60 @@ class Progress:
         return ax
 
 
-def _remaining(table: PUData, checks: Matched, scores: Array) -> Estimate | None:
-    """Return how many positives remain after some `checks`, or None if they measure nothing.
+def _remaining(table: PUData, checks: Matched, scores: Array, n_rounds: int) -> Estimate | None:
+    """Return how many positives remain after so many rounds, or None if they measure nothing.
 
-    Rows are counted, whatever their weights, unless that is zero. A row's score must owe nothing
-    to its own verdict.
+    Rows are counted, whatever their weights, unless that is zero or no round has measured them. A
+    row's score must owe nothing to its own verdict.
     """
+    history = checks.history.until(n_rounds)
     used = table.weight > 0
-    rows = table.sampled(ledger=checks.ledger(used))
-    unmarked = used & ~table.is_marked
+    rows = table.sampled(ledger=checks.ledger(used, n_rounds))
     if not rows.ledger.measures:
         return None
     ledger = calibrated(rows, scores).ledger
+    unmarked = used & ~table.is_marked & ((history.reach.total > 0) | ledger.checked)
     counts = unmarked * checks.stands_for
-    is_open = unmarked & ~ledger.checked
-    bins = _bins(scores, counts)
-    weight, noise, exposure = np.zeros((3, len(table)))
-    for share, at_risk, drawn, chance in draws_of(checks.rounds, table.is_marked, used):
-        undrawn = np.bincount(bins, counts * (at_risk & ~drawn))
-        left = (np.bincount(bins, counts * is_open) / np.maximum(undrawn, 1))[bins]
-        weight += share * left * drawn * (1 - chance) / chance
-        noise += (share * left) ** 2 * drawn * (1 - chance) / chance**2
-        exposure += (share * left) ** 2 * at_risk * (1 - chance) / chance
-    # A row that could not be settled may itself be one that remains.
-    ledger = replace(ledger, weight=weight + ledger.unsettled, noise=noise, exposure=exposure)
+    weight, noise, kept = _for_the_open(history, _bins(scores, counts), counts, ledger.checked)
+    # Rows that were marked later left for their label, not their score. So they are estimated with
+    # the open rows, and then taken off. An unsettled row, or a doubtful "no", stands for itself.
+    is_doubtful = ledger.unsettled | (~ledger.found & ((ledger.belief > 0) | (ledger.label != 0)))
+    weight = np.where(ledger.late, ledger.weight, weight + is_doubtful)
+    ledger = replace(ledger, weight=weight, noise=noise, exposure=kept * ledger.exposure)
+    unknown = unmarked & (~ledger.checked | ledger.late | is_doubtful)
     count = counts.sum()
-    unknown = unmarked & ~ledger.settled
     left_out = max(1 - unmarked.sum() / count, 0.0)  # a thinned table is a sample of the whole
-    ledger = ledger.standing_for(checks.stands_for)
     found = Assisted(ledger, counts / count, inflation=left_out, counted=unknown).share()
-    value, low, high = np.minimum(count * np.array(found.at_least(0.0)), counts @ unknown)
-    interval = float(np.floor(low + _ROUNDING)), float(abs(np.ceil(high - _ROUNDING)))
+    late = counts @ ledger.late
+    totals = np.minimum(count * np.array(found.at_least(late / count)), counts @ unknown)
+    value, low, high = totals - late
+    interval = float(abs(np.floor(low + _ROUNDING))), float(abs(np.ceil(high - _ROUNDING)))
     error = float(count * np.sqrt(found.variance))
     return Estimate(float(np.clip(value, *interval)), error, interval, BY_CHECKS)
+
+
+def _for_the_open(
+    history: History, bins: Array, counts: Array, checked: Array
+) -> tuple[Array, Array, Array]:
+    """Return each row's weight and noise for the open rows, and the share kept of its exposure."""
+    rows = history.rows
+    cohort = history.reach.cohort
+    shape = bins.max() + 1, len(history.omega)
+    cells = np.ravel_multi_index((bins, cohort), shape)
+    still_open = (
+        np.bincount(cells, counts * ~checked, np.prod(shape)).reshape(shape) @ history.omega
+    )
+    # What each of the other rows counted for in the rounds that passed it over.
+    passed = np.arange(history.omega.shape[1]) < history.round[:, None]
+    passed = passed * history.omega[cohort[rows]] * counts[rows, None]
+    in_bin = np.arange(shape[0])[:, None] == bins[rows]
+    left = (still_open + (in_bin & history.late) @ passed) / (still_open + in_bin @ passed + TINY)
+    omega, chance = history.draws()
+    share = omega * np.pad(left, ((0, 0), (0, 1)))[bins[rows], history.round] * (counts[rows] > 0)
+    weight, noise = np.zeros((2, len(bins)))
+    weight[rows] = share * (1 - chance) / chance
+    noise[rows] = share**2 * (1 - chance) / chance**2
+    return weight, noise, (left**2 @ history.omega.T)[bins, cohort]
 
 
 def _bins(scores: Array, counts: Array) -> Array:
@@ -199,7 +240,7 @@ class Bias:
         """Compare the two in the held-out `scores` and in each column, all tests at once."""
         ledger = rows.ledger
         marks = rows.is_marked * rows.weight
-        finds = ledger.found * ledger.weight * rows.weight
+        finds = ledger.found * ledger.belief * ledger.weight * rows.weight
         if not (marks.any() and finds.any()):
             return cls(0, ())
         known = marks + finds > 0

@@ -25,6 +25,7 @@ from ..features.maps import hidden_log_odds
 from ..problem.predictor import Predictor, posterior_at
 from ..tuning.held_out import Evidence, HeldOut, rescaled
 from ..tuning.split import evenly
+from .history import History
 
 _BY_VERDICTS = "From the verdicts on rows that scored alike, however the marks came about."
 #: The log-odds of a hit are a line in the height, the normal quantile of a score's rank, plus
@@ -49,34 +50,49 @@ _MARKS_PER_BIN = 20
 _LONGER = np.array([0.3, 0.6, 0.9])
 #: A longer list counts only if it holds so many marks.
 _MANY_MARKS = 100
+#: So many open rows show the quantiles of each fold's scores, and of the final model's.
+_MATCHED_ROWS = 2500
 _AS_IN_TRAINING = "Assumes that the rows were sampled and marked as the training rows were."
 _NEW_BATCH = "No row is marked, so they are taken for a new batch at the test prior."
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """The `verdicts` on some `rows`, and `scores` from a model that had not learned from them."""
+    """Some `verdicts`, their rows' `guess`, and `scores` from a model that had not learned them.
 
-    rows: Array
-    scores: Array
+    A settled verdict is the chance that the row is positive.
+    """
+
     verdicts: Array
+    guess: Array
+    scores: Array
 
     @classmethod
-    def of(cls, model: Predictor, held_out: HeldOut) -> "Scored":
+    def of(cls, model: Predictor, held_out: HeldOut, guess: Array) -> "Scored":
         """Return the checked training rows, with held-out scores on the scale of the `model`."""
         rows = held_out.rows
         held = np.empty(len(held_out.rows))
         ledger = rows.ledger
+        checked = ledger.checked & ~ledger.late
         others = ~rows.is_marked & ~ledger.checked
-        some = evenly(rows.take(others if others.any() else ledger.checked))
-        wanted = ledger.checked | np.isin(rows.index, some.index)
+        some = evenly(rows.take(others if others.any() else ledger.checked), _MATCHED_ROWS)
+        wanted = checked | np.isin(rows.index, some.index)
         for fold, own in zip(np.unique(held_out.fold), held_out.models, strict=True):
             chosen = wanted & (held_out.fold == fold)
             held[chosen] = hidden_scores(own, rows.X[chosen])
         source = held[np.searchsorted(rows.index, some.index)]
         target = hidden_scores(model, some.X)
-        scores = rescaled(held[ledger.checked], source, target, np.ones(len(some)))
-        return cls(rows.index[ledger.checked], scores, ledger.verdict[ledger.checked])
+        scores = rescaled(held[checked], source, target, np.ones(len(some)))
+        verdicts = np.where(ledger.settled, ledger.belief, UNSETTLED)
+        return cls(verdicts[checked], guess[checked], scores)
+
+    @classmethod
+    def since(cls, n_rounds: int, history: History, scores: Array) -> "Scored":
+        """Return the rows checked after so many rounds, of a table with these `scores`."""
+        is_fresh = (history.round >= n_rounds) & ~history.late
+        verdicts = np.where(history.verdict == UNSETTLED, UNSETTLED, history.beliefs[0])
+        rows = history.rows[is_fresh]
+        return cls(verdicts[is_fresh], history.guess[rows], scores[rows])
 
     def joined(self, other: "Scored") -> "Scored":
         """Return these rows and some others."""
@@ -92,8 +108,8 @@ class Scored:
         """
         known, listed = _heights(scores[among], self.scores, scores[rows])
         unlike = _UNLIKE
-        if guess is not None:
-            of_known, of_list = _heights(guess[among], guess[self.rows], guess[rows])
+        if guess is not None and not np.isnan(self.guess).any():
+            of_known, of_list = _heights(guess[among], self.guess, guess[rows])
             near = np.exp(-0.5 * ((known - np.median(listed)) / _NEAR) ** 2) + TINY
             gap = np.average(of_known, weights=near) - of_list.mean()
             unlike = np.hypot(_UNLIKE, _UNLIKE_BY_GUESS * gap)

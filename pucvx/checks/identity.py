@@ -1,16 +1,16 @@
-"""What is remembered of the table that checks belong to. Only the rows to check are named.
+"""How checks know their rows again. Only the rows to check are named.
 
-`Keys` recognise the table by its index, and `Landmarks` by the order of some of its values.
+A `Roster` knows rows by digests of their names. Rows that are only numbered could be any others
+under the same numbers, so `Landmarks` also know them by the order of some of their values.
 """
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..data.arrays import Array, Matrix, issparse
-from ..data.labels import positions_of
+from ..data.names import Names, digests_of, located
 from ..data.partitions import Partitions
 from ..data.tables.schema import Schema
 
@@ -23,162 +23,133 @@ _ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Identity:
-    """The table's pandas index as `keys`, the `landmarks` of each round, and a `guess` a row.
+class Roster:
+    """Every row that some checks have seen. A row's place in the roster is its *entry*.
 
-    The guess at a row's label was made before any verdict, and `sampling` is as it was stated then.
+    Attributes
+    ----------
+    digests : ndarray of int
+        One for each entry, of its name and one of the salts.
+    salts : tuple of str
+        None for rows that go by position, and "" for rows that are numbered from zero. Rounds that
+        were made apart can bring several, and a row may then have an entry for each.
+    are_declared : bool
+        As for `Names`.
+    named, names, dtype
+        The entries whose names are kept, ascending, those names, and the type that they had.
+    view : ndarray of int
+        The entry of each row of the table that positions refer to: the latest that was planned on.
+    is_cut : bool
+        Whether a user has indexed the view.
+    is_pinned : bool
+        Whether verdicts were added by their position in the view, which no name has confirmed.
     """
 
-    keys: "Keys | None" = None
-    landmarks: "tuple[Landmarks, ...]" = ()
-    guess: Array | None = None
-    sampling: str | None = None
-
-    @classmethod
-    def of(
-        cls, X: Matrix | Partitions, schema: Schema, index: Array | None, rows: Array, sampling: str
-    ) -> "Identity":
-        """Return what a round that is to check some `rows` remembers of its table."""
-        keys = None if index is None else Keys.of(index).naming(rows)
-        return cls(keys, (Landmarks.of(X, schema, np.sort(rows)),), sampling=sampling)
-
-    def naming(self, rows: Array) -> "Identity":
-        """Forget what is known of all but some rows."""
-        landmarks = tuple(each.within(rows) for each in self.landmarks)
-        return replace(self, keys=self.keys and self.keys.naming(rows), landmarks=landmarks)
-
-    def names_of(self, rows: Array) -> Array:
-        """Return the index of some rows, or else their positions."""
-        return rows if self.keys is None else self.keys.names_of(rows)
-
-    def take(self, index: Array) -> "Identity":
-        """Return what is remembered of some rows."""
-        landmarks = tuple(each.take(index) for each in self.landmarks)
-        guess = None if self.guess is None else self.guess[index]
-        return Identity(self.keys and self.keys.take(index), landmarks, guess, self.sampling)
-
-    def completed_by(self, other: "Identity") -> "Identity":
-        """Return this, with what the `other` knows beside it."""
-        keys = self.keys or other.keys
-        if self.keys and other.keys and other.keys.agree_with(self.keys):
-            keys = self.keys.joined(other.keys)
-        landmarks = {each.rows.tobytes(): each for each in self.landmarks + other.landmarks}
-        guess = other.guess if self.guess is None else self.guess
-        return Identity(keys, tuple(landmarks.values()), guess, self.sampling or other.sampling)
-
-
-@dataclass(frozen=True, eq=False)
-class Keys:
-    """A table's index: the `names` of some `rows`, and for every row one of the `digests`.
-
-    The `salt` is a digest of all names together. So the same rows have the same salt in any order,
-    and no list of digests fits another table. An index that only numbers the rows hides nothing:
-    it has no salt, and is its own digests.
-    """
-
-    names: Array
-    rows: Array
     digests: Array
-    salt: str
+    salts: tuple[str, ...]
+    are_declared: bool
+    named: Array
+    names: Array
+    dtype: str
+    view: Array
+    is_cut: bool = False
+    is_pinned: bool = False
 
     @classmethod
-    def of(cls, index: Array, salt: str | None = None) -> "Keys":
-        """Return the keys of an index, with every row named, and perhaps another table's `salt`."""
-        numbers = np.arange(len(index))
-        if salt is None:
-            is_numbered = index.dtype.kind in "iu" and np.array_equal(np.sort(index), numbers)
-            whole = b"" if is_numbered else b"\0".join(sorted(_as_bytes(index)))
-            salt = hashlib.blake2b(whole, digest_size=16).hexdigest() if whole else ""
-        return cls(index, numbers, _digests(index, salt), salt)
+    def of(cls, names: Names | None, n_rows: int, salt: str | None = None) -> "Roster":
+        """Return the roster of one table, with all its `names`, perhaps under an earlier `salt`.
 
-    def naming(self, rows: Array) -> "Keys":
-        """Forget the names of all but some rows."""
-        kept = np.isin(self.rows, rows)
-        return replace(self, names=self.names[kept], rows=self.rows[kept])
+        Rows whose names repeat go by position.
+        """
+        rows = np.arange(n_rows, dtype=np.int32)
+        if names is None:
+            return cls(rows, (), False, rows[:0], rows[:0], "", rows)
+        if names.repeated:
+            return cls(rows, (), False, rows, names.values, names.dtype, rows)
+        salt = names.salt() if salt is None else salt
+        digests = digests_of(names.values, salt)
+        return cls(digests, (salt,), names.are_declared, rows, names.values, names.dtype, rows)
 
-    def names_of(self, rows: Array) -> Array:
-        """Return the names of some rows, with None for one whose name was never given."""
-        if not self.salt:
-            return self.digests[rows]
-        if (found := positions_of(rows, self.rows)) is not None:
+    def naming(self, entries: Array) -> "Roster":
+        """Forget the names of all but some entries."""
+        kept = np.isin(self.named, entries)
+        return replace(self, named=self.named[kept], names=self.names[kept])
+
+    def names_of(self, entries: Array) -> Array:
+        """Return the names of some entries. One that was never named shows its position."""
+        found = located(entries, self.named)
+        if (found >= 0).all():
             return self.names[found]
-        known = dict(zip(self.rows.tolist(), self.names.tolist(), strict=True))
-        return np.array([known.get(row) for row in rows.tolist()], dtype=object)
+        known = np.append(self.names.astype(object), 0)[found]
+        return np.where(found >= 0, known, self.positions_of(entries))
 
-    def take(self, index: Array) -> "Keys":
-        """Return the keys of some rows."""
-        rows = np.flatnonzero(np.isin(index, self.rows))
-        names = self.names[np.searchsorted(self.rows, index[rows])]
-        return Keys(names, rows, self.digests[index], self.salt)
+    def positions_of(self, entries: Array) -> Array:
+        """Return where some entries stand in the view, or -1 for those that have left it."""
+        return located(entries, self.view)
 
-    def joined(self, other: "Keys") -> "Keys":
-        """Return these keys, with the names that another copy of them has too."""
-        rows, first = np.unique(np.append(self.rows, other.rows), return_index=True)
-        return replace(self, names=np.append(self.names, other.names)[first], rows=rows)
+    def entries_of(self, names: Array) -> Array:
+        """Return for each salt the entry of each of some names, or -1 where there is none."""
+        return np.array([located(digests_of(names, salt), self.digests) for salt in self.salts])
 
-    def order_of(self, other: "Keys") -> Array | None:
-        """Return where each row of the `other` stands here, or None if they name other rows."""
-        found = positions_of(other.digests, self.digests) if self.salt == other.salt else None
-        if found is not None:
-            return found
-        return np.arange(len(self.digests)) if self.agree_with(other) else None
+    def take(self, entries: Array) -> "Roster":
+        """Return the roster of some entries alone, in their order."""
+        found = located(entries, self.named)
+        rows = np.arange(len(entries), dtype=np.int32)
+        digests = self.digests[entries] if self.salts else rows
+        names = self.names[found[found >= 0]]
+        return replace(self, digests=digests, named=rows[found >= 0], names=names, view=rows)
 
-    def agree_with(self, other: "Keys") -> bool:
-        """Tell whether the rows that are named here have those names in the `other`."""
-        return np.array_equal(_digests(self.names, other.salt), other.digests[self.rows])
-
-
-def _digests(names: Array, salt: str) -> Array:
-    if not salt:
-        return names
-    key = bytes.fromhex(salt)
-    each = (hashlib.blake2b(name, digest_size=8, key=key).digest() for name in _as_bytes(names))
-    return np.frombuffer(b"".join(each), dtype="<i8")
-
-
-def _as_bytes(names: Array) -> list[bytes]:
-    return [str(name).encode(errors="surrogatepass") for name in names.tolist()]
+    def joined(self, other: "Roster") -> tuple["Roster", Array]:
+        """Return the roster with the new rows of the `other`, and the entries that all its get."""
+        where = located(other.digests, self.digests)
+        if other.salts != self.salts:
+            by_name = self.entries_of(other.names).max(axis=0)
+            is_free = (where[other.named] < 0) & ~np.isin(by_name, where)
+            where[other.named[is_free]] = by_name[is_free]
+        is_new = where < 0
+        where[is_new] = len(self.digests) + np.arange(is_new.sum())
+        named, first = np.unique(np.append(self.named, where[other.named]), return_index=True)
+        both = replace(
+            self,
+            digests=np.append(self.digests, other.digests[is_new]),
+            salts=tuple(dict.fromkeys(self.salts + other.salts)),
+            are_declared=self.are_declared or other.are_declared,
+            named=named,
+            names=np.append(self.names, other.names)[first],
+            dtype=self.dtype or other.dtype,
+        )
+        return both, where
 
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """The ranks, as `values`, of some `rows` in some columns of a table of this `width`.
+    """The ranks, as `values`, of a round's rows in some columns of a table of this `width`.
 
     Those have `names`, if the table has. Of one that `is_sparse`, they are each row's sum and its
     number of entries. The table may later be scaled, rounded or rearranged by column.
     """
 
     values: Array
-    rows: Array
     names: tuple[str, ...]
     width: int
     is_sparse: bool
 
     @classmethod
-    def of(cls, X: Matrix | Partitions, schema: Schema, rows: Array) -> "Landmarks":
-        """Keep the columns that tell the most of these ascending `rows` apart."""
-        table = _dense(X[rows])
-        is_sparse = issparse(X)
+    def of(cls, X: Matrix, schema: Schema) -> "Landmarks":
+        """Keep the columns that tell the most of the rows `X` apart."""
+        table = _dense(X)
         variety = [len(np.unique(column)) for column in _glance(table).T]
         chosen = np.argsort(np.negative(variety), kind="stable")[:_COLUMNS]
-        names = () if is_sparse or not schema.names else tuple(schema.names[j] for j in chosen)
-        return cls(_ranks(table[:, chosen]), rows, names, X.shape[1], is_sparse)
-
-    def within(self, rows: Array) -> "Landmarks":
-        """Forget all but some rows."""
-        if (kept := np.isin(self.rows, rows)).all():
-            return self
-        return replace(self, values=_ranks(self.values[kept]), rows=self.rows[kept])
+        names = () if issparse(X) or not schema.names else tuple(schema.names[j] for j in chosen)
+        return cls(ranks_of(table[:, chosen]), names, X.shape[1], issparse(X))
 
     def take(self, index: Array) -> "Landmarks":
-        """Return the landmarks of a table of some rows."""
-        known = np.flatnonzero(np.isin(index, self.rows))
-        values = self.values[np.searchsorted(self.rows, index[known])]
-        return replace(self, values=values, rows=known)
+        """Return the landmarks of some of the rows."""
+        return replace(self, values=self.values[index])
 
     def are_missing_in(self, X: Matrix, schema: Schema) -> bool:
         """Tell whether these very rows should hold the columns, but lack most, in this order."""
-        if issparse(X) != self.is_sparse or not len(self.rows):
+        if issparse(X) != self.is_sparse or not len(self.values):
             return False
         expected = np.full(self.values.shape[1], X.shape[1] == self.width)
         expected |= np.isin(self.names, schema.names or ()) if self.names else False
@@ -193,18 +164,20 @@ class Landmarks:
         return 2 * sum(found) < len(found)
 
 
-def contradict(landmarks: Sequence[Landmarks], X: Matrix | Partitions, schema: Schema) -> bool:
-    """Tell whether a table has other rows where those of some round stood."""
-    rows = np.unique(np.concatenate([np.arange(0), *(each.rows for each in landmarks)]))
+def contradict(
+    landmarks: Sequence[tuple[Array, Landmarks]], X: Matrix | Partitions, schema: Schema
+) -> bool:
+    """Tell whether a table has other values in some rows than the landmarks of those rows."""
+    rows = np.unique(np.concatenate([np.arange(0), *(own for own, _ in landmarks)]))
     if not len(rows):
         return False
     some = X[rows]  # one pass, if the table is on a cluster
     return any(
-        each.are_missing_in(some[np.searchsorted(rows, each.rows)], schema) for each in landmarks
+        each.are_missing_in(some[np.searchsorted(rows, own)], schema) for own, each in landmarks
     )
 
 
-def _ranks(table: Array) -> Array:
+def ranks_of(table: Array) -> Array:
     """Return how many values of its column lie below each cell, and NaN for a gap."""
     below = [np.searchsorted(np.sort(column), column) for column in table.T]
     return np.where(np.isnan(table), np.nan, np.reshape(below, table.shape[::-1]).T)
@@ -213,7 +186,7 @@ def _ranks(table: Array) -> Array:
 def _directions(table: Array) -> Array:
     """Return each column's ranks at a glance, centred and of unit length."""
     table = _glance(table)
-    ranks = np.nan_to_num(_ranks(table), nan=len(table))
+    ranks = np.nan_to_num(ranks_of(table), nan=len(table))
     ranks -= ranks.mean(axis=0)
     return ranks / np.maximum(np.linalg.norm(ranks, axis=0), 1)
 

@@ -1,8 +1,7 @@
 """The unmarked rows most worth a look, and how many positives they should hold."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +10,16 @@ from ..data.arrays import Array, Matrix, ReadOnlyArrays
 from ..data.errors import InputError, UnavailableError, import_extra
 from ..data.estimate import Estimate
 from ..data.partitions import Partitions
+from ..data.scenario import prior_needed
 from ..data.validation import check_number
 from ..evaluation.knowledge import needs_random_marks
 from ..evaluation.shares import share_below
 from ..tuning.held_out import Evidence
-from .checks import Checks, Draft, Matched
-from .drawing import draw
+from .checks import Checks
 from .findings import Findings
 from .hits import Scored, expected_hits, hidden_scores
-from .identity import Identity
-from .rounds import verdicts_of
+from .matching import Matched, unmeasured_rows
+from .planning import Planner
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,16 +39,17 @@ class Review(ReadOnlyArrays):
     """
 
     rows: Array
-    #: Both are None if they would rest on marks that nobody has called random.
     _probabilities: Array | None
     _expected_hits: Estimate | None
-    _draft: Draft | None = None
+    _draft: Checks | None = None
+    #: Why the hits were not counted, if they were not.
+    _obstacle: str = ""
 
     @property
     def probabilities(self) -> Array:
         """The chance that each row is positive, given that it is not marked."""
         if self._probabilities is None:
-            raise UnavailableError(needs_random_marks("probabilities"))
+            raise UnavailableError(self._obstacle)
         return self._probabilities
 
     @property
@@ -59,20 +59,23 @@ class Review(ReadOnlyArrays):
         It comes from checked rows that scored alike, or else from held-out marks that did.
         """
         if self._expected_hits is None:
-            raise UnavailableError(needs_random_marks("expected_hits"))
+            raise UnavailableError(self._obstacle)
         return self._expected_hits
 
     def __repr__(self) -> str:
         hits = self._expected_hits
-        hits_text = "not known without checks or assume_random=True" if hits is None else hits
+        hits_text = "not known; expected_hits says why" if hits is None else hits
         return f"Rows to review: {len(self.rows)}. Expected hits: {hits_text}"
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a pandas frame of each `row` and any `probability`, under any index of X."""
-        table = {"row": self.rows}
-        table |= {} if self._probabilities is None else {"probability": self._probabilities}
-        index = self._draft.identity.names_of(self.rows) if self._draft else self.rows
-        return import_extra("pandas", "tables").DataFrame(table, index, copy=True)
+        """Return a pandas frame of each `row` and any `probability`, under its name in X."""
+        if self._draft is None:
+            frame = import_extra("pandas", "tables").DataFrame({"row": self.rows}, self.rows)
+        else:
+            frame = self._draft._sheet(self.rows)
+        return (
+            frame if self._probabilities is None else frame.assign(probability=self._probabilities)
+        )
 
     def record(self, labels: ArrayLike) -> Checks:
         """Return the verdicts as `Checks`, to be added to the earlier ones.
@@ -84,31 +87,13 @@ class Review(ReadOnlyArrays):
         """
         if self._draft is None:
             raise UnavailableError("record needs a Review that review has made. Use Checks.of.")
-        return self._draft.checks(self.rows, self._draft.verdicts(self.rows, labels, "review"))
-
-
-class Candidates(NamedTuple):
-    """The rows `X`, which are `marked`, their `checks`, and the `labels` of y.
-
-    Given the rows of a list, `identity` returns what that list remembers of the table.
-    """
-
-    X: Matrix | Partitions
-    marked: Array
-    checks: Matched | None
-    labels: tuple[Hashable, Hashable]
-    identity: Callable[[Array], Identity]
-
-    @property
-    def is_open(self) -> Array:
-        """Which rows are neither marked nor checked."""
-        return ~self.marked if self.checks is None else ~self.marked & ~self.checks.checked
+        return self._draft._recorded(self.rows, self._draft._verdicts(self.rows, labels, "review"))
 
 
 def review_of(
     evidence: Evidence,
     findings: Findings | None,
-    table: Candidates,
+    planner: Planner,
     k: int,
     explore: float,
     rng: np.random.Generator,
@@ -118,55 +103,55 @@ def review_of(
 
     Their hits are counted if the evidence `is_trusted`, or if the table's own checks measure.
     """
-    is_open = table.is_open
-    is_batch = not table.marked.any()
-    was_checked = findings is not None
+    X = planner.table.X
+    checks = planner.earlier
+    is_open = planner.is_open
+    is_batch = not planner.marked.any()
     findings = None if is_batch else findings  # they are of the training table's unmarked rows
-    is_own = findings is None or findings.n_rows == len(table.marked)
     if findings is not None:
-        _check_not_behind(findings, table.checks, is_own)
+        _check_not_behind(findings, checks)
     if k > is_open.sum():
-        state = "unmarked" if table.checks is None else "neither marked nor checked"
+        state = "unmarked" if checks is None else "neither marked nor checked"
         raise InputError(f"k is {k}, but only {is_open.sum()} rows are {state}. Lower k.")
     model = evidence.model
+    scores = (
+        np.asarray(model._link.score(model._output(X))) if is_batch else hidden_scores(model, X)
+    )
     n_drawn = _draws(k, explore)
-    if is_batch:
-        scores = np.asarray(model._link.score(model._output(table.X)))
-    else:
-        scores = hidden_scores(model, table.X)
     top = _highest(scores, is_open, k - n_drawn)
-    chances = None
-    kept_guess = None
-    verdicts = _verdicts(findings.scored if findings else None, table, scores, is_own)
-    drawn = top[:0]
-    if n_drawn:
-        guess = share_below(scores, 1.0 * is_open) ** _POWER
-        if verdicts is None and not was_checked:
-            kept_guess = guess
-        is_open[top] = False
-        drawn, chances = draw(guess, is_open, n_drawn, rng)
-        chances[top] = 1
+    guess = share_below(scores, 1.0 * is_open) ** _POWER if n_drawn else scores
+    draft = planner.draft(top, n_drawn, guess, guess, rng)
+    drawn = np.setdiff1d(draft._rounds[0].rows, top)
     rows = np.append(top, drawn[np.argsort(-scores[drawn], kind="stable")])
-    identity = replace(table.identity(rows), guess=kept_guess)
-    draft = Draft(chances, n_drawn, table.marked, table.labels, identity)
-    rounds = table.checks.rounds if table.checks else ()
-    if not (is_trusted or any(each.chances is not None for each in rounds)):
-        return Review(rows, None, None, draft)
+
+    verdicts = _verdicts(findings, checks, scores)
+    if obstacle := _obstacle(evidence, checks, rows, is_trusted, verdicts is not None):
+        return Review(rows, None, None, draft, obstacle)
     if verdicts is None:
-        remedy = "decision_function ranks rows without."
-        model._require_scenario("review, to count its hits,", remedy)
-        probabilities, hits = _by_marks(evidence, table.X, rows, len(top), is_batch)
-    else:
-        # The guess by which the table was audited helps only if all verdicts are on its own rows.
-        first_guess = table.checks.guess if table.checks and is_own else None
-        probabilities, hits = verdicts.hits(rows, scores, ~table.marked, first_guess)
-    return Review(rows, probabilities, hits, draft)
+        return Review(rows, *_by_marks(evidence, X, rows, len(top), is_batch), draft)
+    # The guess by which the table was audited helps only if all verdicts are on its own rows.
+    is_own = checks is not None and (findings is None or findings.are_of(checks))
+    first_guess = checks.history.guess if checks and is_own else None
+    return Review(rows, *verdicts.hits(rows, scores, ~planner.marked, first_guess), draft)
 
 
-def _check_not_behind(findings: Findings, checks: Matched | None, is_own: bool) -> None:
+def _obstacle(
+    evidence: Evidence, checks: Matched | None, rows: Array, is_trusted: bool, has_verdicts: bool
+) -> str:
+    """Return why the hits among some `rows` cannot be counted, or else ""."""
+    caller = "Counting the hits"
+    if checks is not None and checks.is_unmeasured[rows].any():
+        return unmeasured_rows(int(checks.is_unmeasured[rows].sum()), caller)
+    if evidence.model.scenario is None and not has_verdicts:
+        return str(prior_needed(caller, "The list itself needs none."))
+    return "" if is_trusted or (checks and checks.measures) else needs_random_marks(caller)
+
+
+def _check_not_behind(findings: Findings, checks: Matched | None) -> None:
     """Refuse a table that lacks checks of which the model knows, whose rows would come again."""
-    n_checked = 0 if checks is None else checks.checked.sum()
-    if checks is None or (is_own and n_checked < findings.progress.checked[-1]):
+    n_checked = 0 if checks is None else checks.n_verdicts
+    is_own = checks is None or findings.are_of(checks) or findings.n_rows == len(checks.marked)
+    if is_own and n_checked < max(findings.progress.checked[-1], 1):
         raise InputError(
             f"This model was fitted with {findings.progress.checked[-1]:,.0f} checked rows, but "
             f"checks has {n_checked:,}, so they could be listed again. Pass all the rounds, as in "
@@ -187,18 +172,14 @@ def _draws(k: int, explore: float) -> int:
     return max(round(share * k), 1) if share else 0
 
 
-def _verdicts(
-    learned: Scored | None, table: Candidates, scores: Array, is_own: bool
-) -> Scored | None:
-    """Return the verdicts that speak for the list: those that the fit `learned`, and any others."""
-    if table.checks is None:
-        return learned
-    fresh = np.flatnonzero(table.checks.checked & ~table.marked)
-    fresh = np.setdiff1d(fresh, learned.rows) if learned and is_own else fresh
-    own = Scored(fresh, scores[fresh], verdicts_of(table.checks.rounds)[fresh])
-    if learned:
-        return learned.joined(own)
-    return own if len(fresh) else None
+def _verdicts(findings: Findings | None, checks: Matched | None, scores: Array) -> Scored | None:
+    """Return the verdicts that speak for the list: those that the fit learned, and any others."""
+    known = findings.scored if findings else None
+    if checks is not None:
+        n_learned = len(findings.progress.checked) if findings and findings.are_of(checks) else 0
+        fresh = Scored.since(n_learned, checks.history, scores)
+        known = known.joined(fresh) if known else fresh
+    return known if known and len(known.scores) else None
 
 
 def _by_marks(

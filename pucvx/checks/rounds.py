@@ -1,50 +1,49 @@
-"""Rounds of checks, and how they add up to a ledger.
+"""What checks consist of: rounds of verdicts, and how far each round reached.
 
-Each round that was drawn by chance measures the rows that were open then, and counts by its share
-ω of all the draws. What earlier rounds had checked, it takes as known.
+A `Round` holds only the rows that it checked. What the rounds did to all other rows is summed up in
+one `Reach`, so that a round costs what its verdicts cost, and not what the table does.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from ..data.arrays import Array
 from ..data.errors import InputError
-from ..data.sampling import NEGATIVE, POSITIVE, UNCHECKED, Ledger
+from ..data.names import located
+from ..data.sampling import NEGATIVE, POSITIVE, UNCHECKED
+from .identity import Landmarks
 from .words import are_answers, meanings
-
-OTHER_TABLE = (
-    "checks belongs to another table, or to this one in another order: {}. Pass the rows that "
-    "the checks were planned on, in that order, or select the same rows of both, as in "
-    "checks[positions]."
-)
-#: Chances are refused if the rows that they imply are off by so many standard errors.
-_IMPLAUSIBLE = 6.0
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """Rows that were chosen together, with one entry for each row of the table.
+    """Rows that were chosen together.
 
     Attributes
     ----------
+    rows : ndarray of int
+        Their entries in the roster, ascending.
     verdicts : ndarray of int
         As in a `Ledger`; or if there are `words`, the position of each row's word.
     chances : ndarray or None
-        Each row's chance of being chosen, or None if the round measures nothing.
-    draws : int
-        The number of rows that were left to chance. The round's share ω is in proportion to it.
-    marked : ndarray of bool or None
-        The marks when the round was planned, or None if it is the user's own.
+        The chance that each had of being chosen, or None if the round measures nothing.
+    kind : str
+        "planned" for an audit or a review, and "own" for the user's. A round of "second" opinions
+        also holds the rows that it passed over, as unchecked.
+    landmarks : Landmarks or None
+        Those of the rows, if the round saw their columns.
     words : tuple of str
         The verdicts as they were given, if they still have to be read by the labels of y.
     """
 
+    rows: Array
     verdicts: Array
     chances: Array | None
-    draws: int
-    marked: Array | None = None
+    kind: Literal["planned", "own", "second"]
+    landmarks: Landmarks | None = None
     words: tuple[str, ...] = ()
 
     @property
@@ -59,155 +58,139 @@ class Round:
         verdicts = meanings("verdicts", self.words, labels, UNCHECKED)[self.verdicts]
         return replace(self, verdicts=verdicts, words=())
 
-    @property
-    def checked(self) -> Array:
-        """Which rows were looked at."""
-        if self.words:
-            return np.array([bool(word) for word in self.words])[self.verdicts]
-        return self.verdicts != UNCHECKED
-
-    def take(self, index: Array) -> "Round":
-        """Return the round on some rows. It keeps its share."""
-        chances, marked = (None if a is None else a[index] for a in (self.chances, self.marked))
-        return replace(self, verdicts=self.verdicts[index], chances=chances, marked=marked)
-
-
-def appended(rounds: tuple[Round, ...], later: Round) -> tuple[Round, ...]:
-    """Return the rounds and one more. One that was recorded before can only settle more rows."""
-    repeated = [each for each in rounds if _repeats(later, each)]
-    if any(r.words == later.words and (r.verdicts == later.verdicts).all() for r in repeated):
-        return rounds
-    return (*rounds, replace(later, chances=None, draws=0) if repeated else later)
-
-
-def _repeats(later: Round, earlier: Round) -> bool:
-    if later.chances is None or earlier.chances is None:
-        is_as_likely = later.chances is earlier.chances
-    else:
-        is_as_likely = np.array_equal(later.chances, earlier.chances)
-    return is_as_likely and np.array_equal(later.checked, earlier.checked)
-
-
-def verdicts_of(rounds: Sequence[Round]) -> Array:
-    """Return each row's verdict. A later round may settle a row, but not overturn it."""
-    verdicts = np.array([each.verdicts for each in rounds])
-    if (both := (verdicts == POSITIVE).any(axis=0) & (verdicts == NEGATIVE).any(axis=0)).any():
-        raise InputError(
-            f"checks calls {both.sum()} rows both positive and negative, the first at position "
-            f"{np.argmax(both)}. To correct a verdict, add the rounds up anew, with the corrected "
-            "one in place of the old."
+    def moved(self, old: Array, new: Array) -> "Round":
+        """Return the round in another roster, where the entries `old` have become those `new`."""
+        found = located(old, self.rows)
+        order = np.flatnonzero(found >= 0)
+        order = order[np.argsort(new[order], kind="stable")]
+        own = found[order]
+        return replace(
+            self,
+            rows=new[order],
+            verdicts=self.verdicts[own],
+            chances=None if self.chances is None else self.chances[own],
+            landmarks=self.landmarks and self.landmarks.take(own),
         )
-    return verdicts.max(axis=0)
+
+    def repeats(self, earlier: "Round") -> bool:
+        """Tell whether this is an earlier draw, recorded again."""
+        if not np.array_equal(self.rows, earlier.rows):
+            return False
+        if self.chances is None or earlier.chances is None:
+            return self.chances is earlier.chances
+        return np.array_equal(self.chances, earlier.chances)
+
+    def completed_by(self, later: "Round") -> "Round":
+        """Return the round with the rows settled that a `later` record of it settles."""
+        return replace(self, verdicts=verdicts_of([self.read(), later.read()])[1], words=())
 
 
-def ledger_of(rounds: Sequence[Round], marked: Array, used: Array, guess: Array) -> Ledger:
-    """Return the ledger of a table with these first marks, whose `used` rows count."""
-    verdict = np.where(marked, UNCHECKED, verdicts_of(rounds)).astype(np.int8)
-    weight, noise, exposure = np.zeros((3, len(marked)))
-    checked = used & (verdict != UNCHECKED)
-    if (checked == used & ~marked).all():  # then nothing is left to estimate
-        return Ledger(verdict, 1.0 * checked, noise, exposure, guess)
-    for share, at_risk, drawn, chance in draws_of(rounds, marked, used):
-        weight += share * ((checked & ~at_risk) + drawn / chance)
-        noise += share**2 * drawn * (1 - chance) / chance**2
-        exposure += share**2 * at_risk * (1 - chance) / chance
-    return Ledger(verdict, weight, noise, exposure, guess)
+def verdicts_of(rounds: Sequence[Round]) -> tuple[Array, Array]:
+    """Return the rows of some rounds and their verdicts, which may be settled but not changed."""
+    listed = np.concatenate([np.arange(0), *(each.rows for each in rounds)])
+    given = np.concatenate([np.zeros(0, np.int8), *(each.verdicts for each in rounds)])
+    rows, number = np.unique(listed, return_inverse=True)
+    verdicts = np.full(len(rows), UNCHECKED, dtype=np.int8)
+    np.maximum.at(verdicts, number, given)
+    if len(both := np.unique(listed[(given == NEGATIVE) & (verdicts[number] == POSITIVE)])):
+        raise InputError(
+            f"checks calls {len(both)} rows both positive and negative. To correct a verdict, add "
+            "the rounds up anew, with the corrected one in place of the old. For second opinions, "
+            "use checks.plan_recheck."
+        )
+    return rows, verdicts
 
 
-def draws_of(
-    rounds: Sequence[Round], marked: Array, used: Array
-) -> Iterator[tuple[float, Array, Array, Array]]:
-    """Yield each measuring round's share ω, its rows at risk, those drawn, and their chances.
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """What the rounds did to each entry of a roster, checked or not.
 
-    The table has these first marks, and its `used` rows count.
+    Attributes
+    ----------
+    cohort : ndarray of int
+        Entries that came, left and were marked together are one cohort.
+    shares : ndarray, cohorts × rounds
+        What each round counts for. It is about the number of its draws, and zero for rows that were
+        not in its table. Scaled to sum to one, a row's shares are its ω.
+    marked : ndarray of bool, cohorts × rounds
+        Whether the rows were marked when the round was planned.
+    exposure : ndarray
+        Each entry's sum of ``share²·(1 − p)/p`` over the rounds that could draw it. It is infinite
+        if one gave it no chance, until an earlier round is added that had checked it.
+    guess : ndarray
+        A first guess at each label, from before any verdict on it, or NaN.
     """
-    at_risk = used & ~marked
-    total = sum(each.draws for each in rounds)
-    for each in rounds:
-        if each.chances is not None:
-            chance = np.where(at_risk, each.chances.astype(float), 1.0)
-            yield each.draws / total, at_risk, at_risk & each.checked, chance
-        at_risk = at_risk & ~each.checked
 
+    cohort: Array
+    shares: Array
+    marked: Array
+    exposure: Array
+    guess: Array
 
-def first_marks(rounds: Sequence[Round], marked: Array) -> Array:
-    """Return the marks without the finds that a user has written into y since."""
-    found = np.zeros(len(marked), dtype=bool)
-    planned = None
-    for each in rounds:
-        planned = each.marked if planned is None else planned
-        found |= _finds(each, marked, planned)
-    marked = marked & ~found
-    for each in rounds:
-        if each.marked is not None:
-            _check_marks(each.marked & ~found, marked)
-    if (denied := marked & (verdicts_of(rounds) == NEGATIVE)).any():
-        raise InputError(
-            f"checks calls {denied.sum()} rows negative that y marks as positive, the first at "
-            f"position {np.argmax(denied)}. Mend one of the two, and check that both have the "
-            "rows in one order."
-        )
-    return marked
+    @classmethod
+    def of(
+        cls,
+        marked: Array,
+        share: Array | float = 0.0,
+        chances: Array | None = None,
+        guess: Array | None = None,
+    ) -> "Reach":
+        """Return the reach of one round, which gave each row of its table one of the `chances`."""
+        share = np.broadcast_to(share, marked.shape)
+        values = np.unique(share)
+        cohort = _compact(2 * np.searchsorted(values, share) + marked)
+        exposure = np.zeros(len(marked), np.float32 if chances is None else chances.dtype)
+        if chances is not None:
+            at_risk = (share > 0) & ~marked
+            with np.errstate(divide="ignore"):
+                exposure[at_risk] = share[at_risk] ** 2 * (1 / chances[at_risk] - 1)
+        guess = np.full(len(marked), np.nan, np.float32) if guess is None else guess
+        shares = np.repeat(values, 2).astype(float)[:, None]
+        return cls(cohort, shares, np.arange(len(shares))[:, None] % 2 == 1, exposure, guess)
 
+    @property
+    def total(self) -> Array:
+        """The sum of each entry's shares."""
+        return self.shares.sum(axis=1)[self.cohort]
 
-def _finds(own: Round, marked: Array, planned: Array | None) -> Array:
-    """Return the rows that a round found positive, and that were not marked before."""
-    positive = own.verdicts == POSITIVE
-    if planned is not None:
-        return positive & ~planned
-    if (positive & ~marked).any():  # so finds are not written into y
-        return positive & ~marked
-    if positive.any() and own.chances is not None and own.chances[marked & ~positive].any():
-        raise InputError(
-            "Every positive verdict of Checks.of is on a row that y marks, and marked rows had a "
-            "chance of being checked. If they were marked before, leave their verdicts out. If "
-            "they are finds, pass y as it was before them, or a chance of 0 for the earlier marks."
-        )
-    return positive
+    @property
+    def was_marked(self) -> Array:
+        """Which entries some round has seen marked."""
+        return (self.marked.sum(axis=1) > 0)[self.cohort]
 
-
-def _check_marks(then: Array, now: Array) -> None:
-    if (then & ~now).any():
-        raise InputError(OTHER_TABLE.format(f"y marks other rows, {(then != now).sum()} in all"))
-    if (new := now & ~then).any():
-        raise InputError(
-            f"y marks {new.sum()} rows that were not marked when checks was planned, and that it "
-            f"did not find; the first is at position {np.argmax(new)}. Add the round that found "
-            "them, or if they turned up elsewhere, Checks.of(verdicts) with True for those rows."
+    def take(self, entries: Array) -> "Reach":
+        """Return the reach of some entries. -1 stands for a row that no round has seen."""
+        is_seen = entries >= 0
+        return Reach(
+            _compact(np.where(is_seen, self.cohort[entries].astype(np.int32), len(self.shares))),
+            np.pad(self.shares, ((0, 1), (0, 0))),
+            np.pad(self.marked, ((0, 1), (0, 0))),
+            np.where(is_seen, self.exposure[entries], 0),
+            np.where(is_seen, self.guess[entries], np.nan),
         )
 
+    def placed(self, columns: Array, n_rounds: int) -> "Reach":
+        """Return the reach with its rounds at some `columns` of so many. -1 leaves one out."""
+        shares = np.zeros((len(self.shares), n_rounds))
+        marked = np.zeros(shares.shape, dtype=bool)
+        kept = columns >= 0
+        shares[:, columns[kept]] = self.shares[:, kept]
+        marked[:, columns[kept]] = self.marked[:, kept]
+        return replace(self, shares=shares, marked=marked)
 
-def check_chances(rounds: Sequence[Round], marked: Array, used: Array) -> None:
-    """Refuse chances that cannot be those of a table with these first marks and `used` rows."""
-    at_risk = used & ~marked
-    if not (at_risk & (verdicts_of(rounds) == UNCHECKED)).any():
-        return  # nothing is left to estimate, so the chances play no part
-    for number, each in enumerate(rounds, 1):
-        if each.chances is not None:
-            _check_all_had_a_chance(each.chances, number, at_risk)
-            if each.marked is None:
-                _check_plausible(each.chances[at_risk], each.checked, number, at_risk)
-        at_risk = at_risk & ~each.checked
-
-
-def _check_all_had_a_chance(chances: Array, number: int, at_risk: Array) -> None:
-    if (passed := at_risk & (chances == 0)).any():
-        raise InputError(
-            f"Round {number} of checks gave no chance to {passed.sum()} rows that are neither "
-            f"marked nor checked before it, the first at position {np.argmax(passed)}. Add up all "
-            "the rounds, earliest first, as in earlier + later. If those rows could not be drawn, "
-            "give them no weight, or use Checks.of without chances."
+    def __add__(self, other: "Reach") -> "Reach":
+        """Return what both did to the same entries in the same rounds. The first guess stands."""
+        pairs = self.cohort.astype(np.int64) * len(other.shares) + other.cohort
+        distinct = np.unique(pairs)
+        mine, theirs = np.divmod(distinct, len(other.shares))
+        return Reach(
+            _compact(np.searchsorted(distinct, pairs)),
+            self.shares[mine] + other.shares[theirs],
+            self.marked[mine] | other.marked[theirs],
+            self.exposure + other.exposure,
+            np.where(np.isnan(self.guess), other.guess, self.guess),
         )
 
 
-def _check_plausible(chance: Array, checked: Array, number: int, at_risk: Array) -> None:
-    """Refuse a user's own `chance` of each row `at_risk` if it does not fit the number drawn."""
-    implied = (1 / chance[checked[at_risk]]).sum()
-    count = at_risk.sum()
-    variance = min(((1 - chance) / chance).sum(), implied**2 / (checked.sum() or 1))
-    if abs(implied - count) > 1 + _IMPLAUSIBLE * np.sqrt(variance):
-        raise InputError(
-            f"By their chances, the verdicts in round {number} of checks stand for {implied:,.0f} "
-            f"rows, but there are {count:,}. Give each row's chance of being among the checked, "
-            "such as 300/5000, and a verdict for every row that was drawn; '?' if it is unsettled."
-        )
+def _compact(numbers: Array) -> Array:
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))

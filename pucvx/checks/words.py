@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..data.arrays import Array
 from ..data.errors import InputError
-from ..data.labels import keys_of, positions_of
+from ..data.names import Names, positions_of
 from ..data.sampling import NEGATIVE, POSITIVE, UNSETTLED
 from ..data.tables.cells import Cells, code_of, is_unknown, spelled
 from ..data.tables.containers import vector_of
@@ -26,48 +26,51 @@ def verdicts_for(
 ) -> Array:
     """Return the argument `labels` as one verdict for each of the `rows` of an `owner`.
 
-    `of_y` holds any labels of y, and `keys` any names that the rows have in the index of X.
+    `of_y` holds any labels of y, and `keys` any names that the rows have in X.
     """
     words = Words.of("labels", labels)
-    index = keys_of(labels)
-    verdicts = meanings("labels", words.distinct, of_y, UNSETTLED)
-    if index is not None:
-        cells = words.of_row[_order(rows, index, keys, owner)]
+    distinct = (*words.distinct, "")  # the last is for the rows that a Series lacks
+    verdicts = meanings("labels", distinct, of_y, UNSETTLED)
+    if (index := Names.of(labels)) is not None:
+        cells = np.append(words.of_row, -1)[_order(rows, index, keys, owner)]
     elif len(cells := words.of_row) != len(rows):
         raise InputError(
             f"labels has {len(cells)} values, but the {owner} has {len(rows)} rows. Pass one for "
-            f"each of {owner}.rows, in that order, with '?' for a row that could not be settled."
+            f"each of {owner}.rows, in that order, with '?' for a row that is not settled."
         )
-    n_empty = np.count_nonzero(np.array(words.distinct)[cells] == "")
+    n_empty = np.count_nonzero(np.array(distinct)[cells] == "")
     if n_empty == len(rows):
         raise InputError("labels is empty in every row. Pass the column that holds the verdicts.")
-    if n_empty and len({NEGATIVE, POSITIVE} & set(verdicts[cells].tolist())) == 1:
-        given, other = ("yes", "no") if POSITIVE in verdicts[cells] else ("no", "yes")
+    if n_empty and POSITIVE in verdicts[cells] and NEGATIVE not in verdicts[cells]:
         raise InputError(
-            f"labels has only {given!r}, and {n_empty} empty cells, which could mean {other!r} or "
-            f"unsettled. Say which, as in labels.fillna({other!r}) or labels.fillna('?')."
+            f"labels has only 'yes', and {n_empty} empty cells, which could mean 'no' or "
+            "unsettled. Pass every row and say which, as in labels.fillna('no') or "
+            "labels.fillna('?')."
         )
     return verdicts[cells]
 
 
-def _order(rows: Array, index: Array, keys: Array | None, owner: str) -> Array:
-    """Return where each row stands in a Series, whose index holds their `keys` in X.
+def _order(rows: Array, index: Names, keys: Array | None, owner: str) -> Array:
+    """Return where each row stands in a Series of all of them or of some, or else -1.
 
-    It may hold their positions instead, if those cannot be taken for keys.
+    Its index holds their `keys` in X, or else their positions, if those cannot be taken for keys.
     """
-    has_numbers_for_keys = keys is not None and keys.dtype.kind != "U"
+    has_numbers_for_keys = keys is not None and keys.dtype != object
     choices = [] if keys is None else [keys]
     for wanted in choices if has_numbers_for_keys else [*choices, rows]:
-        if np.array_equal(wanted, index):
+        if np.array_equal(wanted, index.values):
             return np.arange(len(rows))
-        if (order := positions_of(wanted, index)) is not None:
+        order = positions_of(wanted, index.values)
+        is_part = len(index.values) == np.count_nonzero(order >= 0) and not index.are_numbers
+        if (is_part or (order >= 0).all()) and not index.repeated:
             return order
     raise InputError(
         f"The index of labels does not name the rows of the {owner}, each once: it has "
-        f"{index[:3].tolist()}, where they are {(rows if keys is None else keys)[:3].tolist()}. A "
-        "sheet that was sorted would go astray, so read it with its index unchanged, as in "
-        "read_csv(file, index_col=0), and with dtype=str if names start with 0. If it is surely in "
-        f"the order of {owner}.rows, pass labels.to_numpy()."
+        f"{index.values[:3].tolist()}, where they are "
+        f"{(rows if keys is None else keys)[:3].tolist()}. A sheet that was sorted would go "
+        "astray, so read it with its index unchanged, as in read_csv(file, index_col=0), and with "
+        f"dtype=str if names start with 0. If it is surely in the order of {owner}.rows, pass "
+        "labels.to_numpy()."
     )
 
 

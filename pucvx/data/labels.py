@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from .arrays import Array, check_stable, is_dask
 from .errors import InputError
-from .tables.cells import Cells, codes_of, folded, is_missing, spelled, told_apart
+from .tables.cells import Cells, codes_of, folded, is_missing, told_apart
 from .tables.containers import TableLike, vector_of
 from .validation import as_numbers, check_weights, warn_if_lopsided
 
@@ -242,36 +242,6 @@ def read_propensity(propensity: ArrayLike, marked: Array) -> Array:
     return chance
 
 
-def keys_of(*objects: object) -> Array | None:
-    """Return the index of the first of the `objects` that has one, as integers or as text."""
-    for each in objects:
-        if _has_index(each):
-            keys = np.asarray(each.index)
-            return keys if keys.dtype.kind in "iu" else np.array([*map(_as_text, each.index)])
-    return None
-
-
-def _has_index(value: object) -> "TypeGuard[pd.Series]":
-    """Tell a pandas object. A Dask frame's index is on the cluster, and its rows go by position."""
-    return hasattr(value, "iloc") and hasattr(value, "index") and not is_dask(value)
-
-
-def _as_text(key: object) -> str:
-    """Return a key as it is after a trip through a CSV file, or would be."""
-    return spelled(key if isinstance(key, float) else str(key))
-
-
-def positions_of(wanted: Array, keys: Array) -> Array | None:
-    """Return where each of the `wanted` keys stands in `keys`, if each does so once."""
-    if (wanted.dtype.kind == "U") != (keys.dtype.kind == "U"):
-        wanted = wanted.astype(str)
-        keys = keys.astype(str)
-    order = np.argsort(keys, kind="stable")
-    first, after = (np.searchsorted(keys[order], wanted, side) for side in ("left", "right"))
-    is_one_each = (after - first == 1).all() and len(np.unique(first)) == len(wanted)
-    return order[first] if is_one_each else None
-
-
 def check_paired(**arguments: object) -> None:
     """Refuse arguments whose rows, which are paired by position, have different indexes."""
     for name, each in arguments.items():
@@ -296,9 +266,14 @@ def _may_be_paired(first: "pd.Series", other: "pd.Series") -> bool:
     return len(first) != len(other) or first.index.equals(other.index)
 
 
+def has_index(value: object) -> "TypeGuard[pd.Series]":
+    """Tell a pandas object."""
+    return hasattr(value, "iloc") and hasattr(value, "index") and not is_dask(value)
+
+
 def order_of(*objects: object) -> str | None:
     """Return a digest of the index of the first of the `objects` that has one."""
-    index = next((each.index for each in objects if _has_index(each)), None)
+    index = next((each.index for each in objects if has_index(each)), None)
     if index is None:
         return None
     from pandas.util import hash_pandas_object

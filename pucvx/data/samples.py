@@ -29,7 +29,6 @@ from .estimate import estimate_in
 from .labels import (
     check_paired,
     class_weights,
-    keys_of,
     label_pair,
     label_values,
     positive_label,
@@ -37,6 +36,7 @@ from .labels import (
     read_negatives,
     read_propensity,
 )
+from .names import Names
 from .partitions import Partitions
 from .sampling import SAMPLINGS, Ledger, Sampling, stated_sampling
 from .tables.containers import Label, Table, TableLike, table_in, table_of_matrix
@@ -74,7 +74,7 @@ class Verdicts(Protocol):
         """The sampling that they were planned with, if they say."""
 
     def _weighting(
-        self, rows: "PUData", labels: Sequence[Hashable], keys: Array | None
+        self, rows: "PUData", labels: Sequence[Hashable], names: Names | None
     ) -> "PUData":
         """Return the rows with the verdicts, and with P weighted into a sample of all positives."""
 
@@ -191,7 +191,7 @@ class PUData:
         sampling = stated_sampling(sampling, sampling_of(checks))
         rows = cls.read(y, sampling, pos_label, sample_weight, _own_copy(X))
         if checks is not None:
-            rows = checks._weighting(rows, label_pair(y, pos_label), keys_of(X, y))
+            rows = checks._weighting(rows, label_pair(y, pos_label), Names.of(X, y))
         return rows.changed(columns=_held(rows.X), is_as_given=True)
 
     @property

@@ -2,7 +2,8 @@
 
 Round t draws rows with chances p, and has a share ω of the estimate. A row that is checked in round
 τ then weighs ``v = ω_τ/p + Σ ω_t`` over the later rounds, in which it is known for sure. Every
-unmarked row has an expected weight of one (Horvitz and Thompson, 1952).
+unmarked row has an expected weight of one (Horvitz and Thompson, 1952). A mark that comes later is
+a check in a round with no share.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -35,6 +36,13 @@ class Ledger:
         The expected `noise`, which every row has, drawn or not.
     guess : ndarray
         A chance of being positive that owes nothing, or next to it, to the row's own verdict.
+    late : ndarray of bool
+        Whether the row's verdict is a mark that came later, and so was chosen by its label.
+    belief : ndarray
+        The chance that a settled row is positive, and zero for others. It is the verdict, unless
+        second opinions show that verdicts err.
+    label, blur : ndarray
+        The same chance as an unbiased number, which may lie outside [0, 1], and its variance.
     """
 
     verdict: Array
@@ -42,6 +50,10 @@ class Ledger:
     noise: Array
     exposure: Array
     guess: Array
+    late: Array
+    belief: Array
+    label: Array
+    blur: Array
 
     @property
     def measures(self) -> bool:
@@ -59,19 +71,24 @@ class Ledger:
         return self.verdict >= NEGATIVE
 
     @property
+    def taught(self) -> Array:
+        """Which rows have a verdict, and were chosen by their columns alone."""
+        return self.settled & ~self.late
+
+    @property
     def unsettled(self) -> Array:
         """Which rows were looked at in vain."""
         return self.verdict == UNSETTLED
 
     @property
     def found(self) -> Array:
-        """Which rows proved positive."""
+        """Which rows were called positive."""
         return self.verdict == POSITIVE
 
     @property
     def residual(self) -> Array:
-        """Each verdict less its guess, and zero where there is none."""
-        return np.where(self.settled, self.verdict - self.guess, 0.0)
+        """Each label less its guess, and zero where there is no verdict."""
+        return self.label - self.settled * self.guess
 
     def standing_for(self, count: Array | float) -> "Ledger":
         """Return the ledger of rows that each weigh as much as a `count` of them.

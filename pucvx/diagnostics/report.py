@@ -108,7 +108,8 @@ class Report:
 
     def __repr__(self) -> str:
         table = [("", "estimate", "95% interval", "meaning"), *self._table()]
-        lines = [f"{a:<21}{b:>8}   {c:<20}{d}" for a, b, c, d in table]
+        name, value, interval, _ = (max(map(len, column)) for column in zip(*table, strict=True))
+        lines = [f"{a:<{name}}  {b:>{value}}   {c:<{interval}}   {d}" for a, b, c, d in table]
         for heading, notes in self._notes().items():
             lines += ["", heading]
             lines += [textwrap.fill(f"- {note}", 88, subsequent_indent="  ") for note in notes]
@@ -156,7 +157,7 @@ class Report:
         rows = self._evidence.held_out.rows
         marked = rows.is_marked
         ledger = rows.sampling.ledger
-        checked = f" and {ledger.checked.sum():,} checked" if ledger else ""
+        checked = f" and {(ledger.checked & ~ledger.late).sum():,} checked" if ledger else ""
         costs = "a density ratio of 1"
         if model.scenario is not None:
             costs = f"cost_fn={model.scenario.cost_fn:g} and cost_fp={model.scenario.cost_fp:g}"
@@ -181,6 +182,8 @@ class Report:
         share = f"{scenario.test_prior:.3g}" if has_shift(scenario) else "the same"
         measures = self._evidence.knowledge.measures
         notes = self._about_the_checks() if measures else self._about_the_marks()
+        if rows.sampling.ledger is not None:
+            notes.append(self._about_the_verdicts())
         if rows.is_negative.any():
             notes.append("The known negatives are a random sample of all negatives.")
         return [
@@ -194,9 +197,23 @@ class Report:
             "The rows, or the groups given to fit, are independent: no case appears twice.",
         ]
 
+    def _about_the_verdicts(self) -> str:
+        errors = self._findings.errors if self._findings else (None, None)
+        rates = [
+            f'{each:.1%} ({each.interval[0]:.1%} to {each.interval[1]:.1%}) of the "{word}"'
+            for each, word in zip(errors, ("no", "yes"), strict=True)
+            if each is not None
+        ]
+        if not rates:
+            return "The verdicts are right. To allow for mistakes, use checks.plan_recheck."
+        return (
+            f"The second opinions are right. Of the first verdicts, {' and '.join(rates)} were "
+            "wrong. The figures allow for that."
+        )
+
     def _about_the_checks(self) -> list[str]:
         evidence = self._evidence
-        notes = ["The verdicts are right. Nothing is assumed of how the marks came about."]
+        notes = ["Nothing is assumed of how the marks came about."]
         if count := evidence.held_out.rows.ledger.unsettled.sum():
             notes.append(f"The intervals allow for any verdict on the {count:,} unsettled rows.")
         if self._findings and self.train_prior:

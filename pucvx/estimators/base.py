@@ -4,7 +4,6 @@ import copy
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from typing import Self, TypeVar, cast, overload
 
 import numpy as np
@@ -13,23 +12,31 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..checks.checks import Checks, Matched, in_memory, match_checks, read_checks
+from ..checks.checks import Checks
 from ..checks.drawing import generator_after
 from ..checks.findings import Findings
-from ..checks.identity import Identity
-from ..checks.review import Candidates, Review, review_of
+from ..checks.matching import (
+    Listing,
+    Matched,
+    in_memory,
+    match_checks,
+    read_checks,
+    unmeasured_rows,
+)
+from ..checks.planning import Planner
+from ..checks.review import Review, review_of
 from ..data.arrays import Array, Matrix
 from ..data.errors import InputError, UnavailableError
-from ..data.estimate import Estimate, estimate_in
+from ..data.estimate import Estimate
 from ..data.labels import (
     check_order,
     check_paired,
-    keys_of,
     label_pair,
     label_values,
     order_of,
     read_marks,
 )
+from ..data.names import Names
 from ..data.samples import PUData, check_prior, refuse_dask, sampling_of
 from ..data.sampling import stated_sampling
 from ..data.scenario import Scenario, has_shift, least_prior, prior_needed, ratio_above_one
@@ -105,6 +112,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         propensity: ArrayLike | None = None,
         known_negative: ArrayLike | None = None,
         checks: Checks | None = None,
+        ids: ArrayLike | None = None,
     ) -> Self:
         """Tune by cross-validation, then solve on all rows.
 
@@ -130,6 +138,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             Verdicts on rows of this table. The model learns from them all. Those of an audit, or of
             a review that explored, also measure `train_prior="auto"`, and make every figure hold
             however the marks came about. It makes no difference whether `y` marks the finds too.
+        ids : array-like, optional
+            One unique name a row, by which the checks find it. The default is the index of a frame.
         """
         for name in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
             delattr(self, name)  # a failed refit must not leave the old model's parts
@@ -139,12 +149,12 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         # Read the table and all that is known of its labels. One on a cluster is thinned.
         known = {"propensity": propensity, "known_negative": known_negative, "groups": groups}
-        check_paired(X=X, y=y, sample_weight=sample_weight, **known)
+        check_paired(X=X, y=y, sample_weight=sample_weight, ids=ids, **known)
         sampling = self._sampling_to_fit(checks, propensity, known_negative)
         table = read_training(self, X, y, sample_weight, sampling).knowing(**known)
         self._priors.check_measurable(table, checks)
-        keys = None if checks is None else keys_of(X, y)
-        table, matched = match_checks(checks, table, self._labels, keys)
+        names = _names(checks, ids, len(table), X, y)
+        table, matched = match_checks(checks, table, self._labels, names)
         rows, matched = in_memory(table, matched, search.rng)
 
         # Draw the folds, encode the columns, and settle the prior if it was left open.
@@ -174,7 +184,6 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         self.solution_ = solution
         self.cv_results_ = results_table(tuned[0])
         self.best_params_ = self.cv_results_["params"][0]
-        self._show_prior()
         return self
 
     def decision_function(self, X: TableLike) -> Array:
@@ -243,6 +252,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         propensity: ArrayLike | None = None,
         known_negative: ArrayLike | None = None,
         checks: Checks | None = None,
+        ids: ArrayLike | None = None,
     ) -> float:
         """Return the negative PU estimate of the 0-1 risk.
 
@@ -251,11 +261,11 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         Parameters
         ----------
-        X, y, sample_weight, propensity, known_negative, checks
+        X, y, sample_weight, propensity, known_negative, checks, ids
             As for `fit`, but of rows that the model was not fitted on.
         """
         known = {"propensity": propensity, "known_negative": known_negative}
-        check_paired(X=X, y=y, sample_weight=sample_weight, **known)
+        check_paired(X=X, y=y, sample_weight=sample_weight, ids=ids, **known)
         matrix = read_batch(self, X)
         model = self._fit.model
         scores = np.asarray(model._decision(model._output(matrix)))
@@ -263,7 +273,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         sampling = stated_sampling(self._fitted_sampling(), sampling_of(checks))
         rows = PUData.read(labels, sampling, self.pos_label_, sample_weight).knowing(**known)
         rows = rows.changed(columns=matrix, schema=model._inputs)
-        knowledge = knowledge_of(read_checks(checks, rows, self._labels, X, y)).calibrated(scores)
+        rows = read_checks(checks, rows, self._labels, _names(checks, ids, len(rows), X, y))
+        knowledge = knowledge_of(rows).calibrated(scores)
         scenario = model.scenario or ratio_above_one(least_prior(knowledge.rows.marked_share))
         return -knowledge.rates(Values(scores > 0), scenario).risk().value
 
@@ -297,6 +308,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         *,
         checks: Checks | None = None,
         explore: float = 0.0,
+        ids: ArrayLike | None = None,
     ) -> Review:
         r"""Return the `k` unmarked rows that are most likely to be positive.
 
@@ -317,26 +329,23 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             needs them, unless the rows are a new batch.
         explore : float
             This share of the list is drawn by chance from all the other rows, so that the round
-            measures as well as finds. The estimator's `random_state` seeds the draw.
+            measures as well as finds. Rows that are new get most of those draws. The estimator's
+            `random_state` seeds them.
+        ids : array-like, optional
+            As for `fit`.
         """
-        check_paired(X=X, y=y)
+        check_paired(X=X, y=y, ids=ids)
         evidence = self._fitted.evidence("review")
-        keys = keys_of(X, y)
-        X = read_batch(self, X)
-        schema = evidence.model._inputs
-        marked = read_marks(y, self.classes_, self.pos_label_, X.shape[0])
+        rows = read_batch(self, X)
+        marked = read_marks(y, self.classes_, self.pos_label_, rows.shape[0])
+        table = Listing(rows, self.schema_, Names.of(X, y, ids=ids, n_rows=len(marked)), marked)
         sampling = stated_sampling(self._fitted_sampling(), sampling_of(checks))
-        matched = (
-            None if checks is None else Matched.of(checks, marked, self._labels, keys, X, schema)
-        )
-        identity = partial(Identity.of, X, schema, keys, sampling=sampling)
-        table = Candidates(
-            X, matched.marked if matched else marked, matched, self._labels, identity
-        )
-        rng = generator_after(matched, self.random_state)
+        matched = None if checks is None else Matched.of(checks, table, self._labels)
+        planner = Planner(table, self._labels, sampling, np.ones(len(marked), np.uint8), matched)
+        rng = generator_after(planner.n_rounds, self.random_state)
         is_trusted = self._trusts(evidence.held_out.rows)
         k = check_count("k", k)
-        return review_of(evidence, self._fit.findings, table, k, explore, rng, is_trusted)
+        return review_of(evidence, self._fit.findings, planner, k, explore, rng, is_trusted)
 
     def explain(self, X: TableLike, *, as_frame: bool = False) -> Matrix:
         """Return what each column adds to each row's score, as an array of rows × columns.
@@ -398,6 +407,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         X_new : data frame, array-like or sparse matrix
             A batch of unlabeled rows with the training columns.
         """
+        self._require_measured("estimate_test_prior")
         return self._fitted.test_prior(read_sample(self, X_new))
 
     def retarget(
@@ -443,12 +453,20 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         point = fit.model._point
         if point and (point.name != "alert_rate" or has_shift(fit.model._scenario_or_least)):
             self._require_figures(f"retarget({point.name}=...)")
-        if train_prior is not None:
-            if fit.held_out is not None:
-                is_trusted = self._trusts(fit.held_out.rows)
-                check_against_rows(fit.evidence("retarget"), fit.findings, is_trusted)
-            moved._show_prior()
+        if train_prior is not None and fit.held_out is not None:
+            is_trusted = self._trusts(fit.held_out.rows)
+            check_against_rows(fit.evidence("retarget"), fit.findings, is_trusted)
         return moved
+
+    @property
+    def train_prior_(self) -> float | None:
+        """The training prior that was used."""
+        return None if (prior := self._shown_prior) is None else float(prior)
+
+    @property
+    def train_prior_estimate_(self) -> Estimate | None:
+        """The prior with its interval, unless it was given as a plain number."""
+        return prior if isinstance(prior := self._shown_prior, Estimate) else None
 
     @property
     def scenario_(self) -> Scenario:
@@ -523,8 +541,13 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         is_assumed = check_flag("assume_random", self.assume_random)
         return is_assumed or not knowledge_of(rows).rests_on_random_marks
 
+    def _require_measured(self, caller: str) -> None:
+        if (findings := self._fitted.findings) and findings.unmeasured:
+            raise UnavailableError(unmeasured_rows(findings.unmeasured, caller))
+
     def _require_figures(self, caller: str) -> None:
         self._fitted_sampling()
+        self._require_measured(caller)
         if (held_out := self._fit.held_out) is not None and not self._trusts(held_out.rows):
             raise InputError(needs_random_marks(caller))
 
@@ -552,11 +575,11 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _priors(self) -> Priors:
         return Priors(self.train_prior, self.test_prior, self.cost_fn, self.cost_fp)
 
-    def _show_prior(self) -> None:
-        scenario = self._fit.model.scenario
-        prior = None if scenario is None else scenario.train_prior
-        self.train_prior_ = None if prior is None else float(prior)
-        self.train_prior_estimate_ = None if prior is None else estimate_in(prior)
+    @property
+    def _shown_prior(self) -> float | None:
+        if isinstance(self.train_prior, str):
+            self._require_measured("train_prior_")
+        return self._fitted.prior
 
     def _linear_decision(self) -> tuple[Array, Array]:
         model = self._fitted.model
@@ -568,3 +591,10 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         at_zero, at_one = self._sign * model._decision(np.array([0.0, 1.0]))
         slope = at_one - at_zero
         return slope * form[0][None], np.array([at_zero + slope * (model.intercept + form[1])])
+
+
+def _names(
+    checks: Checks | None, ids: ArrayLike | None, n_rows: int, *indexed: object
+) -> Names | None:
+    """Return the names of the rows. An index is read only if there are checks to look for."""
+    return Names.of(*(() if checks is None else indexed), ids=ids, n_rows=n_rows)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ..checks.findings import Findings
 from ..data.arrays import Array, Matrix
 from ..data.errors import InputError, UnavailableError
-from ..data.estimate import Estimate, as_prior
+from ..data.estimate import Estimate, as_prior, estimate_in
 from ..data.samples import check_prior
 from ..diagnostics.drift import Drift, Profile
 from ..diagnostics.explain import Influence
@@ -26,6 +26,8 @@ class Fit:
     """
 
     model: Predictor
+    #: The training prior, as an `Estimate` if it has an interval.
+    prior: float | None
     gauge: PriorGauge
     held_out: HeldOut | None
     profile: Profile | None
@@ -54,7 +56,9 @@ class Fit:
         held_out = held_out.aligned_with(model, folds)
         knowledge = knowledge_of(held_out.rows).calibrated(model._link.score(held_out.outputs))
         held_out = replace(held_out, rows=knowledge.rows)
-        return cls(model, gauge, held_out, profile, influence, findings, n_rows, order)
+        return cls(
+            model, _prior_of(model), gauge, held_out, profile, influence, findings, n_rows, order
+        )
 
     def importances(self) -> Array:
         """Return each column's share of the model's variation."""
@@ -92,7 +96,15 @@ class Fit:
             check_prior(prior, held_out.rows.marked_share if held_out else 0.0)
             gauge = replace(gauge, train_prior_error=0.0)
         scored = None if held_out is None else (held_out.rows, held_out.outputs)
-        return replace(self, model=self.model._retargeted(point, scored, **changes), gauge=gauge)
+        model = self.model._retargeted(point, scored, **changes)
+        shown = self.prior if changes["train_prior"] is None else _prior_of(model)
+        return replace(self, model=model, prior=shown, gauge=gauge)
+
+
+def _prior_of(model: Predictor) -> float | None:
+    if model.scenario is None:
+        return None
+    return estimate_in(model.scenario.train_prior) or float(model.scenario.train_prior)
 
 
 def _needs_refit(caller: str, what: str) -> InputError:
@@ -113,8 +125,6 @@ class Snapshot:
     pos_label_: bool | int | float | str
     n_features_in_: int
     feature_names_in_: Array | None
-    train_prior_: float | None
-    train_prior_estimate_: Estimate | None
     cv_results_: dict[str, object]
     best_params_: dict[str, object]
     solution_: Solution

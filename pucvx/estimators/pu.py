@@ -76,10 +76,6 @@ class PUClassifier(PUEstimator):
     ----------
     schema_ : object
         How each column was read. Print it.
-    train_prior_ : float or None
-        The training prior that was used.
-    train_prior_estimate_ : Estimate or None
-        The prior with its interval, unless it was given as a plain number.
     solution_ : Solution
         The certified solution of the final program.
     cv_results_ : dict
@@ -109,4 +105,4 @@ class PUClassifier(PUEstimator):
         if scenario is None:
             return Contrast.of(recipe)
         ledger = split.validation.sampling.ledger
-        return Learning.of(recipe) if ledger is not None and ledger.settled.any() else recipe
+        return Learning.of(recipe) if ledger is not None and ledger.taught.any() else recipe

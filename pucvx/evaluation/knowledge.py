@@ -242,7 +242,7 @@ def as_checked(rows: PUData, trust: float = 1.0) -> PUData:
     ledger = rows.ledger
     unlabeled = rows.weights["U"]
     marks = rows.is_marked * rows.weight
-    finds = ledger.found * unlabeled
+    finds = ledger.belief * unlabeled
     plain = marks + finds
     if not ledger.measures:
         return rows.with_positives(plain)

@@ -31,13 +31,15 @@ class Logistic(NamedTuple):
     ) -> "Logistic":
         """Fit ``logit P(y) = offset + X·coef``, with a normal prior of this `spread` on each.
 
-        Steps are halved until they gain, since an offset may start far from the answer.
+        `y` may hold chances. Steps are halved until they gain, since an offset may start far from
+        the answer.
         """
         Z = X * spread
         coef = np.zeros(X.shape[1])
 
         def log_posterior(w: Array) -> float:
-            fits = weight * special.log_expit((2 * y - 1) * (offset + Z @ w))
+            z = offset + Z @ w
+            fits = weight * (y * z + special.log_expit(-z))
             return float(fits.sum() - w @ w / 2)
 
         for _ in range(_MOST_STEPS):

@@ -132,7 +132,7 @@ def prior_from_checks(rows: PUData) -> Estimate:
     rest = replace(Assisted.of(rows), inflation=0.0)
     part = rows.marked_share
     hidden = rest.share()
-    found = rest.weight @ rows.ledger.found / (1 - part)
+    found = rest.weight @ (rows.ledger.belief == 1) / (1 - part)
     value, *by_checks = part + (1 - part) * np.array(hidden.at_least(found))
     size = effective_rows(rows.on("U")) / _design_effect(rows)
     drawn = Share(value, value * (1 - value) / size, size, JEFFREYS)

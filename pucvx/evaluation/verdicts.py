@@ -149,9 +149,9 @@ def calibrated(rows: PUData, *scores: Array) -> PUData:
     mean, variance = column_moments(X, rest)
     X = np.clip((X - mean) / np.sqrt(variance + 1e-9), -_FAR, _FAR)
     X = np.column_stack([np.ones(len(X)), X])
-    drawn = ledger.settled & (ledger.weight > 0)
+    drawn = ledger.taught & (ledger.weight > 0)
     spread = np.append(_LEVEL, np.full(len(mean), _SLOPE))
-    guess = special.expit(X @ Logistic.of(X[drawn], ledger.verdict[drawn], spread).coef)
+    guess = special.expit(X @ Logistic.of(X[drawn], ledger.belief[drawn], spread).coef)
     return rows.sampled(ledger=replace(ledger, guess=guess))
 
 
@@ -183,7 +183,9 @@ class Assisted:
         """What each row adds to the variance of a sum of `labels`, by the luck of the checks."""
         ledger = self.ledger
         expected = ledger.exposure * ledger.guess * (1 - ledger.guess)
-        return _OBSERVED * ledger.noise * ledger.residual**2 + (1 - _OBSERVED) * expected
+        squares = ledger.belief * (1 - 2 * ledger.guess) + ledger.settled * ledger.guess**2
+        of_draws = _OBSERVED * ledger.noise * squares + (1 - _OBSERVED) * expected
+        return of_draws + ledger.weight**2 * ledger.blur
 
     @cached_property
     def doubts(self) -> tuple[Array, Array]:

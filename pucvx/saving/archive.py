@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..checks.audit import Audit
-from ..checks.checks import Checks
+from ..checks.checks import Checks, Recheck
 from ..checks.review import Review
 from ..data.errors import InputError
 from ..data.estimate import Estimate
@@ -27,15 +27,15 @@ if TYPE_CHECKING:
 _FORMAT = "pucvx-model"
 _HEADER = "model.json"
 #: What is saved as it is. Of an estimator, a snapshot is.
-_PLAIN = Predictor, Audit, Review, Checks, Estimate
+_PLAIN = Predictor, Audit, Review, Recheck, Checks, Estimate
 _ATTRIBUTES = [each.name for each in fields(Snapshot) if each.name.endswith("_")]
 
 
 def save(
-    model: "PUEstimator | Predictor | Audit | Review | Checks | Estimate",
+    model: "PUEstimator | Predictor | Audit | Review | Recheck | Checks | Estimate",
     path: str | os.PathLike[str],
 ) -> None:
-    """Write a fitted estimator, `Solution`, `Predictor`, `Audit`, `Review`, `Checks` or `Estimate`.
+    """Write a model, rows to check, `Checks` or an `Estimate` to a file.
 
     It does so atomically. A file that is there keeps its mode, a link is followed, and a read-only
     file is refused. So is a model that holds code: a transformer or a function in its basis, or an
@@ -44,7 +44,8 @@ def save(
     Parameters
     ----------
     model : object
-        One of the things named above.
+        A fitted estimator, `Solution`, `Predictor`, `Audit`, `Review`, `Recheck`, `Checks` or
+        `Estimate`.
     path : str or path-like
         The file to write. Any ending will do.
 

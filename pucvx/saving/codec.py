@@ -17,12 +17,12 @@ import numpy as np
 from scipy import sparse
 
 from ..checks.audit import Audit, AuditPlan, Setup
-from ..checks.checks import Checks, Draft
+from ..checks.checks import Checks, Recheck
 from ..checks.findings import Bias, Findings, Progress
 from ..checks.hits import Scored
-from ..checks.identity import Identity, Keys, Landmarks
+from ..checks.identity import Landmarks, Roster
 from ..checks.review import Review
-from ..checks.rounds import Round
+from ..checks.rounds import Reach, Round
 from ..data.arrays import Array
 from ..data.errors import InputError
 from ..data.estimate import Estimate, estimate_in, follows
@@ -62,7 +62,7 @@ RECORDS: dict[str, type] = {
         (Predictor, Solution, KKTReport, OperatingPoint),
         (RiskLink, RatioLink, OddsLink, NoLink, LinkTable),
         (Snapshot, Fit, HeldOut, PriorGauge, Profile, Influence, StandIn),
-        (Checks, Round, Identity, Keys, Landmarks, Draft, Review, Audit, Setup, AuditPlan, Share),
+        (Checks, Round, Reach, Roster, Landmarks, Recheck, Review, Audit, Setup, AuditPlan, Share),
         (Findings, Scored, Progress, Bias),
     )
     for kind in kinds

@@ -1,15 +1,22 @@
 """Bringing an older file up to date, one version at a time. Nothing else knows an old format.
 
 A step changes the file's records before any object is made of them, so it outlives the classes.
+Only checks are built anew from their rounds.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
-from ..checks.identity import Keys
+from ..checks.checks import Checks
+from ..checks.identity import Landmarks, Roster, ranks_of
+from ..checks.rounds import Reach, Round
+from ..data.names import Names
+from ..data.sampling import POSITIVE, SAMPLINGS, UNCHECKED, UNSETTLED
 
 #: The names that shared records had up to version 3.
 SHARED_EARLIER = frozenset({"Model", "Inputs"})
@@ -128,16 +135,66 @@ def _meanings_from_3(record: Record) -> None:
             fields["params"]["assume_random"] = True
         case "Column":
             fields |= _guard_from_3(fields)
-        case "Landmarks":
-            fields["rows"] = np.arange(len(fields["values"]))
-        case "Identity":
-            if fields["keys"] is not None:
-                fields["keys"] = Record("Keys", dict(vars(Keys.of(fields["keys"]))))
-            fields["landmarks"] = (fields["landmarks"],) if fields["landmarks"] else ()
-        case "Setup":
-            is_single = fields["rows"].fields["sampling"].fields["single_sample"]
-            identity = fields["draft"].fields["identity"].fields
-            identity["sampling"] = "single_sample" if is_single else "two_sample"
+        case "Ledger":
+            belief = 1.0 * (fields["verdict"] == POSITIVE)
+            fields |= {"belief": belief, "label": belief, "blur": 0 * belief, "late": belief < 0}
+        case "Scored":
+            fields["guess"] = np.full(len(fields.pop("rows")), np.nan)
+        case "Findings":
+            fields |= {"unmeasured": 0, "errors": (None, None), "origin": None}
+
+
+def _checks_from_3(record: Record) -> None:
+    """Turn rounds that had an entry for each row of one table into checks that follow rows."""
+    fields = record.fields
+    match record.name:
+        case "Checks":
+            each = (_round_from_3(own.fields, fields["identity"]) for own in fields["rounds"])
+            _become(record, reduce(add, each))
+        case "Audit" | "Review":
+            holder = fields["setup"] if record.name == "Audit" else record
+            if holder is None or (draft := holder.fields.get("draft")) is None:
+                return
+            verdicts = np.full(len(draft.fields["marked"]), UNCHECKED, dtype=np.int8)
+            verdicts[fields["rows"]] = UNSETTLED
+            checks = _round_from_3(draft.fields | {"verdicts": verdicts}, draft.fields["identity"])
+            checks = replace(checks, _labels=draft.fields["labels"])
+            if record.name == "Audit":
+                is_single = holder.fields["rows"].fields["sampling"].fields["single_sample"]
+                checks = replace(checks, _sampling=SAMPLINGS[is_single])
+            _become(draft, checks)
+
+
+def _round_from_3(old: dict[str, Any], identity: Record) -> Checks:
+    """Return the checks of one round, of the table that had this `identity`."""
+    verdicts = old["verdicts"]
+    words = old.get("words", ())
+    marked = old.get("marked")
+    rows = np.flatnonzero(np.array(words)[verdicts] != "" if words else verdicts != UNCHECKED)
+    chances = old["chances"]
+    own = Round(
+        rows, verdicts[rows], None if chances is None else chances[rows], "own", None, words
+    )
+    if marked is not None:
+        landmarks = identity.fields["landmarks"]
+        if landmarks is not None:
+            landmarks = Landmarks(
+                **landmarks.fields | {"values": ranks_of(landmarks.fields["values"][rows])}
+            )
+        own = replace(own, kind="planned", landmarks=landmarks)
+    marked = np.zeros(len(verdicts), dtype=bool) if marked is None else marked
+    reach = Reach.of(marked, old["draws"], chances, identity.fields["guess"])
+    names = identity.fields["keys"]
+    if names is not None:
+        names = (
+            Names(names, False) if names.dtype.kind in "iu" else Names(names.astype(object), True)
+        )
+    return Checks((own,), Roster.of(names, len(verdicts)), reach)
+
+
+def _become(record: Record, checks: Checks) -> None:
+    record.name = "Checks"
+    record.fields = {name.lstrip("_"): value for name, value in vars(checks).items()}
 
 
 def _guard_from_3(column: dict[str, Any]) -> dict[str, float]:
@@ -173,7 +230,7 @@ _LEFT_OUT_3: dict[str, dict[str, Any]] = {
     "Influence": {"stand_in": None},
     "Rows": {"origin": None},
     "Sampling": {"ledger": None, "groups": None},
-    "Identity": {"sampling": None},
+    "Review": {"obstacle": ""},
     "Audit": {"setup": None},
     "Share": {"caution": 1.0, "doubt": (0.0, 0.0), "side": 0},
 }
@@ -204,6 +261,8 @@ def _shapes_from_3(record: Record) -> None:
             fields["schema"] = Record("Schema", {"count": 0, "names": None, "columns": None})
         case "Estimator":
             fields |= fields.pop("attributes")
+            prior = fields.pop("train_prior_")
+            fields["fit"].fields["prior"] = fields.pop("train_prior_estimate_") or prior
             model = fields["fit"].fields["model"].fields
             # Before version 3, only the estimator said that an equal test prior had been given.
             if fields["params"]["test_prior"] is not None and model["scenario"]:
@@ -214,4 +273,4 @@ def _shapes_from_3(record: Record) -> None:
 
 
 #: The changes in their order, each with the last version that needs it.
-_STEPS = (2, _from_version_2), (3, _meanings_from_3), (3, _shapes_from_3)
+_STEPS = (2, _from_version_2), (3, _meanings_from_3), (3, _shapes_from_3), (3, _checks_from_3)

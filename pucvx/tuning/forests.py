@@ -126,7 +126,7 @@ def balanced_forests(split: Split, trust: float, rng: np.random.Generator) -> Me
 def labelled_forests(split: Split, rng: np.random.Generator) -> Member:
     """Return a forest for each fold, which scores the log-odds of the marks and verdicts."""
     rows = split.sample.take(split.sample.is_marked | split.sample.ledger.settled)
-    positive = 1.0 * (rows.is_marked | rows.ledger.found)
+    positive = rows.is_marked + rows.ledger.belief
     # Many marks must not drown the checked rows, which alone show what the marks have missed.
     weight = np.where(rows.is_marked, min(rows.ledger.settled.sum() / rows.is_marked.sum(), 1), 1.0)
     link = log_odds_link()

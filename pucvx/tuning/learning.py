@@ -20,7 +20,7 @@ import numpy as np
 from scipy import optimize, special
 
 from ..data.arrays import Array, Matrix, to_dense
-from ..data.samples import PUData
+from ..data.samples import MARKED, UNMARKED, PUData
 from ..data.scenario import Scenario
 from ..evaluation.knowledge import as_checked
 from ..evaluation.logistic import Logistic
@@ -100,7 +100,7 @@ class Learning:
         lessons = Lessons.of(rows, scores, self.recipe.scaling.map)
         holder = self.recipe.split.folds.holding(rows)
         hidden = np.empty(len(rows))
-        taught_in = holder[rows.ledger.settled]
+        taught_in = holder[rows.ledger.taught]
         of_folds = []
         for fold, *maps in zip(np.unique(holder), *(m.of_folds for m in members), strict=True):
             model = lessons.take(taught_in != fold).fit()
@@ -124,8 +124,11 @@ class Learning:
 
 
 def _as_one_table(rows: PUData) -> PUData:
-    weights = {"P": rows.weights["P"], "U": rows.weight}
-    return rows.changed(weights=weights).sampled(single_sample=True)
+    """Return the rows as one table, in which the marks that came later count as marks."""
+    marked = rows.is_marked | rows.ledger.late
+    weights = {"P": rows.weight * marked, "U": rows.weight}
+    kind = np.where(marked, MARKED, UNMARKED)
+    return rows.changed(kind=kind, weights=weights).sampled(single_sample=True)
 
 
 def _with_soft_labels(rows: PUData, hidden: Array, prior: float) -> PUData:
@@ -136,7 +139,7 @@ def _with_soft_labels(rows: PUData, hidden: Array, prior: float) -> PUData:
     ledger = rows.ledger
     unlabeled = rows.on("U")
     is_known = rows.is_marked | ledger.settled
-    label = rows.is_marked | ledger.found
+    label = rows.is_marked + ledger.belief
 
     def positives(shift: float) -> Array:
         return unlabeled * np.where(is_known, label, special.expit(hidden + shift))
@@ -184,7 +187,7 @@ class Lessons:
 
         encoding = scaler
         sources = np.arange(0)
-        settled = rows.ledger.settled
+        settled = rows.ledger.taught
         if not is_wide_and_sparse(rows.X):
             some = evenly(rows)
             curves = encoded(some.schema, some.X, partial(bent, pieces=_PIECES), _LEVELS)
@@ -192,7 +195,7 @@ class Lessons:
             sources = np.asarray(curves.sources)
         features = encoding.transform(rows.X[settled])
         axes = randomized_svd(features, min(_AXES, *features.shape), random_state=0)[2].T
-        return cls(rows.ledger.verdict[settled], scores[settled], features, encoding, sources, axes)
+        return cls(rows.ledger.belief[settled], scores[settled], features, encoding, sources, axes)
 
     def take(self, chosen: Array) -> "Lessons":
         """Return some of the lessons."""

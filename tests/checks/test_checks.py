@@ -15,8 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import pucvx
 from pucvx import Checks, InputError, metrics
-from pucvx.checks.rounds import Round, ledger_of
-from pucvx.data.sampling import UNCHECKED
+from pucvx.checks.history import History
 
 from ..intervals import binomial_width, covers
 from ..populations import biased
@@ -119,7 +118,7 @@ def test_unsettled_rows_of_a_spreadsheet_widen_the_interval_and_are_not_negative
     ("labels", "message"),
     [
         (VERDICTS[1:], "119 values.*120 rows"),
-        (KEYED.iloc[1:], "does not name the rows"),
+        (KEYED[KEYED], "only 'yes'.*empty cells"),
         (pd.Series(VERDICTS, X.index[:120]), "does not name the rows"),
         (KEYED.sort_values().reset_index(drop=True), "does not name the rows.*index_col=0"),
         (np.where(VERDICTS, "yes", ""), "only 'yes'.*empty cells"),
@@ -143,12 +142,13 @@ def within_marks(seed):
 @pytest.mark.parametrize(
     ("rows", "marks"),
     [
-        (X[1:], Y[1:]),
-        (X[::-1], Y[::-1]),
-        (X.iloc[within_marks(0)], Y),
+        (ARRAY[1:], Y[1:]),
+        (X[::-1].reset_index(drop=True), Y[::-1]),
+        (X.iloc[within_marks(0)].set_axis(range(1, 901)), Y),
         (ARRAY[within_marks(1)], Y),
         (biased(900, 1)[0], Y),
-        (X, Y & (np.arange(900) > 100)),
+        (ARRAY, Y & (np.arange(900) > 100)),
+        (X, biased(900, 1)[1]),
     ],
 )
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -191,8 +191,6 @@ def test_finds_may_be_written_into_y(sampling):
     assert outcome(checks, y=y, sampling=None) == outcome(checks, sampling=sampling)
     lists = [fitted.review(X, marks, 9, checks=checks, explore=0.5) for marks in (y, Y)]
     assert same(*(each.record(TRUTH[each.rows]) for each in lists))
-    with pytest.raises(InputError, match=r"did not find.*Add the round"):
-        fitted.fit(X, y, checks=first)
 
 
 def test_a_round_counts_once_and_rounds_must_be_complete():
@@ -203,8 +201,7 @@ def test_a_round_counts_once_and_rounds_must_be_complete():
             model().fit(X, Y, checks=wrong)
     with pytest.raises(InputError, match="120 rows both positive and negative"):
         CHECKS + AUDIT.record(~VERDICTS)
-    with pytest.raises(InputError, match="another table"):
-        CHECKS + CHECKS[within_marks(0)]
+    assert outcome(CHECKS + CHECKS[within_marks(0)]) == outcome(CHECKS)
 
 
 def test_own_checks_are_matched_by_index_and_measure_only_with_chances():
@@ -303,11 +300,10 @@ def test_scikit_learn_cuts_checks():
 
 def test_every_row_has_an_expected_weight_of_one_over_adaptive_rounds():
     """All outcomes of three rounds on five rows, of which the later depend on the verdicts."""
-    truth, marked, used = np.array([1, 0, 1, 0, 0]), np.zeros(5, bool), np.ones(5, bool)
+    truth = np.array([1, 0, 1, 0, 0])
 
     def round_of(rows, chances):
-        verdicts = np.where(np.isin(np.arange(5), rows), truth, UNCHECKED)
-        return Round(verdicts, chances, 0 if chances is None else len(rows), marked)
+        return Checks.of(np.where(np.isin(np.arange(5), rows), truth, np.nan), chances)
 
     mean, noise, exposure, totals = *np.zeros((3, 5)), []
     for first in combinations(range(5), 2):
@@ -321,7 +317,9 @@ def test_every_row_has_an_expected_weight_of_one_over_adaptive_rounds():
                 round_of([top], None),
                 round_of([last], chances),
             )
-            ledger, chance = ledger_of(rounds, marked, used, np.zeros(5)), chances[last] / 10
+            checks = rounds[0] + rounds[1] + rounds[2]
+            ledger = History.of([r.read() for r in checks._rounds], checks._reach).ledger(truth < 2)
+            chance = chances[last] / 10
             mean, noise = mean + chance * ledger.weight, noise + chance * ledger.noise
             exposure = exposure + chance * ledger.exposure
             totals.append(chance * (ledger.weight - 1) ** 2)

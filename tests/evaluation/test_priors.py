@@ -6,7 +6,9 @@ import pytest
 
 import pucvx
 from pucvx import InputError
-from pucvx.checks.audit import Origin, drawn_audit
+from pucvx.checks.audit import drawn_audit
+from pucvx.checks.matching import Listing
+from pucvx.checks.planning import Planner
 from pucvx.data.samples import PUData
 from pucvx.evaluation.priors import prior_bound
 
@@ -30,6 +32,13 @@ def test_the_bound_holds_where_it_is_tight(n_marked, n_unlabeled, prior):
     assert np.median(limits) < prior * (1.5 if n_marked > 5 else 3)
 
 
+def audit_by(rows, scores, n, rng):
+    """Plan an audit by given scores, which spares fitting a model for each run."""
+    table = Listing(rows.X, rows.schema, None, rows.is_marked)
+    planner = Planner(table, (False, True), rows.sampling.name, rows.weights["U"], None)
+    return drawn_audit(planner, rows, rows, scores, n, rng)
+
+
 def test_the_bound_uses_every_row_and_starts_at_the_marked_share():
     rng = np.random.default_rng(0)
     truth = np.arange(50_000) < 25
@@ -44,7 +53,7 @@ def test_an_audit_covers_and_beats_a_plain_sample(setting):
     both = []
     for seed in range(200):
         rows, scores, truth = scored(setting, 6000, 0.1, seed)
-        audit = drawn_audit(Origin(rows), rows, scores, 200, np.random.default_rng(seed))
+        audit = audit_by(rows, scores, 200, np.random.default_rng(seed))
         assert len(set(audit.rows)) == 200
         assert not rows.is_marked[audit.rows].any()
         both.append([audit.estimate(truth[audit.rows], assume_random=f) for f in (False, True)])
@@ -64,7 +73,7 @@ def test_an_audit_of_most_rows_or_of_few_covers(size, n):
     tally = Tally()
     for seed in range(400):
         rows, scores, truth = scored("single_sample", size, 0.3, seed)
-        audit = drawn_audit(Origin(rows), rows, scores, n, np.random.default_rng(seed))
+        audit = audit_by(rows, scores, n, np.random.default_rng(seed))
         assert len(set(audit.rows)) == n
         tally.add("prior", audit.estimate(truth[audit.rows]), 0.3)
     assert tally.coverage["prior"] >= 0.92
@@ -78,7 +87,7 @@ def test_biased_marking_is_noticed_and_allowed_for():
         rng = np.random.default_rng(seed)
         rows = PUData.of_marks(truth & (scores + rng.normal(0, 0.5, 4000) > 2), np.ones(4000), True)
         rows = rows.with_features(scores[:, None])
-        audit = drawn_audit(Origin(rows), rows, scores, 200, rng)
+        audit = audit_by(rows, scores, 200, rng)
         tally.add("prior", prior := audit.estimate(truth[audit.rows]), 0.3)
         assert prior.kind == "biased_marks"
         assert "score lower" in prior.assumption

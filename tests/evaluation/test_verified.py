@@ -104,7 +104,7 @@ def test_hits_hold_if_the_audit_has_taken_another_kind_of_row_than_is_listed():
         guess = rng.normal(np.array([0, 4, 0.5])[kind])
         truth = rng.random(len(kind)) < np.array([0.04, 0.5, 0.9])[kind]
         checked = rng.random(len(kind)) < np.array([0.08, 0.8, 0.08])[kind]
-        verdicts = Scored(np.flatnonzero(checked), scores[checked], truth[checked].astype(int))
+        verdicts = Scored(1.0 * truth[checked], guess[checked], scores[checked])
         rows, everyone = np.argsort(np.where(checked, np.inf, -scores))[:60], kind >= 0
         for tally, each in (by_the_guess, guess), (without, None):
             tally.add("hits", verdicts.hits(rows, scores, everyone, each)[1], truth[rows].sum())
