@@ -25,7 +25,7 @@ from ..evaluation.verdicts import Assisted, calibrated
 from ..problem.predictor import Predictor
 from ..tuning.held_out import HeldOut
 from .history import History
-from .hits import Scored, hidden_scores
+from .hits import Scored, held_out_scores, hidden_scores
 from .matching import Matched
 
 if TYPE_CHECKING:
@@ -80,9 +80,11 @@ class Findings:
         Both those and the held-out rows must have their columns.
         """
         held = np.searchsorted(rows.index, held_out.rows.index)
-        scored = Scored.of(model, held_out, rows.ledger.guess[held])
-        scores = hidden_scores(model, rows.X)
-        scores[held[(rows.ledger.checked & ~rows.ledger.late)[held]]] = scored.scores
+        scores = np.empty(len(rows))
+        scores[held] = held_out_scores(model, held_out)
+        if len(others := np.setdiff1d(np.arange(len(rows)), held)):
+            scores[others] = hidden_scores(model, rows.X[others])
+        scored = Scored.since(0, checks.history, scores, held)
         progress = Progress.of(rows, checks, scores)
         unmeasured = int(np.sum(checks.stands_for * checks.is_unmeasured * (rows.weight > 0)))
         prior = bias = None

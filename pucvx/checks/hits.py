@@ -18,7 +18,7 @@ from ..data.partitions import Partitions
 from ..data.sampling import NEGATIVE, POSITIVE, UNSETTLED
 from ..data.scenario import Scenario
 from ..evaluation.intervals import Metric
-from ..evaluation.logistic import Logistic
+from ..evaluation.logistic import Logistic, log_odds
 from ..evaluation.marks import sides
 from ..evaluation.shares import effective_rows, share_below
 from ..features.maps import hidden_log_odds
@@ -50,8 +50,8 @@ _MARKS_PER_BIN = 20
 _LONGER = np.array([0.3, 0.6, 0.9])
 #: A longer list counts only if it holds so many marks.
 _MANY_MARKS = 100
-#: So many open rows show the quantiles of each fold's scores, and of the final model's.
-_MATCHED_ROWS = 2500
+#: So many open rows show the quantiles of the final model's scores.
+_MATCHED_ROWS = 1500
 _AS_IN_TRAINING = "Assumes that the rows were sampled and marked as the training rows were."
 _NEW_BATCH = "No row is marked, so they are taken for a new batch at the test prior."
 
@@ -68,28 +68,12 @@ class Scored:
     scores: Array
 
     @classmethod
-    def of(cls, model: Predictor, held_out: HeldOut, guess: Array) -> "Scored":
-        """Return the checked training rows, with held-out scores on the scale of the `model`."""
-        rows = held_out.rows
-        held = np.empty(len(held_out.rows))
-        ledger = rows.ledger
-        checked = ledger.checked & ~ledger.late
-        others = ~rows.is_marked & ~ledger.checked
-        some = evenly(rows.take(others if others.any() else ledger.checked), _MATCHED_ROWS)
-        wanted = checked | np.isin(rows.index, some.index)
-        for fold, own in zip(np.unique(held_out.fold), held_out.models, strict=True):
-            chosen = wanted & (held_out.fold == fold)
-            held[chosen] = hidden_scores(own, rows.X[chosen])
-        source = held[np.searchsorted(rows.index, some.index)]
-        target = hidden_scores(model, some.X)
-        scores = rescaled(held[checked], source, target, np.ones(len(some)))
-        verdicts = np.where(ledger.settled, ledger.belief, UNSETTLED)
-        return cls(verdicts[checked], guess[checked], scores)
-
-    @classmethod
-    def since(cls, n_rounds: int, history: History, scores: Array) -> "Scored":
+    def since(
+        cls, n_rounds: int, history: History, scores: Array, among: Array | None = None
+    ) -> "Scored":
         """Return the rows checked after so many rounds, of a table with these `scores`."""
         is_fresh = (history.round >= n_rounds) & ~history.late
+        is_fresh &= among is None or np.isin(history.rows, among)
         verdicts = np.where(history.verdict == UNSETTLED, UNSETTLED, history.beliefs[0])
         rows = history.rows[is_fresh]
         return cls(verdicts[is_fresh], history.guess[rows], scores[rows])
@@ -126,6 +110,24 @@ class Scored:
         most = max(min(int(np.searchsorted(_distribution(high), 1 - TAIL)), k), int(np.ceil(value)))
         error = np.sqrt(np.vstack([low, high]).sum(axis=1).var() + chances @ (1 - chances))
         return chances, Estimate(value, float(error), (float(least), float(most)), _BY_VERDICTS)
+
+
+def held_out_scores(model: Predictor, held_out: HeldOut) -> Array:
+    """Return the `hidden_scores` of rows by the folds that held them out, on the model's scale."""
+    rows = held_out.rows
+    is_of_h = hidden_log_odds(model.basis, rows.X[:1]) is not None
+    held = log_odds(rows.ledger.guess) if is_of_h else model._link.score(held_out.outputs)
+    is_open = ~rows.is_marked & ~rows.ledger.checked
+    is_open = is_open if is_open.any() else rows.ledger.checked
+    target = hidden_scores(model, evenly(rows.take(is_open), _MATCHED_ROWS).X)
+    scores = np.empty(len(rows))
+    for fold in np.unique(held_out.fold):
+        own = held_out.fold == fold
+        source = held[own & is_open] if (own & is_open).any() else held[is_open]
+        scores[own] = rescaled(
+            held[own], source, target, np.ones(len(source)), np.ones(len(target))
+        )
+    return scores
 
 
 def hidden_scores(model: Predictor, X: Matrix | Partitions) -> Array:

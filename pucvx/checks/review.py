@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data.arrays import Array, Matrix, ReadOnlyArrays
+from ..data.arrays import Array, Matrix, ReadOnlyArrays, known_dense
 from ..data.errors import InputError, UnavailableError, import_extra
 from ..data.estimate import Estimate
-from ..data.partitions import Partitions
+from ..data.partitions import Partitions, map_rows
 from ..data.scenario import prior_needed
 from ..data.validation import check_number
 from ..evaluation.knowledge import needs_random_marks
 from ..evaluation.shares import share_below
+from ..features.maps import FeatureMap
 from ..tuning.held_out import Evidence
 from .checks import Checks
 from .findings import Findings
@@ -93,6 +94,7 @@ class Review(ReadOnlyArrays):
 def review_of(
     evidence: Evidence,
     findings: Findings | None,
+    finder: FeatureMap | None,
     planner: Planner,
     k: int,
     explore: float,
@@ -101,7 +103,8 @@ def review_of(
 ) -> Review:
     """Return `k` open rows: those that score highest, and the share `explore` drawn by chance.
 
-    Their hits are counted if the evidence `is_trusted`, or if the table's own checks measure.
+    The model takes turns with any `finder`. Their hits are counted if the evidence `is_trusted`, or
+    if the table's own checks measure.
     """
     X = planner.table.X
     checks = planner.earlier
@@ -117,6 +120,9 @@ def review_of(
     scores = (
         np.asarray(model._link.score(model._output(X))) if is_batch else hidden_scores(model, X)
     )
+    if finder is not None and not is_batch:
+        others = np.asarray(map_rows(lambda rows: known_dense(finder.transform(rows))[:, 0], X, 1))
+        scores = np.maximum(*(share_below(each, 1.0 * is_open) for each in (scores, others)))
     n_drawn = _draws(k, explore)
     top = _highest(scores, is_open, k - n_drawn)
     guess = share_below(scores, 1.0 * is_open) ** _POWER if n_drawn else scores

@@ -51,6 +51,9 @@ def check_fit(
             f"but the others only one. Check y and pos_label. {RENUMBERED}"
         )
     check_against_rows(evidence, findings, trusts_marks)
+    has_own_lam = by_marks and trusts_marks and best.setting.lams is not None
+    if np.ptp(np.sign(evidence.scores)) > 1 and not has_own_lam:
+        return  # the held-out rows show both decisions, which spares scoring the others
     flagged = model._decision(model._output(sample.X)) > 0
     if flagged.all() or not flagged.any():
         warn(
@@ -58,7 +61,7 @@ def check_fit(
             "and costs, no row is sure enough to change the decision. To choose a threshold of "
             "your own, call retarget(alert_rate=...) or retarget(recall=...)."
         )
-    elif by_marks and trusts_marks and best.setting.lams is not None:
+    elif has_own_lam:
         # This is the plain standard error: a warning may well be quicker than a claim.
         rows = sample.sampled(inflation=1.0)
         risk = Rates.of(rows, Values(flagged), evidence.scenario).risk()

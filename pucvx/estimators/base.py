@@ -56,6 +56,7 @@ from ..tuning.folds import CV
 from ..tuning.ranking import without_prior
 from ..tuning.search import Procedure, Search, results_table
 from ..tuning.split import Split
+from ..tuning.warm import Warm
 from .fit import Fit
 from .reading import Priors, frame_like, read_batch, read_rows, read_sample, read_training
 
@@ -101,6 +102,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     assume_random: bool = False
     text_columns: Sequence[Label] = ()
     check_batches: bool = True
+    warm_start: bool = False
 
     def fit(
         self,
@@ -141,7 +143,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         ids : array-like, optional
             One unique name a row, by which the checks find it. The default is the index of a frame.
         """
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
+        warm = getattr(self, "_warm", None)
+        for name in [k for k in vars(self) if k.endswith("_") or k in ("_fit", "_warm")]:
             delattr(self, name)  # a failed refit must not leave the old model's parts
         self._priors.stated()  # a bad one is an error before any row is read
         arguments = self.get_params(deep=False)
@@ -158,7 +161,11 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         rows, matched = in_memory(table, matched, search.rng)
 
         # Draw the folds, encode the columns, and settle the prior if it was left open.
-        split = Split.of(rows, self._priors.folds(self.cv, rows), search.rng, table)
+        settings = {k: v for k, v in arguments.items() if k not in vars(self._priors)}
+        is_warm = check_flag("warm_start", self.warm_start) and checks is not None
+        warm = warm.for_refit(settings, rows) if warm and is_warm else None
+        cv = self._priors.folds(self.cv, rows)
+        split = Split.of(rows, cv, search.rng, table, warm and warm.folds)
         scaling = Scaling.of(split.rows, self.scale)
         search = search.after(scaling.map)
         scenario = self._priors.settled(search, split, scaling)
@@ -167,9 +174,9 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         check_leaks(split.sample, scenario)
 
         # Tune by cross-validation, and solve on all rows.
-        procedure = self._procedure(search, split, scaling, scenario)
-        tuned = procedure.tune()
-        solution, held_out = procedure.fit(tuned)
+        outcome = self._procedure(search, split, scaling, scenario).run(warm and warm.outcome)
+        solution = outcome.solution
+        held_out = outcome.held_out
         if scenario is None:
             solution = replace(solution, scenario=None, _marked_share=split.rows.marked_share)
         model = solution._alone()
@@ -179,11 +186,15 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         # Summarise the held-out scores, for reports, drift and test priors.
         findings = Findings.of(rows, matched, model, held_out, len(table)) if matched else None
         fit = Fit.of(model, held_out, split.folds, findings, len(table), order_of(X, y))
-        check_fit(fit.evidence("fit"), findings, split.sample, tuned[0][0], self._trusts(rows))
-        self._fit = fit
+        check_fit(
+            fit.evidence("fit"), findings, split.sample, outcome.trials[0], self._trusts(rows)
+        )
+        self._fit = replace(fit, finder=outcome.finder)
         self.solution_ = solution
-        self.cv_results_ = results_table(tuned[0])
+        self.cv_results_ = results_table(outcome.trials)
         self.best_params_ = self.cv_results_["params"][0]
+        if self.warm_start:
+            self._warm = warm or Warm.of(outcome, settings, rows, split.folds)
         return self
 
     def decision_function(self, X: TableLike) -> Array:
@@ -345,7 +356,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         rng = generator_after(planner.n_rounds, self.random_state)
         is_trusted = self._trusts(evidence.held_out.rows)
         k = check_count("k", k)
-        return review_of(evidence, self._fit.findings, planner, k, explore, rng, is_trusted)
+        finder = None if is_trusted else self._fit.finder
+        return review_of(evidence, self._fit.findings, finder, planner, k, explore, rng, is_trusted)
 
     def explain(self, X: TableLike, *, as_frame: bool = False) -> Matrix:
         """Return what each column adds to each row's score, as an array of rows × columns.

@@ -13,6 +13,7 @@ from ..diagnostics.priors import PriorGauge
 from ..evaluation.knowledge import RANDOM_MARKS, knowledge_of
 from ..evaluation.marks import allowing_for_groups
 from ..evaluation.thresholds import OperatingPoint
+from ..features.maps import FeatureMap
 from ..problem.predictor import Predictor, Solution
 from ..tuning.folds import Folds
 from ..tuning.held_out import Evidence, HeldOut
@@ -36,6 +37,8 @@ class Fit:
     #: The length of the training table, and a digest of its index if it had one.
     n_rows: int | None
     order: str | None
+    #: A second ranking for review lists, if the marks look as if a rule had made them.
+    finder: FeatureMap | None = None
 
     @classmethod
     def of(

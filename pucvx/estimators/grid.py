@@ -28,9 +28,17 @@ from ..features.scaling import Scaling, check_sentinels, check_variety
 from ..problem.links import RiskLink
 from ..problem.predictor import Solution
 from ..problem.solving import SolverChoice
-from ..tuning.held_out import HeldOut
 from ..tuning.recipe import pn_weights
-from ..tuning.search import Builder, Judge, Procedure, Search, Setting, Trial, negative_risk
+from ..tuning.search import (
+    Builder,
+    Judge,
+    Outcome,
+    Procedure,
+    Search,
+    Setting,
+    Trial,
+    negative_risk,
+)
 from ..tuning.split import Split
 from .base import PUEstimator
 
@@ -134,25 +142,36 @@ class GridSearch:
     settings: list[Setting]
     judge: Judge
 
-    def tune(self) -> list[list[Trial]]:
-        """Return the trials of the one model, best first."""
-        trials = self.search.run(self.split, self.settings, self.judge, "tuning")
-        has_ratio = all(model._has_ratio for model in trials[0].held_out.models)
-        if has_ratio or self.judge is negative_risk:
-            return [trials]
-        # Constraints have moved the outputs off their link, so only their signs can be judged.
-        return [self.search.run(self.split, self.settings, negative_risk, "tuning")]
-
-    def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
-        """Return the best setting's solution on all rows, and its held-out outputs."""
-        (trials,) = tuned
+    def run(self, earlier: Outcome | None = None) -> Outcome:
+        """Solve the best setting on all rows. After an `earlier` fit, that is its choice."""
+        trials = self._tuned(self.settings) if earlier is None else self._again(earlier.trials[0])
         split = self.split
         solution = replace(self._solve_best(trials), scenario=self.scenario)
         if isinstance(solution._link, RiskLink):
             solution = replace(solution, _link=replace(solution._link, scenario=self.scenario))
         if not (validated := self.search.validate(split, trials[0], split.rows)).failed:
-            return solution, validated.held_out
-        return solution, replace(trials[0].held_out, rows=split.folds.scored(split.sample))
+            return Outcome(solution, validated.held_out, trials)
+        held_out = replace(trials[0].held_out, rows=split.folds.scored(split.sample))
+        return Outcome(solution, held_out, trials)
+
+    def _tuned(self, settings: list[Setting]) -> list[Trial]:
+        trials = self.search.run(self.split, settings, self.judge, "tuning")
+        has_ratio = all(model._has_ratio for model in trials[0].held_out.models)
+        if has_ratio or self.judge is negative_risk:
+            return trials
+        # Constraints have moved the outputs off their link, so only their signs can be judged.
+        return self.search.run(self.split, settings, negative_risk, "tuning")
+
+    def _again(self, best: Trial) -> list[Trial]:
+        """Try an earlier choice alone, with today's prior and rows."""
+        # A width belongs to its basis, whose centres are drawn anew in each fit.
+        wanted = best.setting.params | {"width": None}
+        same = next((s for s in self.settings if s.params | {"width": None} == wanted), None)
+        if same is None:
+            return self._tuned(self.settings)
+        same = replace(same, params=best.setting.params, basis=best.setting.basis)
+        (trial,) = self._tuned([replace(same, lams=[best.lam])])
+        return [replace(trial, setting=same)]
 
     def _solve_best(self, trials: list[Trial]) -> Solution:
         """Solve the best trial on all rows; one that is unbounded moves to the end of `trials`."""

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 
 from ..data.scenario import Scenario
 from ..features.scaling import Scaling
+from ..tuning.finder import Wary
 from ..tuning.learners import check_learners
 from ..tuning.learning import Learning
 from ..tuning.ranking import Contrast
@@ -55,6 +56,10 @@ class PUClassifier(PUEstimator):
     check_batches : bool
         Refuse a later table in which a column cannot be the one that was fitted, such as one in
         cents, or an empty one. False predicts anyway, with unreadable cells as gaps.
+    warm_start : bool
+        When the same rows are fitted again with checks, in any order, keep the folds and the model
+        of the marks. Other rows, marks or settings are fitted from the start. A file does not keep
+        this, so the first fit after `load` takes the full time.
     scale : "auto" or bool
         Whether to standardise the columns, with far outliers capped. Of sparse input, "auto" scales
         only the columns that hold amounts.
@@ -105,4 +110,6 @@ class PUClassifier(PUEstimator):
         if scenario is None:
             return Contrast.of(recipe)
         ledger = split.validation.sampling.ledger
-        return Learning.of(recipe) if ledger is not None and ledger.taught.any() else recipe
+        if ledger is not None and ledger.taught.any():
+            return Learning(recipe)
+        return recipe if self._trusts(split.rows) else Wary(recipe)

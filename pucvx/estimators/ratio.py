@@ -41,6 +41,8 @@ class RatioClassifier(GridEstimator):
         basis it is the Maxent model of ecology. Its `constraint="auto"` is "unconstrained".
     text_columns, check_batches, scale, cv, n_jobs, verbose, random_state
         As for `PUClassifier`, except that the final model is fitted on all the rows in memory.
+    warm_start : bool
+        When the same rows are fitted again with checks, keep the folds and `best_params_`.
 
     Examples
     --------

@@ -56,6 +56,8 @@ class RiskClassifier(GridEstimator):
         As for `risk_problem`. With the linear or additive basis, that is one label for each column.
     text_columns, check_batches, scale, cv, n_jobs, verbose, random_state
         As for `PUClassifier`, except that the final model is fitted on all the rows in memory.
+    warm_start : bool
+        When the same rows are fitted again with checks, keep the folds and `best_params_`.
 
     Examples
     --------

@@ -77,6 +77,11 @@ class Marks:
         """Whether there are rows enough for any figure."""
         return self._has_unmarked_rows and bool(self.rows.is_marked.sum() > 1)
 
+    @property
+    def evidence(self) -> tuple[str, int]:
+        """What a recall is measured on, in words, and how many there are."""
+        return "marked rows", int(self.rows.is_marked.sum())
+
     def for_fitting(self, features: Callable[[Matrix], Matrix]) -> Callable[[PUData], PUData]:
         """Return what weights the positives of these rows, or of some of them, for a risk."""
         return lambda same: same
@@ -182,6 +187,11 @@ class _Audited(_Finds):
     def can_be_measured(self) -> bool:
         """Whether there are unmarked rows. No mark is needed."""
         return self._has_unmarked_rows
+
+    @property
+    def evidence(self) -> tuple[str, int]:
+        """The rows that were drawn by chance."""
+        return "checks from pucvx.plan_audit", int(np.count_nonzero(self.rows.ledger.noise))
 
     def for_measuring(self) -> PUData:
         """Return the rows with P weighted into a sample of all positives."""

@@ -63,11 +63,6 @@ class Shares:
         """Return ``formula(marked, rest, part, negative, *priors)``."""
         return Quantity(formula, self.each, most, self.correlations)
 
-    def grown(self, factor: float) -> "Shares":
-        """Return the shares with the limits that `factor` times the rows would give them."""
-        marked, rest, part, negative = (replace(s, size=s.size * factor) for s in self.each)
-        return replace(self, marked=marked, rest=rest, part=part, negative=negative)
-
 
 def sides(rows: PUData) -> tuple[Array, Array]:
     """Return the row weights of a mean over the marked rows, and of one over the rest.
@@ -180,6 +175,10 @@ class Formulas(ABC):
         return as_estimate(self.scenario.test_prior).interval
 
     @abstractmethod
+    def grown(self, factor: float) -> "Formulas":
+        """Return the rates with the limits that `factor` times the evidence would give them."""
+
+    @abstractmethod
     def _metric(
         self, formula: Callable[..., Numbers], *, most: float = 1.0, needs_prior: bool = True
     ) -> Metric:
@@ -207,6 +206,11 @@ class Rates(Formulas):
         """Return the rates of some flags."""
         pn_weight = pn_weight_of(rows, scenario.train_prior)
         return cls(Shares.of(rows, flags), scenario, refuted, pn_weight, basis)
+
+    def grown(self, factor: float) -> "Rates":
+        """Return the rates with the limits that `factor` times the rows would give them."""
+        marked, rest, part, negative = (each.grown(factor) for each in self.shares.each)
+        return replace(self, shares=Shares(marked, rest, part, negative, self.shares.correlations))
 
     def hidden_precision(self) -> Metric:
         """Return the share of positives among the flagged rows of U that are not marked."""

@@ -70,6 +70,10 @@ class Share:
         varies = self.value * (1 - self.value) > _ROUNDING
         return Share(self.value, self.variance * factor, self.size / (1 + (factor - 1) * varies))
 
+    def grown(self, factor: float) -> "Share":
+        """Return the share with the limits that `factor` times the rows would give it."""
+        return replace(self, size=self.size * factor)
+
     def allowing_for(self, weight: float) -> "Share":
         """Return the share widened for one more row of this `weight`, at either end."""
         if not weight:

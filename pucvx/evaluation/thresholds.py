@@ -1,7 +1,7 @@
 """Thresholds that reach a rate, from held-out scores."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,11 +10,15 @@ from ..data.errors import InputError
 from ..data.samples import PUData
 from ..data.scenario import Scenario, extreme_priors
 from ..data.validation import check_choice, check_share
-from .knowledge import knowledge_of
+from .knowledge import Marks, knowledge_of
 from .marks import Formulas, Rates, marked_part
-from .shares import Above, cuts_between
+from .shares import Above, Values, cuts_between, share_below
 
 _RATES = ("recall", "alert_rate", "false_positive_rate")
+#: A threshold that flags more than this share of the negatives hardly tells rows apart.
+_NEARLY_ALL = 0.88
+#: The multiples of today's evidence that are tried, to say how much a promise would take.
+_FACTORS = 1.1 ** np.arange(1, 60)
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ class OperatingPoint:
         # A promise ends at the first cut that fails; going past it would pick out lucky noise.
         count = met.sum() if self.confidence is None else np.argmin(np.append(met, False))
         cut = float(cuts[count - 1])
+        if self.name == "recall" and self.confidence is not None:
+            self._check_worth_keeping(knowledge, scores, cut, scenario)
         if not scores.min() < cut < scores.max():
             raise InputError(
                 f"{self} can be met only by flagging {'no' if cut > scores.max() else 'every'} "
@@ -89,6 +95,42 @@ class OperatingPoint:
         gaps = [side * (quantity.limit(side, level, *priors) - self.rate) for priors in corners]
         return np.max(gaps, axis=0) <= 1e-12
 
+    def _check_worth_keeping(
+        self, knowledge: Marks, scores: Array, cut: float, scenario: Scenario
+    ) -> None:
+        """Refuse a promised recall that holds only because nearly every row is flagged."""
+        rows = knowledge.rows
+        rest = rows.on("U") * ~rows.is_marked
+        flagged = rest @ (scores > cut) / rest.sum()
+        if (
+            knowledge.rates(Values(scores > cut), scenario).false_positive_rate().value
+            <= _NEARLY_ALL
+        ):
+            return
+        # More evidence is asked for so that the promise holds halfway from where the rate is aimed.
+        ranks = 1 - share_below(scores, rest)
+        cuts = cuts_between(scores)
+        recall = knowledge.rates(Above(scores, cuts), scenario).recall().quantity
+        reached = recall.formula(
+            *(s.value for s in recall.shares), scenario.train_prior, scenario.test_prior
+        )
+        aimed = rest @ (scores > cuts[np.argmax(reached >= self.rate)]) / rest.sum()
+        share = (aimed + _NEARLY_ALL) / 2
+        rates = knowledge.rates(Values(ranks < share), scenario)
+        factors = (f for f in _FACTORS if self._is_met(rates.grown(f), rows).all())
+        remedy = "More checks would hardly help, as the model ranks too poorly. Ask for less."
+        if aimed < _NEARLY_ALL and (factor := next(factors, None)):
+            what, have = knowledge.evidence
+            more = float(f"{(factor - 1) * have:.2g}")
+            remedy = (
+                f"With about {more:,.0f} more {what}, flagging {share:.0%} should do. Until then, "
+                f"ask for less, or leave confidence out, which flags {aimed:.0%}."
+            )
+        raise InputError(
+            f"{self} can be promised only by flagging {flagged:.1%} of the unmarked rows, since too "
+            f"few positives are known to rule out that many score low. {remedy}"
+        )
+
     def _too_few_rows(self, safest: Formulas, rows: PUData) -> InputError:
         if not isinstance(safest, Rates):
             return InputError(
@@ -99,8 +141,7 @@ class OperatingPoint:
         have = np.ravel((safest.shares.marked if is_recall else safest.shares.rest).size)[0]
 
         def is_enough(count: int) -> bool:
-            grown = replace(safest, shares=safest.shares.grown(count / have))
-            return count > have and bool(self._is_met(grown, rows).all())
+            return count > have and bool(self._is_met(safest.grown(count / have), rows).all())
 
         need = bisect_left(range(10**15), True, key=is_enough)
         return InputError(

@@ -68,6 +68,11 @@ class VerifiedRates(Formulas):
         *marks, above, below = self.shares
         return replace(self, shares=(*marks, replace(above, side=-1), replace(below, side=1)))
 
+    def grown(self, factor: float) -> "VerifiedRates":
+        """Return the rates with the limits that `factor` times the checks would give them."""
+        *marks, above, below = self.shares
+        return replace(self, shares=(*marks, above.grown(factor), below.grown(factor)))
+
     @property
     def _test_priors(self) -> tuple[float, float]:
         return super()._test_priors if has_shift(self.scenario) else (0.0, 1.0)

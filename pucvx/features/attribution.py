@@ -36,6 +36,10 @@ def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
             return contributions(inner, coef[0] * own, X)
         case UnionMap(first, second):
             of_first, of_second = np.split(coef, [first.size])
+            if not (of_first.any() and of_second.any()):
+                return contributions(
+                    *((first, of_first) if of_first.any() else (second, of_second)), X
+                )
             return contributions(first, of_first, X) + contributions(second, of_second, X)
         case ChainMap(first, EitherMap() as either):
             return coef[0] * _of_either(first, either, X)
@@ -96,7 +100,14 @@ def _by_column(basis: FeatureMap, parts: Matrix) -> Matrix:
 
 def _of_either(both: FeatureMap, either: EitherMap, X: Matrix) -> Matrix:
     """Share out each of the two inputs' gain as the columns share in that input."""
-    parts = [contributions(both, unit, X) for unit in np.eye(2)]
+    # The second input holds a multiple of the first, which need not be shared out twice.
+    multiple = (
+        both.second.axes[0, 1]
+        if isinstance(both, ChainMap) and isinstance(both.second, ProjectionMap)
+        else 0.0
+    )
+    first = contributions(both, np.array([1.0, 0.0]), X)
+    parts = first, multiple * first + contributions(both, np.array([-multiple, 1.0]), X)
     inputs = to_dense(both.transform(X))
     start = inputs - np.column_stack([each.sum(axis=1) for each in parts])
     slopes = either.slopes(start, inputs)

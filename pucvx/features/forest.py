@@ -126,22 +126,13 @@ class ForestMap(ReadOnlyArrays):
 
 
 def grow_forest(
-    X: Array,
-    target: Array,
-    weights: Array,
-    count: int,
-    link: Curves,
-    rng: np.random.Generator,
-    leaf: int = _LEAF,
+    X: Array, target: Array, weights: Array, count: int, link: Curves, rng: np.random.Generator
 ) -> ForestMap:
-    """Grow `count` regression trees, with `leaf` rows to a leaf if there are rows enough.
-
-    Every third tree draws its thresholds, to smooth the mean.
-    """
+    """Grow `count` regression trees. Every third draws its thresholds, to smooth the mean."""
     X = np.asfortranarray(X, np.float32)
     trees = []
     seeds = _legacy(rng)
-    leaf = int(np.clip(np.sqrt(len(X)) / 2, 1, leaf))
+    leaf = int(np.clip(np.sqrt(len(X)) / 2, 1, _LEAF))
     weights = weights / weights.mean()
     binned = np.round(X * _BINS) / _BINS
     for number in range(count):
@@ -154,19 +145,30 @@ def grow_forest(
 
 
 def grow_balanced_forest(
-    X: Array, marked: Array, weights: Array, count: int, link: Curves, rng: np.random.Generator
+    X: Array,
+    marked: Array,
+    weights: Array,
+    count: int,
+    link: Curves,
+    rng: np.random.Generator,
+    others: int = 1,
+    most: int = _BALANCED_ROWS,
 ) -> ForestMap:
-    """Grow `count` trees, each on as many marked rows as others, drawn by their `weights`.
+    """Grow `count` trees, each on marked rows and so many `others` for each, by their `weights`.
 
-    Every other tree draws its thresholds.
+    A tree has at `most` so many rows of either kind. Every other one draws its thresholds.
     """
     X = X.astype(np.float32)
     trees = []
     sides = (np.flatnonzero(marked), np.flatnonzero(~marked))
-    size = min(*map(len, sides), _BALANCED_ROWS)
+    size = min(*map(len, sides), most)
+    sizes = size, min(others * size, most)
     seeds = _legacy(rng)
-    leaf = max(int(np.sqrt(size) / _LEAVES_PER_ROOT), 1)
-    draws = [rng.choice(s, (count, size), p=weights[s] / weights[s].sum()) for s in sides]
+    leaf = max(int(np.sqrt(sizes[1]) / _LEAVES_PER_ROOT), 1)
+    draws = [
+        rng.choice(side, (count, n), p=weights[side] / weights[side].sum())
+        for side, n in zip(sides, sizes, strict=True)
+    ]
     for number, drawn in enumerate(np.hstack(draws)):
         splitter = "random" if number % 2 else "best"
         trees.append(_tree(X[drawn], 1.0 * marked[drawn], None, splitter, leaf, seeds))

@@ -218,7 +218,9 @@ def _guard_from_3(column: dict[str, Any]) -> dict[str, float]:
 _LEFT_OUT_3: dict[str, dict[str, Any]] = {
     "Solution": {"polished": False, "scenario_weights": np.ones(1), "method": "", "obstacle": ""}
     | dict.fromkeys(("active", "lam", "l1")),
-    "Fit": dict.fromkeys(("held_out", "profile", "influence", "findings", "n_rows", "order")),
+    "Fit": dict.fromkeys(
+        ("held_out", "profile", "influence", "findings", "n_rows", "order", "finder")
+    ),
     "Model": {"threshold": None, "point": None, "distortion": 0.0, "marked_share": 0.0},
     "Inputs": {"columns": None},
     "Column": {"apart": None, "zone": None, "vocabularies": ()},

@@ -205,7 +205,7 @@ def copies_as_groups(rows: PUData, least: int) -> PUData:
 
 def _equal_rows(X: Matrix, is_mark: Array) -> Array:
     """Return for each copy of a marked row the first of them, and for any other row itself."""
-    X = _with_fingerprints(X)
+    X = _with_texts(X)
     first, same, count, has_mark = _sets_of_equals(_digests(X), is_mark)
     copied = has_mark & (count > 1)
     copied &= len(same) <= _FEW_KINDS * len(count)
@@ -236,7 +236,12 @@ def _sets_of_equals(keys: Array, is_mark: Array) -> tuple[Array, Array, Array, A
     return first, same, count, np.bincount(same, is_mark) > 0
 
 
-def _with_fingerprints(X: Matrix) -> Matrix:
+def fingerprints(X: Matrix) -> Array:
+    """Return a 64-bit number for each row, which is equal where cells and texts are."""
+    return _digests(_with_texts(X))
+
+
+def _with_texts(X: Matrix) -> Matrix:
     """Return the rows with a number for each text that tells it from others of its length."""
     if not text_columns(X):
         return X

@@ -1,10 +1,9 @@
 """The forests of `PUClassifier`: one for each fold, grown on the rows that it may train on.
 
 With a prior, they learn the rate of marks, which a link turns into the log-odds of being positive.
-Without, each tree sees as many other rows as marks. With checks, they learn the true labels.
+Without, or with finds among the marks, each tree sees the marks and a few of the other rows.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -58,10 +57,6 @@ _LEAST_DENSITY = 1e-3
 
 #: The trees of all folds together, if there is no prior.
 _BALANCED_TREES = 500
-#: Each fold has so many trees of true labels.
-_LABELLED_TREES = 60
-#: A leaf of those has so many rows. True labels can bear small leaves.
-_LEAF = 3
 #: A forest's share is kept so far from 0 and 1 before its log-odds are taken.
 _EDGE = 0.03
 #: Those log-odds are tabulated at these shares.
@@ -108,44 +103,26 @@ def _grown(
     return forest, tuple(rate for rate, _ in rates)
 
 
-def balanced_forests(split: Split, trust: float, rng: np.random.Generator) -> Member:
-    """Return a forest for each fold, whose trees each get as many other rows as marks.
+def balanced_forests(
+    split: Split, trust: float, rng: np.random.Generator, trees: int = _BALANCED_TREES, **sizes: int
+) -> Member:
+    """Return a forest for each fold, whose trees get the marks and only some of the other rows.
 
-    With few marks, this does far better than weighting them.
+    With few marks, this does far better than weighting them. `sizes` are those of each tree.
     """
     rows = split.validating.taken_from(split.rows)
-    count = -(-_BALANCED_TREES // len(split.folds.numbers(split.validation)))
-    link = log_odds_link()
-
-    def grow(X: Array, own: Array) -> ForestMap:
-        return grow_balanced_forest(X, rows.is_marked[own], rows.weight[own], count, link, rng)
-
-    return _for_each_fold(split, rows, grow, trust)
-
-
-def labelled_forests(split: Split, rng: np.random.Generator) -> Member:
-    """Return a forest for each fold, which scores the log-odds of the marks and verdicts."""
-    rows = split.sample.take(split.sample.is_marked | split.sample.ledger.settled)
-    positive = rows.is_marked + rows.ledger.belief
-    # Many marks must not drown the checked rows, which alone show what the marks have missed.
-    weight = np.where(rows.is_marked, min(rows.ledger.settled.sum() / rows.is_marked.sum(), 1), 1.0)
-    link = log_odds_link()
-
-    def grow(X: Array, own: Array) -> ForestMap:
-        return grow_forest(X, positive[own], weight[own], _LABELLED_TREES, link, rng, _LEAF)
-
-    return _for_each_fold(split, rows, grow, 1.0)
-
-
-def _for_each_fold(
-    split: Split, rows: PUData, grow: Callable[[Array, Array], ForestMap], trust: float
-) -> Member:
-    """Call `grow` with the features and the mask of those `rows` that each fold may train on."""
+    numbers = split.folds.numbers(split.validation)
+    count = -(-trees // len(numbers))
     encoding = _encoding(split, COMMON_LEVELS)
-    features = known_dense(encoding.transform(rows.X))
-    masks = (split.folds.training(rows, fold) for fold in split.folds.numbers(split.validation))
-    forests = [ChainMap(encoding, grow(features[own], own)) for own in masks]
-    return Member.of_ensemble(split, forests, (), trust)
+    X = known_dense(encoding.transform(rows.X))
+    link = _log_odds_link()
+    forests = (
+        grow_balanced_forest(
+            X[own], rows.is_marked[own], rows.weight[own], count, link, rng, **sizes
+        )
+        for own in (split.folds.training(rows, fold) for fold in numbers)
+    )
+    return Member.of_ensemble(split, [ChainMap(encoding, each) for each in forests], (), trust)
 
 
 def _encoding(split: Split, levels: int) -> TableMap:
@@ -215,7 +192,7 @@ def _link(rows: PUData, prior: float) -> Curves:
     return Curves(0, "whole", 0.0, _SHARES, np.log(odds)[:, None])
 
 
-def log_odds_link() -> Curves:
+def _log_odds_link() -> Curves:
     """Return the link from a forest's share to finite log-odds."""
     odds = (_EVEN_SHARES + _EDGE) / (1 - _EVEN_SHARES + _EDGE)
     return Curves(0, "whole", 0.0, _EVEN_SHARES, np.log(odds)[:, None])

@@ -76,15 +76,15 @@ class HeldOut:
         return replace(self, rows=rows.without_columns(), outputs=aligned)
 
 
-def rescaled(values: Array, source: Array, target: Array, weights: Array) -> Array:
+def rescaled(values: Array, source: Array, target: Array, *weights: Array) -> Array:
     """Return the `target` scores at the quantiles that some values have among the `source` scores.
 
-    Beyond the ends it goes on with a slope of one.
+    The `weights` are those of both, or of each. Beyond the ends it goes on with a slope of one.
     """
     knots, first = np.unique(source, return_index=True)
-    levels = share_below(source, weights)[first]
+    levels = share_below(source, weights[0])[first]
     order = np.argsort(target)
-    reached = np.cumsum(weights[order] / weights.sum())
+    reached = np.cumsum(weights[-1][order] / weights[-1].sum())
     images = target[order][np.minimum(np.searchsorted(reached, levels), len(order) - 1)]
     inside = np.clip(values, knots[0], knots[-1])
     return np.interp(inside, knots, images) + (values - inside)

@@ -19,12 +19,12 @@ from ..evaluation.marks import allowing_for_groups
 from ..features.maps import FeatureMap
 from ..features.scaling import Scaling
 from ..problem.links import NoLink, OddsLink
-from ..problem.predictor import Predictor, Solution, outputs_of
+from ..problem.predictor import Predictor, outputs_of
 from .folds import CV
 from .forests import balanced_forests
 from .held_out import HeldOut
 from .recipe import Recipe
-from .search import Search, Trial
+from .search import Outcome, Search
 from .split import Split, balanced
 from .text import has_text, text_member
 
@@ -55,18 +55,15 @@ class Contrast:
         fewer = recipe.split.tuned_on(_LEAST_UNMARKED, _ROWS_A_MARK, recipe.search.rng)
         return cls(recipe.split, replace(recipe, split=fewer.mapped(balanced)))
 
-    def tune(self) -> list[list[Trial]]:
-        """Return the trials of the models that tell P from the rest."""
-        return self.recipe.tune()
-
-    def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
+    def run(self, earlier: Outcome | None = None) -> Outcome:
         """Blend the members into the log-odds of P against the rest, and read those as a ratio."""
         recipe = self.recipe
+        tuned = recipe.tune()
         forests = partial(balanced_forests, recipe.split, _FOREST_TRUST, recipe.search.rng)
         solution, held_out = recipe.blended(recipe.members(tuned, forests), recipe.split.validation)
         link = OddsLink(self.split.rows.marked_share)
         held_out = replace(held_out.read_as(link, Scenario(0.5)), rows=self.split.validation)
-        return replace(solution, _link=link), held_out
+        return Outcome(replace(solution, _link=link), held_out, tuned[0])
 
 
 def without_prior(model: Predictor, held_out: HeldOut) -> tuple[Predictor, HeldOut]:

@@ -36,7 +36,7 @@ from .blend import Member, blend
 from .forests import forest_member
 from .held_out import HeldOut
 from .kernels import Kernels, is_wide_and_sparse
-from .search import Builder, Judge, Search, Setting, Trial, log_likelihood
+from .search import Builder, Judge, Outcome, Search, Setting, Trial, log_likelihood
 from .split import Split, balanced, evenly
 from .text import has_text, text_member
 
@@ -109,7 +109,7 @@ class Recipe:
         """Return the trials of the kernel model, and those of the additive one if there is any."""
         trials = self.tune_kernels()
         rows = self.split.rows
-        if is_wide_and_sparse(rows.X) or (curves := _additive(evenly(rows))) is None:
+        if is_wide_and_sparse(rows.X) or (curves := additive(evenly(rows))) is None:
             return [trials]
         guided = self._guided(self.split.sample, trials)
         return [trials, self._round(lambda build: [Setting({}, curves, build)], guided, "curves")]
@@ -128,18 +128,19 @@ class Recipe:
         kernels = kernels.stretched(_best(trials), rng)
         return self._round(kernels.settings, guided, "kernels, stretched")
 
-    def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
-        """Fit the members, and blend them."""
+    def run(self, earlier: Outcome | None = None) -> Outcome:
+        """Tune and fit the members, and blend them. All of that depends on the prior."""
+        tuned = self.tune()
         members = self.members(tuned, partial(forest_member, self.search, self.split, self._prior))
         # The last program's rows are weighted too: by the kernel, or by all if some are unlike it.
         posterior = special.expit(members[0].scores)
         if has_text(self.split) or self.learners:
-            members = [self._merged(members)]
+            members = [self.merged(members)]
             link = OddsLink(self.split.rows.marked_share)
             posterior = self._prior * link.ratio(members[0].scores, self._prior)
         rows = self.split.validation
         weighted = _Reweighted.of(rows, self._prior, posterior, _params(tuned[0]))
-        return self.blended(members, rows, weighted)
+        return Outcome(*self.blended(members, rows, weighted), tuned[0])
 
     def members(self, tuned: list[list[Trial]], forests: Callable[[], Member]) -> list[Member]:
         """Fit the models that are to be blended, the kernel model first."""
@@ -233,7 +234,7 @@ class Recipe:
         ]
         return self.search.run(self.split, settings, self._judge, "negatives") if each else trials
 
-    def _merged(self, members: list[Member]) -> Member:
+    def merged(self, members: list[Member]) -> Member:
         """Weigh members that are free to differ, by how well they tell P from the rest.
 
         The PU risk would do that badly: under biased marks it rewards ever larger weights.
@@ -248,11 +249,11 @@ class Recipe:
         return Member.of(*self.search.refit(self.split, best, fitted_on, weighted.rows), trust)
 
 
-def _additive(rows: PUData) -> FeatureMap | None:
+def additive(rows: PUData, finest: int = 0) -> FeatureMap | None:
     """Return the finest additive basis that is small enough to be quick, if any is."""
     if rows.schema.count > _ADDITIVE_FEATURES:
         return None
-    for pieces, levels in _ADDITIVE_SIZES:
+    for pieces, levels in _ADDITIVE_SIZES[finest:]:
         basis = encoded(rows.schema, rows.X, partial(bent, pieces=pieces), levels)
         if basis.size <= _ADDITIVE_FEATURES:
             return basis

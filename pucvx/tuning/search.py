@@ -112,14 +112,26 @@ class Trial:
         return "unbounded" if isinstance(self.outcome, UnboundedError) else "inaccurate"
 
 
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A `solution` on all rows, `held_out` outputs that speak for it, and its `trials`, best first.
+
+    A model that has learned from verdicts began with one `of_marks` alone. One that has not may
+    come with the score of a `finder`, for the case that a rule made the marks.
+    """
+
+    solution: Solution
+    held_out: HeldOut
+    trials: list[Trial]
+    of_marks: "Outcome | None" = None
+    finder: FeatureMap | None = None
+
+
 class Procedure(Protocol):
     """How an estimator comes by its model."""
 
-    def tune(self) -> list[list[Trial]]:
-        """Return the trials of each model that is tuned, best first. The first is reported."""
-
-    def fit(self, tuned: list[list[Trial]]) -> tuple[Solution, HeldOut]:
-        """Return the solution on all rows, and held-out outputs that speak for it."""
+    def run(self, earlier: Outcome | None = None) -> Outcome:
+        """Tune and fit, with what can be kept of an `earlier` fit on the same rows and folds."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,15 +34,21 @@ class Split:
 
     @classmethod
     def of(
-        cls, rows: PUData, cv: CV, rng: np.random.Generator, table: PUData | None = None
+        cls,
+        rows: PUData,
+        cv: CV,
+        rng: np.random.Generator,
+        table: PUData | None = None,
+        kept: Folds | None = None,
     ) -> "Split":
         """Draw the folds, drop the rows that have no weight, and draw the parts of a big table.
 
         If the `rows` stand for a larger `table`, a user's own splits go by the positions there.
+        Folds may also be `kept` from an earlier fit.
         """
         if isinstance(cv, int | np.integer):
             table = rows = copies_as_groups(rows, int(cv))
-        folds = Folds.of(table or rows, cv, rng)
+        folds = kept or Folds.of(table or rows, cv, rng)
         rows = rows.with_weight()
         sample = Draw.of(rows, _TUNING_ROWS, rng).taken_from(rows)
         return cls(rows, folds, sample, Draw.of(rows, _VALIDATION_ROWS, rng.spawn(1)[0]))

@@ -1,5 +1,6 @@
 """The member that reads free text: a logistic regression on its terms and its main topics."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -30,12 +31,12 @@ _FREEDOM = 3.0
 _RIDGES = (0.3, 0.1, 0.03, 0.01)
 
 
-def text_member(search: Search, split: Split) -> Member:
+def text_member(search: Search, split: Split, ridges: Sequence[float] = _RIDGES) -> Member:
     """Return the log-odds of P against the other rows, at equal weight, by their text alone."""
     basis = _topics(split)
     split = split.mapped(balanced)
     build = partial(risk_problem, scenario=Scenario(0.5), loss="logistic")
-    lams = [ridge / split.sample.is_marked.sum() for ridge in _RIDGES]
+    lams = [ridge / split.sample.is_marked.sum() for ridge in ridges]
     setting = Setting({}, basis, build, lams, names_features=True)
     best = search.run(split, [setting], partial(log_likelihood, 0.5), "text")[0]
     solution, held_out = search.refit(split, best, split.rows, split.rows)

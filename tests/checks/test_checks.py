@@ -16,6 +16,8 @@ from sklearn.preprocessing import StandardScaler
 import pucvx
 from pucvx import Checks, InputError, metrics
 from pucvx.checks.history import History
+from pucvx.features.maps import LinearMap
+from pucvx.tuning.learning import Lessons
 
 from ..intervals import binomial_width, covers
 from ..populations import biased
@@ -340,10 +342,6 @@ def test_checks_that_measure_nothing_do_not_excuse_reversed_labels():
 
 
 def test_verdicts_that_all_lie_in_one_fold_do_not_score_their_own_rows():
-    from pucvx.features.maps import LinearMap
-    from pucvx.tuning.learning import Lessons
-
-    scores, features = ARRAY[:50, :1], ARRAY[:50, 1:]
-    lessons = Lessons(1 * TRUTH[:50], scores, features, LinearMap(2), np.arange(2), np.eye(2))
-    untaught = lessons.take(np.zeros(50, dtype=bool)).fit()
-    assert np.array_equal(untaught.transform(scores, features), scores[:, 0])
+    rows = pucvx.PUData.from_labels(ARRAY, Y, checks=CHECKS)
+    untaught = Lessons.of(rows, ARRAY[:, :1], LinearMap(3), 0.3).take(np.zeros(120, dtype=bool))
+    assert np.ptp(untaught.fit().transform(ARRAY[:, :1], ARRAY) - ARRAY[:, 0]) < 1e-12
