@@ -93,10 +93,12 @@ def screening(seed, name, args):
     X = X[["title", "abstract"]].fillna("")
     known = np.random.default_rng(seed).choice(np.flatnonzero(truth), KNOWN, replace=False)
     marked, k = np.isin(np.arange(len(X)), known), int(STEP * len(X))
-    features = TfidfVectorizer(sublinear_tf=True).fit_transform(X["title"] + " " + X["abstract"])
+    # Of six settings that we tried, these served the SVM best.
+    terms = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2), min_df=2, stop_words="english")
+    features = terms.fit_transform(X["title"] + " " + X["abstract"])
     lists = {
         "pucvx": our_lists(X, marked, truth, k, None, seed),
-        "SVM": rival_lists(LinearSVC(class_weight="balanced"), features, marked, truth, k),
+        "SVM": rival_lists(LinearSVC(C=0.1, class_weight="balanced"), features, marked, truth, k),
     }
     return {"table": name} | {key: work_saved(each, marked, truth) for key, each in lists.items()}
 

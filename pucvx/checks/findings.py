@@ -20,7 +20,7 @@ from ..data.sampling import POSITIVE
 from ..data.tables.column import Column
 from ..evaluation.intervals import BY_CHECKS
 from ..evaluation.priors import prior_from_checks
-from ..evaluation.shares import Share, effective_rows
+from ..evaluation.shares import CLOPPER_PEARSON, Share, effective_rows
 from ..evaluation.verdicts import Assisted, calibrated
 from ..problem.predictor import Predictor
 from ..tuning.held_out import HeldOut
@@ -187,6 +187,8 @@ def _remaining(table: PUData, checks: Matched, scores: Array, n_rounds: int) -> 
     count = counts.sum()
     left_out = max(1 - unmarked.sum() / count, 0.0)  # a thinned table is a sample of the whole
     found = Assisted(ledger, counts / count, inflation=left_out, counted=unknown).share()
+    # One heavy find lifts every later count, so limits that are right on average fail too often.
+    found = replace(found, caution=CLOPPER_PEARSON)
     late = counts @ ledger.late
     totals = np.minimum(count * np.array(found.at_least(late / count)), counts @ unknown)
     value, low, high = totals - late

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, Numbers
 from .errors import InputError
 from .validation import check_choice
 
@@ -117,6 +117,9 @@ class Sampling:
     inflation : float
         A factor on the variance of whatever depends on the rows' scores, for dependence that the
         contributions do not show.
+    mismatch : float
+        The scores may stand in for those of another model, whose threshold then flags slightly
+        other rows. However many the rows, that adds this times ``p(1 − p)`` to a share's variance.
     ledger : Ledger or None
         The verdicts on any checked rows, and their weights.
     """
@@ -125,6 +128,7 @@ class Sampling:
     groups: Array | None = None
     propensity: Array | None = None
     inflation: float = 1.0
+    mismatch: float = 0.0
     ledger: Ledger | None = None
 
     @property
@@ -144,6 +148,10 @@ class Sampling:
         )
         ledger = self.ledger and self.ledger.take(index)
         return replace(self, groups=groups, propensity=propensity, ledger=ledger)
+
+    def inflation_of(self, n_rows: Numbers) -> Numbers:
+        """Return the factor on the variance of the share that is flagged of so many rows."""
+        return self.inflation + self.mismatch * n_rows
 
     def by_draw(self, contributions: Array) -> Array:
         """Return the rows' contributions to a statistic, summed over each independent draw."""

@@ -265,15 +265,22 @@ class Report:
 def report_of(evidence: Evidence, findings: Findings | None = None) -> Report:
     """Measure a model, unless the rows refute its prior."""
     rates = evidence.rates()
-    recall = evidence.recall(rates)
-    alerts = rates.alert_rate().estimate()
+
+    def widened(name: str, found: Estimate) -> Estimate:
+        if evidence.stricter is None:
+            return found
+        ends = *found.interval, *getattr(evidence.stricter, name)().estimate().interval
+        return replace(found, interval=(min(ends), max(ends)))
+
+    recall = widened("recall", evidence.recall(rates))
+    alerts = widened("alert_rate", rates.alert_rate().estimate())
     scenario = evidence.model.scenario
     if scenario is None and not evidence.knowledge.measures:
         return Report(None, recall, alerts, None, None, _least_area(evidence), evidence, findings)
     evidence.knowledge.check_not_refuted(evidence.scenario.train_prior, evidence.scores)
     prior = None if scenario is None else as_estimate(scenario.train_prior)
-    precision = rates.precision().checked()
-    false_alarms = rates.false_positive_rate().checked()
+    precision = widened("precision", rates.precision().checked())
+    false_alarms = widened("false_positive_rate", rates.false_positive_rate().checked())
     auc = evidence.area()
     return Report(prior, recall, alerts, precision, false_alarms, auc, evidence, findings)
 

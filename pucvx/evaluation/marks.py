@@ -44,7 +44,11 @@ class Shares:
         on_marked, on_rest = sides(rows)
         marked = values.share(on_marked).allowing_for(_unseen_weight(rows))
         rest = values.share(on_rest)
-        shares = cls(marked.inflated(inflation), rest.inflated(inflation), marked_part(rows))
+        shares = cls(
+            marked.inflated(inflation),
+            rest.inflated(rows.sampling.inflation_of(rest.size)),
+            marked_part(rows),
+        )
         if not rows.is_negative.any():
             return shares
         known = values.share(rows.on("N"))

@@ -65,7 +65,7 @@ class Share:
         """Where the share has no noise to speak of."""
         return np.greater(self.size, _AS_GOOD_AS_EXACT)
 
-    def inflated(self, factor: float) -> "Share":
+    def inflated(self, factor: Numbers) -> "Share":
         """Return the share with `factor` times the variance. None or all have none to inflate."""
         varies = self.value * (1 - self.value) > _ROUNDING
         return Share(self.value, self.variance * factor, self.size / (1 + (factor - 1) * varies))

@@ -1,7 +1,7 @@
 """Thresholds that reach a rate, from held-out scores."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..data.scenario import Scenario, extreme_priors
 from ..data.validation import check_choice, check_share
 from .knowledge import Marks, knowledge_of
 from .marks import Formulas, Rates, marked_part
-from .shares import Above, Values, cuts_between, share_below
+from .shares import CLOPPER_PEARSON, Above, Values, cuts_between, share_below
 
 _RATES = ("recall", "alert_rate", "false_positive_rate")
 #: A threshold that flags more than this share of the negatives hardly tells rows apart.
@@ -60,7 +60,7 @@ class OperatingPoint:
         """
         cuts = cuts_between(scores)
         if self.confidence is None:  # more noise is no reason to aim elsewhere
-            rows = rows.sampled(inflation=1.0)
+            rows = rows.sampled(inflation=1.0, mismatch=0.0)
         knowledge = knowledge_of(rows)
         if self.name == "recall":
             cuts = cuts[::-1]  # so that the safest cut comes first
@@ -86,6 +86,10 @@ class OperatingPoint:
     def _is_met(self, rates: Formulas, rows: PUData) -> Array:
         """Tell at which cuts the rate is met. To aim at it is to meet it half of the time."""
         quantity = getattr(rates, self.name)().quantity
+        if self.confidence is not None and self.name != "recall":
+            # A cap is near its limit in every fit, so limits that are right on average will not do.
+            shares = [replace(each, caution=CLOPPER_PEARSON) for each in quantity.shares]
+            quantity = replace(quantity, shares=shares)
         scenario = rates.scenario
         side = -1 if self.name == "recall" else 1
         level = 1 - (self.confidence or 0.5)
@@ -127,8 +131,8 @@ class OperatingPoint:
                 f"ask for less, or leave confidence out, which flags {aimed:.0%}."
             )
         raise InputError(
-            f"{self} can be promised only by flagging {flagged:.1%} of the unmarked rows, since too "
-            f"few positives are known to rule out that many score low. {remedy}"
+            f"{self} can be promised only by flagging {flagged:.1%} of the unmarked rows, since "
+            f"too few positives are known to rule out that many score low. {remedy}"
         )
 
     def _too_few_rows(self, safest: Formulas, rows: PUData) -> InputError:

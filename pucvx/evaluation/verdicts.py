@@ -59,7 +59,8 @@ class VerifiedRates(Formulas):
         inflation = rows.sampling.inflation
         marks = rows.on("U") * rows.is_marked
         hit = flags.share(marks).inflated(inflation) if marks.any() else NONE
-        flagged = flags.share(rest.weight).inflated(inflation)
+        flagged = flags.share(rest.weight)
+        flagged = flagged.inflated(rows.sampling.inflation_of(flagged.size))
         part = Values(rows.is_marked).share(rows.on("U")) if rows.sampling.single_sample else NONE
         return cls((part, hit, flagged, rest.share(flags), rest.share(flags.negated())), scenario)
 

@@ -231,7 +231,7 @@ _LEFT_OUT_3: dict[str, dict[str, Any]] = {
     "Profile": {"levels": ()},
     "Influence": {"stand_in": None},
     "Rows": {"origin": None},
-    "Sampling": {"ledger": None, "groups": None},
+    "Sampling": {"ledger": None, "mismatch": 0.0, "groups": None},
     "Review": {"obstacle": ""},
     "Audit": {"setup": None},
     "Share": {"caution": 1.0, "doubt": (0.0, 0.0), "side": 0},

@@ -44,6 +44,8 @@ _CROWDED = 0.3
 _TRUST_IN_WEIGHTS = 0.5
 #: A checked negative weighs as much as so many unchecked rows, beside those that it stands for.
 _NEGATIVE = 5.0
+#: An unchecked row weighs the share of negatives among such rows, to this power.
+_DISTRUST = 3
 #: The trees of all folds together, the other rows for each positive, and the most of either.
 _TREES, _OTHERS, _MOST = 100, 8, 600
 #: The additive model is fitted on so many draws of the other rows.
@@ -151,7 +153,10 @@ def _as_found(rows: PUData, inside: Array) -> PUData:
     if (ledger := rows.sampling.ledger) is not None:
         is_known = is_known | ledger.found
         positive = is_known * as_checked(rows, _TRUST_IN_WEIGHTS).weights["P"]
-        others *= np.where(ledger.verdict == NEGATIVE, _NEGATIVE + ledger.weight, 1)
+        # Where many of the unchecked rows are positive, they are poor examples of the negatives.
+        hidden = ledger.weight @ ledger.belief / (ledger.weight.sum() + 1)
+        unchecked = (1 - hidden) ** _DISTRUST
+        others *= np.where(ledger.verdict == NEGATIVE, _NEGATIVE + ledger.weight, unchecked)
     positive = positive / positive.sum()
     others[is_known] = 0
     outside = positive @ ~inside + _UNSEEN / is_known.sum()

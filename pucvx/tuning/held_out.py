@@ -21,6 +21,11 @@ from .split import evenly
 
 #: So many unlabeled rows show the quantiles of each fold's outputs, and of the final model's.
 _MATCHED_ROWS = 2500
+#: What matching them leaves of the `mismatch`. It was measured on real tables, on other seeds than
+#: the benchmark's.
+_MISMATCH = 1 / 6000
+#: In the far tail, so many rows may be flagged by a fold's model and not by the final one.
+_STRAYS = 5
 #: A held-out output this close to −1 has been put on the kink of the hinge.
 _KINK = 0.05
 
@@ -73,7 +78,9 @@ class HeldOut:
             held = self.fold == fold
             weights = some.weights["U"][seen]
             aligned[held] = rescaled(self.outputs[held], own[seen], final[seen], weights)
-        return replace(self, rows=rows.without_columns(), outputs=aligned)
+        return replace(
+            self, rows=rows.without_columns().sampled(mismatch=_MISMATCH), outputs=aligned
+        )
 
 
 def rescaled(values: Array, source: Array, target: Array, *weights: Array) -> Array:
@@ -122,6 +129,14 @@ class Evidence:
         """Return the rates of flagging the scores above `cut`."""
         flagged = Values(self.scores > cut)
         return self.knowledge.rates(flagged, self.scenario, self.refutes_prior)
+
+    @cached_property
+    def stricter(self) -> Rates | VerifiedRates | None:
+        """The rates without the last few of the flagged rows, if so few are that it matters."""
+        flagged = np.sort(self.scores[self.scores > 0])
+        if not (0 < len(flagged) < _STRAYS**2 and self.held_out.rows.sampling.mismatch):
+            return None
+        return self.rates(flagged[:_STRAYS][-1])
 
     def recall(self, rates: Rates | VerifiedRates) -> Estimate:
         """Return the recall of the model's `rates`. Aiming at it flatters the few finds."""
