@@ -254,6 +254,7 @@ def trial(seed, way, name, args):
     rng = np.random.default_rng([seed, *map(ord, way + name)])
     rows = task(name, way, args, rng)
     model = MODELS[args.model]("auto", sampling=rows.sampling, random_state=seed)
+    model.set_params(warm_start=args.loop)
     found = (loop if args.loop else once)(rows, model, args, seed, rng)
     key = {"setting": way, "table": name, "seed": seed}
     return key | {key: float(value) for key, value in found.items()}
@@ -298,3 +299,4 @@ if __name__ == "__main__":
     runs = all_runs(parser().parse_args())
     print_means(runs, "setting")
     print_means(runs, "table")
+    print(runs.mean(numeric_only=True).round(3).to_string())

@@ -46,12 +46,13 @@ class Planner:
         return len(self.earlier.checks._rounds) if self.earlier else 0
 
     def draft(
-        self, sure: Array, n: int, guess: Array, first_guess: Array, rng: np.random.Generator
+        self, sure: Array, n: int, guess: Array, first_guess: Array | None, rng: np.random.Generator
     ) -> Checks:
         """Return the round of the `sure` rows, and of `n` others that are drawn by a `guess`.
 
         Rows that earlier rounds have measured less get more of the draws, and so does the round
-        count for more in them. The `first_guess` is kept for the open rows that lack one.
+        count for more in them. A `first_guess` owes nothing to any verdict, and is kept for the
+        rows that lack one. Without it, the `guess` is kept for those that no round has reached.
         """
         if not n:
             return self._draft(np.sort(sure), None, Reach.of(self.marked))
@@ -66,7 +67,7 @@ class Planner:
         count = max(int((chances[drawn] < 1).sum()), 1)
         share = (self.weight > 0) * np.round(count * lack, _DECIMALS)
         rows = np.sort(np.append(sure, drawn))
-        reach = Reach.of(self.marked, share, chances, self._as_earlier(first_guess))
+        reach = Reach.of(self.marked, share, chances, self._kept(guess, first_guess))
         return self._draft(rows, chances[rows], reach)
 
     def _draft(self, rows: Array, chances: Array | None, reach: Reach) -> Checks:
@@ -76,14 +77,20 @@ class Planner:
         roster = self.earlier.roster if self.earlier else Roster.of(names, len(marked))
         return Checks((own,), roster, reach, self.labels, self.sampling)
 
-    def _as_earlier(self, guess: Array) -> Array:
-        """Return guesses on the scale of any earlier ones, and none for rows with a verdict."""
+    def _kept(self, guess: Array, first_guess: Array | None) -> Array:
+        """Return the guesses to keep, on the scale of any earlier ones.
+
+        Whether a row gets one must not depend on its having been drawn, or figures would be biased.
+        """
+        kept = guess if first_guess is None else first_guess
         if self.earlier is None:
-            return guess
-        earlier = self.earlier.checks._reach.guess
-        is_known = ~np.isnan(earlier)
+            return kept
+        reach = self.earlier.checks._reach
+        is_known = ~np.isnan(reach.guess)
         if is_known.any() and not is_known.all():
             levels = np.linspace(0, 1, _QUANTILES)
-            ranks = share_below(guess, np.ones(len(guess)))
-            guess = np.interp(ranks, levels, np.quantile(earlier[is_known], levels))
-        return np.where(is_known, earlier, np.where(self.is_open | self.marked, guess, np.nan))
+            ranks = share_below(kept, np.ones(len(kept)))
+            kept = np.interp(ranks, levels, np.quantile(reach.guess[is_known], levels))
+        if first_guess is None:
+            kept = np.where(reach.total == 0, kept, np.nan)
+        return np.where(is_known, reach.guess, kept)

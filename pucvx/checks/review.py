@@ -126,7 +126,7 @@ def review_of(
     n_drawn = _draws(k, explore)
     top = _highest(scores, is_open, k - n_drawn)
     guess = share_below(scores, 1.0 * is_open) ** _POWER if n_drawn else scores
-    draft = planner.draft(top, n_drawn, guess, guess, rng)
+    draft = planner.draft(top, n_drawn, guess, None, rng)
     drawn = np.setdiff1d(draft._rounds[0].rows, top)
     rows = np.append(top, drawn[np.argsort(-scores[drawn], kind="stable")])
 

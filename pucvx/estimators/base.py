@@ -27,7 +27,7 @@ from ..checks.planning import Planner
 from ..checks.review import Review, review_of
 from ..data.arrays import Array, Matrix
 from ..data.errors import InputError, UnavailableError
-from ..data.estimate import Estimate
+from ..data.estimate import Estimate, is_bound
 from ..data.labels import (
     check_order,
     check_paired,
@@ -58,7 +58,18 @@ from ..tuning.search import Procedure, Search, results_table
 from ..tuning.split import Split
 from ..tuning.warm import Warm
 from .fit import Fit
-from .reading import Priors, frame_like, read_batch, read_rows, read_sample, read_training
+from .reading import (
+    Priors,
+    ReadTable,
+    frame_like,
+    read_batch,
+    read_rows,
+    read_sample,
+    read_training,
+)
+
+#: What `warm_start` keeps. It holds training rows, so it never leaves the process.
+_KEPT_WARM = "_warm", "_read"
 
 _Method = TypeVar("_Method", bound=Callable[..., object])
 
@@ -144,7 +155,8 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             One unique name a row, by which the checks find it. The default is the index of a frame.
         """
         warm = getattr(self, "_warm", None)
-        for name in [k for k in vars(self) if k.endswith("_") or k in ("_fit", "_warm")]:
+        read = getattr(self, "_read", None)
+        for name in [k for k in vars(self) if k.endswith("_") or k in ("_fit", *_KEPT_WARM)]:
             delattr(self, name)  # a failed refit must not leave the old model's parts
         self._priors.stated()  # a bad one is an error before any row is read
         arguments = self.get_params(deep=False)
@@ -154,7 +166,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         known = {"propensity": propensity, "known_negative": known_negative, "groups": groups}
         check_paired(X=X, y=y, sample_weight=sample_weight, ids=ids, **known)
         sampling = self._sampling_to_fit(checks, propensity, known_negative)
-        table = read_training(self, X, y, sample_weight, sampling).knowing(**known)
+        table = read_training(self, X, y, sample_weight, sampling, read).knowing(**known)
         self._priors.check_measurable(table, checks)
         names = _names(checks, ids, len(table), X, y)
         table, matched = match_checks(checks, table, self._labels, names)
@@ -168,7 +180,7 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         split = Split.of(rows, cv, search.rng, table, warm and warm.folds)
         scaling = Scaling.of(split.rows, self.scale)
         search = search.after(scaling.map)
-        scenario = self._priors.settled(search, split, scaling)
+        scenario = self._priors.settled(search, split, scaling, warm and warm.bound)
         if scenario is not None:
             check_prior(scenario.train_prior, split.rows.marked_share)
         check_leaks(split.sample, scenario)
@@ -194,7 +206,12 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         self.cv_results_ = results_table(outcome.trials)
         self.best_params_ = self.cv_results_["params"][0]
         if self.warm_start:
-            self._warm = warm or Warm.of(outcome, settings, rows, split.folds)
+            warm = warm or Warm.of(outcome, settings, rows, split.folds)
+            is_at_bound = self.train_prior is None and scenario and is_bound(scenario.train_prior)
+            self._warm = replace(
+                warm, bound=scenario.train_prior if scenario and is_at_bound else None
+            )
+            self._read = ReadTable.of(self, X, table)
         return self
 
     def decision_function(self, X: TableLike) -> Array:
@@ -504,6 +521,9 @@ class PUEstimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def intercept_(self) -> Array:
         """The constant of a linear `decision_function`, with shape (1,)."""
         return self._linear_decision()[1]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {k: v for k, v in super().__getstate__().items() if k not in _KEPT_WARM}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")

@@ -58,8 +58,8 @@ class PUClassifier(PUEstimator):
         cents, or an empty one. False predicts anyway, with unreadable cells as gaps.
     warm_start : bool
         When the same rows are fitted again with checks, in any order, keep the folds and the model
-        of the marks. Other rows, marks or settings are fitted from the start. A file does not keep
-        this, so the first fit after `load` takes the full time.
+        of the marks. Other rows, marks or settings are fitted from the start. No file or pickle
+        keeps this, so the first fit after `load` takes the full time.
     scale : "auto" or bool
         Whether to standardise the columns, with far outliers capped. Of sparse input, "auto" scales
         only the columns that hold amounts.

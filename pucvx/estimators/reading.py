@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeGuard
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
+import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -11,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ..checks.checks import Checks
-from ..data.arrays import Array, Matrix, is_dask, issparse
+from ..data.arrays import Array, Matrix, is_dask, issparse, text_columns
 from ..data.errors import InputError, import_extra, warn
 from ..data.estimate import Estimate
 from ..data.labels import label_values, positive_label
@@ -19,6 +21,7 @@ from ..data.partitions import ENOUGH_ROWS, Partitions
 from ..data.samples import PUData
 from ..data.scenario import Scenario, ratio_above_one
 from ..data.tables.containers import Label, Table, TableLike, table_in, table_of_matrix
+from ..data.tables.schema import Schema
 from ..data.validation import as_numbers, check_flag, check_shape
 from ..evaluation.knowledge import knowledge_of
 from ..features.scaling import Scaling
@@ -41,12 +44,32 @@ _ONLY_A_BOUND = (
 )
 
 
+class ReadTable(NamedTuple):
+    """A table with text as it was read, which takes longer than all the rest of a warm fit."""
+
+    digest: str
+    schema: Schema
+    matrix: Array
+
+    @classmethod
+    def of(cls, estimator: BaseEstimator, X: TableLike, rows: PUData) -> "ReadTable | None":
+        """Keep the `rows` of a table in memory, if it has text."""
+        if not (isinstance(rows.columns, np.ndarray) and text_columns(rows.columns)):
+            return None
+        return cls(joblib.hash((X, estimator.text_columns)), rows.schema, rows.columns)
+
+    def is_of(self, estimator: BaseEstimator, X: TableLike) -> bool:
+        """Tell whether `X` has the very same cells."""
+        return not is_dask(X) and joblib.hash((X, estimator.text_columns)) == self.digest
+
+
 def read_training(
     estimator: BaseEstimator,
     X: TableLike,
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     sampling: str,
+    known: "ReadTable | None",
 ) -> PUData:
     """Return the arguments of `fit` as rows, and note their columns and labels on `estimator`."""
     if isinstance(X, PUData):
@@ -63,8 +86,11 @@ def read_training(
         raise InputError(str(error)) from None
     estimator.pos_label_ = positive_label(estimator.classes_, estimator.pos_label)
     check_flag("check_batches", estimator.check_batches)
-    X = _as_table(X) if _has_gaps(X) else X
-    rows = PUData.read(y, sampling, estimator.pos_label_, sample_weight, X, estimator.text_columns)
+    read = partial(PUData.read, y, sampling, estimator.pos_label_, sample_weight)
+    if known and known.is_of(estimator, X) and len(known.matrix) == len(y):
+        rows = read().changed(schema=known.schema, columns=known.matrix)
+    else:
+        rows = read(_as_table(X) if _has_gaps(X) else X, estimator.text_columns)
     estimator.n_features_in_ = rows.schema.count
     if rows.schema.names:
         estimator.feature_names_in_ = np.array(rows.schema.names, dtype=object)
@@ -74,6 +100,8 @@ def read_training(
 def read_rows(estimator: BaseEstimator, X: TableLike, guard: bool = True) -> Matrix:
     """Return `X` as the schema of a fitted `estimator` reads it, with any `guard` for batches."""
     check_is_fitted(estimator)
+    if (known := getattr(estimator, "_read", None)) and known.is_of(estimator, X):
+        return known.matrix
     schema = estimator._fit.model._inputs
     reader = type(estimator).__name__
     guard = guard and check_flag("check_batches", estimator.check_batches)
@@ -158,13 +186,20 @@ class Priors:
         if is_auto and checks is None and not knowledge_of(table).says_more:
             raise InputError(_ONLY_A_BOUND)
 
-    def settled(self, search: Search, split: Split, scaling: Scaling) -> Scenario | None:
-        """Return the scenario to fit at, now that the rows are known; None if none is needed."""
+    def settled(
+        self, search: Search, split: Split, scaling: Scaling, bound: float | None
+    ) -> Scenario | None:
+        """Return the scenario to fit at, now that the rows are known; None if none is needed.
+
+        An earlier fit on the same marks may have found their `bound`.
+        """
         if not isinstance(self.train_prior, str | None):
             return self.stated()
         knowledge = knowledge_of(split.rows)
         if self.train_prior is None and not knowledge.says_more:
             return None
+        if bound is not None and self.train_prior is None and not knowledge.measures:
+            return ratio_above_one(bound)
         prior = knowledge.prior(lambda: Ranking.of(search, split, scaling).scored())
         if self.train_prior is None:
             return ratio_above_one(prior)

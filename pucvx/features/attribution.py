@@ -23,6 +23,7 @@ from .maps import (
     ScoreMap,
     TransformerMap,
     UnionMap,
+    UnitMap,
 )
 
 
@@ -68,7 +69,7 @@ def is_opaque(basis: FeatureMap, beside_others: bool = False) -> bool:
         case TransformerMap():
             return basis.takes_cells or beside_others
         case ChainMap(TableMap(has_terms=True), second):
-            return linear_form(second, np.ones(second.size)) is None
+            return _sources(second) is None and linear_form(second, np.ones(second.size)) is None
         case ScoreMap(inner):
             return is_opaque(inner, beside_others=True)
         case ChainMap(first, second) | UnionMap(first, second):
@@ -81,7 +82,7 @@ def _sources(basis: FeatureMap) -> Array | slice | None:
     match basis:
         case TableMap():
             return basis.sources
-        case LinearMap() | ScaleMap() | CapMap():
+        case LinearMap() | ScaleMap() | CapMap() | UnitMap():
             return slice(None)
         case ChainMap(first, second) if isinstance(_sources(second), slice):
             return _sources(first)

@@ -128,6 +128,23 @@ class CapMap(ReadOnlyArrays):
 
 
 @dataclass(frozen=True, eq=False)
+class UnitMap:
+    """Each sparse row, scaled so that its product with `joined` has a length of one."""
+
+    joined: sparse.csr_array
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return self.joined.shape[0]
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the features of in-memory rows."""
+        lengths = np.sqrt(squared_norms(X @ self.joined))
+        return sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ X
+
+
+@dataclass(frozen=True, eq=False)
 class ProjectionMap(ReadOnlyArrays):
     """The coordinates of each row along the columns of `axes`, about `origin`."""
 

@@ -55,7 +55,7 @@ _ODDS = 3.0
 #: It takes the additive basis of this rank in fineness.
 _COARSE = 2
 #: The ridge of the model of text, for each known positive.
-_TEXT_RIDGE = 1.0
+_TEXT_RIDGE = 0.4
 
 
 def finder(recipe: Recipe) -> list[Member]:

@@ -115,7 +115,7 @@ def balanced_forests(
     count = -(-trees // len(numbers))
     encoding = _encoding(split, COMMON_LEVELS)
     X = known_dense(encoding.transform(rows.X))
-    link = _log_odds_link()
+    link = log_odds_link()
     forests = (
         grow_balanced_forest(
             X[own], rows.is_marked[own], rows.weight[own], count, link, rng, **sizes
@@ -192,7 +192,7 @@ def _link(rows: PUData, prior: float) -> Curves:
     return Curves(0, "whole", 0.0, _SHARES, np.log(odds)[:, None])
 
 
-def _log_odds_link() -> Curves:
+def log_odds_link() -> Curves:
     """Return the link from a forest's share to finite log-odds."""
     odds = (_EVEN_SHARES + _EDGE) / (1 - _EVEN_SHARES + _EDGE)
     return Curves(0, "whole", 0.0, _EVEN_SHARES, np.log(odds)[:, None])

@@ -39,6 +39,8 @@ from .split import Split, evenly
 #: marks are random, and if they are not.
 _IF_RANDOM = np.array([[1.0, 0.0, 0.0], [0.5, 0.2, 0.01]])
 _IF_BIASED = np.array([[0.0, 1.0, IN_THE_BOX], [0.2, 0.4, 1.5]])
+#: The odds on the first of these are the marks' share of the known positives, to this power.
+_WANING = 3
 #: The prior spread of the intercept, about the one at which h agrees with the prior.
 _LEVEL = 1.0
 #: The prior spreads that are tried for what all columns add to logit h.
@@ -299,7 +301,7 @@ def _starts(rows: PUData, scores: Array, prior: float) -> Iterator[_Start]:
     hidden = max(prior - rows.marked_share, rest @ rows.ledger.belief, 1 / len(rows))
     of_marks = rows.is_marked.sum() / (rows.is_marked.sum() + rows.ledger.belief.sum())
     count = scores.shape[1]
-    for (mean, spread), chance in [(_IF_RANDOM, of_marks), (_IF_BIASED, 1.0)][:count]:
+    for (mean, spread), chance in [(_IF_RANDOM, of_marks**_WANING), (_IF_BIASED, 1.0)][:count]:
         level = _shift(scores @ mean[:count], rest, min(hidden, 0.99 * rest.sum()))
         yield _Start(
             np.append(level, mean[:count]), np.append(_LEVEL, spread[:count]), np.log(chance)

@@ -11,7 +11,7 @@ from ..data.arrays import Array, Matrix, column_moments
 from ..data.scenario import Scenario
 from ..data.tables.schema import Schema
 from ..features.encoding import TableMap, terms_in
-from ..features.maps import ScoreMap
+from ..features.maps import ChainMap, FeatureMap, ScoreMap, UnitMap
 from ..problem.builders import risk_problem
 from ..problem.predictor import Predictor
 from .blend import Member
@@ -23,6 +23,8 @@ from .split import Split, balanced
 _TOPICS = 50
 #: The total standard deviation of those features.
 _TOPIC_SPREAD = 0.5
+#: Among several columns of text, each weighs its usual number of terms to this power.
+_BY_LENGTH = 0.25
 #: The blend's trust in the text.
 _TRUST = 6.0
 #: The blend's freedom to depart from that trust is wide, since text may say all or nothing.
@@ -53,7 +55,7 @@ def has_text(split: Split) -> bool:
 class _Topics:
     """Some `terms`, `joined` across columns, and then their places on some `axes`."""
 
-    terms: TableMap
+    terms: FeatureMap
     joined: sparse.csr_array
     axes: Array
 
@@ -75,8 +77,17 @@ def _topics(split: Split) -> _Topics:
     from sklearn.utils.extmath import randomized_svd
 
     schema = split.rows.schema
-    terms = TableMap(terms_in(schema), schema.count, is_sparse=True)
-    X = terms.transform(split.sample.X) @ (joined := _joining(schema))
+    blocks = TableMap(terms_in(schema), schema.count, is_sparse=True)
+    terms: FeatureMap = blocks
+    joined = _joining(schema)
+    if len(blocks.encodings) > 1:
+        # Several columns are read as one text, so a title alone says as much as one with a body.
+        counts = np.bincount(blocks.sources, (blocks.transform(split.sample.X) != 0).sum(axis=0))
+        joined = sparse.csr_array(
+            sparse.diags_array((counts[blocks.sources] + 1) ** _BY_LENGTH) @ joined
+        )
+        terms = ChainMap(blocks, UnitMap(joined))
+    X = terms.transform(split.sample.X) @ joined
     axes = randomized_svd(X, min(_TOPICS, *X.shape), n_iter=2, random_state=0)[2].T
     variance = column_moments(X @ axes, np.ones(X.shape[0]))[1].sum()
     return _Topics(terms, joined, axes * _TOPIC_SPREAD / np.sqrt(variance or 1.0))

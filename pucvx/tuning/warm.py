@@ -14,12 +14,16 @@ from .search import Outcome
 
 @dataclass(frozen=True, eq=False)
 class Warm:
-    """An `outcome` under some `settings`, of the `rows` that had these fingerprints and `folds`."""
+    """An `outcome` under some `settings`, of the `rows` that had these fingerprints and `folds`.
+
+    A fit with no prior may have found the `bound` that the marks put on it.
+    """
 
     outcome: Outcome
     settings: Mapping[str, object]
     rows: Array
     folds: Folds
+    bound: float | None = None
 
     @classmethod
     def of(
@@ -44,7 +48,7 @@ class Warm:
         held_out = self.outcome.held_out
         moved = held_out.rows.changed(origin=np.argsort(was_at)[held_out.rows.index])
         outcome = replace(self.outcome, held_out=replace(held_out, rows=moved))
-        return Warm(outcome, settings, now, Folds(self.folds.holder[was_at]))
+        return Warm(outcome, settings, now, Folds(self.folds.holder[was_at]), self.bound)
 
 
 def _fingerprints(rows: PUData) -> Array:

@@ -12,8 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold
 
 import pucvx
-from pucvx.checks import checks as checks_module
-from pucvx.checks import drawing
+from pucvx.checks import drawing, matching
 
 from ..intervals import binomial_width
 
@@ -26,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 @pytest.fixture
 def few_rows(monkeypatch):
     """Make the table too large to be brought into memory."""
-    monkeypatch.setattr(checks_module, "ENOUGH_ROWS", 500)
+    monkeypatch.setattr(matching, "ENOUGH_ROWS", 500)
     monkeypatch.setattr(drawing, "ENOUGH_ROWS", 500)
 
 

@@ -82,7 +82,7 @@ def test_what_needs_a_prior_says_so():
     for call in [
         lambda: model.predict_proba(X),
         lambda: model.solution_.posterior(X),
-        lambda: model.review(X, y, 5),
+        lambda: model.review(X, y, 5).expected_hits,
         lambda: model.estimate_test_prior(X),
         lambda: model.retarget(test_prior=0.1),
         lambda: model.retarget(cost_fn=3, recall=0.5),
