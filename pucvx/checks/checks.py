@@ -161,7 +161,7 @@ class Checks:
         are the verdict, beside the `first_verdict` of the rows that had one.
         """
         table = self._table()
-        index = as_index(self._roster.names_of(table.pop("entry")), self._roster.dtype)
+        index = as_index(self._roster.names_of(table.pop("entry")), self._roster.look)
         frame = import_extra("pandas", "tables").DataFrame(table, index)
         if self._is_legible:
             frame = frame.astype({name: "boolean" for name in table if "verdict" in name})
@@ -268,7 +268,7 @@ class Checks:
 
     def _sheet(self, rows: Array) -> "pd.DataFrame":
         """Return a frame of some rows of a draft, by their positions."""
-        index = as_index(self._roster.names_of(self._roster.view[rows]), self._roster.dtype)
+        index = as_index(self._roster.names_of(self._roster.view[rows]), self._roster.look)
         return import_extra("pandas", "tables").DataFrame({"row": rows}, index, copy=True)
 
     def _verdicts(self, rows: Array, labels: ArrayLike, owner: str) -> Array:
@@ -377,7 +377,7 @@ def _named_alike(first: Checks, second: Checks) -> tuple[Checks, Checks]:
     if set(theirs.salts) <= set(mine.salts) or second._is_planned or second._reach.shares.any():
         return first, second
     # Verdicts that measure nothing need no digest of any other row.
-    names = Names(theirs.names, theirs.are_declared, theirs.dtype)
+    names = Names(theirs.names, theirs.are_declared, theirs.look)
     return first, second._on(
         theirs.named[None], Roster.of(names, len(theirs.named), mine.salts[-1])
     )

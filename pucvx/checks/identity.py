@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data.arrays import Array, Matrix, issparse
-from ..data.names import Names, digests_of, located
+from ..data.names import Look, Names, digests_of, located
 from ..data.partitions import Partitions
 from ..data.tables.schema import Schema
 
@@ -35,8 +35,8 @@ class Roster:
         were made apart can bring several, and a row may then have an entry for each.
     are_declared : bool
         As for `Names`.
-    named, names, dtype
-        The entries whose names are kept, ascending, those names, and the type that they had.
+    named, names, look
+        The entries whose names are kept, ascending, those names, and how they looked.
     view : ndarray of int
         The entry of each row of the table that positions refer to: the latest that was planned on.
     is_cut : bool
@@ -50,7 +50,7 @@ class Roster:
     are_declared: bool
     named: Array
     names: Array
-    dtype: str
+    look: Look
     view: Array
     is_cut: bool = False
     is_pinned: bool = False
@@ -63,12 +63,12 @@ class Roster:
         """
         rows = np.arange(n_rows, dtype=np.int32)
         if names is None:
-            return cls(rows, (), False, rows[:0], rows[:0], "", rows)
+            return cls(rows, (), False, rows[:0], rows[:0], (), rows)
         if names.repeated:
-            return cls(rows, (), False, rows, names.values, names.dtype, rows)
+            return cls(rows, (), False, rows, names.values, names.look, rows)
         salt = names.salt() if salt is None else salt
         digests = digests_of(names.values, salt)
-        return cls(digests, (salt,), names.are_declared, rows, names.values, names.dtype, rows)
+        return cls(digests, (salt,), names.are_declared, rows, names.values, names.look, rows)
 
     def naming(self, entries: Array) -> "Roster":
         """Forget the names of all but some entries."""
@@ -116,7 +116,7 @@ class Roster:
             are_declared=self.are_declared or other.are_declared,
             named=named,
             names=np.append(self.names, other.names)[first],
-            dtype=self.dtype or other.dtype,
+            look=self.look or other.look,
         )
         return both, where
 

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,9 +19,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+#: The type and the label of an index, if they are known.
+Look: TypeAlias = tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Names:
-    """One of the `values` for each row, as integers or as text, and the `dtype` that they had.
+    """One of the `values` for each row, as integers or as text, and the `look` that they had.
 
     Integers in an index that has no name of its own may be mere row numbers, such as `read_csv`
     makes. All other names `are_declared`.
@@ -29,7 +33,7 @@ class Names:
 
     values: Array
     are_declared: bool
-    dtype: str = ""
+    look: Look = ()
 
     @classmethod
     def of(cls, *indexed: object, ids: ArrayLike | None = None, n_rows: int = 0) -> "Names | None":
@@ -41,7 +45,7 @@ class Names:
                 index = each.index.compute() if is_dask(each) else each.index
                 values = _keys(index)
                 are_numbers = values.dtype != object and index.name is None
-                return cls(values, not are_numbers, str(index.dtype))
+                return cls(values, not are_numbers, _look(index))
         return None
 
     @classmethod
@@ -54,7 +58,7 @@ class Names:
             )
         if values.dtype.kind not in "iu" and any(gaps := [*map(is_missing, values)]):
             raise InputError(f"ids has a gap at position {gaps.index(True)}. Name every row.")
-        names = cls(_keys(values), True, str(getattr(ids, "dtype", "")))
+        names = cls(_keys(values), True, _look(ids))
         names.check_unique("ids")
         return names
 
@@ -111,10 +115,16 @@ def positions_of(wanted: Array, names: Array) -> Array:
     return located(*(digests_of(each.astype(object), "") for each in (wanted, names)))
 
 
-def as_index(names: Array, dtype: str) -> "pd.Index":
+def as_index(names: Array, look: Look) -> "pd.Index":
     """Return names as a pandas index. Moments and fractions, which were text, become so again."""
-    index = import_extra("pandas", "tables").Index(names.tolist())
+    dtype, label = look or ("", "")
+    index = import_extra("pandas", "tables").Index(names.tolist(), name=label or None)
     return index.astype(dtype) if dtype.startswith(("datetime64", "period", "float")) else index
+
+
+def _look(names: object) -> Look:
+    label = getattr(names, "name", None)
+    return str(getattr(names, "dtype", "")), label if isinstance(label, str) else ""
 
 
 def _keys(values: "Array | pd.Index") -> Array:

@@ -218,6 +218,7 @@ def test_the_same_list_comes_from_a_sorted_table():
 def test_names_come_back_in_their_own_type(index):
     audit = pucvx.plan_audit(X.set_axis(index), Y.to_numpy(), 20, **HOW)
     assert audit.to_frame().index.equals(index[audit.rows])
+    assert CHECKS.to_frame().index.name == "id"
 
 
 def test_a_round_adds_its_own_rows_to_a_file_and_a_long_name_its_own_length(tmp_path):
