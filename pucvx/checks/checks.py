@@ -123,6 +123,9 @@ class Checks:
         verdicts_of([each for each in both._first_rounds if not each.words])
         return both
 
+    def __radd__(self, zero: int) -> "Checks":
+        return self if zero == 0 else NotImplemented  # as `sum` begins
+
     def __len__(self) -> int:
         return len(self._roster.view)
 

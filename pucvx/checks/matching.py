@@ -39,7 +39,9 @@ _LOST_MARKS = 0.5
 #: Chances are refused if the rows that they imply are off by so many standard errors.
 _IMPLAUSIBLE = 6.0
 #: Rows that left at random are taken to have left for their verdicts so seldom.
-_BY_CHANCE = 1e-6
+_BY_CHANCE = 1e-4
+#: The finds have been taken out if more than this share of them has left.
+_EMPTIED = 0.9
 
 
 class Listing(NamedTuple):
@@ -149,8 +151,9 @@ def unmeasured_rows(count: int, caller: str) -> str:
     """Return why no figure is given of a table that has so many rows which no round measured."""
     return (
         f"{caller} would speak for {count:,} rows that no round of checks has measured yet, since "
-        "they are new. Audit them: audit = pucvx.plan_audit(X, y, 100, checks=checks) draws mostly "
-        "new rows, and so does review(X, y, k, checks=checks, explore=0.2). Then add the verdicts "
+        "they are new or have lost their mark. Audit them: pucvx.plan_audit(X, y, 100, "
+        "checks=checks) draws mostly such rows, and so does review(X, y, k, checks=checks, "
+        "explore=0.2). If they are few, give each a verdict, by Checks.of. Then add the verdicts "
         "to checks. Ranking and predicting work without."
     )
 
@@ -176,8 +179,13 @@ def _found(checks: "Checks", table: Listing) -> tuple["Checks", Roster]:
         doubts.append(doubt)
     lengths = f"it has {len(checks)} rows, not {len(table.marked)}"
     nameless = "the index of X, or ids, does not name its rows"
+    doubt = [*doubts, nameless if len(checks) == len(table.marked) else lengths][0]
+    if not checks._roster.are_declared:
+        raise InputError(OTHER_TABLE.format(doubt))
     raise InputError(
-        OTHER_TABLE.format([*doubts, nameless if len(checks) == len(table.marked) else lengths][0])
+        f"checks belongs to another table, or to this one in another order: {doubt}. It knows its "
+        f"rows by names such as {checks._roster.names[:2].tolist()}. Give X those names, as its "
+        "index or as ids=. For a metric, give y that index."
     )
 
 
@@ -256,24 +264,35 @@ def _check_last_round_is_here(checks: "Checks", entries: Array) -> None:
 
 
 def _check_left_by_chance(checks: "Checks", entries: Array) -> None:
-    """Refuse a table that far more drawn rows have left than their chances explain."""
+    """Refuse a table from which drawn rows seem to have been taken because they were checked."""
     reach = checks._reach
     has_left = np.ones(len(reach.cohort), dtype=bool)
     has_left[entries[entries >= 0]] = False
-    counts = np.bincount(reach.cohort[has_left], minlength=len(reach.shares)) @ (reach.shares > 0)
-    drawn = trials = 0
-    expected = 0.0
-    for each, count in zip(checks._rounds, counts, strict=True):
-        if count and each.chances is not None:
-            gone = each.chances[has_left[each.rows] & (each.chances < 1)]
-            drawn += len(gone)
-            trials += count * (len(gone) > 0)
-            expected += count * gone.sum() / max(len(gone), 1)
-    if drawn and special.bdtrc(drawn - 1, trials, expected / trials) < _BY_CHANCE:
+    drawn = [r for r in checks._first_rounds if r.chances is not None and r.is_legible]
+    if not (drawn and has_left.any()):
+        return
+    chances = np.concatenate([each.chances for each in drawn if each.chances is not None])
+    is_gone = np.concatenate([has_left[each.rows] for each in drawn])[chances < 1]
+    is_find = np.concatenate([each.read().verdicts == POSITIVE for each in drawn])[chances < 1]
+    if not (n_gone := int(is_gone.sum())):
+        return
+    # Rows that leave for their columns take many along that the rounds had passed over.
+    has_left[checks._entries] = False
+    n_passed = (reach.shares * ~reach.marked > 0).sum(axis=1)[reach.cohort[has_left]].sum()
+    too_few = special.bdtrc(n_gone - 1, n_gone + n_passed, chances[chances < 1][is_gone].mean())
+    # Among many that leave for other reasons, the finds still show if hardly one of them stays.
+    n_finds = int(is_find.sum())
+    n_both = int((is_find & is_gone).sum())
+    is_emptied = n_both > _EMPTIED * n_finds and not checks._roster.is_cut
+    if (
+        min(too_few, special.bdtrc(n_both - 1, n_finds, is_gone.mean()) if is_emptied else 1)
+        < _BY_CHANCE
+    ):
         raise InputError(
-            f"X lacks {drawn} rows that checks drew by chance, but few others, so they seem to "
-            "have been taken out because they were checked. They stand for the unchecked rows, and "
-            "every figure would be wrong without them. Keep them in X: review lists none again."
+            f"X lacks {n_gone} rows that checks drew by chance, and they seem to have been taken "
+            "out because they were checked. They stand for the unchecked rows, and every figure "
+            "would be wrong without them. Keep them in X: review lists none again. If you chose "
+            "the rows by their columns, say so with checks[mask]."
         )
 
 
@@ -343,7 +362,7 @@ def _check_plausible(own: Round, number: int, share: Array, exposure: Array) -> 
             f"By their chances, the verdicts in round {number + 1} of checks stand for "
             f"{implied:,.0f} rows, but there are {count:,}. Give each row's chance of being among "
             "the checked, such as 300/5000, and a verdict for every row that was drawn; '?' if it "
-            "is unsettled."
+            "is unsettled. Also give the rows that were not, as in verdicts.reindex(X.index)."
         )
 
 

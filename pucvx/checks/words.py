@@ -55,6 +55,8 @@ def _order(rows: Array, index: Names, keys: Array | None, owner: str) -> Array:
 
     Its index holds their `keys` in X, or else their positions, if those cannot be taken for keys.
     """
+    if index.repeated and not (keys is not None and np.array_equal(keys, index.values)):
+        raise InputError(f"labels has several lines for the row {index.repeated[0]!r}. Keep one.")
     has_numbers_for_keys = keys is not None and keys.dtype != object
     choices = [] if keys is None else [keys]
     for wanted in choices if has_numbers_for_keys else [*choices, rows]:
@@ -62,7 +64,7 @@ def _order(rows: Array, index: Names, keys: Array | None, owner: str) -> Array:
             return np.arange(len(rows))
         order = positions_of(wanted, index.values)
         is_part = len(index.values) == np.count_nonzero(order >= 0) and not index.are_numbers
-        if (is_part or (order >= 0).all()) and not index.repeated:
+        if is_part or (order >= 0).all():
             return order
     raise InputError(
         f"The index of labels does not name the rows of the {owner}, each once: it has "

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-#: The type and the label of an index, if they are known.
+#: The type and the label of each level of an index, if they are known.
 Look: TypeAlias = tuple[str, ...]
+#: This control character joins the levels of a name into one text.
+_BETWEEN_LEVELS = "\x1f"
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +118,25 @@ def positions_of(wanted: Array, names: Array) -> Array:
 
 
 def as_index(names: Array, look: Look) -> "pd.Index":
-    """Return names as a pandas index. Moments and fractions, which were text, become so again."""
+    """Return names as a pandas index, with the levels and the types that they had."""
+    pandas = import_extra("pandas", "tables")
+    if len(look) > 2:
+        levels = np.array([str(name).split(_BETWEEN_LEVELS) for name in names], dtype=object)
+        if levels.shape[1:] == (len(look) // 2,):
+            each = [as_index(level, look[2 * k : 2 * k + 2]) for k, level in enumerate(levels.T)]
+            return pandas.MultiIndex.from_arrays(each)
+        look = ()
     dtype, label = look or ("", "")
-    index = import_extra("pandas", "tables").Index(names.tolist(), name=label or None)
-    return index.astype(dtype) if dtype.startswith(("datetime64", "period", "float")) else index
+    index = pandas.Index(names.tolist(), name=label or None)
+    # Whatever was no integer has been kept as text.
+    return (
+        index.astype(dtype) if dtype.startswith(("datetime64", "period", "float", "int")) else index
+    )
 
 
 def _look(names: object) -> Look:
+    if hasattr(names, "levels"):
+        return tuple(part for level in names.levels for part in _look(level))
     label = getattr(names, "name", None)
     return str(getattr(names, "dtype", "")), label if isinstance(label, str) else ""
 
@@ -133,7 +147,13 @@ def _keys(values: "Array | pd.Index") -> Array:
         return array
     items = array.astype("M8[us]").tolist() if array.dtype.kind == "M" else values
     # These are objects, since NumPy would pad every text to the length of the longest.
-    return np.array([spelled(k if isinstance(k, float) else str(k)) for k in items], dtype=object)
+    return np.array([*map(_as_text, items)], dtype=object)
+
+
+def _as_text(name: object) -> str:
+    if isinstance(name, tuple):
+        return _BETWEEN_LEVELS.join(map(_as_text, name))
+    return spelled(name if isinstance(name, float) else str(name))
 
 
 def _as_bytes(names: Array) -> list[bytes]:

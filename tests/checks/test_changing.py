@@ -180,8 +180,9 @@ def test_a_mark_overrules_an_earlier_no():
 
 def test_rows_that_left_because_they_were_checked_are_missed():
     finds = CHECKS.to_frame().query("verdict").index
-    with pytest.raises(InputError, match=f"lacks {len(finds)} rows.*because they were checked"):
-        prior(X.drop(finds), Y.drop(finds), CHECKS)
+    for gone in finds, finds.union(Y[Y].index[:30]), finds.union(X.index[:200]):
+        with pytest.raises(InputError, match="because they were checked"):
+            prior(X.drop(gone), Y.drop(gone), CHECKS)
 
 
 def test_a_sheet_may_be_recorded_in_halves():
@@ -190,6 +191,9 @@ def test_a_sheet_may_be_recorded_in_halves():
     assert "80 unsettled" in repr(half)
     low, high = prior(X, Y, half).interval
     assert low < PRIOR.interval[0] < PRIOR.interval[1] < high
+    with pytest.raises(InputError, match=f"several lines for the row {sheet.index[3]!r}"):
+        AUDIT.record(pd.concat([sheet, sheet[3:4]]))
+    assert repr(sum([half, CHECKS])) == repr(CHECKS)
     for rest in sheet[70:], sheet:
         assert_same(prior(X, Y, half + AUDIT.record(rest)))
         assert repr(half + AUDIT.record(rest)) == repr(CHECKS)
@@ -213,7 +217,12 @@ def test_the_same_list_comes_from_a_sorted_table():
 
 
 @pytest.mark.parametrize(
-    "index", [pd.date_range("2020", periods=900), pd.Index(np.arange(900) / 8)]
+    "index",
+    [
+        pd.date_range("2020", periods=900),
+        pd.Index(np.arange(900) / 8),
+        pd.MultiIndex.from_product([range(30), pd.date_range("2020", periods=30)]),
+    ],
 )
 def test_names_come_back_in_their_own_type(index):
     audit = pucvx.plan_audit(X.set_axis(index), Y.to_numpy(), 20, **HOW)
