@@ -11,6 +11,7 @@ import constrained
 import methods
 import rivals
 import scale
+import worst_rows
 from common import FASTER, MEMORY, parser, print_header, print_row
 from threadpoolctl import threadpool_limits
 
@@ -19,7 +20,7 @@ BENCHMARKS = {
     for benchmark in (
         *(rivals.general_solvers, rivals.toolbox, rivals.rehline, rivals.tuned_ulsif),
         *(rivals.paths, rivals.default_fit, constrained.constraints, composed.risks),
-        *(any_rows.any_rows, methods.methods),
+        *(any_rows.any_rows, worst_rows.worst_rows, methods.methods),
         *(scale.dense, scale.large_fit, scale.hashed_text, scale.text),
     )
 }

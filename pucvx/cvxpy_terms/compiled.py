@@ -46,6 +46,9 @@ class CompiledTerms:
         titles = {getattr(node, "title", "") for term in checked for node in nodes_of(term)}
         #: Whether the priors or costs have been written into some term.
         self.use_the_scenario = bool(titles & {"risk", "false_alarm_rate"})
+        found = {id(each): each for term in checked for each in term.parameters()}
+        #: Each parameter, with the value that was read.
+        self.parameters = [(each, np.array(to_dense(each.value))) for each in found.values()]
         self._own = _by_name(v for term in checked for v in terms.variables.others_in(term))
         self._readings = [
             Reading.as_rewritten(old, new) for old, new, _ in terms.all if new is not old
@@ -93,6 +96,13 @@ class CompiledTerms:
             tuple(_shaped(prices.get(c.id, np.nan), c.shape) for c in self.constraints),
             {name: _shaped(values[v.id], v.shape) for name, v in self._own.items()},
         )
+
+    def at_values(self, moved: cp.Parameter, step: float) -> UserTerms:
+        """Return the terms with the parameters' values as they were read, and one `moved`."""
+        terms = self.source
+        for parameter, value in self.parameters:
+            terms = terms.replaced(parameter, cp.Constant(value + step * (parameter is moved)))
+        return terms
 
     def check_bounds(self, theta: Array) -> None:
         """Refuse an optimum at which a bound on a rate holds only for the losses."""

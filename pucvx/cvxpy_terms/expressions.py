@@ -44,6 +44,8 @@ class Rate:
 
     risks: EmpiricalRisks
     weights: tuple[RiskWeights, ...]
+    #: The scenarios that it is written for.
+    scenarios: tuple[Scenario, ...] = ()
 
 
 class MeanLoss(NamedTuple):
@@ -86,6 +88,35 @@ class RiskExpression(Wrap):
         return False
 
 
+class LossVector(Wrap):
+    """An ordinary vector that remembers its `meaning`: the addends of a `MeanLoss` of a `loss`."""
+
+    def __init__(self, expression: cp.Expression, meaning: MeanLoss, loss: Surrogate) -> None:
+        self.meaning = meaning
+        self.loss = loss
+        super().__init__(expression)
+
+    def get_data(self) -> list[MeanLoss | Surrogate]:
+        """Return what a copy needs, besides its argument."""
+        return [self.meaning, self.loss]
+
+    def name(self) -> str:
+        """Return how it is printed."""
+        return "losses"
+
+    _supports_diffengine = RiskExpression._supports_diffengine
+
+    def summed(self, factors: Array) -> cp.Expression:
+        """Return the sum of the entries, each times a factor, as a risk."""
+        output, weights, slopes = self.meaning
+        meaning = MeanLoss(output, factors * weights, factors * slopes)
+        linear = meaning.slopes @ output if meaning.slopes.any() or not meaning.weights.any() else 0
+        if not meaning.weights.any():
+            return linear
+        expression = meaning.weights @ self.loss.expression(output) + linear
+        return RiskExpression(expression, meaning, "mean_loss")
+
+
 class Features(cp.Constant):
     """The features of the rows that were given to `Problem.output`, as opposed to any matrix."""
 
@@ -118,7 +149,7 @@ class RisksOnData:
         scenarios = self._risks.scenarios if scenario is None else scenarios_in(scenario)
         self._check_priors(scenarios)
         weights = map(risk_weights, scenarios)
-        return self._written(self._risks.worst(scenarios), "risk", *weights)
+        return self._written(self._risks.worst(scenarios), "risk", *weights, scenarios=scenarios)
 
     @property
     def miss_rate(self) -> cp.Expression:
@@ -130,7 +161,12 @@ class RisksOnData:
         """A surrogate of the share of negatives flagged."""
         self._check_priors(self._risks.scenarios)
         meaning = self._risks.false_alarm_rate()
-        return self._written(meaning, "false_alarm_rate", *self._risks.false_alarm_weights)
+        return self._written(
+            meaning,
+            "false_alarm_rate",
+            *self._risks.false_alarm_weights,
+            scenarios=self._risks.scenarios,
+        )
 
     @property
     def alert_rate(self) -> cp.Expression:
@@ -145,7 +181,13 @@ class RisksOnData:
                 f"{error} To give data its own prior, call on(data, scenario)."
             ) from None
 
-    def _written(self, meaning: SumOfMaxima, title: str, *weights: RiskWeights) -> RiskExpression:
+    def _written(
+        self,
+        meaning: SumOfMaxima,
+        title: str,
+        *weights: RiskWeights,
+        scenarios: tuple[Scenario, ...] = (),
+    ) -> RiskExpression:
         coef = self._variables.coef
         intercept = self._variables.centred_intercept
 
@@ -166,7 +208,7 @@ class RisksOnData:
 
         pieces = [one(risk) for risk in meaning.multiplied_out()]
         expression = cp.maximum(*pieces) if pieces[1:] else pieces[0]
-        return RiskExpression(expression, meaning, title, Rate(self._risks, weights))
+        return RiskExpression(expression, meaning, title, Rate(self._risks, weights, scenarios))
 
 
 class _RemoteLoss(Atom):
@@ -218,10 +260,10 @@ class _RemoteLoss(Atom):
     _grad = graph_implementation
 
 
-def mean_loss(
+def losses(
     loss: Surrogate, output: cp.Expression, positive: ArrayLike, negative: ArrayLike
-) -> cp.Expression:
-    """Return the mean of ``positive·ℓ(z) + negative·ℓ(−z)``, written with ℓ(−z) = ℓ(z) + z."""
+) -> LossVector:
+    """Return the vector ``positive·ℓ(z) + negative·ℓ(−z)``, written with ℓ(−z) = ℓ(z) + z."""
     if not isinstance(output, cp.Expression):
         raise InputError(
             f"output must be a CVXPY expression, got {type(output).__name__}. For rows X, pass "
@@ -239,16 +281,14 @@ def mean_loss(
     if (concave := np.flatnonzero(total < 0)).size:
         row = concave[0]
         raise InputError(
-            f"mean_loss is not convex at row {row} of output ({concave.size} in all): positive + "
+            f"The loss is not convex at row {row} of output ({concave.size} in all): positive + "
             f"negative is {positive[row]:g} + {negative[row]:g} = {total[row]:g} there, and that "
             "is the weight on the convex part of the loss. Make the sum at least 0 in every row."
         )
     entries = output if output.ndim == 1 else cp.vec(output, order="C")
-    meaning = MeanLoss(entries, total / output.size, negative / output.size)
-    linear = meaning.slopes @ entries if negative.any() or not total.any() else 0
-    if not total.any():
-        return linear
-    return RiskExpression(meaning.weights @ loss.expression(entries) + linear, meaning, "mean_loss")
+    expression = cp.multiply(total, loss.expression(entries))
+    expression = expression + cp.multiply(negative, entries) if negative.any() else expression
+    return LossVector(expression, MeanLoss(entries, total, negative), loss)
 
 
 def _weights(name: str, given: ArrayLike, output: cp.Expression) -> Array:

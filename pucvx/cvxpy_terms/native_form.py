@@ -2,11 +2,11 @@
 
 A term is first read as affine in the variables and in its outermost convex atoms, so that sums,
 weights and indexing need no rules here. Each atom is then a sum of squares, a sum of absolute
-values, or a maximum, of entries that are affine.
+values, a norm or a maximum of entries that are affine, or else the worst of some rows' losses.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -15,11 +15,20 @@ from cvxpy.atoms.quad_form import QuadForm
 from scipy import sparse
 
 from ..data.arrays import Array, Matrix, cheapest_form, issparse, stack_rows, to_dense
-from ..program.conic import ConicBlock
+from ..program.conic import ConicBlock, OfLosses
 from ..program.program import Extension
-from ..program.sets import Box, Equality, Inequality
+from ..program.sets import Balls, Bounded, Box, Equality, Inequality, MultiplierSet, WorstRows
 from ..solvers.conic_form import semidefinite_root
-from .affine import AffineReader, UnreadableError, is_equality, is_relation, sign_of, starts_of
+from .affine import (
+    AffineReader,
+    UnreadableError,
+    is_equality,
+    is_relation,
+    outermost_atoms,
+    sign_of,
+    starts_of,
+)
+from .expressions import LossVector
 from .user_terms import POWER
 from .variables import Node
 
@@ -40,18 +49,46 @@ class Pieces(NamedTuple):
         return entries
 
 
+class Support(NamedTuple):
+    """The support function of a `set` at some affine `rows`, or at their losses."""
+
+    rows: Matrix
+    set: MultiplierSet | OfLosses
+
+    def value(self, x: Array) -> Array:
+        """Return the penalty, or the excess of a bound, as the one entry of a vector."""
+        u = self.rows @ np.append(x, 1)
+        own = self.set
+        if isinstance(own, OfLosses):
+            u = own.weights * own.loss.value(u) + own.slopes * u
+            own = own.set
+        return np.array([own.excess(u) if isinstance(own, Bounded) else own.support(u)])
+
+    def bounded(self, rest: Matrix) -> "Support":
+        """Return the constraint that this penalty plus the affine row `rest` is at most zero."""
+        rows = stack_rows([self.rows, rest])
+        if not isinstance(own := self.set, OfLosses):
+            return Support(rows, Bounded(own))
+        weights = np.append(own.weights, 0)
+        return Support(
+            rows, OfLosses(Bounded(own.set), own.loss, weights, np.append(own.slopes, 1))
+        )
+
+
 class Penalty(NamedTuple):
-    """The cost ``linear·v + ½·‖squares·v‖² + ‖absolutes·v‖₁`` of ``v = (variables, 1)``."""
+    """The cost ``linear·v + ½·‖squares·v‖² + ‖absolutes·v‖₁`` and `others`, of ``v = (x, 1)``."""
 
     linear: Array
     squares: Matrix
     absolutes: Matrix
+    others: tuple[Support, ...]
 
     def value(self, x: Array) -> Array:
         """Return the cost at the variables `x`, as the one entry of a vector."""
         v = np.append(x, 1)
         of_squares = np.sum((self.squares @ v) ** 2) / 2
-        return np.array([self.linear @ v + of_squares + np.abs(self.absolutes @ v).sum()])
+        total = self.linear @ v + of_squares + np.abs(self.absolutes @ v).sum()
+        return sum((each.value(x) for each in self.others), np.array([total]))
 
 
 class ForeignTermError(Exception):
@@ -76,16 +113,32 @@ class NativeForm:
         ordered = sorted(constraints, key=lambda c: not is_equality(c))
         #: For each constraint's id, the expression that may not lie above zero.
         self.excesses = {c.id: found[c.id] for c in ordered}
+        self._pieces = {
+            key: each for key, each in self.excesses.items() if isinstance(each, Pieces)
+        }
+        supports = {key: each for key, each in self.excesses.items() if isinstance(each, Support)}
         equalities = sum(c.size for c in ordered if is_equality(c))
         # The row 0 ≤ 1 is the one that `ConicForm` needs for itself.
-        bounds = [*(each.rows for each in self.excesses.values()), reader.constant([-1.0])]
-        n_bounds = sum(part.shape[0] for part in bounds)
-        cones = (
-            (slice(equalities), Equality()),
-            (slice(equalities, n_bounds), Inequality()),
-            (slice(n_bounds, None), Box(-1.0, 1.0)),
+        bounds = stack_rows(
+            [*(each.rows for each in self._pieces.values()), reader.constant([-1.0])]
         )
-        G, h = _apart(stack_rows([*bounds, *(each.absolutes for each in self.penalties)]))
+        absolutes = stack_rows([reader.constant([]), *(each.absolutes for each in self.penalties)])
+        parts = [
+            Support(bounds[:equalities], Equality()),
+            Support(bounds[equalities:], Inequality()),
+            Support(absolutes, Box(-1.0, 1.0)),
+            *(other for each in self.penalties for other in each.others),
+            *supports.values(),
+        ]
+        ends = list(accumulate((part.rows.shape[0] for part in parts), initial=0))
+        cones = tuple(
+            (slice(*own), part.set) for own, part in zip(pairwise(ends), parts, strict=True)
+        )
+        #: The price of a bound on a support function is the last of its multipliers.
+        self._prices = dict(
+            zip(reversed(supports), (end - 1 for end in reversed(ends)), strict=False)
+        )
+        G, h = _apart(stack_rows([part.rows for part in parts]))
         squares = (each.squares for each in self.penalties)
         root, target = _apart(stack_rows([reader.constant([]), *squares]))
         linear = sum((each.linear for each in self.penalties), np.zeros(reader.width))
@@ -93,9 +146,10 @@ class NativeForm:
 
     def read(self, x: Array, y: Array) -> tuple[dict[int, Array], dict[int, Array]]:
         """Return the values of other variables, which are none, and the duals by constraint id."""
-        starts = accumulate((len(each.owner) for each in self.excesses.values()), initial=0)
-        pairs = zip(self.excesses.items(), starts, strict=False)
-        return {}, {key: np.bincount(p.owner, y[at : at + len(p.owner)]) for (key, p), at in pairs}
+        starts = accumulate((len(each.owner) for each in self._pieces.values()), initial=0)
+        pairs = zip(self._pieces.items(), starts, strict=False)
+        prices = {key: np.bincount(p.owner, y[at : at + len(p.owner)]) for (key, p), at in pairs}
+        return {}, prices | {key: y[[at]] for key, at in self._prices.items()}
 
 
 class _TermReader(AffineReader):
@@ -105,25 +159,59 @@ class _TermReader(AffineReader):
         """Return a scalar cost by its parts."""
         squares = [self.constant([])]
         absolutes = [self.constant([])]
+        others = []
         try:
             linear, atoms = self.split(cost)
             for atom, weights in atoms:
-                if isinstance(atom, cp.abs | cp.norm1):
+                if _is_support(atom):
+                    others.append(self._support(atom, to_dense(weights).item()))
+                elif isinstance(atom, cp.abs | cp.norm1):
                     absolutes.append(_weighted(self.rows(atom.args[0]), to_dense(weights)[0]))
                 else:
                     squares.append(_weighted(self._root(atom), np.sqrt(2 * to_dense(weights)[0])))
         except UnreadableError:
             raise ForeignTermError(cost) from None
-        return Penalty(to_dense(linear)[0], stack_rows(squares), stack_rows(absolutes))
+        return Penalty(
+            to_dense(linear)[0], stack_rows(squares), stack_rows(absolutes), tuple(others)
+        )
 
-    def excess(self, constraint: cp.Constraint) -> Pieces:
+    def excess(self, constraint: cp.Constraint) -> Pieces | Support:
         """Return by how much each entry of a constraint is violated."""
         if not is_relation(constraint):
             raise ForeignTermError(constraint)
         try:
-            return self._pieces(constraint.expr, sign_of(constraint))
+            sign = sign_of(constraint)
+            atoms = list(outermost_atoms(constraint.expr))
+            if not (len(atoms) == constraint.size == 1 and _is_support(atoms[0])):
+                return self._pieces(constraint.expr, sign)
+            rest, ((atom, weight),) = self.split(constraint.expr)
+            return self._support(atom, sign * to_dense(weight).item()).bounded(sign * rest)
         except UnreadableError:
             raise ForeignTermError(constraint) from None
+
+    def _support(self, atom: cp.Expression, weight: float) -> Support:
+        """Read a multiple of a Euclidean norm, or of the largest of some losses."""
+        first = atom.args[0]
+        if not isinstance(first, LossVector):
+            return Support(weight * self.rows(first), Balls(np.zeros(first.size, int), np.ones(1)))
+        count = min(_count(atom), first.size)
+        output, weights, slopes = first.meaning
+        weights, slopes = (weight * np.sqrt(count) * each for each in (weights, slopes))
+        scores = self.rows(output)
+        if first.loss.is_smooth:
+            return Support(scores, OfLosses(WorstRows(count), first.loss, weights, slopes))
+        if (kinks := first.loss.kinks) is None:
+            raise UnreadableError
+        # A loss with kinks is the largest of its straight pieces.
+        at = np.sort(kinks.at)
+        inside = np.concatenate([at[:1] - 1, (at[1:] + at[:-1]) / 2, at[-1:] + 1])
+        of_pieces = first.loss.derivative(inside)
+        at_zero = first.loss.value(inside) - of_pieces * inside
+        pieces = [
+            _weighted(scores, weights * slope + slopes) + self.constant(weights * constant)
+            for slope, constant in zip(of_pieces, at_zero, strict=True)
+        ]
+        return Support(stack_rows(pieces), WorstRows(count, len(pieces)))
 
     def _root(self, atom: cp.Expression) -> Matrix:
         """Return the rows whose squares are an atom's entries, or sum to its only entry."""
@@ -171,6 +259,25 @@ class _TermReader(AffineReader):
         if atom.size > 1 and not isinstance(atom, cp.abs):  # it runs along an axis
             raise UnreadableError
         return Pieces(rows, owner if atom.size > 1 else 0 * owner)
+
+
+def _is_support(atom: cp.Expression) -> bool:
+    """Tell a Euclidean norm, or the sum of the largest of some losses."""
+    if atom.size > 1 or not atom.args:
+        return False
+    return (isinstance(atom, NORM) and atom.p == 2) or (
+        isinstance(atom.args[0], LossVector) and _count(atom) > 0
+    )
+
+
+def _count(atom: cp.Expression) -> float:
+    """Return how many of the largest entries an atom sums, or zero if it does something else."""
+    if isinstance(atom, cp.sum_largest):
+        return float(atom.k)
+    if isinstance(atom, cp.dotsort) and atom.args[1].is_constant():  # as is `cvar` in CVXPY 1.7
+        weights = np.sort(to_dense(atom.args[1].value).ravel())[::-1]
+        return float(weights.sum()) * (np.all(weights[:-1] == 1) and 0 <= weights[-1] <= 1)
+    return float(isinstance(atom, cp.max))
 
 
 def _weighted(rows: Matrix, weights: Array) -> Matrix:

@@ -17,13 +17,25 @@ from cvxpy.transforms.indicator import indicator
 from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix
+from ..data.arrays import Array, Matrix, to_dense
 from ..data.errors import InputError
+from ..data.scenario import Scenario
 from ..program.program import Program
+from ..program.pu_risks import Samples
 from ..solvers.conic_form import semidefinite_root, square_root
 from ..solvers.cvxpy_model import CVXPY_LOCK, CvxpyModel, Scaling, ask
-from .expressions import check_comparisons
-from .variables import Node, ProblemVariable, Valuation, Variables, next_id, renew_ids, shortened
+from .affine import constant_first
+from .expressions import LossVector, MeanLoss, RiskExpression, RisksOnData, check_comparisons
+from .variables import (
+    Node,
+    ProblemVariable,
+    Valuation,
+    Variables,
+    next_id,
+    nodes_of,
+    renew_ids,
+    shortened,
+)
 
 #: CVXPY's class for powers has had several names.
 POWER = type(cp.square(cp.Constant(1.0)))
@@ -87,11 +99,39 @@ class UserTerms:
         """Every cost and every constraint."""
         return *self.costs, *self.all_constraints
 
-    def shifted(self, node: cp.Expression, constant: float) -> "UserTerms":
-        """Return the terms with a constant added to one of their nodes."""
+    def replaced(self, node: cp.Expression, new: cp.Expression) -> "UserTerms":
+        """Return the terms with another expression in place of one of their nodes."""
+        return self._rewritten(lambda each: new if each is node else each)
 
+    def in_scenarios(
+        self, moved: Callable[[Scenario, bool], Scenario], own: Samples, pn_weight: float | None
+    ) -> "UserTerms":
+        """Return the terms with each scenario `moved`, given if it is of the `own` samples."""
+
+        def rewritten(node: Node) -> Node:
+            if not (isinstance(node, RiskExpression) and node.rate and node.rate.scenarios):
+                return node
+            risks = node.rate.risks
+            of_data, of_node = (
+                tuple(moved(scenario, risks.samples is own) for scenario in each)
+                for each in (risks.scenarios, node.rate.scenarios)
+            )
+            weight = risks.samples.pn_weight(of_data, pn_weight)
+            new = RisksOnData(replace(risks, scenarios=of_data, pn_weight=weight), self.variables)
+            return new.risk(of_node) if node.title == "risk" else new.false_alarm_rate
+
+        return self._rewritten(rewritten)
+
+    def has_in_a_mean_loss(self, parameter: cp.Parameter) -> bool:
+        """Tell whether a parameter stands in the output of some mean loss."""
+        risks = (
+            n for term in self.all for n in nodes_of(term.checked) if isinstance(n, RiskExpression)
+        )
+        return any(each is parameter for risk in risks for each in risk.parameters())
+
+    def _rewritten(self, rule: Callable[[Node], Node]) -> "UserTerms":
         def changed(term: UserTerm) -> UserTerm:
-            checked = _rewritten(term.checked, lambda n: n + constant if n is node else n)
+            checked = _rewritten(term.checked, rule)
             return UserTerm(checked, checked, tuple(map(changed, term.hidden)))
 
         constraints = tuple(map(changed, self.constraints))
@@ -207,14 +247,20 @@ def _rewritten(node: Node, rule: Callable[[Node], Node]) -> Node:
         return rule(node)
     arguments = [_rewritten(argument, rule) for argument in node.args]
     is_changed = any(new is not old for new, old in zip(arguments, node.args, strict=True))
-    return rule(node.copy(arguments) if is_changed else node)
+    if not is_changed:
+        return rule(node)
+    node = node.copy(arguments)
+    if isinstance(meaning := getattr(node, "meaning", None), MeanLoss):
+        node.meaning = meaning._replace(output=_rewritten(meaning.output, rule))
+    return rule(node)
 
 
 def _in_plain_atoms(term: Node) -> tuple[Node, list[cp.Constraint]]:
     """Return a convex term in atoms and finite numbers, and the constraints that were hidden in it.
 
     An indicator is zero under its constraints. A partial optimum is its objective under its own,
-    with the variables that it ranges over left to the solver. An infinite bound becomes 0 ≤ 1.
+    with the variables that it ranges over left to the solver. An infinite bound becomes 0 ≤ 1,
+    and a sum of losses a mean loss.
     """
     hidden: list[cp.Constraint] = []
 
@@ -226,11 +272,27 @@ def _in_plain_atoms(term: Node) -> tuple[Node, list[cp.Constraint]]:
             constraints = node.args[0].constraints
             value = node.args[0].objective.expr
         else:
-            return _finite_bound(node)
+            return _finite_bound(_as_mean_loss(node))
         hidden.extend([_rewritten(constraint, unwrapped) for constraint in constraints])
         return _rewritten(value, unwrapped)
 
     return _rewritten(term, unwrapped), hidden
+
+
+def _as_mean_loss(node: Node) -> Node:
+    """Return a scalar that is a weighted sum of a vector of losses as the risk that it is."""
+    name = type(node).__name__
+    if name not in ("Sum", "MulExpression") or node.ndim:
+        return node
+    product = node.args[0] if name == "Sum" else node
+    if isinstance(product, LossVector):
+        return product.summed(np.ones(product.size))
+    if type(product).__name__ != ("multiply" if name == "Sum" else name):
+        return node
+    factors, vector = constant_first(product)
+    if not (isinstance(vector, LossVector) and factors.is_constant()) or factors.parameters():
+        return node
+    return vector.summed(to_dense(factors.value).ravel())
 
 
 def _finite_bound(node: Node) -> Node:

@@ -22,7 +22,7 @@ from ..program.sample import Sample
 from ..solvers.conic_form import ConicForm
 from ..solvers.cvxpy_model import CVXPY_LOCK
 from .affine import is_equality, is_relation, sign_of
-from .native_form import Penalty, Pieces
+from .native_form import Penalty, Pieces, Support
 from .variables import Node, Valuation, Variables, shortened
 
 #: Two values of a term agree within this share of its size. Single precision must pass.
@@ -82,7 +82,7 @@ class Reading(NamedTuple):
         return cls(term, lambda probe: sign_of(term) * np.array([*map(probe.total, entries)]))
 
     @classmethod
-    def as_rows(cls, term: Node, rows: Penalty | Pieces) -> "Reading":
+    def as_rows(cls, term: Node, rows: Penalty | Pieces | Support) -> "Reading":
         """Return the reading of a term, times its sign, as what the rows of a matrix make."""
         return cls(term, lambda probe: sign_of(term) * rows.value(probe.entries))
 

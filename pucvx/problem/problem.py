@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from ..data.arrays import Array, is_dask
 from ..data.errors import InputError, UnavailableError
 from ..data.samples import PUData, dask_refusal, refuse_dask
-from ..data.scenario import Scenario, scenarios_in
+from ..data.scenario import Scenario, changed, scenarios_in
 from ..data.tables.containers import TableLike
 from ..data.validation import as_numbers, check_flag, check_number, check_positive, check_type
 from ..program.certificate import KKTReport, certify
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
     from ..cvxpy_terms.compiled import CompiledTerms
-    from ..cvxpy_terms.expressions import RisksOnData
+    from ..cvxpy_terms.expressions import LossVector, RisksOnData
     from ..cvxpy_terms.user_terms import UserTerms
 
 #: Multipliers that a point lacks are found to this tolerance.
@@ -237,11 +237,34 @@ class Problem:
         >>> solution.solver, solution.coef.round(3)
         ('native', array([1.]))
         """
-        from ..cvxpy_terms.expressions import mean_loss
+        vector = self._losses("mean_loss", output, positive, negative)
+        return vector.summed(np.full(vector.size, 1 / vector.size))
 
-        if not self._built.base.in_memory:
-            raise dask_refusal("mean_loss")
-        return mean_loss(self._require_risks("mean_loss").loss, output, positive, negative)
+    def losses(
+        self, output: cp.Expression, positive: ArrayLike = 1.0, negative: ArrayLike = 0.0
+    ) -> cp.Expression:
+        r"""Return each row's loss, $p_i\,\ell(z_i) + q_i\,\ell(-z_i)$, as a CVXPY vector.
+
+        Its mean is `mean_loss`, and any DCP use of it is solved and certified. The native solver
+        takes its weighted sums, and its `cp.cvar`, `cp.sum_largest` or `cp.max` as a penalty or
+        under a bound.
+
+        Parameters
+        ----------
+        output, positive, negative
+            As for `mean_loss`.
+
+        Examples
+        --------
+        >>> import cvxpy as cp, pucvx
+        >>> data = pucvx.PUData([[1.0], [2.0], [-1.5], [3.0]], [[0.0], [1.5], [-1.0], [-2.0]])
+        >>> problem = pucvx.risk_problem(data, pucvx.Scenario(0.4))
+        >>> worst_half = cp.cvar(problem.losses(problem.output(data.positive)), 0.5)
+        >>> solution = problem.subject_to(worst_half <= 0.05).solve()
+        >>> solution.solver, round(problem.evaluate(worst_half, solution), 4)
+        ('native', 0.05)
+        """
+        return self._losses("losses", output, positive, negative)
 
     def minimize(self, expression: cp.Expression) -> Problem:
         """Return a new problem on the same variables, with a convex scalar in place of the risk.
@@ -261,7 +284,8 @@ class Problem:
         """Return a new problem on the same variables, with more DCP constraints.
 
         The native solver takes those that are affine in `coef` and `intercept`, bounds on `abs`,
-        `norm_inf` or `max` of affine expressions, and caps on risks, rates and mean losses.
+        `norm`, `norm_inf` or `max` of affine expressions, and caps on risks, rates, mean losses and
+        the worst `losses`.
 
         Parameters
         ----------
@@ -273,8 +297,8 @@ class Problem:
     def penalized(self, expression: cp.Expression) -> Problem:
         """Return a new problem on the same variables, with a convex scalar in the objective.
 
-        The native solver takes weighted sums of risks, and of the squares, quadratic forms and
-        absolute values of affine expressions.
+        The native solver takes weighted sums of risks, of the worst `losses`, and of the squares,
+        quadratic forms, norms and absolute values of affine expressions.
 
         Parameters
         ----------
@@ -503,10 +527,26 @@ class Problem:
         program = self._program.rescaled(lam=lam)
         return in_its_own_unit(program) if self._duals.is_replaced else program
 
-    def _in_scenarios(self, scenarios: tuple[Scenario, ...]) -> Program:
-        """Return what would be solved for other scenarios."""
-        objective, terms = self._write(scenarios)
-        return replace(self, _built=replace(self._built, objective=objective, terms=terms))._program
+    def _in_scenarios(self, name: str, step: float) -> Program:
+        """Return what would be solved if a prior or a cost were greater by a `step`."""
+
+        def moved(scenario: Scenario) -> Scenario:
+            return changed(scenario, **{name: getattr(scenario, name) + step})
+
+        def in_a_term(scenario: Scenario, is_on_own_data: bool) -> Scenario:
+            priors = [each.train_prior for each in self._scenarios]
+            shares_prior = (
+                is_on_own_data and name == "train_prior" and scenario.train_prior in priors
+            )
+            return moved(scenario) if shares_prior or scenario in self._scenarios else scenario
+
+        objective, terms = self._write(tuple(map(moved, self._scenarios)))
+        other = replace(self, _built=replace(self._built, objective=objective, terms=terms))
+        if self._compiled is None or not self._compiled.use_the_scenario:
+            return other._program
+        return other._compile(
+            self._compiled.source.in_scenarios(in_a_term, self._samples, self._pn_weight)
+        )._program
 
     @property
     def _l1(self) -> float:
@@ -571,6 +611,15 @@ class Problem:
                 "Use risk_problem(..., loss='squared')."
             )
         return self._risks
+
+    def _losses(
+        self, name: str, output: cp.Expression, positive: ArrayLike, negative: ArrayLike
+    ) -> LossVector:
+        from ..cvxpy_terms.expressions import losses
+
+        if not self._built.base.in_memory:
+            raise dask_refusal(name)
+        return losses(self._require_risks(name).loss, output, positive, negative)
 
     def _on_own_data(self, name: str) -> RisksOnData:
         from ..cvxpy_terms.expressions import RisksOnData

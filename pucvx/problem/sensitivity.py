@@ -6,9 +6,9 @@ the gradient, to the risks' values and to the faces' bounds, whose response that
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,13 +16,13 @@ import numpy as np
 from ..data.arrays import Array, read_only, to_dense
 from ..data.errors import InputError, warn
 from ..data.samples import dask_refusal
-from ..data.scenario import changed
 from ..data.validation import check_choice
 from ..program.certificate import certify
 from ..program.derivatives import Linearization, NoDerivative, RowIndex
+from ..program.design import Gradient
 from ..program.program import Point, Program
 from ..program.sample import Sample
-from ..program.sets import Balls, Box
+from ..program.terms import NO_SCORES
 from ..solvers.dispatch import choose_method
 from ..solvers.polish import completed
 from ..solvers.solve import majorant, solve_convex
@@ -51,6 +51,10 @@ _USUAL = 1e-6
 _MOST_PARAMETERS = 3000
 #: The rows are made dense too, and may have at most so many entries.
 _MOST_ENTRIES = 2**27
+_OTHER_SHAPE = (
+    "The derivative is one-sided here: a term vanishes at this value, as one with a weight of zero "
+    "does. Solve at a slightly different value."
+)
 
 
 class Sensitivity:
@@ -88,21 +92,26 @@ class Sensitivity:
     def __repr__(self) -> str:
         return f"Sensitivity({self._program.base.n_features} coefficients and the intercept)"
 
-    def derivative(self, name: str, *, side: str | None = None) -> Array:
-        r"""Return $d\theta/dp$ for a prior, a cost or `lam`.
+    def derivative(self, name: str | cp.Parameter, *, side: str | None = None) -> Array:
+        r"""Return $d\theta/dp$ for a prior, a cost, `lam` or a parameter of your own.
 
         Parameters
         ----------
-        name : {"train_prior", "test_prior", "cost_fn", "cost_fp", "lam"}
-            The parameter $p$. A test prior that was left out moves with the training prior. In a
-            minimax, $p$ moves by the same amount in every scenario.
+        name : {"train_prior", "test_prior", "cost_fn", "cost_fp", "lam"} or cvxpy.Parameter
+            The parameter $p$, which may be a scalar that stands in your terms. A test prior that
+            was left out moves with the training prior. In a minimax, $p$ moves by the same amount
+            in every scenario. It also moves in the risks and rates of your terms, if they are
+            written for the problem's scenario. Any other scenario stays, but for a training prior
+            that it shares on the problem's own data.
         side : {"above", "below"}, optional
             The side from which to take it. The two differ where $a = c$, as with no shift and
             equal costs. Then the default is "above", with a warning.
         """
-        check_choice("name", name, _PARAMETERS)
         if side is not None:
             check_choice("side", side, ("above", "below"))
+        if hasattr(name, "is_scalar"):
+            return self._in_parameter(name)
+        check_choice("name", name, _PARAMETERS)
         if name == "lam":
             pull = self._program.base.penalised * self._point.theta
             return self._response(pull[:, None], np.zeros((len(self._multipliers), 1)))[0]
@@ -209,7 +218,9 @@ class Sensitivity:
         """
         terms = self._problem._compiled
         assert terms is not None
-        shifted = (self._problem._compile(terms.source.shifted(node, by)) for by in (1.0, -1.0))
+        shifted = (
+            self._problem._compile(terms.source.replaced(node, node + by)) for by in (1.0, -1.0)
+        )
         above, below = (self._residuals(problem._program) for problem in shifted)
         change = _Residuals.combined((0.5, above), (-0.5, below))
         gradients = parts[:, :-1].T
@@ -221,25 +232,33 @@ class Sensitivity:
         )
 
     def _in_scenario(self, name: str, sign: int) -> Array:
-        """Differentiate the program on one side, by a difference of the second order."""
-        problem = self._problem
-        if problem._compiled is not None and problem._compiled.use_the_scenario:
-            raise NoDerivative(
-                f"The derivative in {name} cannot follow your own terms, into which risk() or "
-                "false_alarm_rate has written a scenario. For a minimax, give risk_problem the "
-                "scenarios; otherwise solve at two nearby values."
-            )
-        values = [getattr(scenario, name) for scenario in problem._scenarios]
+        values = [getattr(scenario, name) for scenario in self._problem._scenarios]
         room = [min(value, 1 - value) if name.endswith("prior") else value for value in values]
-        step = sign * _STEP * min(room)
+        return self._along(partial(self._problem._in_scenarios, name), sign * _STEP * min(room))
 
-        def residuals(steps: int) -> _Residuals:
-            pairs = zip(problem._scenarios, values, strict=True)
-            moved = tuple(changed(each, **{name: value + steps * step}) for each, value in pairs)
-            return self._residuals(problem._in_scenarios(moved))
+    def _in_parameter(self, parameter: cp.Parameter) -> Array:
+        terms = self._problem._compiled
+        values = [value for each, value in (terms.parameters if terms else ()) if each is parameter]
+        if terms is None or parameter.size > 1 or not values:
+            raise InputError(
+                f"name is {parameter!s:.60}, which is no scalar cp.Parameter of this problem's "
+                "terms. Pass one that stands in a constraint, a penalty or the objective."
+            )
+        if self._program.loss.kinks and terms.source.has_in_a_mean_loss(parameter):
+            raise NoDerivative(
+                f"{parameter} moves the kinks of a mean_loss, which the derivative cannot follow. "
+                "Use a smooth loss, or solve at two nearby values."
+            )
+        return self._along(
+            lambda step: self._problem._compile(terms.at_values(parameter, step))._program,
+            _STEP * (abs(values[0].item()) or 1.0),
+        )
 
+    def _along(self, program_at: Callable[[float], Program], step: float) -> Array:
+        """Differentiate on one side, by a difference of the second order of some programs."""
+        near, far = (self._residuals(program_at(steps * step)) for steps in (1, 2))
         change = _Residuals.combined(
-            (-1.5 / step, self._here), (2 / step, residuals(1)), (-0.5 / step, residuals(2))
+            (-1.5 / step, self._here), (2 / step, near), (-0.5 / step, far)
         )
         return self._response(*(part[:, None] for part in change[:3]))[0]
 
@@ -251,6 +270,8 @@ class Sensitivity:
         """Return what another program of the same shape makes of this point and its multipliers."""
         theta = self._point.theta
         risks = program.risks
+        if len(risks) != len(self._multipliers) or len(program.terms) != len(self._program.terms):
+            raise NoDerivative(_OTHER_SHAPE)
         values = np.array([risk.constant + np.sum(risk.linear * theta) for risk in risks])
         gradients = np.array([risk.linear + np.zeros(len(theta)) for risk in risks])
         for k, risk in enumerate(risks):
@@ -264,11 +285,20 @@ class Sensitivity:
             pull = pull + program.extension.gradient(theta)
             lagrangian += program.extension.value(theta)
 
-        offsets = {t.name: np.broadcast_to(t.offset, len(t.operator)) for t in program.terms}
-        given = (term.name for term in program.terms if not term.is_implied)
-        lagrangian -= sum(self._point.duals[name] @ offsets[name] for name in given)
+        z = program.design.scores(theta) if program.bounds_scores else NO_SCORES
+        arguments = {term.name: term.argument(theta, z) for term in program.terms}
+        for term in (term for term in program.terms if not term.is_implied):
+            y = self._point.duals.get(term.name, theta[:0])
+            if len(y) != len(term.operator):
+                raise NoDerivative(_OTHER_SHAPE)
+            lagrangian += y @ arguments[term.name]
+            if term.is_users:
+                term.pull(theta, y, own := Gradient(np.zeros_like(theta)))
+                pull = pull + own.own
+        for name, (entries, rows_there, curvature) in self._system.bends.items():
+            pull = pull + arguments[name][entries] @ curvature @ rows_there
         bounds = [
-            -offsets[face.name][face.entries] if face.name in offsets else 0.0 * face.entries
+            face.of(arguments[face.name]) if face.name in arguments else 0.0 * face.entries
             for face in self._system.faces
         ]
         return _Residuals(pull, values, np.concatenate([theta[:0], *bounds]), lagrangian)
@@ -322,7 +352,7 @@ class Sensitivity:
 class _Residuals(NamedTuple):
     """A program's `pull` on θ, its risks' `values`, its faces' `bounds`, and its `lagrangian`.
 
-    Each leaves out the parts that neither a scenario nor a constant in a user's term can change.
+    Each leaves out some parts that neither a scenario nor a user's term can change.
     """
 
     pull: Array
@@ -362,7 +392,7 @@ def _check_differentiable(program: Program) -> None:
             f"sensitivity takes up to {_MOST_PARAMETERS:,} parameters and {_MOST_ENTRIES:,} "
             f"entries, but the problem has {design.size:,} on {design.n_rows:,} rows. Use fewer."
         )
-    if program.n_auxiliary or not all(isinstance(t.set, Box | Balls) for t in program.terms):
+    if program.n_auxiliary or not all(term.set.can_project for term in program.terms):
         raise InputError(
             f"sensitivity cannot take the term {program.foreign_term}, which needs a cone "
             "or a variable of its own. Solve at two nearby values instead."

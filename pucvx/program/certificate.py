@@ -201,7 +201,7 @@ class _Check:
             if term.is_implied:
                 y = term.set.project(-term.operator.apply(gradient.own, NO_SCORES))
                 multipliers[term.name] = y
-                term.operator.pull(y, gradient)
+                term.pull(self.x, y, gradient)
                 slackness += np.sum(term.set.slackness(term.argument(self.x, self.z), y))
         return gradient.own, slackness, multipliers
 
@@ -247,7 +247,7 @@ class _Check:
                 size = term.size(in_linear_terms if term.set.can_project else sizes)
                 y = self._admit(term.name, term.set, term.argument(self.x, self.z), size)
                 pull = Gradient(np.zeros_like(self.x))
-                term.operator.pull(y, pull)
+                term.pull(self.x, y, pull)
                 part = pull.own if pull.rows is None else program.design.adjoint(pull.rows)
                 self._add_gradient(part)
 

@@ -2,15 +2,26 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Array, Matrix, cheapest_form, to_dense
+from .losses import Surrogate
 from .program import Extension, Program
 from .risks import Risk, SumOfMaxima
 from .sets import Box, MultiplierSet
-from .terms import Combinations, Entries, Term
+from .terms import Combinations, Entries, Losses, Term
+
+
+class OfLosses(NamedTuple):
+    """A `set` that acts on ``weights·ℓ(z) + slopes·z``, for the entries z of its slice."""
+
+    set: MultiplierSet
+    loss: Surrogate
+    weights: Array
+    slopes: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +34,7 @@ class ConicBlock:
     penalty: Extension
     G: Matrix
     h: Array
-    cones: tuple[tuple[slice, MultiplierSet], ...]
+    cones: tuple[tuple[slice, MultiplierSet | OfLosses], ...]
 
     def about(self, origin: Array | None) -> "ConicBlock":
         """Return the block for parameters whose intercept includes ``origin·coef``."""
@@ -47,10 +58,15 @@ class BlockTerms:
         self._rows: dict[str, Array] = {}
         self._terms: list[Term] = []
         for rows, cone in block.cones:
-            for index, operator in self._split(np.arange(len(block.h))[rows], cone):
+            inner = cone.set if isinstance(cone, OfLosses) else cone
+            for index, operator in self._split(np.arange(len(block.h))[rows], inner):
                 name = f"cones {len(self._terms)}"
+                term = Term(name, operator, inner, block.h[index], is_users=True)
+                if isinstance(cone, OfLosses) and isinstance(operator, Combinations):
+                    losses = Losses(operator, -block.h[index], *cone[1:])
+                    term = replace(term, operator=losses, offset=0.0)
                 self._rows[name] = index
-                self._terms.append(Term(name, operator, cone, block.h[index], is_users=True))
+                self._terms.append(term)
 
     def __len__(self) -> int:
         return len(self._block.h)

@@ -17,6 +17,7 @@ A derivative in the weight of a row needs every place where that row counts. `Ro
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,8 @@ from ..data.errors import InputError
 from .program import Point, Program
 from .pu_risks import Samples
 from .sample import Sample
-from .sets import Balls, Box
-from .terms import Combinations, Entries, Operator, Scores, Term
+from .sets import Balls, Bounded, Box
+from .terms import NO_SCORES, Combinations, Entries, Losses, Scores, Term
 
 #: A relative slack, or a multiplier's relative distance from its edge, below this is zero.
 _ZERO = 1e-8
@@ -58,8 +59,8 @@ class NoDerivative(InputError):
 class Face(NamedTuple):
     """The gradients in θ of some equations, as `rows`, and which of them `are_weak`.
 
-    They are the `entries` of the term called `name`; or with `risks`, those combinations of the
-    program's risks.
+    They are the `entries` of the term called `name`, or with a `mix`, those combinations of them;
+    or with `risks`, those combinations of the program's risks.
     """
 
     name: str
@@ -67,14 +68,28 @@ class Face(NamedTuple):
     are_weak: Array
     entries: Array
     risks: Array | None = None
+    mix: Array | None = None
+
+    def of(self, argument: Array) -> Array:
+        """Return the value of each equation, given the argument of its term."""
+        return argument[self.entries] if self.mix is None else self.mix @ argument[self.entries]
+
+
+class Bend(NamedTuple):
+    """How the multipliers of some `entries` of a term follow them, and those entries' `rows`."""
+
+    entries: Array
+    rows: Array
+    curvature: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Linearization:
-    """An optimum's `hessian` and `faces`, and a `typical` change in each parameter."""
+    """An optimum's `hessian`, `faces` and `bends`, and a `typical` change in each parameter."""
 
     hessian: Array
     faces: tuple[Face, ...]
+    bends: dict[str, Bend]
     typical: Array
 
     @classmethod
@@ -93,8 +108,17 @@ class Linearization:
             slopes = point.duals["loss"]
         if program.extension is not None:
             hessian += program.extension.hessian
-        faces = (face for face in _faces_at(program, point, A, slopes) if len(face.rows))
-        return cls(hessian, tuple(faces), program.typical)
+        faces = list(_faces_at(program, point, A, slopes))
+        bends = {}
+        for term in filter(_is_coupled, program.terms):
+            face, bends[term.name] = _face_and_bend(program, point, term, A)
+            faces.append(face)
+            _, rows, curvature = bends[term.name]
+            hessian += rows.T @ curvature @ rows
+            if isinstance(term.operator, Losses):
+                K = to_dense(term.operator.scores.matrix)
+                hessian += K.T * (point.duals[term.name] * term.operator.derivatives(theta)[1]) @ K
+        return cls(hessian, tuple(each for each in faces if len(each.rows)), bends, program.typical)
 
     def response(self, pull: Array, moves: Array) -> Array:
         """Return a column of dθ for each column of `pull` and of the faces' `moves`."""
@@ -180,8 +204,8 @@ def _faces_at(program: Program, point: Point, A: Array, slopes: Array) -> Iterat
             yield _face("a row on a kink of the loss", A, slack, room)
     yield from _outer_faces(program, point, z, slopes)
     pressure = _pressure(program, point, A, slopes)
-    for term in program.terms:
-        K = _matrix_of(term.operator, A)
+    for term in filterfalse(_is_coupled, program.terms):
+        K = _matrix_of(term, point.theta, A)
         u = term.argument(point.theta, z)
         size = term.size(program.typical)
         y = K @ pressure if term.is_implied else point.duals[term.name]
@@ -194,6 +218,42 @@ def _faces_at(program: Program, point: Point, A: Array, slopes: Array) -> Iterat
             u = term.set.norms(u)[term.set.group]
             room = (term.set.radius - term.set.norms(y))[term.set.group]
         yield _face(term.name, K, np.abs(u) / size, room * size * len(K) / program.unit)
+
+
+def _is_coupled(term: Term) -> bool:
+    """Tell a user's term whose multipliers do not each keep to an interval of their own."""
+    return term.is_users and not isinstance(term.set, Box)
+
+
+def _face_and_bend(program: Program, point: Point, term: Term, A: Array) -> tuple[Face, Bend]:
+    """Linearise a term by the Jacobian J of its set's projection, at a step t from its multipliers.
+
+    They satisfy ``dy = J·(dy + t·du)``. So where J has the eigenvalue one, du is held at zero, and
+    at any other eigenvalue μ, the multipliers move by ``t·μ/(1 − μ)`` times du.
+    """
+    y = point.duals[term.name]
+    u = term.argument(point.theta, NO_SCORES)
+    step = float(np.mean(term.metric(program.typical, program.unit)))
+    jacobian = term.set.jacobian(y + step * u)
+    factors = [(to_dense(R), sign) for R, sign in jacobian.factors]
+    entries = np.flatnonzero(jacobian.diagonal + sum(np.abs(R).sum(axis=0) for R, _ in factors))
+    J = np.diag(1.0 * jacobian.diagonal[entries])
+    J += sum(sign * R[:, entries].T @ R[:, entries] for R, sign in factors)
+    values, axes = np.linalg.eigh(J)
+    is_held = values > 1 - _ZERO
+    rows = _matrix_of(term, point.theta, A)[entries]
+    mix = axes[:, is_held].T
+    # A bound that holds with no price would let go under a change one way.
+    is_weak = (
+        isinstance(term.set, Bounded)
+        and abs(y[-1]) * term.set.excess(np.asarray(term.size(program.typical)))
+        < _ZERO * program.unit
+    )
+    face = Face(term.name, mix @ rows, np.full(len(mix), is_weak), entries, mix=mix)
+    free = axes[:, ~is_held]
+    return face, Bend(
+        entries, rows, free * (step * values[~is_held] / (1 - values[~is_held])) @ free.T
+    )
 
 
 def _outer_faces(program: Program, point: Point, z: Array, slopes: Array) -> Iterator[Face]:
@@ -231,23 +291,25 @@ def _pressure(program: Program, point: Point, A: Array, slopes: Array) -> Array:
     if program.extension is not None:
         gradient += program.extension.gradient(point.theta)
     given = (term for term in program.terms if not term.is_implied)
-    return -gradient - sum(_matrix_of(t.operator, A).T @ point.duals[t.name] for t in given)
+    return -gradient - sum(_matrix_of(t, point.theta, A).T @ point.duals[t.name] for t in given)
 
 
 def _ball_curvature(term: Term, theta: Array, A: Array) -> Array | float:
     """Return the Hessian of the groups that are not zero, ``radius·(I − û·ûᵀ)/‖u‖`` for each."""
-    if not isinstance(balls := term.set, Balls):
+    if term.is_users or not isinstance(balls := term.set, Balls):
         return 0.0
-    K = _matrix_of(term.operator, A)
+    K = _matrix_of(term, theta, A)
     norms = balls.norms(u := K @ theta)[balls.group]
     inverse = np.divide(1, norms, out=np.zeros(len(u)), where=norms > 0)
     across = np.eye(len(u)) - (balls.group[:, None] == balls.group) * np.outer(*[u * inverse] * 2)
     return K.T @ ((balls.radius[balls.group] * inverse)[:, None] * across) @ K
 
 
-def _matrix_of(operator: Operator, A: Array) -> Array:
-    """Return an operator as a dense matrix, given that of the design."""
-    match operator:
+def _matrix_of(term: Term, theta: Array, A: Array) -> Array:
+    """Return the derivative of a term's argument as a dense matrix, given that of the design."""
+    match operator := term.operator:
+        case Losses(scores):
+            return to_dense(scores.matrix) * operator.derivatives(theta)[0][:, None]
         case Scores(sign):
             return sign * A
         case Entries(index, factor):

@@ -1,7 +1,8 @@
 """The sets that multipliers lie in. Each makes a kind of penalty or constraint.
 
-Boxes make kinks such as l1's, and linear constraints. Balls make the group lasso, and simplices a
-sum of maxima. Only users' terms have curved cones, and only general solvers take those.
+Boxes make kinks such as l1's, and linear constraints. Balls make norms and the group lasso,
+simplices a sum of maxima, and `WorstRows` the mean of the largest losses. `Bounded` turns such a
+penalty into a constraint. Only general solvers take the other cones of users' terms.
 `MultiplierSet` is what the certificate, the native methods and the CVXPY model ask of any of them.
 """
 
@@ -9,12 +10,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix, Numbers, is_small
+from ..data.arrays import Array, Matrix, Numbers, is_small, issparse
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -26,6 +27,28 @@ _InCvxpy: TypeAlias = "tuple[cp.Expression, list[cp.Constraint]]"
 _BISECTIONS = 60
 #: Any move takes a multiplier off a cone's curved edge. Up to this share of its size, it is noise.
 _NEAR = 0.01
+#: A significant change in a loss moves its weight by so many full ones, at the first penalty.
+_STIFFNESS = 5.0
+#: The price of a bound is found to this share of itself.
+_EXACT = 1e-13
+#: It takes no more than so many steps.
+_SECANTS = 30
+
+
+class Jacobian(NamedTuple):
+    """The symmetric matrix ``diag(diagonal) + Σ sign·RᵀR``, over some `factors` (R, sign)."""
+
+    diagonal: Array
+    factors: tuple[tuple[Matrix, float], ...] = ()
+
+    def times(self, v: Array) -> Array:
+        """Return the product with a vector."""
+        return self.diagonal * v + sum(sign * (R @ v) @ R for R, sign in self.factors)
+
+    def scaled(self, metric: Numbers) -> "Jacobian":
+        """Return the matrix times a `metric`, which is the same within each row of a factor."""
+        root = np.sqrt(metric)
+        return Jacobian(metric * self.diagonal, tuple((R * root, sign) for R, sign in self.factors))
 
 
 class MultiplierSet(ABC):
@@ -64,10 +87,10 @@ class MultiplierSet(ABC):
         """Return the nearest point of the set."""
         raise NotImplementedError
 
-    def jacobian(self, y: Array) -> tuple[Array, Matrix | None]:
-        """Return d and R for which the Jacobian of `project` is ``diag(d) − RᵀR``; R may be None.
+    def jacobian(self, y: Array) -> Jacobian:
+        """Return the Jacobian of `project`.
 
-        Where d is one, the multiplier is inside the set, and the term is on its kink.
+        Where its diagonal is one, the multiplier is inside the set, and the term is on its kink.
         """
         raise NotImplementedError
 
@@ -75,9 +98,12 @@ class MultiplierSet(ABC):
         """Return R for which ``RᵀR`` projects onto the ways in which `y` can move to and fro."""
         raise NotImplementedError
 
-    def even(self, scale: Array) -> Array:
-        """Return the nearest scaling of the entries that leaves the set's shape as it is."""
-        return scale
+    def metric(self, usual: Array, size: Array, unit: float) -> Array:
+        """Return each multiplier's step for a unit of its entry, which has about this `size`.
+
+        It is near the `usual` step, but must leave the set's shape as it is.
+        """
+        return usual
 
     def shared(self, sizes: Array) -> Array:
         """Return for each entry the largest size among those that it is compared with."""
@@ -106,8 +132,8 @@ class Box(MultiplierSet):
     def project(self, y: Array) -> Array:
         return np.minimum(np.maximum(y, self.low), self.high)
 
-    def jacobian(self, y: Array) -> tuple[Array, None]:
-        return (self.low <= y) & (y <= self.high), None
+    def jacobian(self, y: Array) -> Jacobian:
+        return Jacobian((self.low <= y) & (y <= self.high))
 
     def expression(self, u: "cp.Expression") -> _InCvxpy:
         import cvxpy as cp
@@ -126,8 +152,8 @@ class Inequality(Box):
     def violation(self, u: Array, size: Numbers) -> float:
         return float((u / size).max(initial=0))
 
-    def jacobian(self, y: Array) -> tuple[Array, None]:
-        return y > 0, None
+    def jacobian(self, y: Array) -> Jacobian:
+        return Jacobian(y > 0)
 
     def free_directions(self, y: Array) -> Array:
         return np.eye(len(y))[y > 0]
@@ -167,7 +193,7 @@ class Balls(MultiplierSet):
     def project(self, y: Array) -> Array:
         return y * (self.radius / np.maximum(self.norms(y), self.radius))[self.group]
 
-    def jacobian(self, y: Array) -> tuple[Array, Matrix]:
+    def jacobian(self, y: Array) -> Jacobian:
         """Outside its ball, a group moves only across its own direction, and shrunken."""
         norms = np.maximum(self.norms(y), self.radius)
         shrink = self.radius / norms
@@ -177,13 +203,13 @@ class Balls(MultiplierSet):
         places = ((np.cumsum(outside) - 1)[self.group[entries]], entries)
         shape = (outside.sum(), len(y))
         if not is_small(shape):
-            return shrink[self.group], sparse.csr_array((values, places), shape)
+            return Jacobian(shrink[self.group], ((sparse.csr_array((values, places), shape), -1),))
         directions = np.zeros(shape)
         directions[places] = values
-        return shrink[self.group], directions
+        return Jacobian(shrink[self.group], ((directions, -1),))
 
-    def even(self, scale: Array) -> Array:
-        mean = np.bincount(self.group, np.log(scale)) / np.bincount(self.group)
+    def metric(self, usual: Array, size: Array, unit: float) -> Array:
+        mean = np.bincount(self.group, np.log(usual)) / np.bincount(self.group)
         return np.exp(mean)[self.group]
 
     def expression(self, u: "cp.Expression") -> _InCvxpy:
@@ -254,6 +280,149 @@ class Simplices(MultiplierSet):
 def _level(entries: list[float]) -> float:
     totals = accumulate(sorted(entries, reverse=True))
     return max((total - 1) / count for count, total in enumerate(totals, 1))
+
+
+@dataclass(frozen=True)
+class WorstRows(MultiplierSet):
+    """The sum of the `count` largest rows over √count. A row is the largest of so many `pieces`.
+
+    ``u`` holds the first piece of every row, then the second, and so on. The multipliers of a row
+    sum to at most `most`, and all to `count` times that (Rockafellar and Uryasev, 2000).
+    """
+
+    count: float
+    pieces: int = 1
+
+    @property
+    def most(self) -> float:
+        """The weight of a full row, at which the set just fits into the unit ball."""
+        return self.count**-0.5
+
+    def support(self, u: Array) -> float:
+        rows = np.sort(u.reshape(self.pieces, -1).max(axis=0))[::-1]
+        return float(self.most * rows @ np.clip(self.count - np.arange(len(rows)), 0, 1))
+
+    def project(self, y: Array) -> Array:
+        return self._projected(y)[0].ravel()
+
+    def jacobian(self, y: Array) -> Jacobian:
+        """Weight moves among the rows that are not full, and among the pieces of one that is."""
+        weights, is_full = self._projected(y)
+        has_weight = weights > 0
+        is_free = (has_weight & ~is_full).ravel()
+        is_split = has_weight & is_full & (has_weight.sum(axis=0) > 1)
+        piece, row = np.nonzero(is_split)
+        _, number, sizes = np.unique(row, return_inverse=True, return_counts=True)
+        places = number, piece * weights.shape[1] + row
+        within = sparse.csr_array((sizes[number] ** -0.5, places), (len(sizes), len(y)))
+        across = is_free[None] / np.sqrt(max(is_free.sum(), 1))
+        return Jacobian(is_free | is_split.ravel(), ((within, -1), (across, -1)))
+
+    def metric(self, usual: Array, size: Array, unit: float) -> Array:
+        """A significant change in a row's loss takes its weight from none to full."""
+        return np.full(len(usual), _STIFFNESS * self.most / size.mean())
+
+    def expression(self, u: "cp.Expression") -> _InCvxpy:
+        import cvxpy as cp
+
+        rows = cp.max(cp.reshape(u, (self.pieces, -1), order="C"), axis=0) if self.pieces > 1 else u
+        level = cp.Variable()
+        return self.most * (self.count * level + cp.sum(cp.pos(rows - level))), []
+
+    def _projected(self, y: Array) -> tuple[Array, Array]:
+        """Return the nearest multipliers, as pieces × rows, and which rows are full."""
+        y = y.reshape(self.pieces, -1) / self.most
+        tops = y.max(axis=0)
+        enough = int(np.ceil(self.count))
+        # Rows that lie far from the last of the largest are full or empty, however far that is.
+        heights = np.clip(tops - np.partition(tops, -enough)[-enough], -1, 2)
+        rows = np.flatnonzero(heights > -1)
+        own = y[:, rows] - tops[rows] + heights[rows]
+        # Each row is lowered until it is no more than full, and all until they have their sum.
+        totals = np.cumsum(-np.sort(-own, axis=0), axis=0)
+        floors = ((totals - 1) / np.arange(1, self.pieces + 1)[:, None]).max(axis=0)
+        is_used = own > floors
+        knots = np.append(own[is_used], np.broadcast_to(floors, own.shape)[is_used])
+        order = np.argsort(-knots)
+        slopes = np.cumsum(np.where(order < len(knots) // 2, 1, -1))
+        sums = np.append(0, np.cumsum(slopes[:-1] * -np.diff(knots[order])))
+        level = np.interp(self.count, sums, knots[order])
+        weights = np.zeros(y.shape)
+        weights[:, rows] = self.most * np.maximum(own - np.maximum(floors, level), 0)
+        is_full = np.zeros(len(tops), dtype=bool)
+        is_full[rows] = floors >= level
+        return weights, is_full
+
+
+@dataclass(frozen=True)
+class Bounded(MultiplierSet):
+    """The constraint that the `inner` penalty of all entries but the last, plus that one, is ≤ 0.
+
+    The last multiplier is the price of the bound, and the others lie in the inner set times it.
+    That set must lie within the unit ball.
+    """
+
+    inner: MultiplierSet
+    is_constraint = True
+
+    def excess(self, u: Array) -> float:
+        """Return by how much the bound is exceeded."""
+        return self.inner.support(u[:-1]) + u[-1]
+
+    def violation(self, u: Array, size: Numbers) -> float:
+        return max(self.excess(u) / self.excess(size * np.ones(len(u))), 0.0)
+
+    def project(self, y: Array) -> Array:
+        price = self._price(y)
+        return np.append(price * self.inner.project(y[:-1] / price), price) if price else 0 * y
+
+    def jacobian(self, y: Array) -> Jacobian:
+        """That of the inner set, and one more direction, in which the price moves."""
+        if not (price := self._price(y)):
+            return Jacobian(np.zeros(len(y)))
+        unit = y[:-1] / price
+        nearest = self.inner.project(unit)
+        inner = self.inner.jacobian(unit)
+        moved = inner.times(unit)
+        with_price = np.append(nearest - moved, 1) / np.sqrt(1 + nearest @ nearest - unit @ moved)
+        factors = tuple((_with_empty_column(R), sign) for R, sign in inner.factors)
+        return Jacobian(np.append(inner.diagonal, 0), (*factors, (with_price[None], 1)))
+
+    def metric(self, usual: Array, size: Array, unit: float) -> Array:
+        """The inner set's, as if its penalty were weighted to be worth a unit."""
+        price = unit / self.excess(size)
+        inner = self.inner.metric(usual[:-1] / price**2, price * size[:-1], unit)
+        return np.full(len(usual), price**2 * inner.mean())
+
+    def shared(self, sizes: Array) -> Array:
+        return np.full(len(sizes), sizes.max())
+
+    def expression(self, u: "cp.Expression") -> _InCvxpy:
+        return 0.0, [self.inner.expression(u[:-1])[0] + u[-1] <= 0]
+
+    def _price(self, y: Array) -> float:
+        """Return the multiple of the inner set that, with its own price, is nearest to `y`."""
+        if not (excess := self.excess(y)) > 0:
+            return 0.0
+        # The distance's slope starts at minus the excess, and rises by one to two for each unit of
+        # price. So secant steps find its zero, and for a ball the first guess is right.
+        price = excess / 2
+        last = 0.0, -excess
+        for _ in range(_SECANTS):
+            nearest = self.inner.project(y[:-1] / price)
+            slope = price - y[-1] - (y[:-1] - price * nearest) @ nearest
+            if abs(slope) <= _EXACT * (price + abs(y[-1])) or price == last[0]:
+                break
+            rise = np.clip((slope - last[1]) / (price - last[0]), 1, 2)
+            last = price, slope
+            price = np.clip(price - slope / rise, excess / 2, excess)
+        return float(price)
+
+
+def _with_empty_column(R: Matrix) -> Matrix:
+    if issparse(R):
+        return sparse.csr_array((R.data, R.indices, R.indptr), (R.shape[0], R.shape[1] + 1))
+    return np.pad(R, ((0, 0), (0, 1)))
 
 
 @dataclass(frozen=True)

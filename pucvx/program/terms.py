@@ -14,7 +14,8 @@ from scipy import sparse
 
 from ..data.arrays import TINY, Array, Matrix, Numbers, RowVector, issparse, read_only
 from .design import Gradient, Hessian
-from .sets import MultiplierSet
+from .losses import Surrogate
+from .sets import Jacobian, MultiplierSet
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 #: A term is made as stiff as so many entries that each match the risk: in all if it is on the
 #: scores, and otherwise for each parameter.
 _STIFF_ENTRIES = 10
+
+#: This stands for the infinite slope of a loss that grows faster than any line.
+_STEEP = 1e100
 
 #: Stands in for the scores z where no operator reads them, and so spares a pass over the rows.
 NO_SCORES = read_only(0.0)
@@ -32,7 +36,7 @@ class Term:
     """The support function of `set` at ``operator·x − offset``. Its multipliers go by `name`."""
 
     name: str
-    operator: "Operator"
+    operator: "Operator | Losses"
     set: MultiplierSet
     offset: Numbers = 0.0
     #: Whether a user wrote it, so that it may contradict another.
@@ -63,8 +67,34 @@ class Term:
         """Return for each entry the curvature that makes the term about as stiff as the risk."""
         # A long row adds to the curvature of many parameters, and a tall term adds many times.
         crowd = len(self.operator) / (_STIFF_ENTRIES * (1 if self.on_scores else len(typical)))
-        size = self.operator.size(typical)
-        return self.set.even(unit / max(crowd, 1) / np.where(size > 0, size, 1) ** 2)
+        size = np.asarray(self.operator.size(typical))
+        usual = unit / max(crowd, 1) / np.where(size > 0, size, 1) ** 2
+        return self.set.metric(usual, size + TINY, unit)
+
+    def pull(self, x: Array, y: Array, gradient: Gradient) -> None:
+        """Add the gradient of ``y·argument`` at `x`."""
+        if isinstance(self.operator, Losses):
+            self.operator.scores.pull(self.operator.derivatives(x)[0] * y, gradient)
+        else:
+            self.operator.pull(y, gradient)
+
+    def add_curvature(self, x: Array, y: Array, jacobian: Jacobian, hessian: Hessian) -> None:
+        """Add the Hessian of the term at `x`, if `y` follows its argument by a `jacobian`."""
+        if not isinstance(self.operator, Losses):
+            self.operator.add_curvature(jacobian, hessian)
+            return
+        slope, curvature = self.operator.derivatives(x)
+        factors = tuple((R * slope, sign) for R, sign in jacobian.factors)
+        diagonal = jacobian.diagonal * slope**2 + y * curvature
+        self.operator.scores.add_curvature(Jacobian(diagonal, factors), hessian)
+
+    def far_out(self, x: Array, z: RowVector) -> Array:
+        """Return the limit of the argument at s·x, over s."""
+        return (
+            self.operator.far_out(x)
+            if isinstance(self.operator, Losses)
+            else self.operator.apply(x, z)
+        )
 
 
 class Operator(Protocol):
@@ -79,8 +109,8 @@ class Operator(Protocol):
     def pull(self, y: Array, gradient: Gradient) -> None:
         """Add ``Kᵀ·y`` to a gradient."""
 
-    def add_curvature(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
-        """Add ``Kᵀ·(diag(weights) − directionsᵀ·directions)·K`` to a Hessian."""
+    def add_curvature(self, jacobian: Jacobian, hessian: Hessian) -> None:
+        """Add ``Kᵀ·jacobian·K`` to a Hessian."""
 
     def size(self, typical: Array) -> Numbers:
         """Return how far each entry of ``K·x`` moves when ``x`` moves by `typical`."""
@@ -105,9 +135,9 @@ class Scores:
     def pull(self, y: Array, gradient: Gradient) -> None:
         gradient.add_rows(self.sign * y)
 
-    def add_curvature(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
-        assert directions is None, "only boxes act on the scores"
-        hessian.add_rows(weights)
+    def add_curvature(self, jacobian: Jacobian, hessian: Hessian) -> None:
+        assert not jacobian.factors, "only boxes act on the scores"
+        hessian.add_rows(jacobian.diagonal)
 
     def size(self, typical: Array) -> Numbers:
         return 1.0
@@ -136,17 +166,16 @@ class Entries:
     def pull(self, y: Array, gradient: Gradient) -> None:
         gradient.own += np.bincount(self.index, self.factor * y, len(gradient.own))
 
-    def add_curvature(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
+    def add_curvature(self, jacobian: Jacobian, hessian: Hessian) -> None:
         width = len(hessian.diagonal)
-        hessian.diagonal += np.bincount(self.index, self.factor**2 * weights, width)
-        if directions is None:
-            return
-        if issparse(directions):
-            spread = directions @ self._matrix(width)
-        else:
-            spread = np.zeros((len(directions), width))
-            np.add.at(spread.T, self.index, (directions * self.factor).T)
-        hessian.add_factor(spread, -np.ones(spread.shape[0]))
+        hessian.diagonal += np.bincount(self.index, self.factor**2 * jacobian.diagonal, width)
+        for directions, sign in jacobian.factors:
+            if issparse(directions):
+                spread = directions @ self._matrix(width)
+            else:
+                spread = np.zeros((len(directions), width))
+                np.add.at(spread.T, self.index, (directions * self.factor).T)
+            hessian.add_factor(spread, np.full(spread.shape[0], sign))
 
     def size(self, typical: Array) -> Numbers:
         return np.abs(self.factor) * typical[self.index]
@@ -175,10 +204,10 @@ class Combinations:
     def pull(self, y: Array, gradient: Gradient) -> None:
         gradient.own += self._transposed @ y
 
-    def add_curvature(self, weights: Array, directions: Matrix | None, hessian: Hessian) -> None:
-        hessian.add_factor(self.matrix, weights)
-        if directions is not None:
-            hessian.add_factor(directions @ self.matrix, -np.ones(directions.shape[0]))
+    def add_curvature(self, jacobian: Jacobian, hessian: Hessian) -> None:
+        hessian.add_factor(self.matrix, jacobian.diagonal)
+        for directions, sign in jacobian.factors:
+            hessian.add_factor(directions @ self.matrix, np.full(directions.shape[0], sign))
 
     def size(self, typical: Array) -> Numbers:
         return np.sqrt(self._squares @ typical**2)
@@ -193,6 +222,48 @@ class Combinations:
     @cached_property
     def _squares(self) -> Matrix:
         return self.matrix**2
+
+
+@dataclass(frozen=True, eq=False)
+class Losses:
+    """For each of the scores ``z = scores·x + shift``, ``weight·ℓ(z) + slope·z``.
+
+    It is the one operator that is not linear. Its loss is smooth, and its set holds no negative
+    multiplier, so the term is convex, and lies above its tangent, as the certificate needs.
+    """
+
+    scores: Combinations
+    shift: Array
+    loss: Surrogate
+    weights: Array
+    slopes: Array
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def apply(self, x: Array, z: RowVector) -> Array:
+        own = self.scores.matrix @ x + self.shift
+        return self.weights * self.loss.value(own) + self.slopes * own
+
+    def derivatives(self, x: Array) -> tuple[Array, Array]:
+        """Return each entry's slope and curvature in its score."""
+        slope, curvature = self.loss.derivatives(self.scores.matrix @ x + self.shift)
+        return self.weights * slope + self.slopes, self.weights * curvature
+
+    def far_out(self, x: Array) -> Array:
+        own = self.scores.matrix @ x
+        if np.isinf(self.loss.growth):
+            return np.where(self.weights * own == 0, self.slopes * own, _STEEP)
+        return self.weights * self.loss.far_slope(own) + self.slopes * own
+
+    def size(self, typical: Array) -> Numbers:
+        return (self.weights + np.abs(self.slopes)) * self.scores.size(typical)
+
+    def expression(self, steps: Array, x: "cp.Expression", z: "cp.Expression") -> "cp.Expression":
+        import cvxpy as cp
+
+        own = self.scores.expression(steps, x, z) + self.shift
+        return cp.multiply(self.weights, self.loss.expression(own)) + cp.multiply(self.slopes, own)
 
 
 def with_auxiliary_sizes(typical: Array, terms: Sequence[Term], count: int) -> Array:

@@ -19,6 +19,7 @@ from ..data.samples import dask_refusal
 from ..program.design import Gradient
 from ..program.program import Extension, Outer, Point, Program
 from ..program.risks import SumOfMaxima
+from ..program.sets import Bounded
 from ..program.terms import Term
 from .adapters import ADAPTERS
 
@@ -131,7 +132,7 @@ class CvxpyModel:
         rest = Gradient(np.zeros_like(theta), pull)
         for term in program.terms:
             if term.on_scores:
-                term.operator.pull(-duals[term.name], rest)
+                term.pull(theta, -duals[term.name], rest)
         weights = program.weighted(duals).weights
         slopes = program.loss.derivative(program.design.scores(theta))
         assert rest.rows is not None
@@ -180,12 +181,12 @@ class CvxpyModel:
             size = term.set.shared(np.asarray(term.operator.size(self.program.typical)))
             scale = 1 / np.where(size > 0, size, 1)
             u = cp.multiply(scale, u)
-        if term.set.is_constraint or term.is_implied:
+        if term.is_implied or (term.set.is_constraint and not isinstance(term.set, Bounded)):
             penalty, constraints = term.set.expression(u)
-        else:  # the multipliers of a penalty are the duals of the equation that names its argument
+        else:  # the multipliers are the duals of the constraint that names the argument
             named = cp.Variable(len(term.operator))
-            penalty = term.set.expression(named)[0]
-            constraints = [u == named]
+            penalty, constraints = term.set.expression(named)
+            constraints = [u == named if u.is_affine() else u <= named, *constraints]
         self._require(term.name, constraints, scale / self.scaling.factor)
         return self.scaling.factor * penalty
 

@@ -204,7 +204,7 @@ def _is_ray(program: Program, direction: Array) -> bool:
     rise = 0.0 if extension is None else float(extension.c @ x)
     violation = 0.0
     for term in program.terms:
-        u = term.operator.apply(x, z)
+        u = term.far_out(x, z)
         size = term.operator.size(program.typical) + TINY
         rise += term.set.support(u)
         violation = max(violation, term.set.violation(u / length, size))

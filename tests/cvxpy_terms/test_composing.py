@@ -50,7 +50,7 @@ NATIVE = {
     "no risk to minimise": lambda p: (-p.intercept, [p.alert_rate <= 1.5]),
 }
 GENERAL = {
-    "a norm beside": lambda p: (p.risk() + 0.1 * cp.norm2(p.coef), [p.miss_rate <= 0.3]),
+    "a norm beside": lambda p: (p.risk() + 0.1 * cp.norm_inf(p.coef), [p.miss_rate <= 0.3]),
     "a square of a rate": lambda p: (cp.square(cp.pos(p.miss_rate)) + p.alert_rate, []),
     "an epigraph": epigraph,
 }

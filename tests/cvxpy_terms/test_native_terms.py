@@ -126,14 +126,14 @@ def test_a_solution_names_the_term_that_needs_a_general_solver(data, tmp_path):
     easy = base.penalized(cp.sum_squares(base.coef)).subject_to(cp.abs(base.intercept) <= 9)
     assert "native solver (" in str(easy.solve())
     assert "not for" not in str(easy.solve("clarabel"))
-    hard = easy.subject_to(cp.norm2(base.coef) <= 5)
+    hard = easy.subject_to(cp.norm1(base.coef) <= 5)
     pucvx.save(hard.solve(), tmp_path / "hard.pucvx")
-    named = r"the term 'Pnorm\w*\(coef, 2\) <= 5.0' needs a cone"
+    named = r"the term 'norm1\(coef\) <= 5.0' needs a cone"
     with pytest.raises(InputError, match=named):
         hard.solve("native")
     printed = str(pucvx.load(tmp_path / "hard.pucvx"))
     assert "clarabel solver" in printed
-    assert "not for the native solver: the term 'Pnorm" in printed
+    assert "not for the native solver: the term 'norm1" in printed
 
 
 MEAN = np.array([0.8, 0.7, 0.6, 0.5, 0, 0])

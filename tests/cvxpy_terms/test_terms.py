@@ -23,7 +23,7 @@ def epigraph(w, b):
 TERMS = {
     "linear": lambda w, b: ([w[0] >= w[1] + 0.3, cp.sum(w) == 0.2, b <= -0.2], 0),
     "norm1": lambda w, b: ([cp.norm1(w) <= 0.2], 0),
-    "soc": lambda w, b: ([cp.norm2(w) <= 0.1], 0.1 * cp.norm2(w[:2] - 1)),
+    "soc": lambda w, b: ([cp.SOC(cp.Constant(0.1), w)], 0.1 * cp.norm2(w[:2] - 1)),
     "quadratic": lambda w, b: ([], cp.quad_form(w, MIXER) + cp.sum_squares(w - 1) + 3),
     "exp": lambda w, b: ([cp.log_sum_exp(w) <= 1], 0.1 * cp.exp(b)),
     "power": lambda w, b: ([cp.PowCone3D(w[0], w[1], 1.5 + 0 * w[2], 0.3)], 0),
@@ -197,7 +197,7 @@ def test_a_change_in_cvxpy_s_internals_is_named(data, monkeypatch):
     problem = pucvx.risk_problem(data, pucvx.Scenario(0.7))
     monkeypatch.setattr(cp.Problem, "get_problem_data", lambda *_, **__: ({}, None, None))
     with pytest.raises(pucvx.PucvxError, match=r"internals.*1\.7\.2 to 1\.10\.0"):
-        problem.penalized(cp.norm2(problem.coef)).solve()
+        problem.penalized(cp.norm_inf(problem.coef)).solve()
 
 
 def support_of_a_ball(w):

@@ -68,7 +68,7 @@ def test_a_term_that_cvxpy_compiles_wrongly_gets_no_certificate(monkeypatch):
     """With our repair switched off, CVXPY hands the solver one triangle of the matrix."""
     monkeypatch.setattr(rewriting, "_checked_form", lambda node, has_parameters: node)
     problem = squared()
-    problem = problem.subject_to(cp.norm2(problem.coef) <= 100)  # so that CVXPY compiles them all
+    problem = problem.subject_to(cp.norm1(problem.coef) <= 100)  # so that CVXPY compiles them all
     with pytest.raises(PucvxError):
         problem.penalized(cp.quad_form(problem.coef, UNSYMMETRIC, assume_PSD=True)).solve()
 

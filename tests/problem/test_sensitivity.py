@@ -177,8 +177,8 @@ def test_what_has_no_derivative_says_why():
         (touching, lambda s: s.derivative("lam"), "one-sided.*binds"),
         (twins, lambda s: s.influence, "not unique"),
         (hinge, lambda s: s.covariance, "smooth loss"),
-        (free.minimize(free.risk()), lambda s: s.derivative("cost_fn"), "your own terms"),
-        (free.subject_to(cp.norm(free.coef) <= 0.1), repr, "cone"),
+        (free, lambda s: s.derivative(cp.Parameter(value=1.0)), "no scalar cp.Parameter of this"),
+        (free.subject_to(cp.norm1(free.coef) <= 0.1), repr, "cone"),
         (free, lambda s: s.derivative("prior"), "name must be"),
     ]:
         with pytest.raises(InputError, match=message):

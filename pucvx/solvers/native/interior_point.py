@@ -22,7 +22,7 @@ from ...data.arrays import TINY, Array
 from ...program.design import Gradient, Hessian
 from ...program.linear_systems import Solve, cholesky
 from ...program.program import Point, Program
-from ...program.sets import Box
+from ...program.sets import Box, Jacobian
 from ...program.terms import NO_SCORES, Scores, Term
 from ..interface import ITERATION_LIMIT, SAFETY, Candidate, RayFound, Stop
 from ..solve import falls_forever
@@ -281,14 +281,14 @@ class _CentralPath:
     def _adjoint(self, values: Array) -> Array:
         total = Gradient(np.zeros_like(self.theta))
         for term, y in self._by_term(values):
-            term.operator.pull(y, total)
+            term.pull(self.theta, y, total)
         return total.own + (0 if total.rows is None else self.program.design.adjoint(total.rows))
 
     def _factor(self, curvature: Array) -> Solve:
         program = self.program
         total = Hessian(np.zeros_like(self.theta))
         for term, weights in self._by_term(curvature):
-            term.operator.add_curvature(weights, None, total)
+            term.add_curvature(self.theta, weights, Jacobian(weights), total)
         matrix = total.added_to(self.hessian, program.design)
         matrix = matrix + program.extension.hessian if program.extension else matrix
         return cholesky(matrix, total.diagonal, program.typical_curvature)

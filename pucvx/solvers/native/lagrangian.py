@@ -14,7 +14,7 @@ from ...data.arrays import Array, RowVector
 from ...program.design import Gradient, Hessian, dot
 from ...program.program import Point, Program
 from ...program.sets import Box, MultiplierSet
-from ...program.terms import NO_SCORES, Combinations
+from ...program.terms import NO_SCORES, Combinations, Losses
 
 #: A violation is slow to fall if an update leaves this share of it.
 _SLOW = 0.5
@@ -130,7 +130,7 @@ class Lagrangian:
         if program.terms:
             pull = Gradient(np.zeros_like(theta), here.gradient.rows)
             for term in program.terms:
-                term.operator.pull(self._update(here, term.name, term.argument(theta, z)), pull)
+                term.pull(theta, self._update(here, term.name, term.argument(theta, z)), pull)
             here.gradient.rows = pull.rows
             here.of_terms = pull.own
         if program.extension is not None:
@@ -148,10 +148,8 @@ class Lagrangian:
         hessian = Hessian(np.zeros_like(here.theta))
         for term in self.program.terms:
             metric = self.rho * self.multipliers[term.name].metric
-            slope, directions = term.set.jacobian(here.updates[term.name].trial)
-            if directions is not None:
-                directions = directions * np.sqrt(metric)
-            term.operator.add_curvature(metric * slope, directions, hessian)
+            _, trial, y = here.updates[term.name]
+            term.add_curvature(here.theta, y, term.set.jacobian(trial).scaled(metric), hessian)
         if (extension := self.program.extension) is not None:
             hessian.add_factor(extension.root, np.ones(len(extension.target)))
         if self.program.has_outer:
@@ -183,7 +181,7 @@ class Lagrangian:
     def advance(self, here: Evaluation, rho: float) -> Evaluation:
         """Adopt the new multipliers and `rho`, and evaluate again."""
         for term in self.program.terms:
-            if isinstance(term.operator, Combinations):
+            if isinstance(term.operator, Combinations | Losses):
                 self.multipliers[term.name].boost_if_slow(here.updates[term.name])
         for name, each in self.multipliers.items():
             each.values = self.program.design.keep(here.updates[name].y)
