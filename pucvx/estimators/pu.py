@@ -24,7 +24,8 @@ class PUClassifier(PUEstimator):
     A kernel model, an additive model and a random forest each score the rows out of fold. One
     logistic risk with no shift weighs and calibrates the three, and its threshold is then moved to
     the test prior and costs. On sparse input with more than 1,000 columns, or more columns than
-    rows, it is linear. Free text has a linear model of its own, which joins the three.
+    rows, it is linear. Free text has a linear model of its own, which joins the three. So does a
+    graph of neighbours, if there are over 40 columns of numbers and the classes form clusters.
 
     With checks, those three learn who is marked. The verdicts then teach a second model where the
     unmarked positives are, and the logistic risk calibrates the two together.

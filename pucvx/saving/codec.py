@@ -58,7 +58,7 @@ RECORDS: dict[str, type] = {
         (maps.LinearMap, maps.SelectMap, maps.GaussianMap, maps.ScaleMap, maps.CapMap),
         (maps.ProjectionMap, maps.ChainMap, maps.UnionMap, maps.ScoreMap, maps.EitherMap),
         (encoding.TableMap, encoding.Terms, encoding.Curves, encoding.Indicators, encoding.Lookup),
-        (maps.UnitMap, ForestMap, KernelMap, GaussianBasis, KernelBasis),
+        (maps.UnitMap, maps.AnchorMap, ForestMap, KernelMap, GaussianBasis, KernelBasis),
         (Predictor, Solution, KKTReport, OperatingPoint),
         (RiskLink, RatioLink, OddsLink, NoLink, LinkTable),
         (Snapshot, Fit, HeldOut, PriorGauge, Profile, Influence, StandIn),

@@ -82,7 +82,7 @@ class KernelFeatures:
         count = int(np.clip(_CENTERS_A_ROOT * np.sqrt(len(weights)), _LEAST_CENTERS, _MOST_CENTERS))
         drawn = X[rng.permutation(len(weights))[:_MOST_CENTERS]]
         rows = ScaleMap(np.zeros_like(stretch), stretch).transform(X)
-        centers = _cluster(rows, weights, to_dense(drawn[:count]) * stretch) / stretch
+        centers = cluster(rows, weights, to_dense(drawn[:count]) * stretch) / stretch
         return cls(X, weights, stretch, centers, drawn)
 
     def restretched(self, stretch: Array) -> "KernelFeatures":
@@ -113,7 +113,7 @@ class KernelFeatures:
         return np.array(squares) * self._stretch.factor**2
 
 
-def _cluster(X: Matrix, weights: Array, centers: Array) -> Array:
+def cluster(X: Matrix, weights: Array, centers: Array) -> Array:
     """Move the centres by Lloyd's steps. scikit-learn's threads would make this irreproducible."""
     for _ in range(_LLOYD_STEPS):
         distances = GaussianMap(centers, 1.0).squared_distances(X)

@@ -63,7 +63,7 @@ class Contrast:
         solution, held_out = recipe.blended(recipe.members(tuned, forests), recipe.split.validation)
         link = OddsLink(self.split.rows.marked_share)
         held_out = replace(held_out.read_as(link, Scenario(0.5)), rows=self.split.validation)
-        return Outcome(replace(solution, _link=link), held_out, tuned[0])
+        return Outcome(replace(solution, _link=link), held_out, tuned.kernels)
 
 
 def without_prior(model: Predictor, held_out: HeldOut) -> tuple[Predictor, HeldOut]:

@@ -1,7 +1,8 @@
 """The recipe behind `PUClassifier` and the prior estimates.
 
 A kernel model, an additive model and a forest each score the rows out of fold, and one last
-program weighs their scores. So do a model of any free text, and the user's own learners.
+program weighs their scores. So do a graph of rows that have many measurements, a model of any free
+text, and the user's own learners.
 
 The kernel's logistic risk is minimised with no shift, in rounds of cross-validation. Its
 main noise comes from regions of pure positives, where the terms of P and U cancel and say nothing
@@ -27,13 +28,14 @@ from ..data.scenario import Scenario
 from ..evaluation.marks import on_population, pn_weight_of
 from ..evaluation.shares import effective_rows
 from ..features.encoding import bent, encoded
-from ..features.maps import FeatureMap
+from ..features.maps import ChainMap, FeatureMap
 from ..features.scaling import Scaling
 from ..problem.builders import risk_problem
 from ..problem.links import OddsLink, RiskLink
 from ..problem.predictor import Predictor, Solution, outputs_of
 from .blend import Member, blend
 from .forests import forest_member
+from .graph import graph_basis
 from .held_out import HeldOut
 from .kernels import Kernels, is_wide_and_sparse
 from .search import Builder, Judge, Outcome, Search, Setting, Trial, log_likelihood
@@ -57,13 +59,23 @@ _GUIDES = 4
 _ADDITIVE_FEATURES = 700
 #: The pieces of a curve and the levels of a category, from the finest additive basis down.
 _ADDITIVE_SIZES = (8, None), (8, 100), (4, 30), (2, 10)
-#: The blend's trust in the kernel model.
+#: The graph joins the blend if its held-out log-likelihood is within this of the kernel model's.
+_NEARLY = 0.02
+#: The blend's trust in the kernel model, and in the graph.
 _KERNEL_TRUST = 2.0
 #: The blend's trust in the additive model.
 _CURVE_TRUST = 1.0
 
 #: Makes a member of the user's own, from the rows and the map that scales them.
 Learner: TypeAlias = Callable[[Split, FeatureMap, np.random.Generator], Member]
+
+
+class Tuned(NamedTuple):
+    """The trials of each model, best first. One that is left out has none."""
+
+    kernels: list[Trial]
+    curves: list[Trial]
+    graph: list[Trial]
 
 
 class _Reweighted(NamedTuple):
@@ -105,14 +117,25 @@ class Recipe:
             split = split.tuned_on(_LEAST_UNMARKED, _ROWS_A_MARK, self.search.rng)
         return replace(self, split=split)
 
-    def tune(self) -> list[list[Trial]]:
-        """Return the trials of the kernel model, and those of the additive one if there is any."""
-        trials = self.tune_kernels()
-        rows = self.split.rows
-        if is_wide_and_sparse(rows.X) or (curves := additive(evenly(rows))) is None:
-            return [trials]
-        guided = self._guided(self.split.sample, trials)
-        return [trials, self._round(lambda build: [Setting({}, curves, build)], guided, "curves")]
+    def tune(self) -> Tuned:
+        """Tune the kernel model, and then those that it guides."""
+        kernels = self.tune_kernels()
+        sample = self.split.sample
+        if is_wide_and_sparse(sample.X):
+            return Tuned(kernels, [], [])
+
+        def tried(basis: FeatureMap | None, title: str) -> list[Trial]:
+            if basis is None:
+                return []
+            guided = self._guided(sample, kernels)
+            return self._round(lambda build: [Setting({}, basis, build)], guided, title)
+
+        curves = tried(additive(evenly(self.split.rows)), "curves")
+        scaler = cast(ChainMap, kernels[0].setting.basis).first
+        graph = tried(graph_basis(sample, scaler, self.search.rng), "graph")
+        # Where the classes form no clusters, the graph would add only noise.
+        least = kernels[0].score - _NEARLY
+        return Tuned(kernels, curves, [trial for trial in graph if trial.score > least])
 
     def tune_kernels(self) -> list[Trial]:
         """Return the kernels' trials of the last round, best first."""
@@ -132,26 +155,28 @@ class Recipe:
         """Tune and fit the members, and blend them. All of that depends on the prior."""
         tuned = self.tune()
         members = self.members(tuned, partial(forest_member, self.search, self.split, self._prior))
-        # The last program's rows are weighted too: by the kernel, or by all if some are unlike it.
-        posterior = special.expit(members[0].scores)
+        # The last program's rows are weighted too: by the kernel and the graph, or by all members
+        # if some are unlike those.
+        guides = members[: 2 if tuned.graph else 1]
+        posterior = special.expit(np.mean([member.scores for member in guides], axis=0))
         if has_text(self.split) or self.learners:
             members = [self.merged(members)]
             link = OddsLink(self.split.rows.marked_share)
             posterior = self._prior * link.ratio(members[0].scores, self._prior)
         rows = self.split.validation
-        weighted = _Reweighted.of(rows, self._prior, posterior, _params(tuned[0]))
-        return Outcome(*self.blended(members, rows, weighted), tuned[0])
+        weighted = _Reweighted.of(rows, self._prior, posterior, _params(tuned.kernels))
+        return Outcome(*self.blended(members, rows, weighted), tuned.kernels)
 
-    def members(self, tuned: list[list[Trial]], forests: Callable[[], Member]) -> list[Member]:
-        """Fit the models that are to be blended, the kernel model first."""
+    def members(self, tuned: Tuned, forests: Callable[[], Member]) -> list[Member]:
+        """Fit the models that are to be blended: the kernel model first, and then any graph."""
         split = self.split
-        kernels, *curves = tuned
         # The weights are renewed once more for the final solves.
-        weighted = self._guided(split.rows, kernels)
-        members = [self._member(kernels[0], weighted, weighted.rows, _KERNEL_TRUST)]
+        weighted = self._guided(split.rows, tuned.kernels)
+        members = [self._member(tuned.kernels[0], weighted, weighted.rows, _KERNEL_TRUST)]
         if not is_wide_and_sparse(split.rows.X):
             fewer = split.validating.taken_from(weighted.rows)
-            members += [self._member(trials[0], weighted, fewer, _CURVE_TRUST) for trials in curves]
+            for trials, trust in (tuned.graph, _KERNEL_TRUST), (tuned.curves, _CURVE_TRUST):
+                members += [self._member(best, weighted, fewer, trust) for best in trials[:1]]
             members.append(forests())
         if has_text(split):
             members.append(text_member(self.search, split))
