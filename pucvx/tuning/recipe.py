@@ -38,7 +38,16 @@ from .forests import forest_member
 from .graph import graph_basis
 from .held_out import HeldOut
 from .kernels import Kernels, is_wide_and_sparse
-from .search import Builder, Judge, Outcome, Search, Setting, Trial, log_likelihood
+from .search import (
+    Builder,
+    Judge,
+    Outcome,
+    Search,
+    Setting,
+    Trial,
+    chance_likelihood,
+    log_likelihood,
+)
 from .split import Split, balanced, evenly
 from .text import has_text, text_member
 
@@ -61,6 +70,8 @@ _ADDITIVE_FEATURES = 700
 _ADDITIVE_SIZES = (8, None), (8, 100), (4, 30), (2, 10)
 #: The graph joins the blend if its held-out log-likelihood is within this of the kernel model's.
 _NEARLY = 0.02
+#: It must also beat a constant by so much, summed over the marks, which luck seldom gives.
+_EVIDENCE = 3.0
 #: The blend's trust in the kernel model, and in the graph.
 _KERNEL_TRUST = 2.0
 #: The blend's trust in the additive model.
@@ -134,7 +145,8 @@ class Recipe:
         scaler = cast(ChainMap, kernels[0].setting.basis).first
         graph = tried(graph_basis(sample, scaler, self.search.rng), "graph")
         # Where the classes form no clusters, the graph would add only noise.
-        least = kernels[0].score - _NEARLY
+        by_chance = chance_likelihood(sample) + _EVIDENCE / effective_rows(sample.on("P"))
+        least = max(kernels[0].score - _NEARLY, by_chance)
         return Tuned(kernels, curves, [trial for trial in graph if trial.score > least])
 
     def tune_kernels(self) -> list[Trial]:

@@ -310,10 +310,20 @@ def log_likelihood(train_prior: float, held_out: HeldOut) -> float:
     """
     rows = held_out.rows
     ratio = _SHRINKAGE + (1 - _SHRINKAGE) * held_out.posterior / train_prior
-    balance = min(rows.is_marked.sum() / rows.is_unlabeled.sum(), 1.0)
+    balance = _balance(rows)
     total = np.log1p(balance * ratio)
     everyone = on_population(rows, train_prior)
     return float(rows.on("P") @ (np.log(ratio) - total) - everyone @ total / balance)
+
+
+def chance_likelihood(rows: PUData) -> float:
+    """Return the `log_likelihood` of a ratio that is 1 everywhere."""
+    balance = _balance(rows)
+    return float(-np.log1p(balance) * (1 + 1 / balance))
+
+
+def _balance(rows: PUData) -> float:
+    return min(rows.is_marked.sum() / rows.is_unlabeled.sum(), 1.0)
 
 
 def negative_risk(held_out: HeldOut) -> float:

@@ -57,7 +57,10 @@ def test_any_dcp_term_is_solved_and_certified(data, loss, kind):
     assert not problem.certify(solution.coef + 0.05, solution.intercept).ok
     if kind != "power":
         for price, constraint in zip(solution.shadow_prices, constraints, strict=True):
-            np.testing.assert_allclose(price, constraint.dual_value, atol=2e-3)
+            dual = constraint.dual_value
+            if kind == "soc":  # CVXPY gives the cone's two parts apart
+                dual = np.concatenate(dual, axis=None)
+            np.testing.assert_allclose(price, dual, atol=2e-3)
     assert base.coef.value is None
     assert base.solve().solver == "native"
 
