@@ -12,7 +12,6 @@ from ..data.arrays import TINY, Array, Matrix, known_dense, scaled_columns, to_d
 from .encoding import Curves, Encoding, Indicators, Lookup, TableMap
 from .forest import ForestMap
 from .maps import (
-    AnchorMap,
     CapMap,
     ChainMap,
     EitherMap,
@@ -26,6 +25,7 @@ from .maps import (
     UnionMap,
     UnitMap,
 )
+from .mixtures import MixtureMap
 
 
 def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
@@ -53,8 +53,8 @@ def contributions(basis: FeatureMap, coef: Array, X: Matrix) -> Matrix:
             return scaled_columns(X, axes @ coef)
         case GaussianMap():
             return _of_bumps(basis, coef, to_dense(X))
-        case AnchorMap():
-            return _of_anchors(basis, coef, to_dense(X))
+        case MixtureMap():
+            return basis.contributions(to_dense(X), coef)
         case ForestMap():
             return coef[0] * basis.contributions(known_dense(X))
     if _sources(basis) is not None:
@@ -135,20 +135,6 @@ def _of_bumps(bumps: GaussianMap, coef: Array, X: Array) -> Array:
     return X * (X * slopes.sum(axis=1)[:, None] - 2 * slopes @ (centers - origin))
 
 
-def _of_anchors(graph: AnchorMap, coef: Array, X: Array) -> Array:
-    """Take the terms of the plane that is nearest to the anchors' heights.
-
-    What that plane misses at a row is shared out by the sizes of those terms.
-    """
-    heights = graph.heights @ coef
-    design = np.column_stack([graph.anchors, np.ones(len(heights))])
-    *slopes, level = np.linalg.lstsq(design, heights, rcond=None)[0]
-    parts = (X - graph.projection.origin) * (graph.projection.axes @ slopes)
-    missed = graph.transform(X) @ coef - level - parts.sum(axis=1)
-    sizes = np.abs(parts) + TINY
-    return parts + sizes * (missed / sizes.sum(axis=1))[:, None]
-
-
 def _by_walking(basis: FeatureMap, coef: Array, X: Array, start: Array | float) -> Array:
     """Switch the columns from a `start` to their values one by one, in both orders, and average."""
     parts = np.zeros(X.shape)
@@ -191,8 +177,6 @@ def folded(basis: FeatureMap, coef: Array) -> tuple[FeatureMap, Array]:
             return replace(basis, whitener=None), whitener @ coef
         case ProjectionMap(origin, axes):
             return ProjectionMap(origin, axes @ coef[:, None]), np.ones(1)
-        case AnchorMap(heights=heights):
-            return replace(basis, heights=heights @ coef[:, None]), np.ones(1)
         case ChainMap(first, second):
             second, coef = folded(second, coef)
             return ChainMap(first, second), coef

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 #: A tree sees this share of the rows.
-_ROWS = 0.6
+_ROWS = 0.5
 #: A split sees this share of the features.
 _FEATURES = 0.25
 #: Past 100 features, a split sees only so many times the root of their number.
 _FEATURES_A_ROOT = 2.5
 #: A leaf holds at least so many rows, on a table that is large enough.
-_LEAF = 20
+_LEAF = 17
 #: Features are ranks from 0 to 1, or of that size. Cut into so many bins, they sort twice as fast.
 _BINS = 256
 #: A balanced tree has at most so many rows of each kind.

@@ -13,14 +13,12 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import (
-    TINY,
     Array,
     Matrix,
     ReadOnlyArrays,
     TableMatrix,
     issparse,
     known_dense,
-    row_blocks,
     scaled_columns,
     squared_norms,
     to_dense,
@@ -38,8 +36,6 @@ if TYPE_CHECKING:
 _LEAST_EXPONENT = -150
 #: A forest is one feature, but holds about so many numbers for each row while it is computed.
 _WORKING_WIDTH = 128
-#: A row is linked to so many anchors.
-_LINKS = 3
 
 
 @runtime_checkable
@@ -211,39 +207,6 @@ class GaussianMap(ReadOnlyArrays):
         origin = self.centers.mean(axis=0)
         centers = known_dense(self.centers) - origin
         return origin, np.vstack([-2 * centers.T, np.ones(len(centers)), squared_norms(centers)])
-
-
-@dataclass(frozen=True, eq=False)
-class AnchorMap(ReadOnlyArrays):
-    """A weighted mean of the `heights` of the nearest `anchors`, after a `projection`."""
-
-    projection: ProjectionMap
-    anchors: Array
-    heights: Array
-
-    @property
-    def size(self) -> int:
-        """The number of features."""
-        return self.heights.shape[1]
-
-    def transform(self, X: Matrix) -> Array:
-        """Return the features of in-memory rows."""
-        blocks = row_blocks(X.shape[0], len(self.anchors))
-        return np.vstack([self.links(X[block]) @ self.heights for block in blocks])
-
-    def links(self, X: Matrix) -> sparse.csr_array:
-        """Return each row's weights on the anchors, which sum to one.
-
-        A weight falls to zero as its anchor is overtaken by the next, so features have no jumps.
-        """
-        distances = GaussianMap(self.anchors, 1.0).squared_distances(self.projection.transform(X))
-        nearest = np.argpartition(distances, _LINKS)[:, : _LINKS + 1]
-        near, beyond = np.hsplit(np.take_along_axis(distances, nearest, axis=1), [_LINKS])
-        weights = beyond - near + TINY
-        weights /= weights.sum(axis=1, keepdims=True)
-        starts = _LINKS * np.arange(len(weights) + 1)
-        entries = weights.ravel(), nearest[:, :_LINKS].ravel(), starts
-        return sparse.csr_array(entries, distances.shape)
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,6 +41,7 @@ from ..evaluation.thresholds import OperatingPoint
 from ..features import encoding, maps
 from ..features.forest import ForestMap
 from ..features.kernels import GaussianBasis, KernelBasis, KernelMap
+from ..features.mixtures import MixtureMap
 from ..problem.links import NoLink, OddsLink, RatioLink, RiskLink
 from ..problem.predictor import Predictor, Solution
 from ..program.certificate import KKTReport
@@ -58,7 +59,7 @@ RECORDS: dict[str, type] = {
         (maps.LinearMap, maps.SelectMap, maps.GaussianMap, maps.ScaleMap, maps.CapMap),
         (maps.ProjectionMap, maps.ChainMap, maps.UnionMap, maps.ScoreMap, maps.EitherMap),
         (encoding.TableMap, encoding.Terms, encoding.Curves, encoding.Indicators, encoding.Lookup),
-        (maps.UnitMap, maps.AnchorMap, ForestMap, KernelMap, GaussianBasis, KernelBasis),
+        (maps.UnitMap, MixtureMap, ForestMap, KernelMap, GaussianBasis, KernelBasis),
         (Predictor, Solution, KKTReport, OperatingPoint),
         (RiskLink, RatioLink, OddsLink, NoLink, LinkTable),
         (Snapshot, Fit, HeldOut, PriorGauge, Profile, Influence, StandIn),

@@ -49,6 +49,14 @@ class HeldOut:
             outputs[fold == number] = X @ model.coef + model.intercept
         return cls(rows, fold, models, outputs)
 
+    def on(self, rows: PUData, folds: Folds) -> "HeldOut":
+        """Return the same models' outputs for more `rows` of the same folds."""
+        fold = folds.holding(rows)
+        outputs = np.empty(len(rows))
+        for number, model in zip(np.unique(fold), self.models, strict=True):
+            outputs[fold == number] = outputs_of([model], rows.X[fold == number])[:, 0]
+        return HeldOut(rows, fold, self.models, outputs)
+
     @property
     def posterior(self) -> Array:
         """Each row's probability of being positive, at the training prior."""

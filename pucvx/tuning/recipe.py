@@ -1,8 +1,8 @@
 """The recipe behind `PUClassifier` and the prior estimates.
 
 A kernel model, an additive model and a forest each score the rows out of fold, and one last
-program weighs their scores. So do a graph of rows that have many measurements, a model of any free
-text, and the user's own learners.
+program weighs their scores. So do a model of the clusters in a table of numbers, a model of any
+free text, and the user's own learners.
 
 The kernel's logistic risk is minimised with no shift, in rounds of cross-validation. Its
 main noise comes from regions of pure positives, where the terms of P and U cancel and say nothing
@@ -29,13 +29,13 @@ from ..evaluation.marks import on_population, pn_weight_of
 from ..evaluation.shares import effective_rows
 from ..features.encoding import bent, encoded
 from ..features.maps import ChainMap, FeatureMap
+from ..features.mixtures import fit_mixtures
 from ..features.scaling import Scaling
 from ..problem.builders import risk_problem
 from ..problem.links import OddsLink, RiskLink
 from ..problem.predictor import Predictor, Solution, outputs_of
 from .blend import Member, blend
 from .forests import forest_member
-from .graph import graph_basis
 from .held_out import HeldOut
 from .kernels import Kernels, is_wide_and_sparse
 from .search import (
@@ -48,13 +48,11 @@ from .search import (
     chance_likelihood,
     log_likelihood,
 )
-from .split import Split, balanced, evenly
+from .split import ROWS_A_MARK, Split, balanced, evenly
 from .text import has_text, text_member
 
 #: Beside a few marks, so many other rows are enough to tune on.
 _LEAST_UNMARKED = 2000
-#: Beside many marks, so many other rows for each are enough.
-_ROWS_A_MARK = 4
 #: A smooth risk that is solved to this tolerance has held-out scores that no longer move.
 _ROUND_TOL = 1e-3
 #: What is left of a row's weight where the posterior is 1.
@@ -68,25 +66,27 @@ _GUIDES = 4
 _ADDITIVE_FEATURES = 700
 #: The pieces of a curve and the levels of a category, from the finest additive basis down.
 _ADDITIVE_SIZES = (8, None), (8, 100), (4, 30), (2, 10)
-#: The graph joins the blend if its held-out log-likelihood is within this of the kernel model's.
-_NEARLY = 0.02
-#: It must also beat a constant by so much, summed over the marks, which luck seldom gives.
-_EVIDENCE = 3.0
-#: The blend's trust in the kernel model, and in the graph.
+#: The clusters join the blend if they beat a constant by this log-likelihood, summed over the
+#: marks. Luck seldom gives so much.
+_EVIDENCE = 6.0
+#: The blend's trust in the kernel model.
 _KERNEL_TRUST = 2.0
-#: The blend's trust in the additive model.
-_CURVE_TRUST = 1.0
+#: Its trust in the model of the clusters, if that scores as well as the kernel.
+_CLUSTER_TRUST = 3.0
+#: Its trust in the additive model, likewise.
+_CURVE_TRUST = 1.3
+#: The logarithm of those two moves by this multiple of a lead in the score, times √marks.
+_SWAY = 0.6
 
 #: Makes a member of the user's own, from the rows and the map that scales them.
 Learner: TypeAlias = Callable[[Split, FeatureMap, np.random.Generator], Member]
 
 
 class Tuned(NamedTuple):
-    """The trials of each model, best first. One that is left out has none."""
+    """The kernels' trials, best first, and the best of each other linear model with its trust."""
 
     kernels: list[Trial]
-    curves: list[Trial]
-    graph: list[Trial]
+    others: list[tuple[Trial, float]]
 
 
 class _Reweighted(NamedTuple):
@@ -125,7 +125,7 @@ class Recipe:
             return self
         split = self.split.within(ENOUGH_ROWS, self.search.rng)
         if not has_text(split):
-            split = split.tuned_on(_LEAST_UNMARKED, _ROWS_A_MARK, self.search.rng)
+            split = split.tuned_on(_LEAST_UNMARKED, ROWS_A_MARK, self.search.rng)
         return replace(self, split=split)
 
     def tune(self) -> Tuned:
@@ -133,21 +133,31 @@ class Recipe:
         kernels = self.tune_kernels()
         sample = self.split.sample
         if is_wide_and_sparse(sample.X):
-            return Tuned(kernels, [], [])
+            return Tuned(kernels, [])
+        guided = self._guided(sample, kernels)
+        n_marks = effective_rows(sample.on("P"))
 
-        def tried(basis: FeatureMap | None, title: str) -> list[Trial]:
-            if basis is None:
-                return []
-            guided = self._guided(sample, kernels)
-            return self._round(lambda build: [Setting({}, basis, build)], guided, title)
+        def tried(basis: FeatureMap, title: str, trust: float) -> tuple[Trial, float]:
+            best = self._round(lambda build: [Setting({}, basis, build)], guided, title)[0]
+            return best, trust * np.exp(_SWAY * np.sqrt(n_marks) * (best.score - kernels[0].score))
 
-        curves = tried(additive(evenly(self.split.rows)), "curves")
-        scaler = cast(ChainMap, kernels[0].setting.basis).first
-        graph = tried(graph_basis(sample, scaler, self.search.rng), "graph")
-        # Where the classes form no clusters, the graph would add only noise.
-        by_chance = chance_likelihood(sample) + _EVIDENCE / effective_rows(sample.on("P"))
-        least = max(kernels[0].score - _NEARLY, by_chance)
-        return Tuned(kernels, curves, [trial for trial in graph if trial.score > least])
+        others = []
+        if curves := additive(evenly(self.split.rows)):
+            others.append(tried(curves, "curves", _CURVE_TRUST))
+        if clusters := self._cluster_basis(kernels[0]):
+            best, trust = tried(clusters, "clusters", _CLUSTER_TRUST)
+            if n_marks * (best.score - chance_likelihood(sample)) > _EVIDENCE:
+                others.append((best, trust))
+        return Tuned(kernels, others)
+
+    def _cluster_basis(self, kernel: Trial) -> FeatureMap | None:
+        """Return the rows' shares in their clusters, on the scale that suited the `kernel`."""
+        sample = self.split.sample
+        if not sample.schema.is_plain:
+            return None
+        scaler = cast(ChainMap, kernel.setting.basis).first
+        mixtures = fit_mixtures(scaler.transform(sample.X), self.search.rng.spawn(1)[0])
+        return mixtures and ChainMap(scaler, mixtures)
 
     def tune_kernels(self) -> list[Trial]:
         """Return the kernels' trials of the last round, best first."""
@@ -167,10 +177,11 @@ class Recipe:
         """Tune and fit the members, and blend them. All of that depends on the prior."""
         tuned = self.tune()
         members = self.members(tuned, partial(forest_member, self.search, self.split, self._prior))
-        # The last program's rows are weighted too: by the kernel and the graph, or by all members
-        # if some are unlike those.
-        guides = members[: 2 if tuned.graph else 1]
-        posterior = special.expit(np.mean([member.scores for member in guides], axis=0))
+        # The last program's rows are weighted too: by the linear models, or by all members if some
+        # are unlike those.
+        linear = members[: 1 + len(tuned.others)]
+        trusts = [member.trust for member in linear]
+        posterior = special.expit(np.average([m.scores for m in linear], axis=0, weights=trusts))
         if has_text(self.split) or self.learners:
             members = [self.merged(members)]
             link = OddsLink(self.split.rows.marked_share)
@@ -180,15 +191,14 @@ class Recipe:
         return Outcome(*self.blended(members, rows, weighted), tuned.kernels)
 
     def members(self, tuned: Tuned, forests: Callable[[], Member]) -> list[Member]:
-        """Fit the models that are to be blended: the kernel model first, and then any graph."""
+        """Fit the models that are to be blended: the linear ones first, led by the kernel's."""
         split = self.split
         # The weights are renewed once more for the final solves.
         weighted = self._guided(split.rows, tuned.kernels)
         members = [self._member(tuned.kernels[0], weighted, weighted.rows, _KERNEL_TRUST)]
         if not is_wide_and_sparse(split.rows.X):
             fewer = split.validating.taken_from(weighted.rows)
-            for trials, trust in (tuned.graph, _KERNEL_TRUST), (tuned.curves, _CURVE_TRUST):
-                members += [self._member(best, weighted, fewer, trust) for best in trials[:1]]
+            members += [self._member(best, weighted, fewer, trust) for best, trust in tuned.others]
             members.append(forests())
         if has_text(split):
             members.append(text_member(self.search, split))

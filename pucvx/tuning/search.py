@@ -195,11 +195,13 @@ class Search:
     def validate(self, split: Split, best: Trial, training: PUData) -> Trial:
         """Return a trial on the validation rows, whose models are fitted on those of `training`.
 
-        If tuning left rows out, its models are weaker than the final one, so the folds are solved
-        again on more.
+        If tuning left out rows that matter, its models are weaker than the final one, so the folds
+        are solved again on more.
         """
         if split.sample is split.rows:
             return replace(best, outcome=replace(best.held_out, rows=split.validation))
+        if split.sample_suffices:
+            return replace(best, outcome=best.held_out.on(split.validation, split.folds))
         setting = replace(best.setting, lams=[best.lam])
         rows = split.validating.taken_from(training)
         return self._walk_path(setting, split.folds, rows, split.validation, lambda _: 0.0)[0]

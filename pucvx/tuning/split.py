@@ -19,6 +19,8 @@ from .folds import CV, Folds, copies_as_groups
 _TUNING_ROWS = 4000
 #: So many rows of each kind are scored for the chosen setting.
 _VALIDATION_ROWS = 25_000
+#: Beside many marks, so many other rows for each are enough.
+ROWS_A_MARK = 4
 #: So many rows are enough to see the quantiles and the levels of their columns.
 _SURVEYED_ROWS = 20_000
 
@@ -58,6 +60,17 @@ class Split:
         """The rows on whose held-out outputs the chosen model is judged."""
         return self.folds.scored(self.validating.taken_from(self.rows))
 
+    @property
+    def sample_suffices(self) -> bool:
+        """Whether models of the `sample` are about as good as those of the `validation` rows.
+
+        Where marks are few, nearly all the noise is theirs, and more of the other rows add little.
+        """
+        n_marks = self.sample.is_marked.sum()
+        has_every_mark = n_marks == self.rows.is_marked.sum()
+        has_every_fold = len(self.folds.numbers(self.sample)) == len(self.folds.numbers(self.rows))
+        return has_every_mark and has_every_fold and len(self.sample) >= (1 + ROWS_A_MARK) * n_marks
+
     def scorers(self, rows: PUData) -> Array:
         """Return for each of the `rows` which of the tuned folds' models held it out."""
         tuned = self.folds.numbers(self.sample)
@@ -77,10 +90,7 @@ class Split:
         return replace(self, rows=rows, validating=Draw.of(rows, _VALIDATION_ROWS, rng))
 
     def tuned_on(self, least: int, for_a_mark: int, rng: np.random.Generator) -> "Split":
-        """Return the split whose sample has so many unmarked rows for a mark, or at `least` some.
-
-        Where marks are few, nearly all the noise is theirs, and more of the other rows add little.
-        """
+        """Return the split whose sample has so many other rows for a mark, or at `least` some."""
         most = max(least, for_a_mark * int(self.sample.is_marked.sum()))
         return replace(self, sample=Draw.of(self.sample, most, rng).taken_from(self.sample))
 

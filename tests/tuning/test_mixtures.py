@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from pucvx.tuning.graph import graph_basis
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
@@ -9,7 +10,6 @@ from sklearn.metrics import roc_auc_score
 import pucvx
 from pucvx.features.maps import AnchorMap, LinearMap
 from pucvx.tuning import recipe
-from pucvx.tuning.graph import graph_basis
 
 COLUMNS = 45
 
