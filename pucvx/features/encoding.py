@@ -137,9 +137,10 @@ class Lookup(ReadOnlyArrays):
     def transform(self, values: Array) -> Array:
         """Return the feature of the column's values."""
         values = comparable(part_of(values, self.part))
-        index = np.searchsorted(self.codes, values)
-        is_known = np.append(self.codes, np.nan)[index] == values
-        return np.where(is_known, np.append(self.heights, 0)[index], 0)[:, None]
+        if not len(self.codes):
+            return np.zeros((len(values), 1))
+        index = self.codes[:-1].searchsorted(values)
+        return (self.heights[index] * (self.codes[index] == values))[:, None]
 
 
 @dataclass(frozen=True)
@@ -216,7 +217,7 @@ def part_of(values: Array, part: str) -> Array:
 
 def comparable(codes: Array) -> Array:
     """Return the codes of levels with infinity for a gap, which unlike NaN is equal to itself."""
-    return np.where(np.isnan(codes), np.inf, codes)
+    return np.fmin(codes, np.inf)
 
 
 # --------------------------------------------------------------------------------------------------

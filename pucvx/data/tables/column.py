@@ -89,7 +89,7 @@ class Column:
             levels, apart = common_levels(cells)
             block = Block(codes_of(cells, apart, levels))
             column = replace(column, levels=levels, apart=apart)
-            column = replace(column, strange=float(np.mean(~np.isin(block.values, column.codes))))
+            column = replace(column, strange=float(column.are_new(block.values).mean()))
         elif column.kind == "text":
             vocabularies, block = text.learn(cells)
             column = replace(column, vocabularies=vocabularies)._summarised(block)
@@ -112,6 +112,14 @@ class Column:
     def codes(self) -> Array:
         """The code of each of `levels`."""
         return codes_of(Cells.of("levels", self.levels), self.apart or ())
+
+    def are_new(self, codes: Array) -> Array:
+        """Tell which of some codes are those of none of the `levels`."""
+        return self._ascending[self._ascending.searchsorted(codes)] != codes
+
+    @cached_property
+    def _ascending(self) -> Array:
+        return np.append(np.sort(self.codes), np.nan)
 
     def read(self, cells: Cells, is_guarded: bool) -> Block:
         """Return later rows of the column. Only one that had gaps in training keeps them."""

@@ -25,6 +25,8 @@ TableLike: TypeAlias = ArrayLike | Shaped | Mapping[str, ArrayLike] | Sequence[M
 Label: TypeAlias = str | int
 #: From here on, floats skip integers.
 EXACT_INTEGERS = 2**53
+#: pandas' types of text and levels.
+_LISTED = ("object", "str", "string", "category")
 
 
 class Vector(NamedTuple):
@@ -42,6 +44,12 @@ class Vector(NamedTuple):
         """Read a series of any library, or a sequence."""
         import narwhals as nw
 
+        # Wrapping a column takes longer than predicting one row, so the commonest kinds are not.
+        held = getattr(column, "dtype", None)
+        if isinstance(held, np.dtype) and held.kind != "O":
+            return cls(in_microseconds(vector_of(column)))
+        if nw.dependencies.is_pandas_series(column) and column.dtype.name in _LISTED:
+            return cls(np.fromiter(column.tolist(), object), column.dtype.name == "category")
         series = nw.from_native(column, series_only=True, pass_through=True)  # type: ignore[call-overload]
         if not isinstance(series, nw.Series):
             return cls(in_microseconds(vector_of(column)))
@@ -102,7 +110,7 @@ class Table:
     """
 
     labels: tuple[Label, ...] | None
-    sources: "tuple[Vector | nw.Series, ...]"
+    sources: "tuple[Vector | nw.Series | pd.Series, ...]"
     n_rows: int
 
     @property
@@ -182,8 +190,9 @@ def _frame_in(name: str, X: object) -> Table | None:
         return None
     import narwhals as nw
 
-    if nw.dependencies.is_pandas_like_dataframe(X):  # narwhals would not say what to do of twins
-        _check_unique(name, list(X.columns))  # type: ignore[attr-defined]
+    if nw.dependencies.is_pandas_dataframe(X):  # it may have twins, which `_checked` names
+        pairs = list(X.items())
+        return Table(tuple(label_of(key) for key, _ in pairs), tuple(s for _, s in pairs), len(X))
     try:
         frame = nw.from_native(X, pass_through=True)
         if frame is X and hasattr(X, "column_names"):  # one of Arrow's record batches

@@ -93,11 +93,16 @@ def calibrated(column: "Column", block: Block, marked: Array) -> "Column":
 
 def check(column: "Column", cells: Cells, block: Block) -> None:
     """Refuse later `cells`, which were read as a `block`, if they cannot be of this column."""
+    is_quantity = column.kind in ("number", "date") and (np.abs(block.values) > 0).any()
+    if is_quantity:
+        _check_writing(column, cells, block)
+    elif column.kind == "category":
+        _check_levels(column, cells, block.values)
+    if len(block.values) == 1:  # any one cell may be odd by chance
+        return
+    if is_quantity:
+        _check_range(column, cells, block.values)
     is_gap, counted, is_odd = _flags(column, block)
-    if column.kind == "category":
-        _check_levels(column, cells, block.values, is_odd)
-    elif column.kind != "text" and np.nan_to_num(block.values).any():
-        _check_quantities(column, cells, block)
     given = cells.vector.values
     _GAPS.check(cells.where, given, is_gap, column.usual_gaps)
     _ODD[column.kind].check(cells.where, given[counted], is_odd[counted], column.usual_odd)
@@ -109,7 +114,7 @@ def _flags(column: "Column", block: Block) -> tuple[Array, Array, Array]:
     is_gap = values == code_of(None) if column.kind == "category" else np.isnan(values)
     counted = ~is_gap
     if column.kind == "category":
-        is_odd = ~np.isin(values, column.codes)
+        is_odd = column.are_new(values)
     elif column.kind == "date":
         is_odd = values % 1 == 0
     elif block.terms is not None:  # a long text repeats its terms, so it counts as a short one
@@ -127,7 +132,8 @@ def _usual_share(flags: Array, marked: Array) -> float:
     return float(max((flags[side].mean() for side in (marked, ~marked) if side.any()), default=0))
 
 
-def _check_levels(column: "Column", cells: Cells, codes: Array, is_new: Array) -> None:
+def _check_levels(column: "Column", cells: Cells, codes: Array) -> None:
+    is_new = column.are_new(codes)
     if not is_new.any() or column.strange >= 0.5 or any(map(_GARBLED.search, column.levels)):
         return
     in_ascii = {each.encode("ascii", "replace").decode() for each in column.levels}
@@ -137,13 +143,15 @@ def _check_levels(column: "Column", cells: Cells, codes: Array, is_new: Array) -
     _MISSPELT.check(cells.where, np.array(cells.spellings, object)[cells.of_row], flags)
 
 
-def _check_quantities(column: "Column", cells: Cells, block: Block) -> None:
+def _check_writing(column: "Column", cells: Cells, block: Block) -> None:
     # A currency's sign is often left out.
     if block.unit != column.unit and not is_currency(block.unit + column.unit):
         raise _unlike(cells, "unit", block.unit, column.unit)
     if column.zone is not None and bool(block.zone) != bool(column.zone):
         raise _unlike(cells, "time zone", block.zone, column.zone)
-    values = block.values
+
+
+def _check_range(column: "Column", cells: Cells, values: Array) -> None:
     low, high = column.span
     reach = _FAR_DAYS if column.kind == "date" else _FAR_TIMES * max(abs(low), abs(high)) or np.inf
     beyond = np.maximum(low - values, values - high) / reach
