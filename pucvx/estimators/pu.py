@@ -25,7 +25,7 @@ class PUClassifier(PUEstimator):
     logistic risk with no shift weighs and calibrates the three, and its threshold is then moved to
     the test prior and costs. On sparse input with more than 1,000 columns, or more columns than
     rows, it is linear. Free text has a linear model of its own, which joins the three. So does a
-    graph of neighbours, if there are over 40 columns of numbers and the classes form clusters.
+    model of the clusters in a table of numbers, if they tell the marks apart.
 
     With checks, those three learn who is marked. The verdicts then teach a second model where the
     unmarked positives are, and the logistic risk calibrates the two together.
