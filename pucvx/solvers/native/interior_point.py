@@ -126,7 +126,7 @@ class _CentralPath:
         self.z_of_hessian: Array | None = None
         table = np.hstack([self._columns(term) for term in self.terms])
         self.live = table[0] < table[1]
-        low, high, self.at, size, metric = table[:, self.live]
+        low, high, self.at, size, metric = table.compress(self.live, axis=1)
         self.has_side = np.isfinite([low, high])
         is_equality = ~self.has_side.any(axis=0)
         self.regularisation = is_equality / (_EQUALITY_RHO * metric)
@@ -323,7 +323,7 @@ class _Coupling:
         for side, slopes in zip(sides, (-kinks.low, kinks.high + 0 * kinks.low), strict=True):
             side[:, : self._n_kinks] = np.hstack([sums * slope for slope in slopes])
         #: What each primal slack adds to each of those sums.
-        self._sides = sides[:, :, live]
+        self._sides = sides.compress(live, axis=2)  # unlike a mask, this keeps rows contiguous
         self.mix = np.concatenate([*_first_mix(program).values()])
         owner = program.simplices.owner
         #: For each risk, a one under the maximum that it belongs to.

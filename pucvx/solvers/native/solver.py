@@ -41,6 +41,8 @@ _SWEEPS = 30
 _INTERIOR_STEPS = 200
 #: The most passes of the gathering method, with any Newton steps that end it.
 _GATHERINGS = 100
+#: Newton's method soon finds the mix of so many risks in a maximum, as in the clamp.
+_FEW_RISKS = 2
 #: A part of a program is solved to this share of the tolerance of the whole.
 _PART_ACCURACY = 0.01
 
@@ -65,8 +67,9 @@ def _if(suits: Callable[[Program], bool], iterations: int) -> _Budget:
 
 
 def _interior_point_first(program: Program, left: int) -> int:
-    """Put the interior-point method first under caps, where Newton's steps can zigzag for long."""
-    is_first = program.caps and suits_interior_point(program) and not program.design.wide
+    """Put the interior point first where Newton's steps zigzag: under caps, or many risks."""
+    zigzags = program.caps or len(program.simplices.owner) > _FEW_RISKS
+    is_first = zigzags and suits_interior_point(program) and not program.design.wide
     return _INTERIOR_STEPS if is_first else 0
 
 
