@@ -261,7 +261,7 @@ def _outer_faces(program: Program, point: Point, z: Array, slopes: Array) -> Ite
     if not program.has_outer:
         return
     values = program.risk_values(point.theta, program.loss.value(z))
-    gradients = program.table.gradients(slopes)
+    gradients = program.table.gradients(program.design.sample_gradients(slopes))
     for outer in program.outer:
         risks = np.eye(len(values))[outer.places]
         y = point.duals[outer.name]

@@ -137,9 +137,9 @@ class RiskTable:
             return np.array([dot(self.design.row_weights(self.shares[0]), values)])
         return self.shares @ self.design.sample_means(values)
 
-    def gradients(self, slopes: Array) -> Array:
-        """Return the gradient of each risk, given the slope of each row's loss."""
-        return self.shares @ self.design.sample_gradients(slopes) + self.linear
+    def gradients(self, by_sample: Array) -> Array:
+        """Return the gradient of each risk, given that of each sample's mean loss."""
+        return self.shares @ by_sample + self.linear
 
 
 def columns_of(risks: Sequence[Risk], loss: Surrogate) -> dict[Sample, list[float]]:

@@ -92,6 +92,9 @@ class Evaluation:
     loss_slope: RowVector = field(default_factory=lambda: NO_SCORES)
     loss_curvature: RowVector = field(default_factory=lambda: NO_SCORES)
     weights: RowVector = field(default_factory=lambda: NO_SCORES)
+    #: Each sample's share of those weights and, once it is needed, the gradient of its mean loss.
+    shares: Array = field(default_factory=lambda: NO_SCORES)
+    by_sample: Array | None = None
 
     def slope_along(self, direction: Array, dz: RowVector) -> float:
         """Return the derivative along `direction`, which moves the scores by `dz`."""
@@ -140,6 +143,8 @@ class Lagrangian:
     def gradient(self, here: Evaluation) -> Array:
         """Return the gradient."""
         own = here.gradient.own + here.of_terms
+        if self.program.has_outer and not self.program.bounds_scores:
+            return own + here.shares @ self._by_sample(here)  # the Hessian needs that pass anyway
         rows = here.gradient.rows
         return own if rows is None else own + self._pull(rows)
 
@@ -209,6 +214,11 @@ class Lagrangian:
         self._last_pull = row_slope, pull
         return pull
 
+    def _by_sample(self, here: Evaluation) -> Array:
+        if here.by_sample is None:
+            here.by_sample = self.program.design.sample_gradients(here.loss_slope)
+        return here.by_sample
+
     def _add_risks(self, here: Evaluation) -> None:
         program = self.program
         if program.loss.kinks is not None:
@@ -219,7 +229,7 @@ class Lagrangian:
         if program.has_outer:
             values = program.risk_values(here.theta, self._losses(here))
             mix = {o.name: self._update(here, o.name, values[o.places]) for o in program.outer}
-        _, here.weights, linear = program.weighted(mix)
+        here.shares, here.weights, linear = program.weighted(mix)
         here.gradient.rows = here.weights * here.loss_slope
         here.gradient.own += linear
 
@@ -232,7 +242,7 @@ class Lagrangian:
 
     def _add_outer_curvature(self, here: Evaluation, hessian: Hessian) -> None:
         """Add curvature along the gradient of each mix of risks whose multiplier can move."""
-        gradients = self.program.table.gradients(here.loss_slope)
+        gradients = self.program.table.gradients(self._by_sample(here))
         for outer in self.program.outer:
             root = np.sqrt(self.rho * self.multipliers[outer.name].metric)
             mixes = root * outer.set.free_directions(here.updates[outer.name].y)
