@@ -95,6 +95,42 @@ def answers_with_checks(model):
         return plain(found)
 
 
+def export(n_rows):
+    """Return `notes` under ids, in reverse order and without its first rows."""
+    X, truth, marked = notes(n_rows)
+    ids = pd.Index([f"case {k}" for k in range(n_rows)], name="id")
+    parts = X.set_index(ids), pd.Series(truth, ids), pd.Series(marked, ids)
+    return tuple(part.iloc[: n_rows // 20 : -1] for part in parts)
+
+
+def spiral(n_rows):
+    angle = np.arange(n_rows) * 0.618 % 1 * 9
+    return np.column_stack([angle * np.sin(angle), angle * np.cos(angle), np.sin(angle * 400)])
+
+
+def answers_by_name(model, checks):
+    """Return what a file of version 4 or later offers, beside the `checks` saved with it."""
+    X, truth, marked = export(400)
+    match model:
+        case pucvx.Checks():
+            frame = model.to_frame().astype(float)
+            return plain([list(frame.index), frame.to_numpy()])
+        case pucvx.Audit() | pucvx.Review() | pucvx.Recheck():
+            return answers_by_name(model.record(truth[model.to_frame().index]), checks)
+        case pucvx.Predictor():
+            return plain(of_predictor(model, ROWS))
+        case _ if model.n_features_in_ == 3:
+            return plain([model.decision_function(spiral(12)), model.explain(spiral(12))])
+    report = model.report()
+    found = {"scores": model.decision_function(X[:12]), "parts": model.explain(X[:12])}
+    found |= {"report": [interval(report.recall), interval(report.auc)]}
+    if model.train_prior is None:
+        return plain(found | {"list": model.review(X, marked, 10).rows})
+    review = model.review(X, marked, 10, checks=checks)
+    estimates = report.train_prior, report.remaining, review.expected_hits
+    return plain(found | {"list": review.rows, "estimates": [*map(interval, estimates)]})
+
+
 def interval(estimate):
     return [estimate.value, *estimate.interval]
 

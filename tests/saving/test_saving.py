@@ -20,7 +20,7 @@ from pucvx import InputError, load, save
 from pucvx.saving.codec import RECORDS, VERSION, fields_of
 from pucvx.saving.migrations import Record, upgraded
 
-from ..answers import answers, answers_with_checks, later_answers, leaves, notes
+from ..answers import answers, answers_by_name, answers_with_checks, later_answers, leaves, notes
 from ..reference import DOWN, blobs, labeled
 
 DATA, VERSION_1 = blobs(), Path(__file__).parents[1] / "version1"
@@ -112,6 +112,17 @@ def test_version_3_files_offer_all_that_they_did(name):
     # The hits were those of a list made without the model's checks, which is now refused.
     expected = {k: v for k, v in leaves(ANSWERS_3[name]).items() if not k.startswith("/hits")}
     assert leaves(found) == pytest.approx(expected, abs=1e-7, nan_ok=True)
+
+
+VERSION_4 = VERSION_1.with_name("version4")
+ANSWERS_4 = json.loads((VERSION_4 / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("name", ANSWERS_4)
+def test_version_4_files_offer_all_that_they_did(name):
+    """The files and their answers were written by release 0.4.0. Never regenerate them."""
+    found = answers_by_name(*(load(VERSION_4 / f"{each}.pucvx") for each in (name, "checks")))
+    assert leaves(found) == pytest.approx(leaves(ANSWERS_4[name]), abs=1e-7, nan_ok=True)
 
 
 def test_a_version_3_model_guards_batches_and_lists_no_checked_row():
