@@ -108,7 +108,7 @@ class Checks:
         first, other = _named_alike(self, other)
         roster, where = first._roster.joined(other._roster)
         rounds, columns = _appended(first._rounds, other._rounds, where)
-        if other._is_planned:
+        if other._is_planned and (columns >= 0).any():  # the rest of an old sheet is no news
             view = where[other._roster.view].astype(np.int32)
             roster = replace(roster, view=view, is_cut=other._roster.is_cut)
         is_pinned = other._roster.is_pinned or (roster.is_pinned and not other._is_planned)

@@ -147,7 +147,8 @@ def _obstacle(
     """Return why the hits among some `rows` cannot be counted, or else ""."""
     caller = "Counting the hits"
     if checks is not None and checks.is_unmeasured[rows].any():
-        return unmeasured_rows(int(checks.is_unmeasured[rows].sum()), caller)
+        why = unmeasured_rows(int(checks.is_unmeasured[rows].sum()), caller)
+        return f"{why} If this list explores, record it, and the next one will have the figure."
     if evidence.model.scenario is None and not has_verdicts:
         return str(prior_needed(caller, "The list itself needs none."))
     return "" if is_trusted or (checks and checks.measures) else needs_random_marks(caller)

@@ -30,7 +30,7 @@ from .affine import (
 )
 from .expressions import LossVector
 from .user_terms import POWER
-from .variables import Node
+from .variables import Node, nodes_of
 
 #: The class of the Euclidean norm, which has had several names.
 NORM = type(cp.norm(cp.Constant(np.ones(2))))
@@ -192,26 +192,39 @@ class _TermReader(AffineReader):
     def _support(self, atom: cp.Expression, weight: float) -> Support:
         """Read a multiple of a Euclidean norm, or of the largest of some losses."""
         first = atom.args[0]
-        if not isinstance(first, LossVector):
+        if isinstance(atom, NORM):
             return Support(weight * self.rows(first), Balls(np.zeros(first.size, int), np.ones(1)))
         count = min(_count(atom), first.size)
-        output, weights, slopes = first.meaning
-        weights, slopes = (weight * np.sqrt(count) * each for each in (weights, slopes))
-        scores = self.rows(output)
-        if first.loss.is_smooth:
-            return Support(scores, OfLosses(WorstRows(count), first.loss, weights, slopes))
-        if (kinks := first.loss.kinks) is None:
+        losses, index, factors = self._multiples(first)
+        output, weights, slopes = losses.meaning
+        factors = weight * np.sqrt(count) * factors
+        weights = factors * weights[index]
+        slopes = factors * slopes[index]
+        scores = self.rows(output)[index]
+        loss = losses.loss
+        if loss.is_smooth:
+            return Support(scores, OfLosses(WorstRows(count), loss, weights, slopes))
+        if (kinks := loss.kinks) is None:
             raise UnreadableError
         # A loss with kinks is the largest of its straight pieces.
         at = np.sort(kinks.at)
         inside = np.concatenate([at[:1] - 1, (at[1:] + at[:-1]) / 2, at[-1:] + 1])
-        of_pieces = first.loss.derivative(inside)
-        at_zero = first.loss.value(inside) - of_pieces * inside
+        of_pieces = loss.derivative(inside)
+        at_zero = loss.value(inside) - of_pieces * inside
         pieces = [
             _weighted(scores, weights * slope + slopes) + self.constant(weights * constant)
             for slope, constant in zip(of_pieces, at_zero, strict=True)
         ]
         return Support(stack_rows(pieces), WorstRows(count, len(pieces)))
+
+    def _multiples(self, node: cp.Expression) -> tuple[LossVector, Array, Array]:
+        """Read entries that are each a multiple of one of some losses: which one, and how much."""
+        losses = _losses_in(node)[0]
+        table = sparse.csr_array(AffineReader([losses, *self._variables]).rows(node))
+        table.eliminate_zeros()
+        if table[:, losses.size :].nnz or np.diff(table.indptr).max() > 1:
+            raise UnreadableError
+        return losses, (table != 0) @ np.arange(table.shape[1]), table.sum(axis=1)
 
     def _root(self, atom: cp.Expression) -> Matrix:
         """Return the rows whose squares are an atom's entries, or sum to its only entry."""
@@ -265,9 +278,13 @@ def _is_support(atom: cp.Expression) -> bool:
     """Tell a Euclidean norm, or the sum of the largest of some losses."""
     if atom.size > 1 or not atom.args:
         return False
-    return (isinstance(atom, NORM) and atom.p == 2) or (
-        isinstance(atom.args[0], LossVector) and _count(atom) > 0
-    )
+    if isinstance(atom, NORM):
+        return bool(atom.p == 2)
+    return _count(atom) > 0 and len(_losses_in(atom)) > 0
+
+
+def _losses_in(node: cp.Expression) -> list[LossVector]:
+    return [each for each in nodes_of(node) if isinstance(each, LossVector)]
 
 
 def _count(atom: cp.Expression) -> float:

@@ -17,6 +17,9 @@ from .shares import CLOPPER_PEARSON, Above, Values, cuts_between, share_below
 _RATES = ("recall", "alert_rate", "false_positive_rate")
 #: A threshold that flags more than this share of the negatives hardly tells rows apart.
 _NEARLY_ALL = 0.88
+#: Exact limits are slow, so cuts are tried in about so many blocks, of so many cuts or more.
+_BLOCKS = 8
+_LEAST_BLOCK = 400
 #: The multiples of today's evidence that are tried, to say how much a promise would take.
 _FACTORS = 1.1 ** np.arange(1, 60)
 
@@ -67,10 +70,7 @@ class OperatingPoint:
         safest = knowledge.rates(Above(scores, cuts[:1]), scenario)
         if not self._is_met(safest, rows).all():
             raise self._too_few_rows(safest, rows)
-        met = self._is_met(knowledge.rates(Above(scores, cuts), scenario), rows)
-        # A promise ends at the first cut that fails; going past it would pick out lucky noise.
-        count = met.sum() if self.confidence is None else np.argmin(np.append(met, False))
-        cut = float(cuts[count - 1])
+        cut = float(cuts[self._count_met(knowledge, scores, cuts, scenario) - 1])
         if self.name == "recall" and self.confidence is not None:
             self._check_worth_keeping(knowledge, scores, cut, scenario)
         if not scores.min() < cut < scores.max():
@@ -82,6 +82,17 @@ class OperatingPoint:
         if getattr(safest, self.name)().witnesses:
             knowledge.check_not_refuted(scenario.train_prior, scores)
         return cut
+
+    def _count_met(self, knowledge: Marks, scores: Array, cuts: Array, scenario: Scenario) -> int:
+        """Return how many of the cuts, which begin with the safest, meet the rate."""
+        count = 0
+        for block in np.array_split(cuts, 1 + min(len(cuts) // _LEAST_BLOCK, _BLOCKS)):
+            met = self._is_met(knowledge.rates(Above(scores, block), scenario), knowledge.rows)
+            # A promise ends at the first cut that fails; going past it would pick out lucky noise.
+            if self.confidence is not None and not met.all():
+                return count + int(np.argmin(met))
+            count += int(met.sum())
+        return count
 
     def _is_met(self, rates: Formulas, rows: PUData) -> Array:
         """Tell at which cuts the rate is met. To aim at it is to meet it half of the time."""

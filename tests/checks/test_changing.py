@@ -171,6 +171,16 @@ def test_figures_hold_while_rows_come_and_go_and_are_marked_late():
     tally.assert_narrow(1.7)
 
 
+def test_the_rest_of_an_old_sheet_does_not_bring_back_its_table():
+    verdicts = TRUTH[AUDIT.to_frame().index]
+    checks = AUDIT.record(verdicts.astype("boolean").mask(np.arange(150) < 50))
+    now = GROWN.index[200:]
+    checks += recorded(pucvx.plan_audit(GROWN.loc[now], Y_GROWN[now], 50, checks=checks), ALL)
+    checks += AUDIT.record(verdicts)
+    assert len(checks) == len(now)
+    assert checks.plan_recheck(100).to_frame().index.isin(now).all()
+
+
 def test_a_mark_overrules_an_earlier_no():
     verdicts = TRUTH[AUDIT.to_frame().index]
     missed = verdicts.index[verdicts][:5]

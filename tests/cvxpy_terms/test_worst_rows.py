@@ -24,6 +24,10 @@ NATIVE = {
     "cvar": lambda p, u, w: (0.3 * cp.cvar(p, 0.83), []),
     "cvar under a bound": lambda p, u, w: (0, [cp.cvar(p, 0.75) <= 0.45]),
     "largest of both": lambda p, u, w: (cp.sum_largest(u, 7) / 50, [2 * cp.max(p) - w[0] <= 1.2]),
+    "some rows, weighted": lambda p, u, w: (
+        cp.sum_largest(cp.multiply(WEIGHTS - 0.5, p), 6) / 30,
+        [cp.cvar(2 * u[10:70], 0.8) <= 1.4],
+    ),
     "all rows": lambda p, u, w: (cp.sum_largest(p, 40) / 90, []),
     "sums": lambda p, u, w: (
         cp.mean(u) / 5 + WEIGHTS @ p / 99,
@@ -38,6 +42,8 @@ NATIVE = {
 }
 FOREIGN = {
     "each under a bound": lambda p, u, w: (0, [p <= 0.9]),
+    "the worst of pairs": lambda p, u, w: (cp.sum_largest(p[:20] + p[20:], 3) / 30, []),
+    "the worst of both samples": lambda p, u, w: (cp.cvar(cp.hstack([p, u]), 0.9) / 9, []),
     "a square": lambda p, u, w: (cp.sum_squares(cp.pos(p)) / 40, []),
 }
 

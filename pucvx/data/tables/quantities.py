@@ -49,7 +49,7 @@ _YEARS_AHEAD = 10
 _AS_LEVELS = 'If its values are codes, say so with .astype("category").'
 _REMEDIES = {
     "number": "Convert it, as with read_csv(decimal=..., thousands=..., na_values=...) or "
-    f"pandas.to_numeric. {_AS_LEVELS}",
+    f"pandas.to_numeric or to_timedelta. {_AS_LEVELS}",
     "date": f"Convert it, as with pandas.to_datetime(..., format=...). {_AS_LEVELS}",
 }
 
