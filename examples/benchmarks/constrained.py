@@ -60,7 +60,7 @@ def by_hand(X, loss, constrain=None, penalize=None, group_l1=0.0):
     return cp.Problem(cp.Minimize(risk + penalty), constraints).solve(cp.CLARABEL)
 
 
-def natively(X, loss, constrain=None, penalize=None, group_l1=0.0):
+def written(X, loss, constrain=None, penalize=None, group_l1=0.0):
     groups = np.arange(X.shape[1]) // 5 if group_l1 else None
     data = pucvx.PUData(X[:N_POSITIVE], X[N_POSITIVE:])
     problem = pucvx.risk_problem(
@@ -70,7 +70,17 @@ def natively(X, loss, constrain=None, penalize=None, group_l1=0.0):
         problem = problem.subject_to(constrain(problem.coef, problem.output, X))
     if penalize:
         problem = problem.penalized(penalize(problem.coef))
-    return problem.solve("native").objective
+    return problem
+
+
+def natively(X, loss, **terms):
+    return written(X, loss, **terms).solve("native").objective
+
+
+def solve_alone(X, loss, **terms):
+    """Return the time of a solve, without that of writing the expressions."""
+    problem = written(X, loss, **terms)
+    return timed(lambda: problem.solve("native"), repeats=1)[0]
 
 
 def constraints(args):
@@ -84,11 +94,11 @@ def constraints(args):
             def job(solve, loss=loss, values=values, **terms):
                 return lambda: values.update({(solve, bool(terms)): solve(X, loss, **terms)})
 
-            quick = [job(natively, **terms), job(natively)] * 5
-            *times, theirs = timed(*quick, job(by_hand, **terms), repeats=4)
-            ours, free = min(times[::2]), min(times[1::2])
+            *times, theirs = timed(*[job(natively, **terms)] * 5, job(by_hand, **terms), repeats=2)
+            pairs = [(solve_alone(X, loss, **terms), solve_alone(X, loss)) for _ in range(10)]
+            job(natively)()
             size = max(abs(values[natively, True]), 1)
             assert abs(values[natively, True] - values[by_hand, True]) < 2e-6 * size
             assert values[natively, True] > values[natively, False] + 1e-4  # the term bites
-            yield f"{loss}, {name}", "CVXPY with Clarabel", ours, theirs, FASTER
-            yield f"{loss}, {name}", "no such term", ours, free, TIME
+            yield f"{loss}, {name}", "CVXPY with Clarabel", min(times), theirs, FASTER
+            yield f"{loss}, {name}", "no such term", *np.min(pairs, axis=0), TIME

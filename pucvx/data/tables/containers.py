@@ -48,8 +48,9 @@ class Vector(NamedTuple):
         held = getattr(column, "dtype", None)
         if isinstance(held, np.dtype) and held.kind != "O":
             return cls(in_microseconds(vector_of(column)))
-        if nw.dependencies.is_pandas_series(column) and column.dtype.name in _LISTED:
-            return cls(np.fromiter(column.tolist(), object), column.dtype.name == "category")
+        name = getattr(held, "name", None)
+        if name in _LISTED and nw.dependencies.is_pandas_series(column):
+            return cls(np.fromiter(column.tolist(), object), name == "category")
         series = nw.from_native(column, series_only=True, pass_through=True)  # type: ignore[call-overload]
         if not isinstance(series, nw.Series):
             return cls(in_microseconds(vector_of(column)))
