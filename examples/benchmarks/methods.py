@@ -4,7 +4,9 @@ from contextlib import nullcontext
 from unittest.mock import patch
 
 import numpy as np
+from any_rows import Ours, equal_miss_rates, minimum, worst_group
 from common import FASTER, split, timed
+from constrained import features
 from scale import dense_rows, solver_of
 
 import pucvx
@@ -25,6 +27,7 @@ def without(name):
 def methods(args):
     rows = split("magic", args.data, 0.7, 0.3, seed=0)
     data, basis = rows.data, pucvx.GaussianBasis(whiten=True)
+    components = features(args.data)
 
     def problem(loss, **settings):
         return pucvx.risk_problem(data, SHIFT, loss=loss, basis=basis, **settings)
@@ -32,6 +35,9 @@ def methods(args):
     def capped():
         base = problem("double_hinge")
         return base.minimize(base.miss_rate).subject_to(base.false_alarm_rate <= 0.2).solve()
+
+    def of_groups(program):
+        return minimum(Ours, program, components, "double_hinge")
 
     def unstored():
         with patch.object(pu_risks, "STORED_ENTRIES", 0):
@@ -55,6 +61,8 @@ def methods(args):
         ("working set", "double hinge, a path", lambda: problem("double_hinge").solve_path(LAMS)),
         ("one pass a step", "logistic, features not stored", unstored),
         ("interior point", "double hinge under a cap", capped),
+        ("interior point", "equal miss rates, MNIST", lambda: of_groups(equal_miss_rates)),
+        ("interior point", "the worst of 5 groups, MNIST", lambda: of_groups(worst_group)),
         ("reused Hessian", "logistic", lambda: problem("logistic").solve()),
         ("reused Hessian", "logistic, a path", lambda: problem("logistic").solve_path(LAMS)),
         (
