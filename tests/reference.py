@@ -110,8 +110,8 @@ def linear_model(data, scenario, loss, lam=1e-3, clamp=False):
     return w, b, risk + lam / 2 * cp.sum_squares(w)
 
 
-def minimum(objective, constraints=()):
-    return cp.Problem(cp.Minimize(objective), list(constraints)).solve(cp.CLARABEL)
+def minimum(objective, constraints=(), **options):
+    return cp.Problem(cp.Minimize(objective), list(constraints)).solve(cp.CLARABEL, **options)
 
 
 def labeled(data):

@@ -13,6 +13,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.quad_form import QuadForm
+from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.transforms.indicator import indicator
 from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
@@ -171,6 +172,9 @@ class UserTerms:
         with CVXPY_LOCK:
             pairs = zip(variables.all, (coef, intercept), strict=False)
             fixed = {id(variable): cp.Constant(value) for variable, value in pairs}
+            for node in (node for term in self.all for node in nodes_of(term.checked)):
+                if isinstance(node, SuppFuncAtom):  # an older CVXPY loses the set in a copy
+                    fixed[id(node)] = node._parent(node.args[0].tree_copy(fixed))
             total = sum((cost.tree_copy(fixed) for cost in costs), cp.Constant(0.0))
             if not total.variables():
                 return float(total.value)

@@ -31,8 +31,8 @@ def _on_internals() -> Iterator[None]:
     except (AttributeError, KeyError, IndexError, TypeError, NotImplementedError) as error:
         raise PucvxError(
             f"pucvx reads the internals of CVXPY's conic form, and those of CVXPY {cp.__version__} "
-            f"seem to have changed ({error!r}). Versions 1.7.2 to 1.10.0 work: "
-            'pip install "cvxpy>=1.7.2,<=1.10.0".'
+            f"seem to have changed ({error!r}). Versions 1.7.5 to 1.10.0 work: "
+            'pip install "cvxpy>=1.7.5,<=1.10.0".'
         ) from error
 
 

@@ -71,7 +71,8 @@ def test_penalties_run_natively(kind, shape, loss):
 def test_bounded_maxima_run_natively(kind, shape, loss):
     problem, _, objective, constraints = both_ways(SHAPES[shape], loss, BOUNDS[kind])
     solution = problem.solve("native")
-    assert solution.objective == pytest.approx(minimum(objective, constraints), abs=2e-6)
+    least = minimum(objective, constraints, tol_gap_abs=1e-10, tol_gap_rel=1e-10)  # for its prices
+    assert solution.objective == pytest.approx(least, abs=2e-6)
     assert "active: constraint 0" in str(solution)
     if loss != "double_hinge":  # whose prices need not be unique
         for price, constraint in zip(solution.shadow_prices, constraints, strict=True):

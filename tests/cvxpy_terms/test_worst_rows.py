@@ -60,7 +60,8 @@ def both(kind, loss, data=DATA):
     w, b, objective = linear_model(DATA, SCENARIO, loss)
     by_hand = LOSSES[loss](DATA.positive @ w + b), LOSSES[loss](-DATA.unlabeled @ w - b)
     penalty, constraints = terms(*by_hand, w)
-    return problem, minimum(objective + penalty, constraints), [c.dual_value for c in constraints]
+    least = minimum(objective + penalty, constraints)
+    return problem, least, [np.squeeze(c.dual_value) for c in constraints]
 
 
 @pytest.mark.parametrize("loss", LOSSES)
