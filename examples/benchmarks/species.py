@@ -7,7 +7,6 @@ model of Valavi et al. (2022): a forest whose trees each get as many background 
 import argparse
 import time
 import warnings
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +24,6 @@ TREES, FEW_RECORDS = 1000, 30
 FOLDER_HELP = "folder with <region>_po, _bg, _test_env and _test_pa, each as .csv.gz"
 
 
-@cache
 def region(folder, name):
     parts = ("po", "bg", "test_env", "test_pa")
     return [pd.read_csv(folder / f"{name}_{part}.csv.gz") for part in parts]
