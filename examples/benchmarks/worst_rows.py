@@ -37,6 +37,9 @@ def worst_rows(args):
             def theirs(written=written, values=values):
                 values.append(written().to_cvxpy().solve(cp.CLARABEL))
 
-            *own, other = timed(ours, ours, ours, theirs, repeats=1)
+            try:
+                *own, other = timed(ours, ours, ours, theirs, repeats=1)
+            except cp.SolverError:  # Clarabel gives up on some exponential cones
+                *own, other = *timed(ours, repeats=3), np.nan
             assert np.ptp(values) < 1e-5, values
             yield f"{loss}, {name}", "CVXPY with Clarabel", min(own), other, FASTER

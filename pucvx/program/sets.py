@@ -337,7 +337,7 @@ class WorstRows(MultiplierSet):
         # Rows that lie far from the last of the largest are full or empty, however far that is.
         heights = np.clip(tops - np.partition(tops, -enough)[-enough], -1, 2)
         rows = np.flatnonzero(heights > -1)
-        own = y[:, rows] - tops[rows] + heights[rows]
+        own = y.take(rows, axis=1) - tops[rows] + heights[rows]
         # Each row is lowered until it is no more than full, and all until they have their sum.
         totals = np.cumsum(-np.sort(-own, axis=0), axis=0)
         floors = ((totals - 1) / np.arange(1, self.pieces + 1)[:, None]).max(axis=0)
@@ -373,15 +373,15 @@ class Bounded(MultiplierSet):
         return max(self.excess(u) / self.excess(size * np.ones(len(u))), 0.0)
 
     def project(self, y: Array) -> Array:
-        price = self._price(y)
-        return np.append(price * self.inner.project(y[:-1] / price), price) if price else 0 * y
+        price, nearest = self._price(y)
+        return price * np.append(nearest, 1)
 
     def jacobian(self, y: Array) -> Jacobian:
         """That of the inner set, and one more direction, in which the price moves."""
-        if not (price := self._price(y)):
+        price, nearest = self._price(y)
+        if not price:
             return Jacobian(np.zeros(len(y)))
         unit = y[:-1] / price
-        nearest = self.inner.project(unit)
         inner = self.inner.jacobian(unit)
         moved = inner.times(unit)
         with_price = np.append(nearest - moved, 1) / np.sqrt(1 + nearest @ nearest - unit @ moved)
@@ -400,10 +400,10 @@ class Bounded(MultiplierSet):
     def expression(self, u: "cp.Expression") -> _InCvxpy:
         return 0.0, [self.inner.expression(u[:-1])[0] + u[-1] <= 0]
 
-    def _price(self, y: Array) -> float:
-        """Return the multiple of the inner set that, with its own price, is nearest to `y`."""
+    def _price(self, y: Array) -> tuple[float, Array]:
+        """Return the price and the point of the inner set whose multiple is nearest to `y`."""
         if not (excess := self.excess(y)) > 0:
-            return 0.0
+            return 0.0, np.zeros(len(y) - 1)
         # The distance's slope starts at minus the excess, and rises by one to two for each unit of
         # price. So secant steps find its zero, and for a ball the first guess is right.
         price = excess / 2
@@ -411,12 +411,12 @@ class Bounded(MultiplierSet):
         for _ in range(_SECANTS):
             nearest = self.inner.project(y[:-1] / price)
             slope = price - y[-1] - (y[:-1] - price * nearest) @ nearest
-            if abs(slope) <= _EXACT * (price + abs(y[-1])) or price == last[0]:
-                break
             rise = np.clip((slope - last[1]) / (price - last[0]), 1, 2)
             last = price, slope
             price = np.clip(price - slope / rise, excess / 2, excess)
-        return float(price)
+            if abs(slope) <= _EXACT * (price + abs(y[-1])) or price == last[0]:
+                break
+        return float(last[0]), nearest
 
 
 def _with_empty_column(R: Matrix) -> Matrix:
