@@ -199,7 +199,7 @@ def test_unsound_losses_are_refused(data, loss, message):
 def test_a_change_in_cvxpy_s_internals_is_named(data, monkeypatch):
     problem = pucvx.risk_problem(data, pucvx.Scenario(0.7))
     monkeypatch.setattr(cp.Problem, "get_problem_data", lambda *_, **__: ({}, None, None))
-    with pytest.raises(pucvx.PucvxError, match=r"internals.*1\.7\.2 to 1\.10\.0"):
+    with pytest.raises(pucvx.PucvxError, match=r"internals.*1\.7\.5 to 1\.10\.0"):
         problem.penalized(cp.norm_inf(problem.coef)).solve()
 
 
