@@ -54,7 +54,7 @@ class Opinions(NamedTuple):
             )
             passed_over[found[is_here]] *= 1 - chances
         listed, verdicts = verdicts_of(rounds)
-        second = np.append(verdicts, UNCHECKED)[located(rows, listed)]
+        second = np.append(verdicts, [UNCHECKED])[located(rows, listed)]
         return cls(first, np.where(second >= NEGATIVE, second, UNCHECKED), 1 - passed_over)
 
     @property
