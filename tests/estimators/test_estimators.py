@@ -45,7 +45,8 @@ def expected_failures(estimator):
 @parametrize_with_checks(
     [
         PUClassifier(0.5, cv=2, sampling="two_sample"),
-        RiskClassifier(0.5, cv=2, sampling="two_sample"),
+        RiskClassifier(0.5, sampling="two_sample"),
+        RiskClassifier(0.5, cv=2, loss="squared", lam=0.1, sampling="two_sample"),
         RatioClassifier(0.5, cv=2, basis=SMALL, lam=[0.1, 0.01], width=1.0, sampling="two_sample"),
     ],
     expected_failed_checks=expected_failures,
