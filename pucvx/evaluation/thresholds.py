@@ -85,13 +85,18 @@ class OperatingPoint:
 
     def _count_met(self, knowledge: Marks, scores: Array, cuts: Array, scenario: Scenario) -> int:
         """Return how many of the cuts, which begin with the safest, meet the rate."""
+
+        def met_at(some: Array) -> Array:
+            return self._is_met(knowledge.rates(Above(scores, some), scenario), knowledge.rows)
+
+        if self.confidence is None:
+            return int(met_at(cuts).sum())
+        # A promise ends at the first cut that fails; going past it would pick out lucky noise.
         count = 0
         for block in np.array_split(cuts, 1 + min(len(cuts) // _LEAST_BLOCK, _BLOCKS)):
-            met = self._is_met(knowledge.rates(Above(scores, block), scenario), knowledge.rows)
-            # A promise ends at the first cut that fails; going past it would pick out lucky noise.
-            if self.confidence is not None and not met.all():
+            if not (met := met_at(block)).all():
                 return count + int(np.argmin(met))
-            count += int(met.sum())
+            count += len(block)
         return count
 
     def _is_met(self, rates: Formulas, rows: PUData) -> Array:
