@@ -20,7 +20,7 @@ BENCHMARKS = {
     for benchmark in (
         *(rivals.general_solvers, rivals.toolbox, rivals.rehline, rivals.tuned_ulsif),
         *(rivals.paths, rivals.default_fit, constrained.constraints, composed.risks),
-        *(any_rows.any_rows, worst_rows.worst_rows, methods.methods),
+        *(any_rows.any_rows, worst_rows.worst_rows, worst_rows.narrow_groups, methods.methods),
         *(scale.dense, scale.large_fit, scale.hashed_text, scale.text),
     )
 }

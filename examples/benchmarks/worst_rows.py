@@ -1,7 +1,8 @@
-"""Speed of the worst rows' losses and of norms, on 3,000 × 100, against Clarabel on `to_cvxpy`."""
+"""Speed of the worst rows, the worst group and norms, on 3,000 rows, against Clarabel."""
 
 import cvxpy as cp
 import numpy as np
+from any_rows import N_GROUPS, ByHand, Ours, worst_group
 from common import FASTER, load, timed
 from sklearn.decomposition import PCA
 
@@ -17,12 +18,30 @@ TERMS = {
 }
 
 
-def worst_rows(args):
+def components(folder, count):
+    """Return P and U, as so many of MNIST's principal components."""
     rows = pucvx.datasets.sample_split(
-        *load("mnist", args.data), 0.7, 0.3, n_positive=600, n_unlabeled=2400, random_state=0
+        *load("mnist", folder), 0.7, 0.3, n_positive=600, n_unlabeled=2400, random_state=0
     )
-    X = PCA(100, random_state=0).fit_transform(rows.X / 255)
-    P, U = X[rows.y == 1], X[rows.y != 1]
+    X = PCA(count, random_state=0).fit_transform(rows.X / 255)
+    return X[rows.y == 1], X[rows.y != 1]
+
+
+def narrow_groups(args):
+    P, U = components(args.data, 40)
+    values = []
+
+    def job(kind):
+        model = kind(P, U, "double_hinge", clamp=False)
+        values.append(model.minimum(*worst_group(model, P, U)))
+
+    times = timed(lambda: job(Ours), lambda: job(ByHand))
+    assert np.ptp(values) < 2e-6, values
+    yield f"the worst of {N_GROUPS} groups, 3,000 × 40", "CVXPY with Clarabel", *times, FASTER
+
+
+def worst_rows(args):
+    P, U = components(args.data, 100)
     for loss in "double_hinge", "logistic":
         for name, write in TERMS.items():
             values = []

@@ -288,7 +288,7 @@ class Hessian:
         self.rows = weights if self.rows is None else self.rows + weights
 
     def add_factor(self, matrix: Matrix, weights: Array) -> None:
-        """Add ``matrixᵀ·diag(weights)·matrix``, keeping only the rows that count."""
+        """Add ``matrixᵀ·diag(weights)·matrix``, for weights of one sign. Zeros are left out."""
         if (kept := np.flatnonzero(weights)).size:
             rows = matrix if kept.size == len(weights) else matrix[kept]
             self.factors.append((rows, weights[kept]))
@@ -298,8 +298,9 @@ class Hessian:
         if self.rows is not None:
             matrix = matrix + design.gram(self.rows)
         for rows, w in self.factors:
-            weighted = sparse.diags_array(w) @ rows if issparse(rows) else w[:, None] * rows
-            matrix = matrix + to_dense(rows.T @ weighted)
+            # A matrix times its own transpose costs half as much as any other product.
+            root = rows * np.sqrt(np.abs(w))[:, None]
+            matrix = matrix + np.sign(w[0]) * to_dense(root.T @ root)
         return np.asarray(matrix)
 
     def factor_roots(self) -> list[Matrix]:

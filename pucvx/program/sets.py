@@ -381,10 +381,9 @@ class Bounded(MultiplierSet):
         price, nearest = self._price(y)
         if not price:
             return Jacobian(np.zeros(len(y)))
-        unit = y[:-1] / price
-        inner = self.inner.jacobian(unit)
-        moved = inner.times(unit)
-        with_price = np.append(nearest - moved, 1) / np.sqrt(1 + nearest @ nearest - unit @ moved)
+        inner = self.inner.jacobian(y[:-1] / price)
+        with_price = np.append(nearest - inner.times(nearest), 1)
+        with_price /= np.linalg.norm(with_price)
         factors = tuple((_with_empty_column(R), sign) for R, sign in inner.factors)
         return Jacobian(np.append(inner.diagonal, 0), (*factors, (with_price[None], 1)))
 

@@ -8,6 +8,7 @@ from scipy import sparse
 import pucvx
 from pucvx import Scenario, risk_problem
 from pucvx.program.sets import Balls, Bounded, WorstRows
+from pucvx.solvers.native import solver
 
 from ..reference import blobs, linear_model, minimum
 
@@ -84,6 +85,26 @@ def test_other_solvers_and_sparse_rows_agree(loss):
     assert both("largest of both", loss, data)[0].solve("native").objective == pytest.approx(
         least, rel=3e-6
     )
+
+
+@pytest.mark.parametrize("method", ["interior point", "Newton"])
+@pytest.mark.parametrize("kind", ["cvar", "largest of both", "some rows, weighted"])
+def test_either_method_finds_the_worst_kinked_losses_alone(kind, method, monkeypatch):
+    monkeypatch.setattr(solver, "METHODS", [m for m in solver.METHODS if m.name == method])
+    problem, least, prices = both(kind, "double_hinge")
+    solution = problem.solve("native")
+    assert solution.objective == pytest.approx(least, rel=3e-6)
+    np.testing.assert_allclose(solution.shadow_prices, prices, rtol=5e-3, atol=1e-5)
+
+
+def test_the_interior_point_takes_the_worst_rows_beside_a_cap():
+    problem = risk_problem(DATA, SCENARIO)
+    worst = cp.cvar(problem.losses(problem.output(DATA.positive)), 0.75)
+    problem = problem.minimize(worst).subject_to(problem.false_alarm_rate <= 0.2)
+    solution, reference = problem.solve(), problem.solve("clarabel")
+    assert solution.method == "interior point"
+    assert solution.shadow_prices[0] > 0.01
+    assert solution.objective == pytest.approx(reference.objective, rel=3e-6)
 
 
 def test_bounds_that_cannot_be_met_are_infeasible():

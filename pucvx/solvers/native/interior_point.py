@@ -10,10 +10,11 @@ of Mehrotra (1992). The slacks and the multipliers are eliminated row by row.
 
 Each iteration costs one weighted Gram product and one factorisation, several times a Newton
 step, but their number hardly grows as the ridge fades and the problem turns into an LP.
-A smooth risk enters each iteration as its quadratic model.
+A smooth risk enters each iteration as its quadratic model, and the worst rows as `TiedRows`.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from ...program.terms import NO_SCORES, Scores, Term
 from ..interface import ITERATION_LIMIT, SAFETY, Candidate, RayFound, Stop
 from ..solve import falls_forever
 from .steps import Job
+from .tied_rows import TiedRows, can_tie
 
 #: An equality is a kink with no sides, and is held with this penalty parameter.
 _EQUALITY_RHO = 1e9
@@ -52,7 +54,8 @@ _LEAST_RESIDUAL = 1e-13
 def suits_interior_point(program: Program) -> bool:
     """Tell whether a program has kinks or inequalities, and a Gram matrix that may be formed."""
     boxes = [term.set for term in program.terms if isinstance(term.set, Box)]
-    if len(boxes) < len(program.terms) or not _can_factor(program):
+    n_tied = sum(map(can_tie, program.terms))
+    if len(boxes) + n_tied < len(program.terms) or not _can_factor(program):
         return False
     if not (program.is_quadratic or program.design.in_memory):
         return False
@@ -89,13 +92,22 @@ def interior_point(job: Job, max_iter: int) -> Iterator[Candidate]:
 class _System(NamedTuple):
     """Each primal slack's `ratio` to its dual one, each kink's `curvature`, and what they give.
 
-    `solve` takes the system in θ alone, and `residual` is that of ``u = above − below``.
+    `ties` says how tied multipliers move instead. `solve` takes the system in θ alone, and
+    `residual` is that of ``u = above − below``.
     """
 
     ratio: Array
     curvature: Array
+    ties: list[tuple[slice, Jacobian]]
     solve: Solve
     residual: Array
+
+    def follow(self, u: Array) -> Array:
+        """Return the step of the multipliers that a step of the arguments calls for."""
+        d_y = self.curvature * u
+        for places, jacobian in self.ties:
+            d_y[places] = jacobian.times(u[places])
+        return d_y
 
 
 class _Step(NamedTuple):
@@ -117,7 +129,9 @@ class _CentralPath:
         self.program = program
         self.theta = np.zeros(program.design.size)
         weights = program.weighted(_first_mix(program)).weights
-        self.terms = [*_loss_terms(program, weights), *program.terms]
+        self.tied = {term.name: TiedRows(term) for term in program.terms if can_tie(term)}
+        own = (self.tied[t.name].term if t.name in self.tied else t for t in program.terms)
+        self.terms = [*_loss_terms(program, weights), *own]
         self.hessian = np.diag(program.ridge)
         self.linear = program.plain.linear
         if program.is_quadratic:
@@ -126,11 +140,18 @@ class _CentralPath:
         self.z_of_hessian: Array | None = None
         table = np.hstack([self._columns(term) for term in self.terms])
         self.live = table[0] < table[1]
+        self._slices = _places(self.terms, np.ones_like(self.live))
         low, high, self.at, size, metric = table.compress(self.live, axis=1)
         self.has_side = np.isfinite([low, high])
         is_equality = ~self.has_side.any(axis=0)
         self.regularisation = is_equality / (_EQUALITY_RHO * metric)
         width = np.where(self.has_side.all(axis=0), (high - low) / 2, metric * size)
+        #: Where each term's entries lie among the live ones.
+        names = (term.name for term in self.terms)
+        self._places = dict(zip(names, _places(self.terms, self.live), strict=True))
+        for name, rows in self.tied.items():
+            places = self._places[name]
+            width[places], size[places] = rows.start(program.typical, program.unit)
         self.y = np.select(list(self.has_side), [low + width, high - width], 0.0)
         self.dual_slack = np.array([width, width])
         room = _ROOM_FOR_CAPS if program.caps else 1
@@ -181,21 +202,29 @@ class _CentralPath:
         """Factor the Newton system, which the predictor and the corrector share."""
         ratio = self.primal_slack / self.dual_slack
         curvature = 1 / (ratio.sum(axis=0) + self.regularisation)
-        solve = self._factor(curvature)
+        below, above = self.primal_slack
+        residual = self._apply(self.theta) - self.at + below - above
+        jacobians = {}
+        for name, rows in self.tied.items():
+            own = self._places[name]
+            jacobians[name] = rows.jacobian(self.y[own], curvature[own])
+            # The levels account for most of it, and left in, they would drown the rest in rounding.
+            residual[own] = jacobians[name].times(residual[own]) / curvature[own]
+        solve = self._factor(curvature, jacobians)
         if self.coupling:
             self.coupling.border(ratio, curvature, solve)
-        below, above = self.primal_slack
-        return _System(ratio, curvature, solve, self._apply(self.theta) - self.at + below - above)
+        ties = [(self._places[name], jacobian) for name, jacobian in jacobians.items()]
+        return _System(ratio, curvature, ties, solve, residual)
 
     def _direction(self, system: _System, of_kinks: Array, of_risks: Array) -> tuple[_Step, float]:
         """Return the Newton step toward these products of slacks, and how far it may be taken."""
-        ratio, curvature, solve, residual = system
+        ratio, _, _, solve, residual = system
         mix, slack = self._of_risks
         change = self.has_side * (of_kinks / self.dual_slack - self.primal_slack)
         shift = residual + change[0] - change[1]
-        d_theta = -solve(self.dual + self._adjoint(curvature * shift))
+        d_theta = -solve(self.dual + self._adjoint(system.follow(shift)))
         moved = self._apply(d_theta) + shift
-        d_y = curvature * moved
+        d_y = system.follow(moved)
         d_risks = (mix, slack, mix)
         widening: Array | float = 0.0
         if self.coupling:
@@ -203,7 +232,7 @@ class _CentralPath:
             d_risks = self.coupling.direction(*reached, moved, of_risks)
             on_theta, on_y, widening = self.coupling.effects(d_risks[0])
             d_theta = d_theta + on_theta
-            d_y = d_y + curvature * self._apply(on_theta) + on_y
+            d_y = d_y + system.follow(self._apply(on_theta)) + on_y
         d_dual = self.has_side * np.array([d_y, -d_y]) + widening
         d = _Step(d_theta, d_y, d_dual, change - ratio * d_dual, *d_risks)
         shares = (
@@ -234,6 +263,8 @@ class _CentralPath:
         for term, y in self._by_term(self.y):
             if term.name == "loss":
                 pulls.append(y)
+            elif term.name in self.tied:
+                duals[term.name] = self.tied[term.name].multipliers(y)
             else:
                 duals[term.name] = term.set.project(y)
         if (kinks := program.loss.kinks) is not None:
@@ -271,8 +302,7 @@ class _CentralPath:
     def _by_term(self, values: Array) -> Iterator[tuple[Term, Array]]:
         everywhere = np.zeros(len(self.live))
         everywhere[self.live] = values
-        ends = np.cumsum([len(term.operator) for term in self.terms])
-        return zip(self.terms, np.split(everywhere, ends[:-1]), strict=True)
+        return zip(self.terms, (everywhere[own] for own in self._slices), strict=True)
 
     def _apply(self, theta: Array) -> Array:
         z = self.program.design.times(theta) if any(t.on_scores for t in self.terms) else NO_SCORES
@@ -284,11 +314,11 @@ class _CentralPath:
             term.pull(self.theta, y, total)
         return total.own + (0 if total.rows is None else self.program.design.adjoint(total.rows))
 
-    def _factor(self, curvature: Array) -> Solve:
+    def _factor(self, curvature: Array, tied: dict[str, Jacobian]) -> Solve:
         program = self.program
         total = Hessian(np.zeros_like(self.theta))
         for term, weights in self._by_term(curvature):
-            term.add_curvature(self.theta, weights, Jacobian(weights), total)
+            term.add_curvature(self.theta, weights, tied.get(term.name, Jacobian(weights)), total)
         matrix = total.added_to(self.hessian, program.design)
         matrix = matrix + program.extension.hessian if program.extension else matrix
         return cholesky(matrix, total.diagonal, program.typical_curvature)
@@ -392,6 +422,12 @@ def _loss_terms(program: Program, weights: Array) -> list[Term]:
         Term("loss", scores, Box(low * weights, kinks.high * weights), at - program.design.offsets)
         for at, low in zip(kinks.at, kinks.low, strict=True)
     ]
+
+
+def _places(terms: list[Term], is_kept: Array) -> list[slice]:
+    """Return where each term's entries lie among those that are kept."""
+    ends = np.cumsum([0, *(len(term.operator) for term in terms)])
+    return [slice(*own) for own in pairwise(np.append(0, np.cumsum(is_kept))[ends])]
 
 
 def _first_mix(program: Program) -> dict[str, Array]:

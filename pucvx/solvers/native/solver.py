@@ -29,6 +29,7 @@ from .interior_point import interior_point, suits_interior_point
 from .newton import newton, suits_sweeps, sweeps
 from .quasi_newton import QuasiNewton
 from .steps import Job
+from .tied_rows import can_tie
 from .working_set import suits_working_set, working_set
 
 #: The default of the one option, "max_iter", which all the methods share.
@@ -67,8 +68,9 @@ def _if(suits: Callable[[Program], bool], iterations: int) -> _Budget:
 
 
 def _interior_point_first(program: Program, left: int) -> int:
-    """Put the interior point first where Newton's steps zigzag: under caps, or many risks."""
-    zigzags = program.caps or len(program.simplices.owner) > _FEW_RISKS
+    """Put it first where Newton's steps zigzag: under caps, many risks or the worst rows."""
+    has_many_risks = len(program.simplices.owner) > _FEW_RISKS
+    zigzags = program.caps or has_many_risks or any(map(can_tie, program.terms))
     is_first = zigzags and suits_interior_point(program) and not program.design.wide
     return _INTERIOR_STEPS if is_first else 0
 
