@@ -154,6 +154,15 @@ def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     return TableMatrix.of(numbers, first.source, np.concatenate([part.rows for part in alike]))
 
 
+def masked_rows(X: Matrix, mask: Array) -> Matrix:
+    """Return the rows where `mask` is true. Dense rows that lie together are not copied."""
+    kept = np.flatnonzero(mask)
+    if len(kept) == len(mask):
+        return X
+    is_run = len(kept) and kept[-1] - kept[0] < len(kept)
+    return X[kept[0] : kept[-1] + 1] if is_run else X[mask]
+
+
 def take_rows(X: Matrix, index: Array) -> Matrix:
     """Return a few rows of `X`, in memory."""
     return X[index].compute() if is_dask(X) else X[index]

@@ -19,6 +19,7 @@ from .arrays import (
     TableMatrix,
     is_dask,
     issparse,
+    masked_rows,
     read_only,
     stack_rows,
     text_columns,
@@ -377,7 +378,7 @@ class PUData:
             }
         masks = self.is_marked | (self.weights["P"] > 0), self.is_unlabeled, self.is_negative
         return {
-            name: Weighted(self.X if mask.all() else self.X[mask], self.on(name)[mask])
+            name: Weighted(masked_rows(self.X, mask), self.on(name)[mask])
             for name, mask in zip(names, masks, strict=False)
         }
 

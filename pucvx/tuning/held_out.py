@@ -1,12 +1,11 @@
 """What cross-validation leaves behind: each row's output from a model that never saw it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..data.arrays import Array, Matrix
+from ..data.arrays import Array
 from ..data.estimate import Estimate, as_estimate
 from ..data.samples import PUData
 from ..data.scenario import Scenario
@@ -38,16 +37,6 @@ class HeldOut:
     fold: Array
     models: tuple[Predictor, ...]
     outputs: Array
-
-    @classmethod
-    def of(
-        cls, rows: PUData, fold: Array, models: tuple[Predictor, ...], features: Sequence[Matrix]
-    ) -> "HeldOut":
-        """Score each fold's rows, given their features in its model's basis."""
-        outputs = np.empty(len(rows))
-        for number, model, X in zip(np.unique(fold), models, features, strict=True):
-            outputs[fold == number] = X @ model.coef + model.intercept
-        return cls(rows, fold, models, outputs)
 
     def on(self, rows: PUData, folds: Folds) -> "HeldOut":
         """Return the same models' outputs for more `rows` of the same folds."""

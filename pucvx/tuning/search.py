@@ -231,6 +231,8 @@ class Search:
             problem = setting.build(features.take(folds.training(rows, fold)), basis=basis)
             paths.append(setting.path(problem, lams, setting.tol, self.arguments))
             held_features.append(features.X[folds.holding(rows) == fold])
+        holders = folds.holding(judged)
+        places = np.argsort(np.argsort(holders, kind="stable"))
 
         def trial_at(lam: float) -> Trial:
             try:
@@ -239,7 +241,8 @@ class Search:
                 raise
             except SolveError as error:
                 return Trial(setting, lam, error)
-            held_out = HeldOut.of(judged, folds.holding(judged), models, held_features)
+            by_fold = [X @ m.coef + m.intercept for m, X in zip(models, held_features, strict=True)]
+            held_out = HeldOut(judged, holders, models, np.concatenate(by_fold)[places])
             return Trial(setting, lam, held_out, judge(held_out))
 
         if setting.lams is not None:

@@ -1,8 +1,8 @@
 """The minimiser of an unconstrained quadratic, in closed form.
 
 The least value of ``½·θᵀ·H·θ + q·θ + (lam/2)·‖w‖²`` is where ``(H + lam·D)·θ = −q``, for the
-diagonal D that is one for each coefficient. One `lam` takes a Cholesky factorisation, and a whole
-path one eigendecomposition, as in ridge regression.
+diagonal D that is one for each coefficient. Each `lam` takes a Cholesky factorisation. One
+eigendecomposition would serve a whole path, but costs as much as ten to twenty of those.
 
 A tilted squared loss is one quadratic for each way of putting the rows' scores left or right of
 zero. Solving that of the present sides, again and again, is Newton's method, and ends in a few
@@ -22,7 +22,7 @@ from .steps import Job
 
 #: The scores of a whole path are held at once, up to this many (16 MB).
 _PATH_ENTRIES = 2**21
-#: An eigendecomposition costs about as much as so many Cholesky factorisations.
+#: From so many values of `lam` on, it pays to solve them all at once.
 _LEAST_PATH = 5
 #: Rows that still change sides after so many steps may do so in a circle, and need a line search.
 SIDE_STEPS = 20
@@ -35,12 +35,15 @@ def suits_factorization(program: Program) -> bool:
 
 def factorization(job: Job, max_iter: int) -> Iterator[Candidate]:
     """Solve the normal equations by Cholesky."""
-    program = job.program
+    yield Candidate(Point(_minimiser(job.program, job.program.ridge)), 1)
+
+
+def _minimiser(program: Program, ridge: Array) -> Array:
     hessian, linear, _ = program.quadratic
-    solve = cholesky(hessian, program.ridge, program.typical_curvature)
+    solve = cholesky(hessian, ridge, program.typical_curvature)
     theta = -solve(linear)
     # One refinement undoes the lift that the factorisation gave the diagonal.
-    yield Candidate(Point(theta - solve(hessian @ theta + program.ridge * theta + linear)), 1)
+    return theta - solve(hessian @ theta + ridge * theta + linear)
 
 
 def suits_sides(program: Program) -> bool:
@@ -113,17 +116,10 @@ def whole_path(program: Program, lams: Sequence[float], tol: float) -> dict[floa
 
 
 def _ridge_path(program: Program, grid: Array, tol: float) -> dict[float, Point]:
-    """Solve with one eigendecomposition; leave out the values of `lam` that rounding spoils."""
-    design = program.design
+    """Solve for each `lam` in the `grid`, and leave out those that rounding spoils."""
     hessian, linear, _ = program.quadratic
-    n = design.n_features
-    # The intercept has no ridge, so it is eliminated first.
-    mean = hessian[n:, :n] / hessian[n:, n:] if design.has_intercept else hessian[n:]
-    values, vectors = np.linalg.eigh(hessian[:n, :n] - hessian[:n, n:] @ mean)
-    projected = vectors.T @ (mean.T @ linear[n:] - linear[:n])
-    coefs = vectors @ (projected[:, None] / (np.maximum(values, 0)[:, None] + grid))
-    thetas = np.vstack([coefs, -(linear[n:] / hessian.diagonal()[n:])[:, None] - mean @ coefs])
-    ridges = np.outer(design.penalised, grid)
+    ridges = np.outer(program.design.penalised, grid)
+    thetas = np.column_stack([_minimiser(program, ridge) for ridge in ridges.T])
     residuals = hessian @ thetas + ridges * thetas + linear[:, None]
     scales = np.sqrt(hessian.diagonal()[:, None] + ridges)
     is_sound = (np.abs(residuals) <= tol / SAFETY**2 * np.sqrt(program.unit) * scales).all(axis=0)
