@@ -40,6 +40,8 @@ _SINGULAR = 1e-10
 _AGREE = 1e-5
 #: A move below this, in typical changes, is none.
 _NO_MOVE = 1e-9
+#: The equations themselves hold only so closely, in typical changes, and then so do their moves.
+_HELD = 1e-7
 
 _NAMES = "positive", "unlabeled", "negative"
 #: The number of a row that is in no sample.
@@ -183,7 +185,7 @@ class _NullSpace:
         moves = moves / self._lengths
         forced = -self._inverse @ moves
         missed = np.abs(self._rows @ forced + moves).max(initial=0)
-        if missed > _AGREE * np.abs(moves).max(initial=0) + _NO_MOVE:
+        if missed > _AGREE * np.abs(moves).max(initial=0) + _HELD:
             raise NoDerivative(
                 "The derivative is one-sided here: more equations bind than are independent, and "
                 "this change cannot keep them all. Drop the scenarios or bounds that repeat others."
@@ -249,7 +251,10 @@ def _face_and_bend(program: Program, point: Point, term: Term, A: Array) -> tupl
         and abs(y[-1]) * term.set.excess(np.asarray(term.size(program.typical)))
         < _ZERO * program.unit
     )
-    face = Face(term.name, mix @ rows, np.full(len(mix), is_weak), entries, mix=mix)
+    # Between rows that are tied at a loss of zero, an equation has no gradient but rounding error.
+    gradients = mix @ rows
+    gradients[np.abs(gradients) < _SINGULAR * np.abs(rows).max(axis=0, initial=0)] = 0
+    face = Face(term.name, gradients, np.full(len(mix), is_weak), entries, mix=mix)
     free = axes[:, ~is_held]
     return face, Bend(
         entries, rows, free * (step * values[~is_held] / (1 - values[~is_held])) @ free.T

@@ -62,6 +62,34 @@ def test_a_parameter_of_the_users(kind, loss):
     assert parameter.value == 7
 
 
+def overlapping(seed):
+    rng = np.random.default_rng(seed)
+    unlabeled = rng.normal(size=(300, 2)) + 0.6 * (rng.random((300, 1)) < 0.4)
+    data = PUData(rng.normal(0.6, size=(100, 2)), unlabeled)
+    problem = risk_problem(data, Scenario(0.4, 0.3), lam=0.01)
+    return problem, problem.losses(problem.output(data.positive))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_bound_on_more_rows_than_have_any_loss(seed):
+    """The others are tied at zero, which holds nothing in place."""
+    base, losses = overlapping(seed)
+    bound = cp.Parameter(value=0.06)
+    problem = base.subject_to(cp.cvar(losses, 0.31) <= bound)
+    found = problem.sensitivity(problem.solve()).derivative(bound)
+    assert_close(found, by_refits(lambda t: base.subject_to(cp.cvar(losses, 0.31) <= t), 0.06))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_weight_at_which_the_worst_rows_mostly_hold_the_model_constant(seed):
+    base, losses = overlapping(seed)
+    weight = cp.Parameter(nonneg=True, value=0.18)
+    problem = base.penalized(weight * cp.cvar(losses, 0.83))
+    found = problem.sensitivity(problem.solve()).derivative(weight)
+    expected = by_refits(lambda t: base.penalized(t * cp.cvar(losses, 0.83)), 0.18)
+    np.testing.assert_allclose(found, expected, rtol=3e-3, atol=1e-4)
+
+
 def test_a_parameter_in_the_output_of_a_mean_loss():
     def write(loss, t):
         problem = risk_problem(DATA, UP, loss=loss)
