@@ -141,17 +141,13 @@ class _CentralPath:
         table = np.hstack([self._columns(term) for term in self.terms])
         self.live = table[0] < table[1]
         self._slices = _places(self.terms, np.ones_like(self.live))
+        among_live = zip(self.terms, _places(self.terms, self.live), strict=True)
+        self._tied_places = {term.name: own for term, own in among_live if term.name in self.tied}
         low, high, self.at, size, metric = table.compress(self.live, axis=1)
         self.has_side = np.isfinite([low, high])
         is_equality = ~self.has_side.any(axis=0)
         self.regularisation = is_equality / (_EQUALITY_RHO * metric)
         width = np.where(self.has_side.all(axis=0), (high - low) / 2, metric * size)
-        #: Where each term's entries lie among the live ones.
-        names = (term.name for term in self.terms)
-        self._places = dict(zip(names, _places(self.terms, self.live), strict=True))
-        for name, rows in self.tied.items():
-            places = self._places[name]
-            width[places], size[places] = rows.start(program.typical, program.unit)
         self.y = np.select(list(self.has_side), [low + width, high - width], 0.0)
         self.dual_slack = np.array([width, width])
         room = _ROOM_FOR_CAPS if program.caps else 1
@@ -205,15 +201,14 @@ class _CentralPath:
         below, above = self.primal_slack
         residual = self._apply(self.theta) - self.at + below - above
         jacobians = {}
-        for name, rows in self.tied.items():
-            own = self._places[name]
-            jacobians[name] = rows.jacobian(self.y[own], curvature[own])
+        for name, own in self._tied_places.items():
+            jacobians[name] = self.tied[name].jacobian(self.y[own], curvature[own])
             # The levels account for most of it, and left in, they would drown the rest in rounding.
             residual[own] = jacobians[name].times(residual[own]) / curvature[own]
         solve = self._factor(curvature, jacobians)
         if self.coupling:
             self.coupling.border(ratio, curvature, solve)
-        ties = [(self._places[name], jacobian) for name, jacobian in jacobians.items()]
+        ties = [(self._tied_places[name], jacobian) for name, jacobian in jacobians.items()]
         return _System(ratio, curvature, ties, solve, residual)
 
     def _direction(self, system: _System, of_kinks: Array, of_risks: Array) -> tuple[_Step, float]:
@@ -295,8 +290,11 @@ class _CentralPath:
         """Return a column for each entry: the ends of its box, its kink, its size and metric."""
         assert isinstance(term.set, Box)
         typical = self.program.typical
-        size = term.operator.size(typical) * np.ones(len(term.operator))
-        metric = term.metric(typical, self.program.unit)
+        if term.name in self.tied:
+            size, metric = self.tied[term.name].scales(typical, self.program.unit)
+        else:
+            size = term.operator.size(typical) * np.ones(len(term.operator))
+            metric = term.metric(typical, self.program.unit)
         return np.array(np.broadcast_arrays(term.set.low, term.set.high, term.offset, size, metric))
 
     def _by_term(self, values: Array) -> Iterator[tuple[Term, Array]]:

@@ -43,15 +43,15 @@ class TiedRows:
         offset = np.append(np.zeros(self._n_rows), term.offset)
         self.term = Term(term.name, operator, Inequality(), offset)
 
-    def start(self, typical: Array, unit: float) -> tuple[Array, float]:
-        """Return multipliers that weigh all rows alike, and the size of an entry."""
+    def scales(self, typical: Array, unit: float) -> tuple[Array, Array]:
+        """Return each entry's size and metric. Their product weighs all rows alike, as a start."""
         rows = self._rows
         size = float(np.mean(self._original.size(typical)))
         share = rows.count / self._n_rows
         y = rows.most * np.repeat([1 - share, *[share / rows.pieces] * rows.pieces], self._n_rows)
         if self._original.set.is_constraint:  # at this price, the bound is worth about a unit
             y = np.append(y, 1) * unit / (rows.most * rows.count * size)
-        return y, size
+        return np.full(len(y), size), y / size
 
     def multipliers(self, y: Array) -> Array:
         """Return the multipliers of the term as it was given."""
