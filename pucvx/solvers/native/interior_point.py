@@ -294,7 +294,7 @@ class _CentralPath:
             size, metric = self.tied[term.name].scales(typical, self.program.unit)
         else:
             size = term.operator.size(typical) * np.ones(len(term.operator))
-            metric = term.metric(typical, self.program.unit)
+            metric = np.asarray(term.metric(typical, self.program.unit))
         return np.array(np.broadcast_arrays(term.set.low, term.set.high, term.offset, size, metric))
 
     def _by_term(self, values: Array) -> Iterator[tuple[Term, Array]]:
