@@ -3,11 +3,13 @@
 from contextlib import nullcontext
 from unittest.mock import patch
 
+import cvxpy as cp
 import numpy as np
 from any_rows import Ours, equal_miss_rates, minimum, worst_group
 from common import FASTER, split, timed
 from constrained import features
 from scale import dense_rows, solver_of
+from worst_rows import principal_components
 
 import pucvx
 from pucvx.program import pu_risks
@@ -39,6 +41,12 @@ def methods(args):
     def of_groups(program):
         return minimum(Ours, program, components, "double_hinge")
 
+    P, U = principal_components(args.data, 100)
+
+    def worst_tenth():
+        base = pucvx.risk_problem(pucvx.PUData(P, U), SHIFT)
+        return base.subject_to(cp.cvar(base.losses(base.output(P)), 0.9) <= 0.5).solve()
+
     def unstored():
         with patch.object(pu_risks, "STORED_ENTRIES", 0):
             return problem("logistic").solve()
@@ -63,6 +71,7 @@ def methods(args):
         ("interior point", "double hinge under a cap", capped),
         ("interior point", "equal miss rates, MNIST", lambda: of_groups(equal_miss_rates)),
         ("interior point", "the worst of 5 groups, MNIST", lambda: of_groups(worst_group)),
+        ("interior point", "a bound on the worst tenth, MNIST", worst_tenth),
         ("reused Hessian", "logistic", lambda: problem("logistic").solve()),
         ("reused Hessian", "logistic, a path", lambda: problem("logistic").solve_path(LAMS)),
         (

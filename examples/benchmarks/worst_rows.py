@@ -18,7 +18,7 @@ TERMS = {
 }
 
 
-def components(folder, count):
+def principal_components(folder, count):
     """Return P and U, as so many of MNIST's principal components."""
     rows = pucvx.datasets.sample_split(
         *load("mnist", folder), 0.7, 0.3, n_positive=600, n_unlabeled=2400, random_state=0
@@ -28,7 +28,7 @@ def components(folder, count):
 
 
 def narrow_groups(args):
-    P, U = components(args.data, 40)
+    P, U = principal_components(args.data, 40)
     values = []
 
     def job(kind):
@@ -41,7 +41,7 @@ def narrow_groups(args):
 
 
 def worst_rows(args):
-    P, U = components(args.data, 100)
+    P, U = principal_components(args.data, 100)
     for loss in "double_hinge", "logistic":
         for name, write in TERMS.items():
             values = []
