@@ -34,8 +34,8 @@ def methods(args):
     def problem(loss, **settings):
         return pucvx.risk_problem(data, SHIFT, loss=loss, basis=basis, **settings)
 
-    def capped():
-        base = problem("double_hinge")
+    def capped(basis):
+        base = pucvx.risk_problem(data, SHIFT, basis=basis)
         return base.minimize(base.miss_rate).subject_to(base.false_alarm_rate <= 0.2).solve()
 
     def of_groups(program):
@@ -68,7 +68,8 @@ def methods(args):
         ("working set", "double hinge", lambda: problem("double_hinge").solve()),
         ("working set", "double hinge, a path", lambda: problem("double_hinge").solve_path(LAMS)),
         ("one pass a step", "logistic, features not stored", unstored),
-        ("interior point", "double hinge under a cap", capped),
+        ("interior point", "double hinge under a cap", lambda: capped(basis)),
+        ("interior point", "the same with a linear basis", lambda: capped("linear")),
         ("interior point", "equal miss rates, MNIST", lambda: of_groups(equal_miss_rates)),
         ("interior point", "the worst of 5 groups, MNIST", lambda: of_groups(worst_group)),
         ("interior point", "a bound on the worst tenth, MNIST", worst_tenth),
